@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "spmdcheck/props/check.h"
+
+namespace spmdcheck::cli {
+
+enum ExitStatus : uint8_t { kAllHold = 0, kNotAllHold = 1, kBadInput = 2, kFault = 3 };
+
+struct Argument {
+  std::string text;
+  /// Given with --rule, and not a path or a name.
+  bool is_rule = false;
+};
+
+/// The command line, parsed.
+struct Invocation {
+  std::vector<Argument> arguments;
+  Options options;
+  std::vector<std::string> plugins;
+  bool json = false;
+  std::string junit;
+};
+
+ExitStatus check_command(const Invocation& invocation);
+ExitStatus eval_command(const Invocation& invocation);
+ExitStatus ops_command(const Invocation& invocation);
+
+}  // namespace spmdcheck::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "spmdcheck/rules/detail/diagnostic.h"
+
+namespace spmdcheck::cli {
+
+/// Standard output and error. Colour and the progress bar appear only on a terminal.
+class Console {
+ public:
+  Console();
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { clear_bar(); }
+
+  bool colour() const { return colour_; }
+
+  /// These two throw std::system_error, so that a full disk is not taken for success.
+  void write(std::string_view text);
+  static void flush();
+
+  void show_progress(double fraction);
+
+  /// Prints each error as it comes.
+  detail::ErrorSink error_sink();
+  bool had_errors() const { return had_errors_; }
+
+ private:
+  void clear_bar();
+
+  bool colour_;
+  bool bar_allowed_;
+  bool bar_shown_ = false;
+  bool had_errors_ = false;
+  std::chrono::steady_clock::time_point next_draw_;
+};
+
+void print_error(std::string_view message);
+
+}  // namespace spmdcheck::cli

@@ -1,0 +1,40 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "commands.h"
+#include "console.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/rules/detail/source.h"
+
+namespace spmdcheck::cli {
+
+ExitStatus ops_command(const Invocation& invocation) {
+  using detail::join;
+  using detail::json_string;
+  Console console;
+  std::map<const Op*, std::vector<std::string>> rules;
+  for (const detail::Source& source : detail::Source::catalog()) {
+    source.read_rules(console.error_sink(),
+                      [&](const detail::Rule& rule) { rules[rule.op].push_back(rule.text); });
+  }
+  if (console.had_errors()) return kFault;
+
+  const auto as_json = [&](const Op* op) {
+    return fmt::format(R"( {{"op": {}, "signature": {}, "rules": [{}]}})", json_string(op->name),
+                       json_string(signature(*op)), join(rules[op], ", ", json_string));
+  };
+  // The text is itself a rule file.
+  const auto as_text = [&](const Op* op) {
+    return "# " + detail::printable(signature(*op)) + "\n" +
+           join(rules[op], "", [](const std::string& rule) { return rule + "\n"; });
+  };
+  const std::vector<const Op*> ops =
+      invocation.arguments.empty() ? all_ops() : std::vector{&op_named(invocation.arguments[0].text)};
+  console.write(invocation.json ? "{\"format\": 1, \"ops\": [\n" + join(ops, ",\n", as_json) + "\n]}\n"
+                                : join(ops, "\n", as_text));
+  return kAllHold;
+}
+
+}  // namespace spmdcheck::cli

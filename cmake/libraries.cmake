@@ -1,0 +1,44 @@
+# Headers are included as "spmdcheck/FOLDER/NAME.h", here as when installed, through links in the build folder.
+set(SPMDCHECK_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
+file(MAKE_DIRECTORY "${SPMDCHECK_INCLUDE_DIR}/spmdcheck")
+
+function(spmdcheck_warnings target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${SPMDCHECK_WERROR}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+    # GCC 12 sees an overlap in every `"text" + std::string`.
+    target_compile_options(${target} PRIVATE -Wno-restrict)
+  endif()
+endfunction()
+
+# An interface or static library, known as spmdcheck::NAME both in the build and once installed.
+function(spmdcheck_export target name)
+  add_library(spmdcheck::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS ${target} EXPORT spmdcheck-targets)
+endfunction()
+
+add_library(spmdcheck_headers INTERFACE)
+target_compile_features(spmdcheck_headers INTERFACE cxx_std_20)
+target_include_directories(spmdcheck_headers INTERFACE
+  "$<BUILD_INTERFACE:${SPMDCHECK_INCLUDE_DIR}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+spmdcheck_export(spmdcheck_headers headers)
+
+# The current folder as one library. Its headers are public, except those under detail/.
+function(spmdcheck_folder name)
+  set(target spmdcheck_${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${SPMDCHECK_INCLUDE_DIR}/spmdcheck/${name}" SYMBOLIC)
+  add_library(${target} STATIC ${sources})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  # Fused multiply-add would give one seed different results on different processors.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-semantic-interposition)
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    target_compile_options(${target} PRIVATE -O2)
+  endif()
+  target_link_libraries(${target} PUBLIC spmdcheck_headers PRIVATE fmt::fmt)
+  spmdcheck_warnings(${target})
+  spmdcheck_export(${target} ${name})
+  file(GLOB headers CONFIGURE_DEPENDS *.h)
+  install(FILES ${headers} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spmdcheck/${name}")
+endfunction()

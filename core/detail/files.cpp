@@ -1,0 +1,84 @@
+#include "spmdcheck/core/detail/files.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <system_error>
+
+#include "spmdcheck/core/detail/text.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail(std::string_view action, std::string_view what) {
+  const int code = errno;
+  throw std::system_error(code, std::generic_category(),
+                          fmt::format("cannot {} {}", action, printable(what)));
+}
+
+}  // namespace
+
+void FileCloser::operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+
+File scratch_file() {
+  std::string path = fs::temp_directory_path() / "spmdcheck-XXXXXX";
+  const int descriptor = mkstemp(path.data());
+  if (descriptor < 0) fail("create", path);
+  unlink(path.c_str());
+  File file(fdopen(descriptor, "w+b"));
+  if (!file) fail("open", path);
+  return file;
+}
+
+void write_all(std::FILE* file, std::string_view text, std::string_view what) {
+  if (!text.empty() && std::fwrite(text.data(), 1, text.size(), file) != text.size()) fail("write", what);
+}
+
+void copy_rest(std::FILE* from, std::FILE* to, std::string_view what) {
+  std::array<char, 1 << 16> block{};
+  while (std::feof(from) == 0) {
+    const size_t count = std::fread(block.data(), 1, block.size(), from);
+    if (std::ferror(from) != 0) fail("copy", what);
+    write_all(to, {block.data(), count}, what);
+  }
+  if (std::fflush(to) != 0) fail("write", what);
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  std::error_code ignored;  // Opening the file reports what these would.
+  fs::create_directories(fs::path(path_).parent_path(), ignored);
+  const fs::file_status status = fs::status(path_, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    file_.reset(std::fopen(path_.c_str(), "wb"));  // A rename would replace the device or pipe itself.
+  } else {
+    if (fs::exists(status) && fs::is_symlink(path_, ignored)) path_ = fs::canonical(path_);
+    draft_ = fmt::format("{}.{:08x}.tmp", path_, std::random_device()());
+    file_.reset(std::fopen(draft_.c_str(), "wbx"));
+  }
+  if (!file_) fail("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+void AtomicFile::append(std::FILE* scratch) {
+  if (std::fseek(scratch, 0, SEEK_SET) != 0) fail("write", "a scratch file");
+  copy_rest(scratch, file_.get(), path_);
+}
+
+void AtomicFile::commit() {
+  if (std::fflush(file_.get()) != 0) fail("write", path_);
+  if (draft_.empty()) return;
+  if (fsync(fileno(file_.get())) != 0 || std::rename(draft_.c_str(), path_.c_str()) != 0)
+    fail("write", path_);
+  draft_.clear();
+}
+
+}  // namespace spmdcheck::detail

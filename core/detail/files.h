@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace spmdcheck::detail {
+
+struct FileCloser {
+  void operator()(std::FILE* file) const;
+};
+using File = std::unique_ptr<std::FILE, FileCloser>;
+
+/// A file with no name, in TMPDIR, that vanishes when closed. Throws std::system_error.
+File scratch_file();
+
+/// Throws std::system_error, naming `what`.
+void write_all(std::FILE* file, std::string_view text, std::string_view what);
+/// Appends the rest of `from`. Throws std::system_error, naming `what`.
+void copy_rest(std::FILE* from, std::FILE* to, std::string_view what);
+
+/// A file that appears whole at `commit`, or not at all. Missing folders are made. Throws std::system_error.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view text) { write_all(file_.get(), text, path_); }
+  /// All that was written to a scratch file.
+  void append(std::FILE* scratch);
+  void commit();
+
+ private:
+  std::string path_;
+  std::string draft_;
+  File file_;
+};
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,87 @@
+#include "spmdcheck/core/tensor.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "spmdcheck/core/error.h"
+
+namespace spmdcheck {
+namespace {
+
+size_t checked_numel(const Shape& shape) {
+  for (int64_t size : shape) {
+    if (size < 0) throw OpError(fmt::format("shape {} has a negative size", to_string(shape)));
+  }
+  if (volume(shape) > kMaxElements) {
+    throw OpError(fmt::format("shape {} is past the limit of 2^26 elements a tensor", to_string(shape)));
+  }
+  return numel(shape);
+}
+
+void append_nested(std::string& text, const Tensor& tensor, int dim, int64_t& at) {
+  if (dim == tensor.ndim()) {
+    const double value = tensor.get(at);
+    const bool cut = is_floating(tensor.dtype()) && std::isfinite(value);
+    text += cut ? fmt::format("{:.6g}", value + 0.0) : element_to_string(tensor, at);
+    ++at;
+    return;
+  }
+  text += '[';
+  for (int64_t i = 0; i < tensor.shape()[dim]; ++i) {
+    if (i > 0) text += ' ';
+    append_nested(text, tensor, dim + 1, at);
+  }
+  text += ']';
+}
+
+}  // namespace
+
+Tensor::Tensor(const Shape& shape, DType dtype)
+    : shape_(shape), dtype_(dtype), bytes_(checked_numel(shape) * kCell) {}
+
+Tensor::Tensor(const Shape& shape, DType dtype, const std::vector<double>& values) : Tensor(shape, dtype) {
+  if (std::ssize(values) != numel()) {
+    throw OpError(fmt::format("shape {} needs {} values, not {}", to_string(shape), numel(), values.size()));
+  }
+  for (int64_t i = 0; i < numel(); ++i) set(i, values[i]);
+}
+
+void Tensor::throw_wrong_storage() const {
+  throw std::logic_error(fmt::format("a {} tensor holds {}", name_of(dtype_),
+                                     is_floating(dtype_) ? "double, not int64_t" : "int64_t, not double"));
+}
+
+Tensor rounded(Tensor tensor) {
+  with_storage_type(tensor.dtype(), [&]<class T>(T) {
+    for (T& value : tensor.values<T>()) value = round_to(tensor.dtype(), value);
+  });
+  return tensor;
+}
+
+bool in_range(const Tensor& tensor) {
+  bool inside = true;
+  if (is_floating(tensor.dtype())) {
+    const double largest = largest_finite(tensor.dtype());
+    for (double value : tensor.values<double>()) inside &= std::abs(value) <= largest;
+  } else if (tensor.dtype() != DType::int64) {
+    for (int64_t value : tensor.values<int64_t>()) inside &= round_to(tensor.dtype(), value) == value;
+  }
+  return inside;
+}
+
+std::string element_to_string(const Tensor& tensor, int64_t at) {
+  if (tensor.dtype() == DType::boolean) return tensor.get(at) != 0 ? "true" : "false";
+  if (!is_floating(tensor.dtype())) return std::to_string(tensor.values<int64_t>()[at]);
+  return std::isnan(tensor.get(at)) ? "nan" : fmt::format("{}", tensor.get(at));
+}
+
+std::string to_string(const Tensor& tensor) {
+  if (tensor.numel() == 0) return tensor.ndim() == 1 ? "[]" : "empty " + to_string(tensor.shape());
+  std::string text;
+  int64_t at = 0;
+  append_nested(text, tensor, 0, at);
+  return text;
+}
+
+}  // namespace spmdcheck

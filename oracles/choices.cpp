@@ -1,0 +1,49 @@
+#include "spmdcheck/oracles/choices.h"
+
+#include <cmath>
+
+namespace spmdcheck {
+
+int64_t Choices::next(ChoiceKind kind, int64_t lo, int64_t hi, int64_t simplest) {
+  if (lo > hi) throw std::logic_error("a generator asked for a choice from an empty range");
+  return pick({kind, lo, hi, std::clamp(simplest, lo, hi), ++step_, -1});
+}
+
+int64_t Choices::integer(int64_t lo, int64_t hi) { return next(ChoiceKind::integer, lo, hi, 0); }
+int64_t Choices::count(int64_t most) { return next(ChoiceKind::count, 0, most, 1); }
+int64_t Choices::size(int64_t least) { return next(ChoiceKind::size, least, kLargestSize, 1); }
+int Choices::ranks() { return static_cast<int>(next(ChoiceKind::ranks, 2, 8, 2)); }
+
+double Choices::real(std::initializer_list<double> usual, double least) {
+  constexpr int kNeighbours = 3;  // Just below a number, the number, and just above.
+  const std::span<const double> numbers = mentioned();
+  const int64_t picked = option(std::ssize(usual) + kNeighbours * std::ssize(numbers));
+  if (picked < std::ssize(usual)) return usual.begin()[picked];
+  const double number = numbers[(picked - std::ssize(usual)) / kNeighbours];
+  const auto side = static_cast<double>((picked - std::ssize(usual)) % kNeighbours - 1);
+  const double value = number + side * (number == 0 ? 1 : std::abs(number)) / 64;
+  return value >= least ? value : *usual.begin();
+}
+
+DType Choices::floating_dtype() {
+  return one_of({DType::float64, DType::float32, DType::float16, DType::bfloat16});
+}
+
+Shape Choices::shape(int min_ndim, int max_ndim) {
+  const int64_t ndim = next(ChoiceKind::ndim, min_ndim, std::min(max_ndim, kMaxDims), 1);
+  Shape shape;
+  for (int d = 0; d < ndim; ++d) shape.push_back(pick({ChoiceKind::size, 0, kLargestSize, 1, step_, d}));
+  return shape;
+}
+
+Shape Choices::shape_around(Shape inner) {
+  ++step_;
+  for (int d = 0; d < inner.size(); ++d) inner[d] += pick({ChoiceKind::slack, 0, kLargestSize, 0, step_, d});
+  return inner;
+}
+
+int Choices::dim_of(const Shape& shape) {
+  return static_cast<int>(next(ChoiceKind::dim, 0, std::max(shape.size(), 1) - 1, 0));
+}
+
+}  // namespace spmdcheck

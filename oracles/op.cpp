@@ -1,0 +1,104 @@
+#include "spmdcheck/oracles/op.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/detail/attr_kinds.h"
+
+namespace spmdcheck {
+namespace {
+
+[[noreturn]] void bad_generator(const Op& op, const std::string& problem) {
+  throw std::logic_error(fmt::format("the generator of {} {}", op.name, problem));
+}
+
+void require_inputs(const Op& op, const Sketch& sketch) {
+  if (sketch.inputs.size() != op.inputs.size()) {
+    bad_generator(op, fmt::format("drew {} inputs, not {}", sketch.inputs.size(), op.inputs.size()));
+  }
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    if (!sketch.inputs[i] && !op.inputs[i].optional) bad_generator(op, "left out " + op.inputs[i].name);
+  }
+}
+
+AttrValue counted_from_end(AttrValue value, int ndim) {
+  const auto flip = [&](int64_t& dim) { dim -= dim >= 0 ? std::max(ndim, 1) : 0; };
+  if (auto* dim = std::get_if<int64_t>(&value)) flip(*dim);
+  if (auto* dims = std::get_if<Shape>(&value)) std::for_each(dims->begin(), dims->end(), flip);
+  return value;
+}
+
+}  // namespace
+
+int input_position(const Op& op, std::string_view name) {
+  for (int i = 0; i < std::ssize(op.inputs); ++i) {
+    if (op.inputs[i].name == name) return i;
+  }
+  return -1;
+}
+
+std::vector<std::string> input_names(const Op& op) {
+  std::vector<std::string> names;
+  names.reserve(op.inputs.size());
+  for (const InputSpec& input : op.inputs) names.push_back(input.name);
+  return names;
+}
+
+const AttrSpec* find_attr(const Op& op, std::string_view name) {
+  for (const AttrSpec& attr : op.attrs) {
+    if (attr.name == name) return &attr;
+  }
+  return nullptr;
+}
+
+std::string signature(const Op& op) {
+  const std::string inputs = detail::join(
+      op.inputs, ", ", [](const InputSpec& input) { return input.name + (input.optional ? "?" : ""); });
+  const std::string attrs = detail::join(op.attrs, ", ", [](const AttrSpec& attr) {
+    return attr.fallback ? attr.name + "=" + to_string(*attr.fallback) : attr.name;
+  });
+  return fmt::format("{}({}{}{}) -> {}", op.name, inputs, attrs.empty() ? "" : "; ", attrs,
+                     detail::join(op.outputs));
+}
+
+Sketch draw_sketch(const Op& op, Choices& choices) {
+  Sketch sketch = op.draw(choices);
+  require_inputs(op, sketch);
+  const int ndim = sketch.inputs[0].value_or(TensorType{}).shape.size();
+  for (const AttrSpec& attr : op.attrs) {
+    const AttrValue* value = sketch.attrs.find(attr.name);
+    if (value == nullptr) {
+      if (!attr.fallback) bad_generator(op, "left out " + attr.name);
+      sketch.attrs.set(attr.name, *attr.fallback);
+    } else if (!detail::is_of_kind(*value, attr.kind)) {
+      bad_generator(op, fmt::format("must draw {} for {}", detail::describe(attr.kind), attr.name));
+    } else if ((attr.kind == AttrKind::dim || attr.kind == AttrKind::dims) && choices.rarely()) {
+      sketch.attrs.set(attr.name, counted_from_end(*value, ndim));
+    }
+  }
+  if (std::ssize(op.attrs) != sketch.attrs.end() - sketch.attrs.begin()) {
+    bad_generator(op, "drew an attribute that is not in its signature");
+  }
+  return sketch;
+}
+
+Outputs run_op(const Op& op, const OpCall& call) {
+  Outputs result;
+  try {
+    result = op.run(call);
+  } catch (const OpError&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    // A bug in an oracle must not pass for a fault in a rule.
+    throw std::logic_error(fmt::format("the oracle of {} failed: {}", op.name, error.what()));
+  }
+  if (result.size() != op.outputs.size()) {
+    throw std::logic_error(fmt::format("the oracle of {} returned {} outputs, not {}", op.name, result.size(),
+                                       op.outputs.size()));
+  }
+  return result;
+}
+
+}  // namespace spmdcheck

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spmdcheck/core/error.h"
+#include "spmdcheck/oracles/call.h"
+#include "spmdcheck/oracles/choices.h"
+
+namespace spmdcheck {
+
+/// The values that an input may be given.
+enum class Domain : uint8_t {
+  any,
+  positive,
+  keys,            ///< compared along `dim`, so ties are planted and counted
+  index,           ///< positions along `dim` of the input named by `into`; along dim 0 if the op has no `dim`
+  distinct_index,  ///< the same, with no repeats along `dim`
+};
+
+constexpr bool is_index(Domain domain) { return domain == Domain::index || domain == Domain::distinct_index; }
+
+inline constexpr int kMaxInputs = 16;
+
+struct InputSpec {
+  std::string name;
+  Domain domain = Domain::any;
+  std::string into = {};
+  bool optional = false;
+};
+
+enum class AttrKind : uint8_t {
+  boolean,
+  integer,
+  real,
+  text,
+  dim,           ///< an integer: a dim of the first input, which may count from the end
+  dims,          ///< a reduction's dims: an integer, a list, or None or [] for all
+  output_shape,  ///< a list: the first output's shape, of which each rank is given its own piece
+};
+
+struct AttrSpec {
+  std::string name;
+  AttrKind kind;
+  /// The default. Without one, the attribute is required.
+  std::optional<AttrValue> fallback = {};
+};
+
+/// An op: its signature, its dense meaning, and how to draw calls to it. Both functions run on many threads
+/// at once.
+struct Op {
+  std::string name;
+  std::vector<InputSpec> inputs;
+  std::vector<AttrSpec> attrs = {};
+  std::vector<std::string> outputs = {"output"};
+  /// The oracle. It throws OpError for arguments that the op rejects.
+  std::function<Outputs(const OpCall&)> run;
+  /// The generator: any shapes, dtypes and attributes that the op allows. Values follow from each input's
+  /// domain.
+  std::function<Sketch(Choices&)> draw;
+  /// True if it only copies and compares values, so that no rounding needs to be allowed for.
+  bool copies = false;
+};
+
+/// The position of the input so named, or -1.
+int input_position(const Op& op, std::string_view name);
+std::vector<std::string> input_names(const Op& op);
+/// Null if there is none so named.
+const AttrSpec* find_attr(const Op& op, std::string_view name);
+
+/// As in "topk(input; k, dim=-1, largest=True, sorted=True) -> values, indices".
+std::string signature(const Op& op);
+
+/// Runs the generator, adds default attributes, and at times makes `dim` negative.
+/// Throws std::logic_error if what it drew does not fit the signature.
+Sketch draw_sketch(const Op& op, Choices& choices);
+
+/// Runs the oracle. Throws OpError if it rejects the call, and std::logic_error if it fails in any other way.
+Outputs run_op(const Op& op, const OpCall& call);
+
+}  // namespace spmdcheck

@@ -1,0 +1,180 @@
+// Ops that read or write along one dim through an index tensor.
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/detail/indexing.h"
+#include "spmdcheck/oracles/op.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+enum class Reduce : uint8_t { sum, prod, mean, amax, amin };
+constexpr std::array<std::string_view, 5> kReduceNames = {"sum", "prod", "mean", "amax", "amin"};
+
+Reduce reduce_named(std::string_view name) {
+  const auto* found = std::find(kReduceNames.begin(), kReduceNames.end(), name);
+  if (found == kReduceNames.end()) {
+    throw OpError(unknown_name("reduce", name, {kReduceNames.begin(), kReduceNames.end()}));
+  }
+  return static_cast<Reduce>(found - kReduceNames.begin());
+}
+
+template <class T>
+T reduced(Reduce reduce, T total, T update) {
+  // Integers wrap, as they do on a device.
+  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  switch (reduce) {
+    case Reduce::prod:
+      return static_cast<T>(static_cast<Ring>(total) * static_cast<Ring>(update));
+    case Reduce::amax:
+      return update > total || std::isnan(update) ? update : total;
+    case Reduce::amin:
+      return update < total || std::isnan(update) ? update : total;
+    default:
+      return static_cast<T>(static_cast<Ring>(total) + static_cast<Ring>(update));
+  }
+}
+
+double mean_of(double sum, int64_t count) { return sum / static_cast<double>(count); }
+int64_t mean_of(int64_t sum, int64_t count) { return sum / count - (sum % count < 0 ? 1 : 0); }
+
+// out[i, with i[dim] replaced by index[i]] = reduce(that element, src[i])
+Tensor scatter(Tensor out, const Tensor& index, const Tensor& src, int dim, Reduce reduce,
+               bool include_self) {
+  require_index_dtype(index, "index");
+  require_within(index, out, "input", dim);
+  require_within(index, src, "src", -1);
+  if (src.dtype() != out.dtype()) {
+    throw OpError(fmt::format("src is {} but input is {}", name_of(src.dtype()), name_of(out.dtype())));
+  }
+  if (out.dtype() == DType::boolean) {
+    if (reduce == Reduce::mean) throw OpError("the mean of bool values is not defined");
+    if (reduce == Reduce::sum) reduce = Reduce::amax;
+  }
+  const bool counted = reduce == Reduce::mean || !include_self;
+  std::vector<int64_t> counts(counted ? out.numel() : 0, include_self ? 1 : 0);
+  with_storage_type(out.dtype(), [&]<class T>(T) {
+    const std::span<T> totals = out.values<T>();
+    const std::span<const T> updates = src.values<T>();
+    for_each_pick(index, dim, out.shape(), src.shape(), [&](int64_t to, int64_t from) {
+      const bool first = counted && counts[to]++ == 0;
+      totals[to] = first ? updates[from] : reduced(reduce, totals[to], updates[from]);
+    });
+    if (reduce != Reduce::mean) return;
+    for (size_t i = 0; i < totals.size(); ++i)
+      totals[i] = mean_of(totals[i], std::max<int64_t>(counts[i], 1));
+  });
+  return out;
+}
+
+// out[i] = input[i, with i[dim] replaced by index[i]]
+Outputs gather(const OpCall& call) {
+  const Tensor& input = call.input(0);
+  const Tensor& index = call.input(1);
+  const int dim = call.dim();
+  require_index_dtype(index, "index");
+  require_within(index, input, "input", dim);
+  Tensor out(index.shape(), input.dtype());
+  with_storage_type(input.dtype(), [&]<class T>(T) {
+    const std::span<T> picked = out.values<T>();
+    const std::span<const T> values = input.values<T>();
+    for_each_pick(index, dim, input.shape(), out.shape(),
+                  [&](int64_t from, int64_t to) { picked[to] = values[from]; });
+  });
+  return outputs(std::move(out));
+}
+
+Outputs gather_backward(const OpCall& call) {
+  const Tensor& grad = call.input(0);
+  const Tensor& index = call.input(2);
+  require_shape(grad, "grad", index.shape(), "index");
+  return outputs(
+      scatter(Tensor(call.input(1).shape(), grad.dtype()), index, grad, call.dim(), Reduce::sum, true));
+}
+
+Outputs scatter_add(const OpCall& call) {
+  return outputs(scatter(call.input(0), call.input(1), call.input(2), call.dim(), Reduce::sum, true));
+}
+
+Outputs scatter_reduce(const OpCall& call) {
+  return outputs(scatter(call.input(0), call.input(1), call.input(2), call.dim(),
+                         reduce_named(call.attr<std::string>("reduce")), call.attr<bool>("include_self")));
+}
+
+/// An index, and the tensor that it points into: at least as large off `dim`, and of any size along it.
+struct Picks {
+  explicit Picks(Choices& choices)
+      : index{choices.shape(), choices.index_dtype()},
+        dim(choices.dim_of(index.shape)),
+        input{choices.shape_around(index.shape), choices.dtype()} {
+    // Along dim, the shape around the index covers "equal" and "larger"; this adds "smaller".
+    const bool unrelated = choices.flag();
+    const int64_t size = choices.size(/*least=*/numel(index.shape) > 0 ? 1 : 0);
+    if (unrelated) input.shape = with_size(input.shape, dim, size);
+  }
+
+  TensorType index;
+  int dim;
+  TensorType input;
+};
+
+Sketch draw_gather(Choices& choices) {
+  const Picks picks(choices);
+  return {{picks.input, picks.index}, {{"dim", picks.dim}}};
+}
+
+Sketch draw_gather_backward(Choices& choices) {
+  const Picks picks(choices);
+  return {{TensorType{picks.index.shape, picks.input.dtype}, picks.input, picks.index}, {{"dim", picks.dim}}};
+}
+
+Sketch draw_scatter_add(Choices& choices) {
+  const Picks picks(choices);
+  const TensorType src{choices.shape_around(picks.index.shape), picks.input.dtype};
+  return {{picks.input, picks.index, src}, {{"dim", picks.dim}}};
+}
+
+Sketch draw_scatter_reduce(Choices& choices) {
+  Sketch sketch = draw_scatter_add(choices);
+  std::string_view reduce = kReduceNames[choices.option(kReduceNames.size())];
+  if (reduce == "mean" && sketch.inputs[0].value_or(TensorType{}).dtype == DType::boolean) reduce = "sum";
+  sketch.attrs.set("reduce", std::string(reduce));
+  sketch.attrs.set("include_self", choices.flag(true));
+  return sketch;
+}
+
+}  // namespace
+
+std::vector<Op> gather_scatter_ops() {
+  const InputSpec index{"index", Domain::index, "input"};
+  const AttrSpec dim{"dim", AttrKind::dim};
+  return {
+      {.name = "gather",
+       .inputs = {{"input"}, index},
+       .attrs = {dim},
+       .run = gather,
+       .draw = draw_gather,
+       .copies = true},
+      {.name = "gather_backward",
+       .inputs = {{"grad"}, {"input"}, index},
+       .attrs = {dim},
+       .outputs = {"grad_input"},
+       .run = gather_backward,
+       .draw = draw_gather_backward},
+      {.name = "scatter_add",
+       .inputs = {{"input"}, index, {"src"}},
+       .attrs = {dim},
+       .run = scatter_add,
+       .draw = draw_scatter_add},
+      {.name = "scatter_reduce",
+       .inputs = {{"input"}, index, {"src"}},
+       .attrs = {dim, {"reduce", AttrKind::text}, {"include_self", AttrKind::boolean, true}},
+       .run = scatter_reduce,
+       .draw = draw_scatter_reduce},
+  };
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,144 @@
+// Ops that scale a tensor by its own statistics, and their gradients.
+
+#include <fmt/core.h>
+
+#include <Eigen/Core>
+
+#include "spmdcheck/oracles/detail/indexing.h"
+#include "spmdcheck/oracles/op.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// An [N, C, ...] tensor as N * C runs of `length` elements. [N, C] has one element in each.
+struct Instances {
+  explicit Instances(const Tensor& input) {
+    require_floating(input, "input");
+    if (input.ndim() < 2) {
+      throw OpError(fmt::format("input has shape {}, and needs at least [N, C]", to_string(input.shape())));
+    }
+    stats = {input.shape()[0], input.shape()[1]};
+    channels = {input.shape()[1]};
+    length = Lanes(input.shape(), 1).inner;
+  }
+
+  Eigen::Map<const Eigen::ArrayXd> of(const Tensor& tensor, int64_t i) const {
+    return {tensor.values<double>().data() + i * length, length};
+  }
+  Eigen::Map<Eigen::ArrayXd> of(Tensor& tensor, int64_t i) const {
+    return {tensor.values<double>().data() + i * length, length};
+  }
+
+  Shape stats;
+  Shape channels;
+  int64_t length;
+};
+
+void require_floats(const Tensor* tensor, std::string_view name, const Shape& shape) {
+  if (tensor == nullptr) return;
+  require_floating(*tensor, name);
+  require_shape(*tensor, name, shape, "input");
+}
+
+// out = (input - mean) * rstd * weight + bias, where rstd = 1 / sqrt(biased variance + eps)
+Outputs instance_norm(const OpCall& call) {
+  const Tensor& input = call.input(0);
+  const Tensor* weight = call.optional_input(1);
+  const Tensor* bias = call.optional_input(2);
+  const double eps = call.attr<double>("eps");
+  const Instances instances(input);
+  require_floats(weight, "weight", instances.channels);
+  require_floats(bias, "bias", instances.channels);
+  if (instances.length == 0 && numel(instances.stats) > 0) {
+    throw OpError(fmt::format("input {} has empty instances, which have no mean", to_string(input.shape())));
+  }
+
+  Tensor out(input.shape(), input.dtype());
+  Tensor mean(instances.stats, input.dtype());
+  Tensor rstd(instances.stats, input.dtype());
+  for (int64_t i = 0; i < mean.numel(); ++i) {
+    const int64_t channel = i % instances.channels[0];
+    const auto x = instances.of(input, i);
+    mean.set(i, x.mean());
+    rstd.set(i, 1 / std::sqrt((x - mean.get(i)).square().mean() + eps));
+    instances.of(out, i) = (x - mean.get(i)) * rstd.get(i) * (weight != nullptr ? weight->get(channel) : 1) +
+                           (bias != nullptr ? bias->get(channel) : 0);
+  }
+  return outputs(std::move(out), std::move(mean), std::move(rstd));
+}
+
+// With n = (input - mean) * rstd, in each instance:
+// grad_input = (grad - mean(grad) - n * mean(grad * n)) * rstd * weight
+Outputs instance_norm_backward(const OpCall& call) {
+  const Tensor& grad = call.input(0);
+  const Tensor& input = call.input(1);
+  const Tensor* weight = call.optional_input(2);
+  const Tensor& mean = call.input(3);
+  const Tensor& rstd = call.input(4);
+  const Instances instances(input);
+  require_floats(&grad, "grad", input.shape());
+  require_floats(weight, "weight", instances.channels);
+  require_floats(&mean, "mean", instances.stats);
+  require_floats(&rstd, "rstd", instances.stats);
+
+  Tensor grad_input(input.shape(), input.dtype());
+  Tensor grad_weight(instances.channels, weight != nullptr ? weight->dtype() : input.dtype());
+  Tensor grad_bias = grad_weight;
+  const auto length = static_cast<double>(instances.length);
+  for (int64_t i = 0; i < mean.numel(); ++i) {
+    const int64_t channel = i % instances.channels[0];
+    const auto g = instances.of(grad, i);
+    const auto normed = (instances.of(input, i) - mean.get(i)) * rstd.get(i);
+    const double sum = g.sum();
+    const double dot = (g * normed).sum();
+    grad_bias.values<double>()[channel] += sum;
+    grad_weight.values<double>()[channel] += dot;
+    instances.of(grad_input, i) = (g - sum / length - normed * (dot / length)) * rstd.get(i) *
+                                  (weight != nullptr ? weight->get(channel) : 1);
+  }
+  return outputs(std::move(grad_input), std::move(grad_weight), std::move(grad_bias));
+}
+
+TensorType draw_instances(Choices& choices) {
+  TensorType input{choices.shape(/*min_ndim=*/2), choices.floating_dtype()};
+  for (int d = 2; d < input.shape.size(); ++d) input.shape[d] = std::max<int64_t>(input.shape[d], 1);
+  return input;
+}
+
+std::optional<TensorType> draw_per_channel(Choices& choices, const TensorType& input) {
+  if (!choices.flag()) return std::nullopt;
+  return TensorType{{input.shape[1]}, input.dtype};
+}
+
+Sketch draw_instance_norm(Choices& choices) {
+  const TensorType input = draw_instances(choices);
+  return {{input, draw_per_channel(choices, input), draw_per_channel(choices, input)},
+          {{"eps", choices.real({1e-5, 1e-3, 0.25, 1e-8}, /*least=*/0)}}};
+}
+
+Sketch draw_instance_norm_backward(Choices& choices) {
+  const TensorType input = draw_instances(choices);
+  const TensorType stats{{input.shape[0], input.shape[1]}, input.dtype};
+  return {{input, input, draw_per_channel(choices, input), stats, stats}};
+}
+
+}  // namespace
+
+std::vector<Op> normalization_ops() {
+  const InputSpec weight{.name = "weight", .optional = true};
+  return {
+      {.name = "instance_norm",
+       .inputs = {{"input"}, weight, {.name = "bias", .optional = true}},
+       .attrs = {{"eps", AttrKind::real, 1e-5}},
+       .outputs = {"out", "mean", "rstd"},
+       .run = instance_norm,
+       .draw = draw_instance_norm},
+      {.name = "instance_norm_backward",
+       .inputs = {{"grad"}, {"input"}, weight, {"mean"}, {"rstd", Domain::positive}},
+       .outputs = {"grad_input", "grad_weight", "grad_bias"},
+       .run = instance_norm_backward,
+       .draw = draw_instance_norm_backward},
+  };
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,195 @@
+// Ops that order each lane of a tensor, and their gradients.
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "spmdcheck/oracles/detail/indexing.h"
+#include "spmdcheck/oracles/op.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// An integer that orders as the value does, where every NaN is greatest and -0 ties with +0.
+int64_t sort_key(double value) {
+  if (std::isnan(value)) return std::numeric_limits<int64_t>::max();
+  const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
+  const int64_t negative = std::bit_cast<int64_t>(value) >> 63;
+  return (magnitude ^ negative) - negative;
+}
+int64_t sort_key(int64_t value) { return value; }
+
+/// The positions of `keys` from least to greatest, with ties by lowest position.
+void stable_order(std::span<const int64_t> keys, std::span<int64_t> order) {
+  constexpr size_t kShortLane = 24;
+  if (keys.size() > kShortLane) {
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
+    return;
+  }
+  // A key's place is the number that come before it. Counting has no branch for random data to defeat.
+  std::array<int, kShortLane> places{};
+  for (size_t i = 0; i < keys.size(); ++i) {
+    int place = 0;
+    for (size_t j = 0; j < i; ++j) {
+      const int earlier_goes_first = keys[j] <= keys[i] ? 1 : 0;
+      place += earlier_goes_first;
+      places[j] += 1 - earlier_goes_first;
+    }
+    places[i] = place;
+  }
+  for (size_t i = 0; i < keys.size(); ++i) order[places[i]] = static_cast<int64_t>(i);
+}
+
+/// The first `k` values of each lane in sorted order, and where they came from.
+Outputs first_in_order(const Tensor& input, int dim, int64_t k, bool descending) {
+  Tensor values(with_size(input.shape(), dim, k), input.dtype());
+  Tensor indices(values.shape(), DType::int64);
+  const Lanes from(input.shape(), dim);
+  const Lanes to(values.shape(), dim);
+  std::vector<int64_t> scratch(2 * from.size);
+  const std::span<int64_t> keys = std::span(scratch).first(from.size);
+  const std::span<int64_t> order = std::span(scratch).last(from.size);
+  const int64_t flip = descending ? -1 : 0;
+  with_storage_type(input.dtype(), [&]<class T>(T) {
+    const std::span<const T> source = input.values<T>();
+    const std::span<T> sorted = values.values<T>();
+    const std::span<int64_t> origins = indices.values<int64_t>();
+    for (int64_t lane = 0; lane < from.count(); ++lane) {
+      const int64_t read = from.start(lane);
+      const int64_t write = to.start(lane);
+      for (int64_t i = 0; i < from.size; ++i) keys[i] = sort_key(source[read + i * from.inner]) ^ flip;
+      stable_order(keys, order);
+      for (int64_t i = 0; i < to.size; ++i) {
+        sorted[write + i * to.inner] = source[read + order[i] * from.inner];
+        origins[write + i * to.inner] = order[i];
+      }
+    }
+  });
+  return outputs(std::move(values), std::move(indices));
+}
+
+Outputs topk(const OpCall& call) {
+  const int dim = call.dim();
+  const int64_t k = call.attr<int64_t>("k");
+  const int64_t size = size_along(call.input(0).shape(), dim);
+  if (k < 0 || k > size)
+    throw OpError(fmt::format("k = {} is out of range for dim {} of size {}", k, dim, size));
+  return first_in_order(call.input(0), dim, k, call.attr<bool>("largest"));
+}
+
+Outputs sort(const OpCall& call) {
+  const int dim = call.dim();
+  return first_in_order(call.input(0), dim, size_along(call.input(0).shape(), dim),
+                        call.attr<bool>("descending"));
+}
+
+Outputs argsort(const OpCall& call) { return outputs(std::move(sort(call)[1])); }
+
+// out[i, with i[dim] replaced by indices[i]] = grad[i], and 0 elsewhere
+Outputs unsort(const Tensor& grad, const Tensor& indices, const Shape& shape, int dim) {
+  require_index_dtype(indices, "indices");
+  require_shape(grad, "grad", indices.shape(), "indices");
+  Tensor out(shape, grad.dtype());
+  std::vector<bool> written(out.numel());
+  for_each_pick(indices, dim, shape, grad.shape(), [&](int64_t to, int64_t from) {
+    if (written[to]) {
+      throw OpError(fmt::format("indices repeats {} along dim {}", element_to_string(indices, from), dim));
+    }
+    written[to] = true;
+    out.copy(to, grad, from);
+  });
+  return outputs(std::move(out));
+}
+
+Outputs sort_backward(const OpCall& call) {
+  return unsort(call.input(0), call.input(1), call.input(1).shape(), call.dim());
+}
+
+Outputs topk_backward(const OpCall& call) {
+  const Tensor& indices = call.input(1);
+  const Shape& shape = call.input(2).shape();
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size());
+  const int64_t k = indices.ndim() == shape.size() ? size_along(indices.shape(), dim) : 1;
+  require_shape(indices, "indices", with_size(shape, dim, std::min(k, size_along(shape, dim))), "input");
+  return unsort(call.input(0), indices, shape, dim);
+}
+
+Sketch draw_topk(Choices& choices) {
+  const TensorType input{choices.shape(), choices.dtype()};
+  const int dim = choices.dim_of(input.shape);
+  const int64_t k = choices.count(size_along(input.shape, dim));
+  return {{input}, {{"k", k}, {"dim", dim}, {"largest", choices.flag(true)}, {"sorted", choices.flag(true)}}};
+}
+
+Sketch draw_sort(Choices& choices) {
+  const TensorType input{choices.shape(), choices.dtype()};
+  return {{input},
+          {{"dim", choices.dim_of(input.shape)}, {"descending", choices.flag()}, {"stable", choices.flag()}}};
+}
+
+Sketch draw_sort_backward(Choices& choices) {
+  const TensorType grad{choices.shape(), choices.dtype()};
+  return {{grad, TensorType{grad.shape, choices.index_dtype()}}, {{"dim", choices.dim_of(grad.shape)}}};
+}
+
+Sketch draw_topk_backward(Choices& choices) {
+  const TensorType input{choices.shape(), choices.dtype()};
+  const int dim = choices.dim_of(input.shape);
+  const Shape picked = with_size(input.shape, dim, choices.count(size_along(input.shape, dim)));
+  return {{TensorType{picked, input.dtype}, TensorType{picked, choices.index_dtype()}, input},
+          {{"dim", dim}}};
+}
+
+}  // namespace
+
+std::vector<Op> sorting_ops() {
+  const InputSpec keys{"input", Domain::keys};
+  const AttrSpec dim{"dim", AttrKind::dim, -1};
+  const std::vector<AttrSpec> sort_attrs = {
+      dim, {"descending", AttrKind::boolean, false}, {"stable", AttrKind::boolean, false}};
+  return {
+      {.name = "topk",
+       .inputs = {keys},
+       .attrs = {{"k", AttrKind::integer},
+                 dim,
+                 {"largest", AttrKind::boolean, true},
+                 {"sorted", AttrKind::boolean, true}},
+       .outputs = {"values", "indices"},
+       .run = topk,
+       .draw = draw_topk,
+       .copies = true},
+      {.name = "topk_backward",
+       .inputs = {{"grad"}, {"indices", Domain::distinct_index, "input"}, {"input"}},
+       .attrs = {dim},
+       .outputs = {"grad_input"},
+       .run = topk_backward,
+       .draw = draw_topk_backward,
+       .copies = true},
+      {.name = "sort",
+       .inputs = {keys},
+       .attrs = sort_attrs,
+       .outputs = {"values", "indices"},
+       .run = sort,
+       .draw = draw_sort,
+       .copies = true},
+      {.name = "argsort",
+       .inputs = {keys},
+       .attrs = sort_attrs,
+       .outputs = {"indices"},
+       .run = argsort,
+       .draw = draw_sort,
+       .copies = true},
+      {.name = "sort_backward",
+       .inputs = {{"grad"}, {"indices", Domain::distinct_index, "grad"}},
+       .attrs = {dim},
+       .outputs = {"grad_input"},
+       .run = sort_backward,
+       .draw = draw_sort_backward,
+       .copies = true},
+  };
+}
+
+}  // namespace spmdcheck::detail

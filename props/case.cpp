@@ -1,0 +1,45 @@
+#include "spmdcheck/props/case.h"
+
+#include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/filler.h"
+#include "spmdcheck/props/detail/table.h"
+#include "spmdcheck/props/detail/validation.h"
+
+namespace spmdcheck {
+namespace {
+
+void require_case(const Case& c) {
+  detail::require_well_formed(c);
+  if (!is_fixed(c)) throw std::invalid_argument("a case needs all its values; with_values() draws them");
+}
+
+}  // namespace
+
+std::string_view name_of(Status status) {
+  constexpr std::array<std::string_view, 5> kNames = {"passed", "wrong_values", "wrong_shape", "rank_error",
+                                                      "skipped"};
+  return kNames[static_cast<size_t>(status)];
+}
+
+Case with_values(const Claim& claim, uint64_t seed) {
+  detail::require_well_formed(claim);
+  return detail::Filler(claim).fill(seed);
+}
+
+Outputs dense_outputs(const Case& c) {
+  InlineVector<const Tensor*, kMaxInputs> inputs;
+  for (const auto& input : c.inputs) inputs.push_back(input && input->values ? &*input->values : nullptr);
+  return run_op(*c.op, {{inputs.begin(), inputs.end()}, c.attrs});
+}
+
+Outcome run_case(const Case& c) {
+  require_case(c);
+  return detail::judge_case(c, /*generated=*/false);
+}
+
+std::string explain(const Case& c) {
+  require_case(c);
+  return detail::case_table(c, "", -1);
+}
+
+}  // namespace spmdcheck

@@ -1,0 +1,64 @@
+#include "spmdcheck/props/check.h"
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/judge_claims.h"
+#include "spmdcheck/props/detail/report.h"
+#include "spmdcheck/props/detail/run.h"
+#include "spmdcheck/props/detail/validation.h"
+
+namespace spmdcheck {
+namespace {
+
+using detail::ErrorSink;
+using detail::Source;
+
+std::vector<Result> check_all(const std::function<std::vector<Source>(const ErrorSink&)>& open,
+                              const Options& options) {
+  std::vector<std::string> errors;
+  const ErrorSink collect = [&](const std::string& error) { errors.push_back(error); };
+  const std::vector<Source> sources = open(collect);
+  const int64_t subjects = detail::vet_sources(sources, options, collect);
+  if (!errors.empty()) throw InputError(detail::join(errors, "\n"));
+  std::vector<Result> results;
+  detail::Pace pace(options, subjects);
+  detail::judge_sources(sources, options, pace, [&](Result result) { results.push_back(std::move(result)); });
+  return results;
+}
+
+}  // namespace
+
+std::string_view name_of(Verdict verdict) {
+  return verdict == Verdict::holds ? "holds" : verdict == Verdict::refuted ? "refuted" : "vacuous";
+}
+
+Result check_rule(std::string_view rule, const Options& options) {
+  detail::only_rule(rule);
+  return check_rules(rule, options).front();
+}
+
+std::vector<Result> check_rules(std::string_view rules, const Options& options) {
+  return check_all(
+      [&](const ErrorSink&) { return std::vector{Source::of_rules("rule", std::string(rules))}; }, options);
+}
+
+Result check_claim(const Claim& claim, const Options& options) {
+  detail::require_well_formed(claim);
+  if (const auto fault = detail::vet_claim({claim, {}})) throw InputError(fault->message);
+  detail::Pace pace(options, 1);
+  Result result = detail::judge_claims({{claim, 1}}, options, pace).front();
+  result.file = "claim";
+  detail::save_counterexample(result, options.save_in);
+  return result;
+}
+
+std::vector<Result> check_path(const std::string& path, const Options& options) {
+  return check_all([&](const ErrorSink& errors) { return Source::at_path(path, errors); }, options);
+}
+
+std::vector<Result> check_catalog(const Options& options) {
+  return check_all([](const ErrorSink&) { return Source::catalog(); }, options);
+}
+
+std::string to_string(const Result& result) { return detail::result_text(result, /*colour=*/false); }
+
+}  // namespace spmdcheck

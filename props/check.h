@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spmdcheck/props/case.h"
+#include "spmdcheck/props/coverage.h"
+
+namespace spmdcheck {
+
+struct Options {
+  uint64_t seed = 0;
+  /// For each rule or claim. 0 is the default: 4,000 a rule and 1,000 a claim, and fewer where tensors are
+  /// large.
+  int64_t cases = 0;
+  /// A time budget for the whole run, shared evenly; 0 for none. Without `cases`, all of it is used.
+  double seconds = 0;
+  /// Threads; 0 for one a core. Without a time budget, results do not depend on it.
+  int jobs = 0;
+  /// For rules, and for claims that name none.
+  Split split = Split::chunk;
+  /// The folder in which counterexamples are saved as claims; empty for none.
+  std::string save_in = {};
+};
+
+enum class Verdict : uint8_t {
+  holds,    ///< no counterexample among the cases tried; not a proof
+  refuted,  ///< with a counterexample
+  vacuous,  ///< no case could be tried, or too few to mean anything
+};
+
+std::string_view name_of(Verdict verdict);
+
+struct Counterexample {
+  Case shrunk;
+  Outcome outcome;
+  /// The rule's variables, as in "d = 0".
+  std::string variables = {};
+  /// The file it was saved in, if any.
+  std::string path = {};
+};
+
+struct Result {
+  std::string file;
+  int64_t line = 0;
+  /// The rule as written, or a claim written as a rule.
+  std::string rule;
+  std::string op;
+  std::string label;
+  Verdict verdict = Verdict::vacuous;
+  /// Cases tried, up to and including the first that failed.
+  int64_t checks = 0;
+  /// Of a rule or claim that holds.
+  Coverage coverage;
+  std::optional<Counterexample> counterexample;
+  /// What else a reader should know, such as a part of the guard that no case reached.
+  std::vector<std::string> notes;
+};
+
+// Each of these throws InputError, listing every fault, before it checks anything.
+
+/// The text must hold exactly one rule.
+Result check_rule(std::string_view rule, const Options& options = {});
+/// Rules one a line. Those that hold are also tried together.
+std::vector<Result> check_rules(std::string_view rules, const Options& options = {});
+Result check_claim(const Claim& claim, const Options& options = {});
+/// A rule file, a claim file, or a folder of them.
+std::vector<Result> check_path(const std::string& path, const Options& options = {});
+std::vector<Result> check_catalog(const Options& options = {});
+
+/// The report that `spmdcheck check` prints.
+std::string to_string(const Result& result);
+
+}  // namespace spmdcheck

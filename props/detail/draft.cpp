@@ -1,0 +1,87 @@
+#include "spmdcheck/props/detail/draft.h"
+
+#include <cmath>
+
+#include "spmdcheck/props/detail/footprint.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+// These keep a case within a few tens of megabytes.
+constexpr int64_t kLargestFootprint = int64_t{1} << 20;
+constexpr int kMostRanks = 64;
+
+// A tape ends with the ranks, d and e of each axis, from the last axis to the first.
+// So a case of one axis is also the start of a case of several.
+constexpr int kStepsPerAxis = 3;
+
+Mesh mesh_of(const Draft& draft) {
+  Mesh mesh;
+  for (const AxisRule& axis : draft.axes) mesh.push_back(axis.ranks);
+  return mesh;
+}
+
+void limit(Binding& binding, int64_t amount, int64_t most) {
+  if (amount <= most) return;
+  binding.applies = false;
+  binding.distance += 1 + std::log2(static_cast<double>(amount) / static_cast<double>(most));
+}
+
+}  // namespace
+
+void draw_draft(const Space& space, Choices& choices, Aim aim, Draft& draft) {
+  draft.sketch = draw_sketch(*space.own().op, choices);
+  const Shape scalar;
+  const Shape* widest = &scalar;
+  for (const auto& input : draft.sketch.inputs) {
+    if (input && input->shape.size() > widest->size()) widest = &input->shape;
+  }
+  draft.axes = {};
+  for (const Rule* rule : space.rules) draft.axes.push_back({rule});
+  for (int i = draft.axes.size() - 1; i >= 0; --i) {
+    AxisRule& axis = draft.axes[i];
+    axis.ranks = choices.ranks();
+    axis.d = choices.dim_of(axis.rule->uses_d ? *widest : scalar);
+    axis.e = choices.dim_of(axis.rule->uses_e ? *widest : scalar);
+  }
+  bind_rules(draft.axes, draft.sketch, space.split, aim, draft.binding);
+  if (widest->empty() && std::any_of(space.rules.begin(), space.rules.end(),
+                                     [](const Rule* r) { return r->uses_d || r->uses_e; })) {
+    draft.binding.applies = false;  // There is no dim for them to stand for.
+    draft.binding.distance += 1;
+  }
+
+  const Mesh mesh = mesh_of(draft);
+  draft.footprint = 0;
+  for (size_t i = 0; i < draft.sketch.inputs.size(); ++i) {
+    if (const auto& input = draft.sketch.inputs[i])
+      draft.footprint += footprint(input->shape, mesh, draft.binding.inputs[i]);
+  }
+  limit(draft.binding, draft.footprint, kLargestFootprint);
+  limit(draft.binding, rank_count(mesh), kMostRanks);
+}
+
+void replay_draft(const Space& space, const Tape& tape, RandomChoices* fresh, Aim aim, Draft& draft) {
+  Replay choices(tape, draft.tape, space.own().numbers, fresh);
+  draw_draft(space, choices, aim, draft);
+}
+
+Tape tape_without_last_axis(const Draft& draft) {
+  Tape tape = draft.tape;
+  const auto first = tape.end() - std::ptrdiff_t{kStepsPerAxis} * draft.axes.size();
+  for (auto step = tape.erase(first, first + kStepsPerAxis); step != tape.end(); ++step)
+    step->choice.step -= kStepsPerAxis;
+  return tape;
+}
+
+Claim to_claim(const Space& space, const Draft& draft) {
+  Claim claim{space.own().op, draft.sketch.attrs, mesh_of(draft), space.split, {}, draft.binding.outputs, ""};
+  claim.inputs.resize(draft.sketch.inputs.size());
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    if (const auto& input = draft.sketch.inputs[i])
+      claim.inputs[i] = Operand{*input, draft.binding.inputs[i]};
+  }
+  return claim;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "spmdcheck/props/detail/tape.h"
+#include "spmdcheck/rules/claim.h"
+#include "spmdcheck/rules/detail/binding.h"
+
+namespace spmdcheck::detail {
+
+/// The cases of some rules for one op, one rule on each mesh axis. The last is the rule on trial.
+struct Space {
+  InlineVector<const Rule*, kMaxAxes> rules;
+  Split split = Split::chunk;
+
+  const Rule& own() const { return *rules.back(); }
+};
+
+/// A point in a space: all of a case but its values.
+struct Draft {
+  Tape tape;
+  Sketch sketch;
+  AxisRules axes;
+  Binding binding;
+  /// About how many elements the inputs and their pieces hold together.
+  int64_t footprint = 0;
+
+  bool applies() const { return binding.applies; }
+  double distance() const { return binding.distance; }
+};
+
+/// Leaves `draft.tape` alone.
+void draw_draft(const Space& space, Choices& choices, Aim aim, Draft& draft);
+
+/// What `tape` lacks comes from `fresh`, or is the simplest. `tape` must not be the draft's own.
+void replay_draft(const Space& space, const Tape& tape, RandomChoices* fresh, Aim aim, Draft& draft);
+
+/// The tape of the same call, in the space without the last mesh axis.
+Tape tape_without_last_axis(const Draft& draft);
+
+/// The draft must apply.
+Claim to_claim(const Space& space, const Draft& draft);
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,83 @@
+#include "spmdcheck/props/detail/execution.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/distribute.h"
+#include "spmdcheck/props/detail/compare.h"
+#include "spmdcheck/props/detail/rounding.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+std::optional<Outcome> out_of_scope(const Case& c, const Outputs& dense, bool generated) {
+  for (size_t o = 0; o < dense.size(); ++o) {
+    if (generated && !in_range(dense[o]))
+      return Outcome{Status::skipped, c.op->outputs[o] + " is not finite, or overflows its dtype"};
+    if (auto problem = split_problem(dense[o].shape(), c.layout(c.outputs[o])))
+      return Outcome{Status::skipped, *problem};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Pieces split_inputs(const Case& c) {
+  Pieces pieces(c.inputs.size());
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const std::optional<Operand>& input = c.inputs[i];
+    if (!input || !input->values) continue;
+    pieces[i] = input->pieces.empty() ? split(*input->values, c.layout(input->placements)) : input->pieces;
+  }
+  return pieces;
+}
+
+Outputs run_rank(const Case& c, const Pieces& inputs, const Outputs& dense, int rank) {
+  InlineVector<const Tensor*, kMaxInputs> local;
+  for (const std::vector<Tensor>& pieces : inputs) local.push_back(pieces.empty() ? nullptr : &pieces[rank]);
+  for (const AttrSpec& spec : c.op->attrs) {
+    if (spec.kind != AttrKind::output_shape) continue;
+    Attrs attrs = c.attrs;
+    attrs.set(spec.name, local_shape(dense[0].shape(), c.layout(c.outputs[0]), rank));
+    return run_op(*c.op, {{local.begin(), local.end()}, attrs});
+  }
+  return run_op(*c.op, {{local.begin(), local.end()}, c.attrs});
+}
+
+std::optional<Outcome> run_ranks(const Case& c, const Pieces& inputs, const Outputs& dense, Pieces& outputs) {
+  const int ranks = rank_count(c.mesh);
+  outputs.assign(dense.size(), {});
+  for (std::vector<Tensor>& pieces : outputs) pieces.reserve(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    try {
+      Outputs local = run_rank(c, inputs, dense, rank);
+      for (size_t o = 0; o < local.size(); ++o) outputs[o].push_back(std::move(local[o]));
+    } catch (const OpError& error) {
+      return Outcome{Status::rank_error, fmt::format("on rank {}, {}: {}", rank, c.op->name, error.what()),
+                     rank};
+    }
+  }
+  return std::nullopt;
+}
+
+Outcome judge_case(const Case& c, bool generated) {
+  const Outputs dense = dense_outputs(c);
+  if (auto skipped = out_of_scope(c, dense, generated)) return *skipped;
+  const Pieces inputs = split_inputs(c);
+  Pieces outputs;
+  if (auto error = run_ranks(c, inputs, dense, outputs)) return *error;
+  if (auto fault = shape_fault(c, dense, outputs)) return *fault;
+  bool equal = true;
+  for_each_comparison(c, dense, outputs,
+                      [&](const Comparison& pair) { equal &= next_difference(pair.got, pair.wanted) < 0; });
+  return equal ? Outcome{} : judge_differences(c, inputs, dense, outputs, generated);
+}
+
+Outcome try_case(const Case& c, bool generated) {
+  try {
+    return judge_case(c, generated);
+  } catch (const OpError& error) {
+    return {Status::skipped, fmt::format("{} rejects the inputs: {}", c.op->name, error.what())};
+  }
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "spmdcheck/props/detail/values.h"
+#include "spmdcheck/rules/claim.h"
+
+namespace spmdcheck::detail {
+
+/// Turns a claim into case after case, by drawing whatever values and terms it leaves open.
+class Filler {
+ public:
+  explicit Filler(Claim claim);
+
+  /// The case is overwritten by the next call.
+  const Case& fill(uint64_t seed, bool tame = false);
+  const Case& current() const { return case_; }
+
+  /// Whether the claim left this input's values open.
+  bool draws(size_t input) const { return plans_[input].draws_values; }
+  /// Whether it fixed no values at all, so that a case that overflows is the generator's to drop.
+  bool draws_all() const { return draws_all_; }
+  /// The dim along which an input's lanes run.
+  int lane_dim(size_t input) const { return plans_[input].index.lane_dim; }
+
+  /// Counts the current case.
+  void count(Coverage& coverage) const;
+
+ private:
+  struct Plan {
+    bool draws_values = false;
+    bool draws_terms = false;
+    IndexPlan index;
+  };
+
+  void plan_lanes(size_t input, const Operand& operand);
+  void note_pieces(const Operand& operand);
+
+  Case case_;
+  std::vector<Plan> plans_;
+  bool draws_all_ = true;
+  bool uneven_ = false;
+  bool empty_ = false;
+  std::optional<IndexPattern> pattern_;
+};
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "spmdcheck/props/detail/draft.h"
+
+namespace spmdcheck::detail {
+
+/// Finds cases that a rule applies to, however narrow its guard.
+///
+/// It first climbs from random drafts to ones that meet the guard in each of its ways, and keeps those as
+/// leads. A case is then either a fresh draft that happens to apply, or a random walk from a lead that never
+/// leaves the guard.
+class Hunter {
+ public:
+  Hunter(const Rule& rule, Split split, uint64_t seed);
+
+  const Space& space() const { return space_; }
+  /// False if no case was found that the rule applies to.
+  bool has_leads() const { return !leads_.empty(); }
+  /// The sides of an `or` in the guard that no lead makes true.
+  const std::vector<const Expr*>& unreached() const { return unreached_; }
+  int64_t mean_footprint() const;
+
+  /// A draft on one axis that applies. There must be leads.
+  Draft find(Rng& rng) const;
+  /// A draft in a space that ends in this rule, if one turns up soon.
+  std::optional<Draft> find_in(const Space& space, Rng& rng) const;
+
+ private:
+  struct Lead {
+    Tape tape;
+    Aim aim;
+    int64_t footprint;
+  };
+
+  /// True if the draft reaches a side that no earlier one did.
+  bool note_reach(const Draft& draft);
+
+  Space space_;
+  std::vector<Lead> leads_;
+  std::vector<const Expr*> unreached_;
+};
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,71 @@
+#include <fmt/core.h>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/report.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+std::string coverage_json(const Coverage& coverage) {
+  const auto mesh = [](const auto& entry) {
+    return fmt::format(R"("{}": {})", to_string(entry.first), entry.second);
+  };
+  std::vector<std::string> patterns;
+  for (IndexPattern pattern : kIndexPatterns) {
+    const int64_t count = coverage.patterns[static_cast<size_t>(pattern)];
+    if (count > 0) patterns.push_back(fmt::format(R"("{}": {})", name_of(pattern), count));
+  }
+  return fmt::format(
+      R"({{"uneven": {}, "empty": {}, "colliding": {}, "tied": {}, "meshes": {{{}}}, "patterns": {{{}}}}})",
+      coverage.uneven, coverage.empty, coverage.colliding, coverage.tied, join(coverage.meshes, ", ", mesh),
+      join(patterns));
+}
+
+std::string result_json(const Result& result) {
+  std::string json =
+      fmt::format(R"({{"file": {}, "line": {}, "rule": {}, "op": {}, "verdict": "{}", "checks": {})",
+                  json_string(result.file), result.line, json_string(result.rule), json_string(result.op),
+                  name_of(result.verdict), result.checks);
+  const auto add = [&](std::string_view key, const std::string& value) {
+    json += fmt::format(R"(, "{}": {})", key, value);
+  };
+  if (!result.label.empty()) add("label", json_string(result.label));
+  if (result.verdict == Verdict::holds) add("coverage", coverage_json(result.coverage));
+  if (const auto& example = result.counterexample) {
+    add("failure", json_string(name_of(example->outcome.status)));
+    add("message", json_string(example->outcome.message));
+    add("counterexample", to_json(example->shrunk));
+    if (!example->path.empty()) add("saved", json_string(example->path));
+  }
+  if (!result.notes.empty()) add("notes", "[" + join(result.notes, ", ", json_string) + "]");
+  return json + "}";
+}
+
+/// The totals come last, since results are written as they come.
+class JsonReport final : public Report {
+ public:
+  JsonReport(Writer write, uint64_t seed) : write_(std::move(write)) {
+    write_(fmt::format(R"({{"format": 1, "seed": {}, "results": [)", seed));
+  }
+
+  void add(const Result& result) override {
+    write_((first_ ? "\n " : ",\n ") + result_json(result));
+    first_ = false;
+  }
+
+  void finish(const Summary& summary) override {
+    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}}}\n", summary.checks, summary.seconds));
+  }
+
+ private:
+  Writer write_;
+  bool first_ = true;
+};
+
+}  // namespace
+
+std::unique_ptr<Report> json_report(Writer write, uint64_t seed) {
+  return std::make_unique<JsonReport>(std::move(write), seed);
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,89 @@
+#include "spmdcheck/props/detail/judge_claims.h"
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/footprint.h"
+#include "spmdcheck/props/detail/shrink.h"
+#include "spmdcheck/props/detail/trials.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+constexpr int64_t kUsualCases = 1000;
+constexpr int64_t kFewestCases = 4;
+
+/// It does not depend on where the claim stands, so a claim gets the same cases in any file.
+uint64_t seed_for(const Claim& claim, const Options& options) {
+  return derive_seed(options.seed, fingerprint(to_string(claim)));
+}
+
+/// Leaves case `number` in `filler`.
+Outcome run_number(Filler& filler, uint64_t seed, int64_t number) {
+  constexpr int kRedraws = 4;
+  Rng rng(derive_seed(seed, number));
+  for (int i = 0;; ++i) {
+    Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i > 0), filler.draws_all());
+    if (outcome.status != Status::skipped || i == kRedraws) return outcome;
+  }
+}
+
+Trial trial_of(const Claim& claim, const Options& options) {
+  const int64_t elements = footprint(claim);
+  return {is_fixed(claim) ? 1 : case_count(options, kUsualCases, kFewestCases, elements),
+          std::clamp<int64_t>(100'000 / elements, 1, 250), 1,
+          [&claim, seed = seed_for(claim, options)](int64_t begin, int64_t end, Tally& tally) {
+            Filler filler(claim);
+            for (int64_t i = begin; i < end; ++i) {
+              const Outcome outcome = run_number(filler, seed, i);
+              if (!tally.count(i, outcome)) return;
+              if (outcome.status == Status::passed) filler.count(tally.coverage);
+            }
+          }};
+}
+
+Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t seed) {
+  const Claim& claim = numbered.claim;
+  Result result;
+  result.line = numbered.line;
+  result.rule = to_string(claim);
+  result.op = claim.op->name;
+  result.label = claim.label;
+  result.checks = tally.failure ? *tally.failure + 1 : tally.passed;
+  if (!tally.failure && !tally.too_few()) {
+    result.verdict = Verdict::holds;
+    result.coverage = tally.coverage;
+    return result;
+  }
+  Filler filler(claim);
+  const Outcome outcome = run_number(filler, seed, tally.failure.value_or(0));
+  if (!tally.failure) {
+    result.notes.push_back("too few cases could be checked; in the first, " + outcome.message);
+    return result;
+  }
+  if (!outcome.failed()) throw std::logic_error(not_repeatable(*claim.op));
+  Case shrunk = shrink_claim(claim, filler.current(), seed);
+  const Outcome shown = try_case(shrunk, filler.draws_all());
+  result.verdict = Verdict::refuted;
+  result.counterexample = {std::move(shrunk), shown};
+  return result;
+}
+
+}  // namespace
+
+std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
+                                 Pace& pace) {
+  std::vector<Trial> trials;
+  int64_t threads = thread_count(options.jobs);
+  for (const NumberedClaim& numbered : claims) {
+    trials.push_back(trial_of(numbered.claim, options));
+    threads = std::clamp<int64_t>(usable_bytes() / peak_bytes(footprint(numbered.claim)), 1, threads);
+  }
+  run_trials(trials, static_cast<int>(threads), pace);
+  std::vector<Result> results(claims.size());
+  parallel_for(claims.size(), static_cast<int>(threads), [&](size_t i) {
+    results[i] = result_of(claims[i], trials[i].tally, seed_for(claims[i].claim, options));
+  });
+  return results;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "spmdcheck/props/detail/pace.h"
+
+namespace spmdcheck::detail {
+
+struct NumberedClaim {
+  Claim claim;
+  int64_t line;
+};
+
+/// The claims must have been vetted. `file` is left empty.
+std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
+                                 Pace& pace);
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,215 @@
+#include "spmdcheck/props/detail/judge_rules.h"
+
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/shrink.h"
+#include "spmdcheck/props/detail/trials.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+constexpr int64_t kUsualCases = 4000;
+constexpr int64_t kFewestCases = 200;
+/// One case in this many is on a mesh of several axes.
+constexpr int64_t kCombinedEvery = 5;
+constexpr double kCombinedWeight = 1.0 / kCombinedEvery;
+
+enum Stream : uint8_t { kScouting, kAlone, kCombined, kShrinking };
+
+using Partners = std::vector<const Rule*>;
+
+/// With partners, on two or three axes; but on one if the guards cannot be met together.
+std::pair<Space, Draft> find_draft(const Hunter& hunter, const Partners& partners, Rng& rng) {
+  const Rule* own = &hunter.space().own();
+  for (int i = 0; i < 3 && !partners.empty(); ++i) {
+    Space space{{}, hunter.space().split};
+    for (int earlier = i < 2 && rng.percent(30) ? 2 : 1; earlier > 0; --earlier) {
+      space.rules.push_back(i < 2 ? rng.one_of(partners) : own);
+    }
+    space.rules.push_back(own);
+    if (auto draft = hunter.find_in(space, rng)) return {space, std::move(*draft)};
+  }
+  return {hunter.space(), hunter.find(rng)};
+}
+
+/// One rule on its way to a verdict.
+class Subject {
+ public:
+  Subject(const Rule& rule, const Options& options)
+      : rule_(rule),
+        seed_(options.seed),
+        hunter_(rule, options.split, derive_seed(seed_, kScouting)),
+        cases_(case_count(options, kUsualCases, kFewestCases, hunter_.mean_footprint())) {}
+
+  const Rule& rule() const { return rule_; }
+  bool standing() const { return hunter_.has_leads() && !failure_; }
+  bool holds() const { return standing() && !tally_.too_few(); }
+  bool has_combined_cases() const { return cases_ >= kCombinedEvery; }
+
+  /// Alone if there are no partners.
+  Trial trial(const Partners& partners, double weight) const {
+    const int64_t combined = cases_ / kCombinedEvery;
+    return {partners.empty() ? cases_ - combined : combined,
+            std::clamp<int64_t>(200'000 / hunter_.mean_footprint(), 4, 50), weight,
+            [this, partners](int64_t begin, int64_t end, Tally& tally) {
+              for (int64_t i = begin; i < end && tally.count(i, run(partners, i, &tally.coverage).outcome);)
+                ++i;
+            }};
+  }
+
+  /// Case `number` of a trial. The attempt holds its case only if it failed.
+  Attempt run(const Partners& partners, int64_t number, Coverage* coverage = nullptr) const {
+    constexpr int kRedraws = 6;
+    Rng rng(derive_seed(derive_seed(seed_, partners.empty() ? kAlone : kCombined), number));
+    for (int i = 0;; ++i) {
+      auto [space, draft] = find_draft(hunter_, partners, rng);
+      Filler filler(to_claim(space, draft));
+      Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i > 1), /*generated=*/true);
+      if (outcome.failed()) return {space, std::move(draft), filler.current(), std::move(outcome)};
+      if (outcome.status == Status::skipped && i < kRedraws) continue;
+      if (outcome.status == Status::passed && coverage != nullptr) filler.count(*coverage);
+      return {space, {}, {}, std::move(outcome)};
+    }
+  }
+
+  void pass(const Tally& tally) { tally_ += tally; }
+  void refute(Attempt failure, int64_t after) {
+    if (failure_) return;
+    failure_ = std::move(failure);
+    tally_.passed += after;
+  }
+
+  Result result() const {
+    Result result;
+    result.line = rule_.line;
+    result.rule = rule_.text;
+    result.op = rule_.op->name;
+    result.checks = tally_.passed;
+    if (failure_) {
+      result.verdict = Verdict::refuted;
+      result.counterexample =
+          counterexample(shrink(*failure_, hunter_, derive_seed(seed_, kShrinking)), result.notes);
+    } else if (holds()) {
+      result.verdict = Verdict::holds;
+      result.coverage = tally_.coverage;
+      note_unreached(result.notes);
+    } else {
+      result.notes.push_back(
+          hunter_.has_leads() ? "too few cases could be checked; in the first, " + run({}, 0).outcome.message
+                              : "no case was found that the rule applies to, on 2 to 8 ranks");
+    }
+    return result;
+  }
+
+ private:
+  void note_unreached(std::vector<std::string>& notes) const {
+    constexpr size_t kMostNotes = 5;
+    for (const Expr* side : hunter_.unreached()) {
+      if (notes.size() < kMostNotes)
+        notes.push_back(fmt::format("no case was found in which {} is true", rule_.text_of(*side)));
+    }
+  }
+
+  Counterexample counterexample(Attempt shrunk, std::vector<std::string>& notes) const {
+    const AxisRules& axes = shrunk.draft.axes;
+    std::vector<std::string> variables;
+    if (rule_.uses_d) variables.push_back(fmt::format("d = {}", axes.back().d));
+    if (rule_.uses_e) variables.push_back(fmt::format("e = {}", axes.back().e));
+    for (int axis = 0; axis + 1 < axes.size(); ++axis) {
+      notes.push_back(fmt::format("it fails on axis {}, on the pieces that line {} leaves on axis {}",
+                                  axes.size() - 1, axes[axis].rule->line, axis));
+    }
+    for (size_t o = 0; o < rule_.outputs.size(); ++o) {
+      const auto& dim = rule_.outputs[o].dim;
+      if (!dim || shrunk.instance.outputs[o].back().dim() != kMaxDims) continue;
+      notes.push_back(
+          fmt::format("S({}) stands for S({}), which is no dim here; only a literal counts from the end",
+                      kMaxDims, rule_.text_of(*dim)));
+    }
+    shrunk.instance.label = rule_.text;
+    return {std::move(shrunk.instance), std::move(shrunk.outcome), join(variables)};
+  }
+
+  const Rule& rule_;
+  uint64_t seed_;
+  Hunter hunter_;
+  int64_t cases_;
+  Tally tally_;
+  std::optional<Attempt> failure_;
+};
+
+using Subjects = std::vector<std::unique_ptr<Subject>>;
+
+Partners partners_of(const Subject& subject, const Subjects& all) {
+  Partners partners;
+  for (const auto& other : all) {
+    if (other->holds() && other->rule().op == subject.rule().op) partners.push_back(&other->rule());
+  }
+  return partners;
+}
+
+/// Runs a trial of each of `entrants`, and returns those whose trial was cut short by another rule's fault.
+std::vector<Subject*> run_round(const std::vector<Subject*>& entrants, const Subjects& all, bool combined,
+                                double weight, int threads, Pace& pace) {
+  std::vector<Partners> partners;
+  std::vector<Trial> trials;
+  for (const Subject* subject : entrants) {
+    partners.push_back(combined ? partners_of(*subject, all) : Partners{});
+    trials.push_back(subject->trial(partners.back(), weight));
+  }
+  run_trials(trials, threads, pace);
+
+  std::vector<Subject*> cut_short;
+  for (size_t i = 0; i < entrants.size(); ++i) {
+    const std::optional<int64_t> number = trials[i].tally.failure;
+    if (!number) {
+      entrants[i]->pass(trials[i].tally);
+      continue;
+    }
+    Attempt failure = entrants[i]->run(partners[i], *number);
+    if (!failure.outcome.failed()) throw std::logic_error(not_repeatable(*entrants[i]->rule().op));
+    failure = blame(std::move(failure));
+    Subject& guilty = *all[&failure.space.own() - &all[0]->rule()];
+    guilty.refute(std::move(failure), &guilty == entrants[i] ? *number + 1 : 1);
+    cut_short.push_back(entrants[i]);
+  }
+  std::erase_if(cut_short, [](const Subject* subject) { return !subject->standing(); });
+  return cut_short;
+}
+
+std::vector<Subject*> select(const Subjects& all, bool (*wanted)(const Subject&), double weight, Pace& pace) {
+  std::vector<Subject*> selected;
+  for (const auto& subject : all) {
+    if (wanted(*subject)) selected.push_back(subject.get());
+  }
+  pace.skip(weight * static_cast<double>(all.size() - selected.size()));
+  return selected;
+}
+
+}  // namespace
+
+std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, Pace& pace) {
+  const int threads = thread_count(options.jobs);
+  Subjects all(rules.size());
+  parallel_for(rules.size(), threads,
+               [&](size_t i) { all[i] = std::make_unique<Subject>(rules[i], options); });
+
+  const double alone_weight = 1 - kCombinedWeight;
+  run_round(select(
+                all, [](const Subject& s) { return s.standing(); }, alone_weight, pace),
+            all, false, alone_weight, threads, pace);
+  std::vector<Subject*> entrants = select(
+      all, [](const Subject& s) { return s.holds() && s.has_combined_cases(); }, kCombinedWeight, pace);
+  for (double weight = kCombinedWeight; !entrants.empty(); weight = 0)
+    entrants = run_round(entrants, all, true, weight, threads, pace);
+
+  std::vector<Result> results(rules.size());
+  parallel_for(rules.size(), threads, [&](size_t i) { results[i] = all[i]->result(); });
+  return results;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,80 @@
+#include <fmt/core.h>
+
+#include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/report.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// The text must be printable, but for its newlines.
+std::string escaped(std::string_view text) {
+  std::string xml;
+  for (const char& c : text) {
+    xml += c == '&'   ? "&amp;"
+           : c == '<' ? "&lt;"
+           : c == '>' ? "&gt;"
+           : c == '"' ? "&quot;"
+                      : std::string_view(&c, 1);
+  }
+  return xml;
+}
+
+std::string attribute(std::string_view text) { return escaped(printable(text)); }
+
+/// The counts come first in the file, so the cases wait in a scratch file.
+class JunitReport final : public Report {
+ public:
+  explicit JunitReport(const std::string& path) : path_(path), cases_(scratch_file()) {
+    const AtomicFile probe(path);  // Better to fail now than after the run.
+  }
+
+  void add(const Result& result) override {
+    std::string body = "<system-out>" + escaped(result_text(result, false)) + "</system-out>";
+    if (result.verdict != Verdict::holds) {
+      const std::string message =
+          result.counterexample ? result.counterexample->outcome.message : join(result.notes, "; ");
+      body = fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", name_of(result.verdict),
+                         attribute(message), escaped(result_text(result, false)));
+    }
+    // Claims in one array may share a line.
+    const bool same_line = result.file == last_file_ && result.line == last_line_;
+    on_this_line_ = same_line ? on_this_line_ + 1 : 1;
+    last_file_ = result.file;
+    last_line_ = result.line;
+    const std::string name = fmt::format("{}:{}{} {}", result.file, result.line,
+                                         same_line ? fmt::format("#{}", on_this_line_) : "", result.rule);
+    write_all(cases_.get(),
+              fmt::format("<testcase classname=\"{}\" name=\"{}\" file=\"{}\" line=\"{}\">{}</testcase>\n",
+                          attribute(result.op), attribute(name), attribute(result.file), result.line, body),
+              "a scratch file");
+  }
+
+  void finish(const Summary& summary) override {
+    const int64_t failures = summary.refuted + summary.vacuous;
+    const std::string counts =
+        fmt::format(R"(name="spmdcheck" tests="{}" failures="{}" errors="0" time="{:.3f}")",
+                    summary.holds + failures, failures, summary.seconds);
+    AtomicFile file(path_);
+    file.write(
+        fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
+                    "<properties><property name=\"seed\" value=\"{1}\"/></properties>\n",
+                    counts, summary.seed));
+    file.append(cases_.get());
+    file.write("</testsuite>\n</testsuites>\n");
+    file.commit();
+  }
+
+ private:
+  std::string path_;
+  File cases_;
+  std::string last_file_;
+  int64_t last_line_ = 0;
+  int64_t on_this_line_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Report> junit_report(const std::string& path) { return std::make_unique<JunitReport>(path); }
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "spmdcheck/props/detail/pace.h"
+#include "spmdcheck/rules/detail/source.h"
+
+namespace spmdcheck::detail {
+
+// Sources are read twice: once so that every fault is listed before any work starts, and once to do the work.
+// Neither pass holds more than a batch in memory.
+
+/// Returns the number of rules and claims. Every fault goes to `errors`.
+int64_t vet_sources(const std::vector<Source>& sources, const Options& options, const ErrorSink& errors);
+
+/// Hands over a result for each rule and claim, in order. The sources must have been vetted.
+void judge_sources(const std::vector<Source>& sources, const Options& options, Pace& pace,
+                   const std::function<void(Result)>& take);
+
+/// Hands over a line of JSON with the dense result of each claim, unless there are faults, which go to
+/// `errors`.
+void evaluate_sources(const std::vector<Source>& sources, const Options& options, const ErrorSink& errors,
+                      const std::function<void(const std::string&)>& take);
+
+/// Sets the counterexample's path, or notes why it could not be saved. Does nothing for an empty `folder`.
+void save_counterexample(Result& result, const std::string& folder);
+
+}  // namespace spmdcheck::detail

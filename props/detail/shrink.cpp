@@ -1,0 +1,169 @@
+#include "spmdcheck/props/detail/shrink.h"
+
+#include <tuple>
+
+#include "spmdcheck/core/detail/pieces.h"
+#include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/footprint.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// In elements checked, which unlike time is the same on every run.
+constexpr int64_t kBudget = 6'000'000;
+/// What a check costs besides its elements.
+constexpr int64_t kOverhead = 100;
+
+Case without_last_axis(Case c) {
+  for (auto& input : c.inputs) {
+    if (!input) continue;
+    if (!input->pieces.empty())
+      input->pieces = join_axis(input->pieces, c.mesh.back(), input->placements.back());
+    input->placements.pop_back();
+    if (!has_partial(input->placements)) input->pieces.clear();
+  }
+  for (Placements& output : c.outputs) output.pop_back();
+  c.mesh.pop_back();
+  return c;
+}
+
+/// Lower is more telling. A fault that shows only in the shapes of empty tensors says the least.
+int obscurity(Status status, bool has_empty_input) {
+  if (status == Status::wrong_values) return has_empty_input ? 2 : 0;
+  if (status == Status::wrong_shape) return has_empty_input ? 4 : 1;
+  return has_empty_input ? 5 : 3;
+}
+
+using Cost = std::tuple<int, int64_t, int, int, int64_t>;
+
+Cost cost_of(const Draft& draft, Status status) {
+  int64_t elements = 0;
+  int dims = 0;
+  bool has_empty_input = false;
+  for (const auto& input : draft.sketch.inputs) {
+    if (!input) continue;
+    elements += volume(input->shape);
+    dims += input->shape.size();
+    has_empty_input |= numel(input->shape) == 0;
+  }
+  int ranks = 1;
+  for (const AxisRule& axis : draft.axes) ranks *= axis.ranks;
+  // A rank is a column to read, so it costs about what an element does.
+  return {obscurity(status, has_empty_input), elements + ranks, ranks, dims, complexity(draft.tape)};
+}
+
+class Shrinker {
+ public:
+  Shrinker(Attempt failure, const Hunter& hunter, uint64_t seed)
+      : best_(std::move(failure)),
+        cost_(cost_of(best_.draft, best_.outcome.status)),
+        hunter_(hunter),
+        rng_(seed) {}
+
+  Attempt run() {
+    descend();
+    // Edits find a local minimum. A smaller or more silent failure may lie in another part of the guard.
+    for (int round = 0; round < 4; ++round) {
+      const bool telling = std::get<0>(cost_) == 0;
+      for (int i = 0; i < (telling ? 100 : 500) && budget_ > 0; ++i) offer_fresh();
+      for (int i = 0; i < 400 && budget_ > 0; ++i) offer_mutant();
+      descend();
+    }
+    return std::move(best_);
+  }
+
+ private:
+  void descend() {
+    for (bool improved = true; improved && budget_ > 0;) {
+      const std::vector<Tape> tapes = simpler_tapes(best_.draft.tape);
+      improved =
+          std::any_of(tapes.begin(), tapes.end(), [&](const Tape& tape) { return offer_tape(tape, 24); });
+    }
+  }
+
+  void offer_fresh() {
+    if (best_.space.rules.size() == 1) {
+      offer(hunter_.find(rng_), 2);
+    } else if (const auto draft = hunter_.find_in(best_.space, rng_)) {
+      offer(*draft, 2);
+    }
+  }
+
+  void offer_mutant() {
+    Tape tape = best_.draft.tape;
+    for (int64_t edits = rng_.between(2, 5); edits > 0; --edits) {
+      mutate(tape, rng_.below(std::ssize(tape)), best_.space.own().numbers, rng_);
+    }
+    offer_tape(tape, 6);
+  }
+
+  bool offer_tape(const Tape& tape, int draws) {
+    replay_draft(best_.space, tape, nullptr, kAnyWay, scratch_);
+    return offer(scratch_, draws);
+  }
+
+  bool offer(const Draft& draft, int draws) {
+    if (!draft.applies() || cost_of(draft, Status::wrong_values) >= cost_) return false;
+    Filler filler(to_claim(best_.space, draft));
+    for (int i = 0; i < draws && budget_ > 0; ++i) {
+      budget_ -= draft.footprint + kOverhead;
+      const Case& c = filler.fill(rng_.next());
+      const Outcome outcome = try_case(c, /*generated=*/true);
+      if (outcome.failed() && cost_of(draft, outcome.status) < cost_ && earlier_axes_pass(c)) {
+        cost_ = cost_of(draft, outcome.status);
+        best_ = {best_.space, draft, c, outcome};
+        return true;
+      }
+      if (outcome.status == Status::wrong_shape) break;  // Other values will not change that.
+    }
+    return false;
+  }
+
+  static bool earlier_axes_pass(const Case& c) {
+    return c.mesh.size() == 1 || !try_case(without_last_axis(c), /*generated=*/true).failed();
+  }
+
+  Attempt best_;
+  Cost cost_;
+  const Hunter& hunter_;
+  Rng rng_;
+  Draft scratch_;
+  int64_t budget_ = kBudget;
+};
+
+}  // namespace
+
+Attempt blame(Attempt failure) {
+  if (failure.space.rules.size() == 1) return failure;
+  Attempt earlier{failure.space, {}, without_last_axis(failure.instance), {}};
+  earlier.outcome = try_case(earlier.instance, /*generated=*/true);
+  if (!earlier.outcome.failed()) return failure;
+  earlier.space.rules.pop_back();
+  // The call was drawn with the numbers that the last rule mentions, so it is read back with them.
+  const Tape tape = tape_without_last_axis(failure.draft);
+  Replay choices(tape, earlier.draft.tape, failure.space.own().numbers, nullptr);
+  draw_draft(earlier.space, choices, kAnyWay, earlier.draft);
+  return blame(std::move(earlier));
+}
+
+Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed) {
+  Attempt best = Shrinker(std::move(failure), hunter, seed).run();
+  best.instance = simplify_values(std::move(best.instance), Filler(to_claim(best.space, best.draft)));
+  best.outcome = try_case(best.instance, /*generated=*/true);
+  return best;
+}
+
+Case shrink_claim(const Claim& claim, Case failure, uint64_t seed) {
+  if (is_fixed(claim)) return failure;
+  Filler filler(claim);
+  const int64_t tries = std::min<int64_t>(kBudget / (footprint(claim) + kOverhead), 500);
+  bool loud = tries > 0 && try_case(failure, filler.draws_all()).status == Status::rank_error;
+  for (int64_t i = 0; i < tries && loud; ++i) {
+    const Outcome outcome = try_case(filler.fill(derive_seed(seed, i)), filler.draws_all());
+    loud = !outcome.failed() || outcome.status == Status::rank_error;
+    if (!loud) failure = filler.current();
+  }
+  return simplify_values(std::move(failure), filler);
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "spmdcheck/props/case.h"
+#include "spmdcheck/props/detail/filler.h"
+#include "spmdcheck/props/detail/hunter.h"
+
+namespace spmdcheck::detail {
+
+/// A case that was run, and where it came from.
+struct Attempt {
+  Space space;
+  Draft draft;
+  Case instance;
+  Outcome outcome;
+};
+
+/// Of a failure on several axes: the failure on the fewest of them, counted from the first.
+/// Its last rule is the one at fault, since the rules before it gave that rule sound pieces.
+Attempt blame(Attempt failure);
+
+/// The most telling failure of the same rules that can be found: silent before loud, and then the smallest.
+/// `hunter` is that of the rule at fault.
+Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed);
+
+/// Of a claim, whose shapes are not ours to change: the most telling failure among other values.
+Case shrink_claim(const Claim& claim, Case failure, uint64_t seed);
+
+/// Simplifies the values and terms that `open` draws, for as long as the case fails in the same way.
+Case simplify_values(Case failure, const Filler& open);
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/report.h"
+#include "spmdcheck/props/detail/table.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+std::string painted(std::string_view text, Verdict verdict, bool colour) {
+  const int code = verdict == Verdict::holds ? 32 : verdict == Verdict::refuted ? 31 : 33;
+  return colour ? fmt::format("\x1b[1;{}m{}\x1b[0m", code, text) : std::string(text);
+}
+
+std::string_view how_it_fails(Status status) {
+  if (status == Status::rank_error) return "the op fails on a rank's pieces";
+  return status == Status::wrong_shape ? "wrong shape, no error raised" : "wrong values, no error raised";
+}
+
+std::string meshes_text(const std::map<Mesh, int64_t>& meshes) {
+  if (meshes.size() == 1) return "all on mesh " + to_string(meshes.begin()->first);
+  std::array<int64_t, kMaxAxes> by_axes{};
+  std::vector<int> ranks;
+  for (const auto& [mesh, count] : meshes) {
+    by_axes[mesh.size() - 1] += count;
+    if (mesh.size() == 1) ranks.push_back(mesh[0]);
+  }
+  std::vector<std::string> parts;
+  if (!ranks.empty()) {
+    const std::string range = ranks.size() == 1 ? "" : fmt::format(" to {}", ranks.back());
+    parts.push_back(fmt::format("{} on one axis of {}{} ranks", by_axes[0], ranks.front(), range));
+  }
+  for (int axes = 2; axes <= kMaxAxes; ++axes) {
+    if (by_axes[axes - 1] > 0) parts.push_back(fmt::format("{} on {} axes", by_axes[axes - 1], axes));
+  }
+  return join(parts);
+}
+
+std::string coverage_text(const Result& result) {
+  const Coverage& coverage = result.coverage;
+  return fmt::format("  {} uneven, {} empty, {} colliding, {} tied; {}\n", coverage.uneven, coverage.empty,
+                     coverage.colliding, coverage.tied, meshes_text(coverage.meshes));
+}
+
+class TextReport final : public Report {
+ public:
+  TextReport(Writer write, bool colour) : write_(std::move(write)), colour_(colour) {}
+
+  void add(const Result& result) override { write_(result_text(result, colour_) + "\n"); }
+
+  void finish(const Summary& summary) override {
+    const auto part = [&](int64_t count, std::string_view word, Verdict verdict) {
+      return painted(fmt::format("{} {}", count, word), verdict, colour_ && count > 0);
+    };
+    write_(fmt::format("{}, {}, {} ({} in {:.2f} s, seed {})\n",
+                       part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
+                       part(summary.refuted, "refuted", Verdict::refuted),
+                       part(summary.vacuous, "vacuous", Verdict::vacuous), counted(summary.checks, "check"),
+                       summary.seconds, summary.seed));
+  }
+
+ private:
+  Writer write_;
+  bool colour_;
+};
+
+}  // namespace
+
+std::string result_text(const Result& result, bool colour) {
+  const std::optional<Counterexample>& example = result.counterexample;
+  const std::string cases = counted(result.checks, "case");
+  const std::string detail = example
+                                 ? fmt::format(" after {}: {}", cases, how_it_fails(example->outcome.status))
+                             : result.verdict == Verdict::holds ? " on " + cases
+                                                                : " after " + cases;
+  std::string text =
+      fmt::format("{}:{}: {}{}\n  {}\n", printable(result.file), result.line,
+                  painted(name_of(result.verdict), result.verdict, colour), detail, printable(result.rule));
+  if (!result.label.empty()) text += "  " + printable(result.label) + "\n";
+  if (result.verdict == Verdict::holds) text += coverage_text(result);
+  if (example) {
+    text += "\n" + case_table(example->shrunk, example->variables, example->outcome.rank);
+    text += "  " + painted(printable(example->outcome.message), Verdict::refuted, colour) + "\n";
+    if (!result.notes.empty() || !example->path.empty()) text += "\n";
+  }
+  for (const std::string& note : result.notes) text += "  note        " + printable(note) + "\n";
+  if (example && !example->path.empty())
+    text += "  replay      spmdcheck check " + shell_word(example->path) + "\n";
+  return text;
+}
+
+std::unique_ptr<Report> text_report(Writer write, bool colour) {
+  return std::make_unique<TextReport>(std::move(write), colour);
+}
+
+}  // namespace spmdcheck::detail

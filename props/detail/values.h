@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "spmdcheck/core/rng.h"
+#include "spmdcheck/core/tensor.h"
+#include "spmdcheck/oracles/op.h"
+#include "spmdcheck/props/coverage.h"
+
+namespace spmdcheck::detail {
+
+/// Fills a tensor with small values that its dtype holds exactly, in a style drawn at random.
+/// `tame` keeps them at about 1, for an op that overflowed on the others.
+void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng);
+
+/// What an index tensor points into, and how the ranks share it.
+struct IndexPlan {
+  int lane_dim = 0;
+  int64_t slots = 0;
+  /// Where each rank's part of a lane starts, and then the lane's length. Empty parts are left out.
+  std::vector<int64_t> parts;
+  /// The first and last slot of each piece of the indexed dim.
+  std::vector<int64_t> edges;
+};
+
+void draw_indices(Tensor& index, const IndexPlan& plan, IndexPattern pattern, Rng& rng);
+
+/// Whether any lane along `dim` holds a value twice.
+bool repeats_in_a_lane(const Tensor& tensor, int dim);
+
+}  // namespace spmdcheck::detail

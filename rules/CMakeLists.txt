@@ -1,0 +1,15 @@
+spmdcheck_folder(rules)
+target_link_libraries(spmdcheck_rules PUBLIC spmdcheck_oracles PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# The catalog goes in as escaped bytes, so that nothing in a rule file can end the string.
+file(GLOB catalog CONFIGURE_DEPENDS catalog/*.rules)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${catalog})
+set(entries "")
+foreach(path IN LISTS catalog)
+  cmake_path(GET path FILENAME name)
+  file(READ "${path}" bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND entries "    {\"rules/catalog/${name}\", \"${bytes}\"},\n")
+endforeach()
+configure_file(detail/catalog.cpp.in catalog.cpp @ONLY)
+target_sources(spmdcheck_rules PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/catalog.cpp")

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spmdcheck/core/tensor.h"
+#include "spmdcheck/oracles/op.h"
+
+namespace spmdcheck::detail {
+
+/// A value in a claim that is not what its place calls for.
+struct JsonFault {
+  std::string path;
+  std::string message;
+  bool on_key = false;
+};
+
+/// A value in a parsed document, with the path to it. Each typed read throws JsonFault on a mismatch.
+class JsonNode {
+ public:
+  /// Calls `f` with the root of `json`, in which `json_problem` must have found nothing.
+  static void with_root(std::string_view json, const std::function<void(const JsonNode&)>& f);
+
+  bool is_null() const;
+  bool is_array() const;
+  [[noreturn]] void fail(std::string message) const;
+
+  /// A fault for each key of this object that is not `known`. `what` is the word for a key.
+  std::vector<JsonFault> unknown_keys(const std::vector<std::string>& known,
+                                      std::string_view what = "key") const;
+  /// Nothing if the key is missing or null.
+  std::optional<JsonNode> find(const std::string& key) const;
+  JsonNode at(const std::string& key) const;
+
+  size_t size() const;
+  JsonNode operator[](size_t i) const;
+
+  int64_t integer() const;
+  const std::string& text() const;
+  AttrValue attr(AttrKind kind) const;
+  /// A flat list of values, rounded to `dtype`.
+  Tensor tensor(const Shape& shape, DType dtype) const;
+
+ private:
+  JsonNode(const nlohmann::json& value, std::string path) : value_(&value), path_(std::move(path)) {}
+
+  [[noreturn]] void expected(std::string_view what) const;
+
+  const nlohmann::json* value_;
+  std::string path_;
+};
+
+}  // namespace spmdcheck::detail
