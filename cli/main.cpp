@@ -75,7 +75,7 @@ void add_common_flags(CLI::App& app, Invocation& invocation, const std::vector<s
   };
   add("--seed", "N", "Picks the cases; the same seed gives the same results (default: 0)",
       [&](const std::string& text) { options.seed = whole_number<uint64_t>("--seed", text, 0, UINT64_MAX); });
-  add("--cases", "N", "Cases for each rule or claim (default: 4000 a rule, 1000 a claim)",
+  add("--cases", "N", "Cases for each rule or claim (default: 10000 a rule, 1000 a claim)",
       [&](const std::string& text) { options.cases = whole_number<int64_t>("--cases", text, 1, INT64_MAX); });
   add("--time", "30s|10m|8h", "Search for this long in all; with --cases, for at most this long",
       [&](const std::string& text) { options.seconds = seconds_in(text); });

@@ -12,7 +12,7 @@ namespace spmdcheck {
 
 struct Options {
   uint64_t seed = 0;
-  /// For each rule or claim. 0 is the default: 4,000 a rule and 1,000 a claim, and fewer where tensors are
+  /// For each rule or claim. 0 is the default: 10,000 a rule and 1,000 a claim, and fewer where tensors are
   /// large.
   int64_t cases = 0;
   /// A time budget for the whole run, shared evenly; 0 for none. Without `cases`, all of it is used.

@@ -96,11 +96,17 @@ int64_t RandomChoices::draw(const Choice& choice) {
     case ChoiceKind::rare:
       return rng_.percent(25) ? 1 : 0;
     case ChoiceKind::ndim:
-      return weighted(rng_, std::array{1, 20, 33, 25, 12, 6, 1, 1, 1});
+      // A dim that is mentioned needs a tensor that has it.
+      if (!mentioned_.empty() && rng_.percent(15)) return std::abs(near_mentioned()) + rng_.below(2);
+      return weighted(rng_, std::array{1, 18, 30, 24, 13, 7, 3, 2, 2});
+    case ChoiceKind::dim:
+      return rng_.percent(15) ? choice.hi : rng_.between(choice.lo, choice.hi);
     case ChoiceKind::size:
       return draw_size();
     case ChoiceKind::slack:
-      return same_sizes_ || rng_.percent(ndim_ > 3 ? 70 : 50) ? 0 : rng_.between(1, rng_.percent(85) ? 2 : 9);
+      if (same_sizes_ || rng_.percent(ndim_ > 3 ? 60 : 50)) return 0;
+      if (!mentioned_.empty() && rng_.percent(15)) return std::abs(near_mentioned());
+      return rng_.between(1, rng_.percent(85) ? 2 : 9);
     case ChoiceKind::ranks:
       // The first axis has the size that the dims were drawn to suit; the others keep the mesh small.
       if (!std::exchange(ranks_given_, true)) return ranks_;

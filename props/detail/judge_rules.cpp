@@ -12,7 +12,7 @@
 namespace spmdcheck::detail {
 namespace {
 
-constexpr int64_t kUsualCases = 4000;
+constexpr int64_t kUsualCases = 10'000;
 constexpr int64_t kFewestCases = 200;
 /// One case in this many is on a mesh of several axes.
 constexpr int64_t kCombinedEvery = 5;

@@ -105,6 +105,8 @@ class Shrinker {
   bool offer(const Draft& draft, int draws) {
     if (!draft.applies() || cost_of(draft, Status::wrong_values) >= cost_) return false;
     Filler filler(to_claim(best_.space, draft));
+    // In a large tensor, some element is bound to show the fault.
+    draws = static_cast<int>(std::clamp<int64_t>(10'000 / draft.footprint, 1, draws));
     for (int i = 0; i < draws && budget_ > 0; ++i) {
       budget_ -= draft.footprint + kOverhead;
       const Case& c = filler.fill(rng_.next());

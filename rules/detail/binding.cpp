@@ -12,12 +12,12 @@ class Binder {
     const Rule& rule = *axis.rule;
     const Scope scope{&piece, axis.ranks, split_, axis.d, axis.e};
     for (size_t i = 0; i < rule.inputs.size(); ++i) {
-      const Placement placement = resolve(rule.inputs[i], scope);
+      const Placement placement = resolve(rule.inputs[i], scope, aim);
       record(binding_.inputs[i], placement, first);
       check_input(piece.inputs[i], placement, axis.ranks);
     }
     for (size_t i = 0; i < rule.outputs.size(); ++i)
-      record(binding_.outputs[i], resolve(rule.outputs[i], scope), first);
+      record(binding_.outputs[i], resolve(rule.outputs[i], scope, aim), first);
     if (rule.single_dim && !evaluate(*rule.single_dim, scope).defined()) miss(1);
     if (!rule.guard) return;
     const bool holds = evaluate(*rule.guard, scope).truthy();
@@ -31,8 +31,9 @@ class Binder {
     binding_.distance += by;
   }
 
-  Placement resolve(const Pattern& pattern, const Scope& scope) {
+  Placement resolve(const Pattern& pattern, const Scope& scope, Aim aim) {
     if (!pattern.dim) return pattern.placement;
+    binding_.distance += distance_of_buried_tests(*pattern.dim, scope, aim);
     const Value value = evaluate(*pattern.dim, scope);
     const int64_t* dim = value.integer();
     if (dim == nullptr) miss(1);

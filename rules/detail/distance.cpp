@@ -32,6 +32,10 @@ double gap_between(const Value& a, const Value& b) {
   return squashed(total);
 }
 
+bool is_compound_test(const Expr& expr) {
+  return expr.kind == Kind::conjunction || expr.kind == Kind::disjunction || expr.kind == Kind::comparison;
+}
+
 class Ruler {
  public:
   Ruler(const Scope& scope, Aim aim) : scope_(scope), aim_(aim) {}
@@ -39,13 +43,22 @@ class Ruler {
   /// From making `expr` come out as `wanted`.
   double to(const Expr& expr, bool wanted) const {
     if (expr.kind == Kind::negation) return to(expr.args[0], !wanted);
-    if (expr.kind == Kind::conjunction || expr.kind == Kind::disjunction || expr.kind == Kind::comparison) {
-      return over_parts(expr, wanted);
-    }
+    if (is_compound_test(expr)) return over_parts(expr, wanted);
     const Value value = evaluate(expr, scope_);
     if (!value.defined()) return kFar;
     if (value.truthy() == wanted) return 0;
     return squashed(std::max(std::abs(value.number().value_or(0)), 1.0));
+  }
+
+  /// `buried` is whether `expr` is used for its value, and not just its truth.
+  double to_buried_tests(const Expr& expr, bool buried) const {
+    if (buried && is_compound_test(expr) && dice(expr).percent(75))
+      return to(expr, Rng(aim_ + expr.id).percent(70)) / 4;
+    const bool logic =
+        expr.kind == Kind::conjunction || expr.kind == Kind::disjunction || expr.kind == Kind::negation;
+    double total = 0;
+    for (const Expr& arg : expr.args) total += to_buried_tests(arg, buried || !logic);
+    return total;
   }
 
  private:
@@ -108,6 +121,13 @@ class Ruler {
 
 }  // namespace
 
-double distance(const Expr& guard, const Scope& scope, Aim aim) { return Ruler(scope, aim).to(guard, true); }
+double distance(const Expr& guard, const Scope& scope, Aim aim) {
+  const Ruler ruler(scope, aim);
+  return ruler.to(guard, true) + (aim == kAnyWay ? 0 : ruler.to_buried_tests(guard, false));
+}
+
+double distance_of_buried_tests(const Expr& expr, const Scope& scope, Aim aim) {
+  return aim == kAnyWay ? 0 : Ruler(scope, aim).to_buried_tests(expr, true);
+}
 
 }  // namespace spmdcheck::detail

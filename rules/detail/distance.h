@@ -16,6 +16,10 @@ inline constexpr Aim kAnyWay = 0;
 /// true.
 double distance(const Expr& guard, const Scope& scope, Aim aim);
 
+/// The same for the tests that `expr` uses as numbers, as in `d + (ranks == 7)`: each is aimed at one
+/// outcome.
+double distance_of_buried_tests(const Expr& expr, const Scope& scope, Aim aim);
+
 /// Maps a gap in [0, inf) to [0, 1), keeping order.
 inline double squashed(double gap) { return gap < 1e12 ? gap / (gap + 1) : 1; }
 
