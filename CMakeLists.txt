@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(spmdcheck VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Property-based verification of sharding rules")
 
-option(SPMDCHECK_BUILD_TESTS "Build spmdcheck's own tests and benchmarks" OFF)
+option(SPMDCHECK_BUILD_TESTS "Build spmdcheck's own tests" OFF)
 option(SPMDCHECK_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -30,6 +30,5 @@ include(cmake/install.cmake)
 
 if(SPMDCHECK_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

@@ -38,6 +38,9 @@ class TermDrawer {
   bool draw_addends(T value) {
     if (!modest(value)) return false;
     const T total = reduction_ == Reduction::avg ? value * static_cast<T>(terms_.size()) : value;
+    // A value far finer than the other terms would be lost in some orders of adding.
+    constexpr T kLargestSum = 1 << 14;
+    if (total + kLargestSum - kLargestSum != total) return false;
     T sum = 0;
     for (T& term : others()) {
       term = gentle_ ? static_cast<T>(static_cast<int64_t>(total - sum) * rng_.below(3) / 2)

@@ -19,10 +19,10 @@ uint64_t seed_for(const Claim& claim, const Options& options) {
 
 /// Leaves case `number` in `filler`.
 Outcome run_number(Filler& filler, uint64_t seed, int64_t number) {
-  constexpr int kRedraws = 4;
+  constexpr int kRedraws = 8;
   Rng rng(derive_seed(seed, number));
   for (int i = 0;; ++i) {
-    Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i > 0), filler.draws_all());
+    Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i % 2 == 1), filler.draws_all());
     if (outcome.status != Status::skipped || i == kRedraws) return outcome;
   }
 }

@@ -63,12 +63,12 @@ class Subject {
 
   /// Case `number` of a trial. The attempt holds its case only if it failed.
   Attempt run(const Partners& partners, int64_t number, Coverage* coverage = nullptr) const {
-    constexpr int kRedraws = 6;
+    constexpr int kRedraws = 30;
     Rng rng(derive_seed(derive_seed(seed_, partners.empty() ? kAlone : kCombined), number));
     for (int i = 0;; ++i) {
       auto [space, draft] = find_draft(hunter_, partners, rng);
       Filler filler(to_claim(space, draft));
-      Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i > 1), /*generated=*/true);
+      Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i % 3 == 2), /*generated=*/true);
       if (outcome.failed()) return {space, std::move(draft), filler.current(), std::move(outcome)};
       if (outcome.status == Status::skipped && i < kRedraws) continue;
       if (outcome.status == Status::passed && coverage != nullptr) filler.count(*coverage);

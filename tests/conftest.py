@@ -1,0 +1,65 @@
+"""The program under test, for the tests that drive it from outside."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BUILD = Path(os.environ.get("SPMDCHECK_BUILD", ROOT / "build/release")).resolve()
+
+
+class Program:
+    path = BUILD / "spmdcheck"
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def run(self, *args, stdin=""):
+        command = [self.path, *map(str, args)]
+        return subprocess.run(command, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=600)
+
+    def check(self, *args, **kwargs):
+        done = self.run("check", "--json", *args, **kwargs)
+        assert done.returncode in (0, 1), done.stderr
+        report = json.loads(done.stdout)
+        assert done.returncode == any(result["verdict"] != "holds" for result in report["results"])
+        return report["results"]
+
+    def eval(self, claims):
+        done = self.run("eval", "-", stdin="\n".join(map(json.dumps, claims)))
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line)["outputs"] for line in done.stdout.splitlines()]
+
+    def errors(self, *args):
+        done = self.run(*args)
+        assert (done.returncode, done.stdout) == (2, ""), done.stderr
+        return done.stderr
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+
+@pytest.fixture
+def spmdcheck(tmp_path):
+    return Program(tmp_path)
+
+
+@pytest.fixture
+def root():
+    return ROOT
+
+
+@pytest.fixture
+def build():
+    return BUILD
+
+
+@pytest.fixture
+def data():
+    return ROOT / "tests/data"

@@ -1,0 +1,102 @@
+#include "spmdcheck/core/distribute.h"
+
+#include <cmath>
+#include <set>
+
+#include "spmdcheck/core/detail/pieces.h"
+#include "support/properties.h"
+
+namespace spmdcheck {
+namespace {
+
+std::string shown(const std::vector<Tensor>& pieces) {
+  std::string text;
+  for (const Tensor& piece : pieces) text += to_string(piece);
+  return text;
+}
+
+RC_GTEST_PROP(Distribute, SplitThenAssembleIsTheIdentity, ()) {
+  const Tensor whole = *gen::tensors();
+  const Layout layout = any_layout(whole);
+  const std::vector<Tensor> pieces = split(whole, layout, *gen::seeds());
+  RC_ASSERT(same_values(assemble(pieces, layout), whole));
+  for (int rank = 0; rank < std::ssize(pieces); ++rank) {
+    RC_ASSERT(rounded(pieces[rank]) == pieces[rank]);
+    RC_ASSERT(pieces[rank] == pieces[detail::first_replica(layout, rank)]);
+  }
+}
+
+TEST(Distribute, EachSplitDealsItsOwnWay) {
+  EXPECT_EQ(shown(split(counting({5}), {{4}, {shard(0)}})), "[0 1][2 3][4][]");
+  EXPECT_EQ(shown(split(counting({5}), {{4}, {shard(0)}, Split::balanced})), "[0 1][2][3][4]");
+  EXPECT_EQ(shown(split(counting({6}), {{4}, {shard(0)}, Split::paddle})), "[0 1][2 3][4 5][]");
+  EXPECT_TRUE(
+      has(message_of<std::invalid_argument>([] { split(counting({5}), {{4}, {shard(0)}, Split::paddle}); }),
+          "the last would get -1"));
+}
+
+TEST(Distribute, TwoAxesMayShardOneDim) {
+  EXPECT_EQ(shown(split(counting({5}), {{2, 3}, {shard(0), shard(-1)}})), "[0][1][2][3][4][]");
+  EXPECT_EQ(shown(split(counting({2, 2}), {{2, 2}, {shard(1), shard(0)}})), "[[0]][[2]][[1]][[3]]");
+}
+
+TEST(Distribute, AssemblesTheLastAxisFirst) {
+  const auto scalar = [](double value) { return Tensor({}, DType::float64, {value}); };
+  const std::vector<Tensor> terms = {scalar(1), scalar(5), scalar(7), scalar(2)};
+  EXPECT_EQ(assemble(terms, {{2, 2}, {partial(), partial(Reduction::max)}}).get(0), 12);
+  EXPECT_EQ(assemble(terms, {{2, 2}, {partial(Reduction::max), partial()}}).get(0), 9);
+}
+
+TEST(Distribute, CombinesBoolsAndIntegersExactly) {
+  const auto combined = [](DType dtype, Reduction reduction) {
+    return to_string(assemble(std::vector{Tensor({2}, dtype, {1, 1}), Tensor({2}, dtype, {1, 0})},
+                              {{2}, {partial(reduction)}}));
+  };
+  EXPECT_EQ(combined(DType::boolean, Reduction::sum), "[true true]");
+  EXPECT_EQ(combined(DType::boolean, Reduction::prod), "[true false]");
+  EXPECT_EQ(combined(DType::int64, Reduction::avg), "[1 0.5]");
+}
+
+TEST(Distribute, TermsHaveMixedSignsAndTheMaximumMoves) {
+  Tensor sevens({64}, DType::float32);
+  for (double& value : sevens.values<double>()) value = 7;
+  std::set<bool> signs;
+  const Tensor first = split(sevens, {{3}, {partial()}}, 1).front();
+  for (double term : first.values<double>()) signs.insert(term < 0);
+  EXPECT_EQ(signs.size(), 2);
+  for (const Tensor& term : split(sevens, {{3}, {partial(Reduction::max)}}, 1)) {
+    const auto held = std::count(term.values<double>().begin(), term.values<double>().end(), 7);
+    EXPECT_TRUE(held > 0 && held < 64) << held;
+  }
+}
+
+TEST(Distribute, SplitsExtremeValuesIntoExactTerms) {
+  Tensor integers({2}, DType::int64);
+  integers.values<int64_t>()[0] = INT64_MAX;
+  integers.values<int64_t>()[1] = INT64_MIN;
+  const std::vector<Tensor> wholes = {
+      integers, Tensor({2}, DType::int32, {INT32_MAX, INT32_MIN}),
+      rounded(Tensor({5}, DType::float16, {65504, -65504, 0x1p-24, 0.1, HUGE_VAL})),
+      rounded(Tensor({3}, DType::float32, {1e-30, 1e30, 0.1}))};
+  for (const Tensor& whole : wholes) {
+    for (Reduction reduction : kReductions) {
+      for (uint64_t seed = 0; seed < 50 && can_be_partial(whole.dtype(), reduction); ++seed) {
+        const Layout layout{{3}, {partial(reduction)}};
+        std::vector<Tensor> terms = split(whole, layout, seed);
+        std::transform(terms.begin(), terms.end(), terms.begin(), rounded);
+        ASSERT_TRUE(assemble(terms, layout) == whole) << name_of(reduction) << shown(terms);
+      }
+    }
+  }
+}
+
+TEST(Distribute, RefusesWhatDoesNotFit) {
+  EXPECT_THROW(split(counting({2}), {{2}, {shard(1)}}), std::invalid_argument);
+  EXPECT_THROW(split(counting({2}), {{2, 2}, {kR}}), std::invalid_argument);
+  EXPECT_THROW(split(counting({2}, DType::int32), {{2}, {partial(Reduction::avg)}}), std::invalid_argument);
+  EXPECT_THROW(assemble(std::vector{counting({1}), counting({2})}, {{2}, {shard(0)}}), std::invalid_argument);
+  EXPECT_THROW(assemble(std::vector{counting({1})}, {{2}, {kR}}), std::invalid_argument);
+}
+
+}  // namespace
+}  // namespace spmdcheck

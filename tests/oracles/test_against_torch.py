@@ -1,0 +1,73 @@
+"""Every oracle, through `spmdcheck eval`, against real PyTorch."""
+
+import json
+import random
+
+import pytest
+from calls import Calls
+from torch_ops import OPS, claim_of, json_tensor, run_wide, torch
+
+
+def assert_matches(got, wanted, dtype):
+    assert got.dtype == (dtype if wanted.is_floating_point() else wanted.dtype)
+    if not wanted.is_floating_point():
+        torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+        return
+    # One rounding to the dtype, on top of the noise of float64.
+    torch.testing.assert_close(
+        got, wanted.to(dtype), rtol=max(torch.finfo(dtype).eps, 1e-10), atol=1e-7, equal_nan=True
+    )
+
+
+def test_every_op_is_compared(spmdcheck):
+    assert {op["op"] for op in json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]} == set(OPS)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_oracle_matches_pytorch(spmdcheck, op):
+    calls = Calls(random.Random(op))
+    drawn = [calls.draw(op) for _ in range(600)]
+    for (inputs, attrs), outputs in zip(drawn, spmdcheck.eval(claim_of(op, *call) for call in drawn), strict=True):
+        for got, wanted in zip(outputs, run_wide(op, inputs, attrs), strict=True):
+            assert_matches(json_tensor(got), wanted, inputs[0].dtype)
+
+
+def test_instance_norm_matches_the_public_function(spmdcheck):
+    torch.manual_seed(0)
+    for shape in [(2, 3, 5), (2, 3, 4, 2), (1, 2, 2, 3, 2)]:
+        x, weight, bias = (torch.randn(size, dtype=torch.float64) for size in (shape, shape[1], shape[1]))
+        [(out, _, _)] = spmdcheck.eval([claim_of("instance_norm", [x + 1e6, weight, bias], {})])
+        assert_matches(json_tensor(out), torch.nn.functional.instance_norm(x, weight=weight, bias=bias), x.dtype)
+
+
+def test_a_wrong_answer_would_be_seen():
+    with pytest.raises(AssertionError):
+        assert_matches(torch.tensor([1.00001]), torch.tensor([1.0]).double(), torch.float32)
+
+
+X, INDEX = torch.zeros(2, 3), torch.zeros(2, 3, dtype=torch.int64)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs"),
+    [
+        ("gather", [X, INDEX + 3], {"dim": 1}),
+        ("gather", [X, INDEX - 1], {"dim": 1}),
+        ("gather", [X, INDEX], {"dim": 2}),
+        ("gather", [X, X], {"dim": 1}),
+        ("gather", [X, INDEX[0]], {"dim": 0}),
+        ("gather", [X[:1], INDEX], {"dim": 1}),
+        ("scatter_add", [X, INDEX, X[:, :2]], {"dim": 1}),
+        ("scatter_add", [X, INDEX, X.double()], {"dim": 1}),
+        ("scatter_reduce", [X, INDEX, X], {"dim": 1, "reduce": "median", "include_self": True}),
+        ("scatter_reduce", [X.bool(), INDEX, X.bool()], {"dim": 1, "reduce": "mean", "include_self": True}),
+        ("topk", [X], {"k": 4, "dim": 1, "largest": True, "sorted": True}),
+        ("topk", [X], {"k": -1, "dim": 1, "largest": True, "sorted": True}),
+        ("instance_norm", [INDEX, None, None], {"eps": 1e-5}),
+    ],
+)
+def test_rejects_what_pytorch_rejects(spmdcheck, op, inputs, attrs):
+    with pytest.raises((RuntimeError, IndexError)):
+        OPS[op](*inputs, **attrs)
+    name = spmdcheck.write("bad.json", json.dumps(claim_of(op, inputs, attrs)))
+    assert f"{op} rejects these inputs" in spmdcheck.errors("eval", name)

@@ -1,0 +1,140 @@
+#include <gtest/gtest-spi.h>
+
+#include "spmdcheck/props/gtest.h"
+#include "support/helpers.h"
+
+namespace spmdcheck {
+namespace {
+
+const Options kQuick{.cases = 1000};
+
+int64_t input_elements(const Result& result) {
+  int64_t count = 0;
+  for (const auto& input : result.counterexample.value().shrunk.inputs)
+    count += input ? numel(input->type.shape) : 0;
+  return count;
+}
+
+TEST(Catalog, HoldsUnderEverySplit) {
+  for (Split split : kSplits)
+    EXPECT_TRUE(all_are(Verdict::holds, check_catalog({.cases = 500, .split = split})));
+}
+
+TEST(Check, RightRulesAndClaimsHold) {
+  EXPECT_FILE_HOLDS(TEST_DATA "seed_sound.rules", kQuick);
+  EXPECT_FILE_HOLDS(TEST_DATA "claims_sound.jsonl");
+}
+
+TEST(Check, NarrowGuardsGetTheirFullCount) {
+  for (const Result& result : check_path(TEST_DATA "corner_sound.rules", kQuick)) {
+    EXPECT_EQ(result.verdict, Verdict::holds) << to_string(result);
+    EXPECT_EQ(result.checks, kQuick.cases) << result.rule;
+  }
+}
+
+TEST(Check, WrongRulesShrinkToAFewElements) {
+  for (const Result& result : check_path(TEST_DATA "seed_unsound.rules")) {
+    ASSERT_EQ(result.verdict, Verdict::refuted) << result.rule;
+    EXPECT_LE(input_elements(result), 7) << to_string(result);
+  }
+}
+
+TEST(Check, ShrinkingStaysInsideTheGuard) {
+  const Result result =
+      check_rule("sort(S(d)) -> S(d), S(d) if d != dim or (input.shape[d] * 7 == 203 and ranks == 6)");
+  EXPECT_EQ(input_elements(result), 29);
+  EXPECT_EQ(result.counterexample.value().shrunk.mesh, Mesh{6});
+}
+
+TEST(Check, PrefersASilentFailure) {
+  // The smallest failure, and the commonest, is an index out of range on some rank.
+  for (uint64_t seed = 0; seed < 5; ++seed) {
+    EXPECT_EQ(
+        check_rule("gather(S(dim), S(dim)) -> S(dim)", {.seed = seed}).counterexample.value().outcome.status,
+        Status::wrong_values);
+  }
+}
+
+TEST(Check, TheSplitMatters) {
+  const char* rule =
+      "gather(S(d), S(d)) -> S(d) if d != dim and -input.shape[d] // ranks == -index.shape[d] // ranks";
+  EXPECT_RULE_HOLDS(rule, kQuick);
+  EXPECT_RULE_REFUTED(rule, {.split = Split::balanced});
+}
+
+TEST(Check, AGuardThatAdmitsNothingIsVacuous) {
+  for (const std::string guard : {"d != d", "ranks == 1", "input.ndim > 8", "input.dtype == 'complex64'"}) {
+    EXPECT_EQ(check_rule("argsort(S(d)) -> R if " + guard).verdict, Verdict::vacuous) << guard;
+  }
+  EXPECT_TRUE(has(to_string(check_rule("rejects_all(R) -> R", {.cases = 20})), "vacuous after 0 cases"));
+}
+
+TEST(Check, SaysWhichSideOfAGuardWasNeverReached) {
+  const Result result = check_rule("  argsort(S(d)) -> S(d) if d != dim or ranks == 64", kQuick);
+  EXPECT_EQ(result.notes, std::vector<std::string>{"no case was found in which ranks == 64 is true"});
+}
+
+TEST(Check, CountsTheKindsOfCase) {
+  const Coverage sorted = check_rule("argsort(S(d)) -> S(d) if d != dim", kQuick).coverage;
+  EXPECT_TRUE(sorted.uneven > 0 && sorted.empty > 0 && sorted.tied > 0);
+  EXPECT_EQ(sorted.colliding, 0);
+  for (const Mesh& mesh : {Mesh{2}, Mesh{8}, Mesh{2, 3}, Mesh{2, 2, 2}})
+    EXPECT_TRUE(sorted.meshes.contains(mesh)) << to_string(mesh);
+  const Coverage even =
+      check_rule("argsort(S(d)) -> S(d) if d != dim and even(input, d) and input.shape[dim] == 1", kQuick)
+          .coverage;
+  EXPECT_EQ(even.uneven + even.tied, 0);
+  const Coverage gathered = check_rule("gather(R, S(dim)) -> S(dim)", kQuick).coverage;
+  EXPECT_GT(gathered.colliding, 0);
+  for (int64_t count : gathered.patterns) EXPECT_GT(count, 0);
+}
+
+TEST(Check, AFaultOnSeveralAxesIsBlamedOnTheRuleThatHasIt) {
+  const std::vector<Result> results = check_rules(
+      "needs_rows(S(0)) -> S(0) if filled(input, 0)\n"
+      "needs_rows(S(0)) -> S(0) if ranks in (2, 4)\n"
+      "needs_rows(S(1)) -> S(1)",
+      kQuick);
+  EXPECT_EQ(results[0].verdict, Verdict::holds);
+  EXPECT_EQ(results[0].checks, kQuick.cases);
+  EXPECT_EQ(results[2].verdict, Verdict::holds);
+  ASSERT_EQ(results[1].verdict, Verdict::refuted);
+  EXPECT_GT(results[1].counterexample.value().shrunk.mesh.size(), 1);
+  EXPECT_TRUE(run_case(results[1].counterexample.value().shrunk).failed());
+}
+
+TEST(Check, ReductionsAndShapeAttributes) {
+  EXPECT_RULE_HOLDS(
+      "total(S(dim)) -> P(sum)\ntotal(S(d)) -> S(d) if d not in dims\ntotal(S(d)) -> P(sum) if d in dims",
+      kQuick);
+  EXPECT_RULE_REFUTED("total(S(d)) -> S(d) if d != dims[0]");
+  EXPECT_RULE_HOLDS("view(S(0)) -> S(0) if even(input, 0)", kQuick);
+  EXPECT_RULE_REFUTED("view(S(0)) -> S(0)");
+}
+
+TEST(Check, AClaimKeepsItsShapesAndFixedValues) {
+  const Result result = check_claim(
+      parse_claim(R"j({"op": "gather", "attrs": {"dim": 0}, "mesh": [2], "outputs": [{"placements": ["R"]}],
+      "inputs": [{"shape": [3], "placements": ["P(sum)"], "values": [7, 8, 9]}, {"shape": [4], "placements": ["R"]}]})j"));
+  EXPECT_EQ(input_elements(result), 7);
+  EXPECT_EQ(to_string(result.counterexample.value().shrunk.inputs[0].value().values.value()), "[7 8 9]");
+}
+
+TEST(Check, AFaultInAnOpIsNotAVerdict) {
+  EXPECT_TRUE(
+      has(message_of<std::logic_error>([] { check_rule("buggy(R) -> R"); }), "the oracle of buggy failed"));
+  EXPECT_TRUE(
+      has(message_of<std::logic_error>([] { check_rule("bad_draw(R, R) -> R"); }), "drew 1 inputs, not 2"));
+}
+
+TEST(GoogleTestBinding, FailsWithTheReport) {
+  EXPECT_NONFATAL_FAILURE(EXPECT_RULE_HOLDS("gather(S(d), S(d)) -> S(d) if d != dim"),
+                          "is 2 and should be 1");
+  EXPECT_NONFATAL_FAILURE(EXPECT_RULE_HOLDS("argsort(R) -> R if False"), "vacuous");
+  EXPECT_NONFATAL_FAILURE(EXPECT_RULE_REFUTED("argsort(R) -> R", kQuick), "holds on 1000 cases");
+  EXPECT_NONFATAL_FAILURE(EXPECT_FILE_HOLDS(TEST_DATA "claims_unsound.jsonl"),
+                          "claims_unsound.jsonl:6: refuted");
+}
+
+}  // namespace
+}  // namespace spmdcheck
