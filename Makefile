@@ -1,0 +1,61 @@
+BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
+                  libgtest-dev libgmock-dev librapidcheck-dev
+TEST_PACKAGES := git time python3-venv
+LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
+
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+
+# Paths are made relative, so that a second checkout shares the cache.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
+# `command -v` runs in the recipe, after ccache has been installed.
+configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1) --log-level=WARNING $(CMAKE_FLAGS)
+with_python = bin=$$(scripts/python-env) &&
+SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp')
+
+.PHONY: build verify test lint format bench install clean configure
+.NOTPARALLEL:
+
+build: configure
+	cmake --build --preset release -j $(JOBS) --target spmdcheck_cli
+
+verify: build
+	build/release/spmdcheck check
+
+test: configure
+	@scripts/install-packages $(TEST_PACKAGES)
+	cmake --build --preset release -j $(JOBS)
+	ctest --preset release -j $(JOBS)
+	$(with_python) $$bin/python -m pytest
+	$(call configure,debug)
+	cmake --build --preset debug -j $(JOBS)
+	ctest --preset debug -j $(JOBS)
+	$(with_python) SPMDCHECK_BUILD=build/debug $$bin/python -m pytest -m 'not slow'
+
+lint: configure
+	@scripts/install-packages $(LINT_PACKAGES)
+	clang-format-19 --dry-run --Werror $(SOURCES)
+	$(with_python) $$bin/ruff format --check && $$bin/ruff check && $$bin/mypy
+	$(with_python) $$bin/python scripts/tidy.py build/release $(SOURCES)
+
+format:
+	@scripts/install-packages $(LINT_PACKAGES)
+	clang-format-19 -i $(SOURCES)
+	$(with_python) $$bin/ruff format
+
+bench: build
+	@scripts/install-packages $(TEST_PACKAGES)
+	$(with_python) $$bin/python bench/check_rate.py build/release/spmdcheck
+
+install: build
+	cmake --install build/release --prefix "$(PREFIX)"
+
+configure:
+	@scripts/install-packages $(BUILD_PACKAGES)
+	$(call configure,release)
+
+clean:
+	rm -rf build
