@@ -113,13 +113,12 @@ void load_plugin(const std::string& path) {
   };
   if (dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) return;
   if (dlopen(file.c_str(), RTLD_NOW) == nullptr) fail(dlerror());
-  size_t now = known;
   try {
-    now = all_ops().size();
+    if (all_ops().size() == known)
+      throw InputError("it registers no op; it needs a static spmdcheck::OpRegistration");
   } catch (const InputError& error) {
     fail(error.what());
   }
-  if (now == known) fail("it registers no op; it needs a static spmdcheck::OpRegistration");
 }
 
 OpRegistration::OpRegistration(const Op& op, int abi) noexcept {

@@ -43,8 +43,9 @@ class TermDrawer {
     if (total + kLargestSum - kLargestSum != total) return false;
     T sum = 0;
     for (T& term : others()) {
-      term = gentle_ ? static_cast<T>(static_cast<int64_t>(total - sum) * rng_.below(3) / 2)
-                     : sign() * unit_ * static_cast<T>(rng_.between(1, 5));
+      const int64_t share =
+          gentle_ ? static_cast<int64_t>(total - sum) * rng_.below(3) / 2 : rng_.between(1, 5);
+      term = static_cast<T>(share) * (gentle_ ? 1 : sign() * unit_);
       if (!exact(term)) return false;
       sum += term;
     }

@@ -8,9 +8,8 @@
 namespace spmdcheck::detail {
 
 // Each of these throws OpError, naming the tensors.
+
 void require_index_dtype(const Tensor& index, std::string_view name);
-void require_floating(const Tensor& tensor, std::string_view name);
-void require_shape(const Tensor& tensor, std::string_view name, const Shape& shape, std::string_view whose);
 /// `index` has as many dims as `other`, and is no larger in any but `except`. An empty index may have any
 /// sizes.
 void require_within(const Tensor& index, const Tensor& other, std::string_view other_name, int except);

@@ -90,7 +90,7 @@ Outputs gather(const OpCall& call) {
 Outputs gather_backward(const OpCall& call) {
   const Tensor& grad = call.input(0);
   const Tensor& index = call.input(2);
-  require_shape(grad, "grad", index.shape(), "index");
+  require_within(index, grad, "grad", -1);
   return outputs(
       scatter(Tensor(call.input(1).shape(), grad.dtype()), index, grad, call.dim(), Reduce::sum, true));
 }

@@ -4,11 +4,25 @@
 
 #include <Eigen/Core>
 
-#include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/op.h"
 
 namespace spmdcheck::detail {
 namespace {
+
+void require_floating(const Tensor& tensor, std::string_view name) {
+  if (!is_floating(tensor.dtype())) {
+    throw OpError(fmt::format("{} must be floating point, not {}", name, name_of(tensor.dtype())));
+  }
+}
+
+void require_floats(const Tensor* tensor, std::string_view name, const Shape& shape) {
+  if (tensor == nullptr) return;
+  require_floating(*tensor, name);
+  if (tensor->shape() != shape) {
+    throw OpError(fmt::format("{} has shape {}, and needs {} to match input", name,
+                              to_string(tensor->shape()), to_string(shape)));
+  }
+}
 
 /// An [N, C, ...] tensor as N * C runs of `length` elements. [N, C] has one element in each.
 struct Instances {
@@ -33,12 +47,6 @@ struct Instances {
   Shape channels;
   int64_t length;
 };
-
-void require_floats(const Tensor* tensor, std::string_view name, const Shape& shape) {
-  if (tensor == nullptr) return;
-  require_floating(*tensor, name);
-  require_shape(*tensor, name, shape, "input");
-}
 
 // out = (input - mean) * rstd * weight + bias, where rstd = 1 / sqrt(biased variance + eps)
 Outputs instance_norm(const OpCall& call) {

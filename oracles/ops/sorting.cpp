@@ -91,7 +91,7 @@ Outputs argsort(const OpCall& call) { return outputs(std::move(sort(call)[1])); 
 // out[i, with i[dim] replaced by indices[i]] = grad[i], and 0 elsewhere
 Outputs unsort(const Tensor& grad, const Tensor& indices, const Shape& shape, int dim) {
   require_index_dtype(indices, "indices");
-  require_shape(grad, "grad", indices.shape(), "indices");
+  require_within(indices, grad, "grad", -1);
   Tensor out(shape, grad.dtype());
   std::vector<bool> written(out.numel());
   for_each_pick(indices, dim, shape, grad.shape(), [&](int64_t to, int64_t from) {
@@ -105,16 +105,15 @@ Outputs unsort(const Tensor& grad, const Tensor& indices, const Shape& shape, in
 }
 
 Outputs sort_backward(const OpCall& call) {
-  return unsort(call.input(0), call.input(1), call.input(1).shape(), call.dim());
+  return unsort(call.input(0), call.input(1), call.input(0).shape(), call.dim());
 }
 
 Outputs topk_backward(const OpCall& call) {
   const Tensor& indices = call.input(1);
-  const Shape& shape = call.input(2).shape();
-  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size());
-  const int64_t k = indices.ndim() == shape.size() ? size_along(indices.shape(), dim) : 1;
-  require_shape(indices, "indices", with_size(shape, dim, std::min(k, size_along(shape, dim))), "input");
-  return unsort(call.input(0), indices, shape, dim);
+  const Tensor& input = call.input(2);
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), input.ndim());
+  require_within(indices, input, "input", dim);
+  return unsort(call.input(0), indices, input.shape(), dim);
 }
 
 Sketch draw_topk(Choices& choices) {

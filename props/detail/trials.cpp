@@ -103,10 +103,12 @@ void parallel_for(size_t count, int threads, const std::function<void(size_t)>& 
       if (!error) error = std::current_exception();
     }
   };
-  {
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min<size_t>(threads, count)) helpers.emplace_back(work);
+  if (const size_t wanted = std::min<size_t>(threads, count); wanted <= 1) {
     work();
+  } else {
+    // This thread only waits: its allocations would share cache lines with the ops and claims that all read.
+    std::vector<std::jthread> workers;
+    while (workers.size() < wanted) workers.emplace_back(work);
   }
   if (error) std::rethrow_exception(error);
 }

@@ -186,8 +186,8 @@ void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng) {
     }
     // Only a long run of distinct values can outgrow the 8 bits of bfloat16, or the range of float16.
     if (style == Style::distinct && values.size() > 256 && is_floating(dtype)) {
-      const T scale = dtype == DType::float16 ? static_cast<T>(1 + values.size() / 16384) : 1;
-      for (T& value : values) value = round_to(dtype, value / scale);
+      const size_t scale = dtype == DType::float16 ? 1 + values.size() / 16384 : 1;
+      for (T& value : values) value = round_to(dtype, value / static_cast<T>(scale));
     }
   });
 }

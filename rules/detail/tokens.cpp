@@ -35,7 +35,7 @@ std::string_view advice_for(std::string_view symbol) {
 }
 
 template <class T, class... Base>
-bool parse_all(std::string_view digits, T& value, Base... base) {
+bool parse_all(const std::string& digits, T& value, Base... base) {
   const char* end = digits.data() + digits.size();
   const std::from_chars_result result = std::from_chars(digits.data(), end, value, base...);
   return result.ec == std::errc() && result.ptr == end;

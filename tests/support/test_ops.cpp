@@ -27,7 +27,7 @@ Outputs total(const OpCall& call) {
 
 Sketch draw_total(Choices& choices) {
   const Shape shape = choices.shape(2);
-  const AttrValue dim =
+  const auto dim =
       choices.one_of<AttrValue>({choices.dim_of(shape), Shape{0, shape.size() - 1}, std::monostate()});
   return {{TensorType{shape}}, {{"dim", dim}}};
 }
