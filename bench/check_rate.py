@@ -10,11 +10,12 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
-ROUNDS = 5
-CASES = 400_000
+ROUNDS = 9
+CASES = 300_000
 
 
 def measure(program: str, jobs: int) -> tuple[float, float]:
@@ -23,6 +24,12 @@ def measure(program: str, jobs: int) -> tuple[float, float]:
     start = time.perf_counter()
     done = subprocess.run(["time", "-f", "%M", *command], capture_output=True, text=True, check=True)
     return json.loads(done.stdout)["checks"] / (time.perf_counter() - start), int(done.stderr) / 1024
+
+
+def side_by_side(program: str) -> float:
+    """Of two separate one-thread runs at once: what the machine itself gives for a second core."""
+    with ThreadPoolExecutor(2) as pool:
+        return sum(rate for rate, _ in pool.map(measure, [program] * 2, [1, 1]))
 
 
 def show(name: str, rates: list[float]) -> float:
@@ -34,19 +41,21 @@ def show(name: str, rates: list[float]) -> float:
 def main(program: str) -> None:
     has_torch = importlib.util.find_spec("torch") is not None
     runs: dict[int, list[tuple[float, float]]] = {1: [], 2: []}
-    peer = []
+    pairs, peer = [], []
     for _ in range(ROUNDS):
         for jobs, results in runs.items():
             results.append(measure(program, jobs))
+        pairs.append(side_by_side(program))
         if has_torch:
             peer.append(float(subprocess.check_output([sys.executable, str(HERE / "peer_rate.py")], text=True)))
 
     one, two = (show(f"spmdcheck, --jobs {jobs}", [rate for rate, _ in results]) for jobs, results in runs.items())
+    pair = show("two separate runs", pairs)
     if peer:
         print(f"one core is {one / show('PyTorch validator', peer):,.0f} times PyTorch's validator")
     else:
         print("PyTorch is not installed, so its validator was not timed")
-    print(f"two cores are {two / one:.2f} times one")
+    print(f"two cores are {two / one:.2f} times one; two separate runs are {pair / one:.2f} times one")
     print(f"peak memory is {max(memory for results in runs.values() for _, memory in results):.1f} MB")
 
 

@@ -11,8 +11,11 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
+    # Warnings are errors here, so the compiler is pinned.
+    container: debian:12
     timeout-minutes: 60
     steps:
+      - run: apt-get update -qq && apt-get install -y -qq git zstd
       - uses: actions/checkout@v4
       - uses: actions/cache@v4
         with:
@@ -21,4 +24,4 @@ jobs:
             ~/.cache/spmdcheck
           key: ci-${{ github.sha }}
           restore-keys: ci-
-      - run: bash .ci/run
+      - run: git config --global --add safe.directory "$PWD" && bash .ci/run

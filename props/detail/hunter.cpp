@@ -74,6 +74,7 @@ class Walker {
   }
 
   Draft draft;
+  int64_t offers = 0;
 
  private:
   size_t any_step() {
@@ -87,6 +88,7 @@ class Walker {
   bool offer(const Tape& tape, bool climbing = false) {
     RandomChoices fresh(rng_.next(), space_.own().numbers);
     replay_draft(space_, tape, &fresh, aim_, trial_);
+    ++offers;
     const bool accepted =
         trial_.distance() <= draft.distance() && (trial_.applies() || !draft.applies() || climbing);
     if (accepted) std::swap(draft, trial_);
@@ -114,13 +116,16 @@ Hunter::Hunter(const Rule& rule, Split split, uint64_t seed) : space_{{&rule}, s
   constexpr int kExtraRounds = 250;
   if (rule.guard) collect_sides(*rule.guard, unreached_);
   const int rounds = static_cast<int>(std::min<size_t>(48 + 12 * unreached_.size(), 400));
+  // Only a guard of many hundreds of terms runs out of these.
+  int64_t drafts_left = 50'000'000 / (rule.terms + 1);
   Rng rng(seed);
-  for (int round = 0; round < rounds + kExtraRounds; ++round) {
+  for (int round = 0; round < rounds + kExtraRounds && drafts_left > 0; ++round) {
     if (round >= rounds && has_leads() && unreached_.empty()) break;
     const Aim aim = round % 8 == 0 ? kAnyWay : rng.next();
     Walker walker(space_, aim, rng);
     walker.sample(12);
     walker.climb(/*patience=*/300, /*most_moves=*/3000);
+    drafts_left -= walker.offers;
     if (!walker.draft.applies()) continue;
     walker.trim();
     // A side that took extra rounds to reach gets several leads' share of the cases.

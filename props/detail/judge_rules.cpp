@@ -43,7 +43,7 @@ class Subject {
       : rule_(rule),
         seed_(options.seed),
         hunter_(rule, options.split, derive_seed(seed_, kScouting)),
-        cases_(case_count(options, kUsualCases, kFewestCases, hunter_.mean_footprint())) {}
+        cases_(case_count(options, kUsualCases, kFewestCases, work())) {}
 
   const Rule& rule() const { return rule_; }
   bool standing() const { return hunter_.has_leads() && !failure_; }
@@ -53,9 +53,8 @@ class Subject {
   /// Alone if there are no partners.
   Trial trial(const Partners& partners, double weight) const {
     const int64_t combined = cases_ / kCombinedEvery;
-    return {partners.empty() ? cases_ - combined : combined,
-            std::clamp<int64_t>(200'000 / hunter_.mean_footprint(), 4, 50), weight,
-            [this, partners](int64_t begin, int64_t end, Tally& tally) {
+    return {partners.empty() ? cases_ - combined : combined, std::clamp<int64_t>(200'000 / work(), 4, 50),
+            weight, [this, partners](int64_t begin, int64_t end, Tally& tally) {
               for (int64_t i = begin; i < end && tally.count(i, run(partners, i, &tally.coverage).outcome);)
                 ++i;
             }};
@@ -106,12 +105,17 @@ class Subject {
   }
 
  private:
+  /// Of one case, in elements. Finding it takes about ten tries of the guard.
+  int64_t work() const { return hunter_.mean_footprint() + 10 * rule_.terms; }
+
   void note_unreached(std::vector<std::string>& notes) const {
     constexpr size_t kMostNotes = 5;
-    for (const Expr* side : hunter_.unreached()) {
-      if (notes.size() < kMostNotes)
-        notes.push_back(fmt::format("no case was found in which {} is true", rule_.text_of(*side)));
+    const std::vector<const Expr*>& sides = hunter_.unreached();
+    for (size_t i = 0; i < std::min(sides.size(), kMostNotes); ++i) {
+      notes.push_back(fmt::format("no case was found in which {} is true", rule_.text_of(*sides[i])));
     }
+    if (sides.size() > kMostNotes)
+      notes.push_back(fmt::format("nor for {} more sides of an `or`", sides.size() - kMostNotes));
   }
 
   Counterexample counterexample(Attempt shrunk, std::vector<std::string>& notes) const {

@@ -76,12 +76,13 @@ class Shrinker {
   void descend() {
     for (bool improved = true; improved && budget_ > 0;) {
       const std::vector<Tape> tapes = simpler_tapes(best_.draft.tape);
-      improved =
-          std::any_of(tapes.begin(), tapes.end(), [&](const Tape& tape) { return offer_tape(tape, 24); });
+      improved = std::any_of(tapes.begin(), tapes.end(),
+                             [&](const Tape& tape) { return budget_ > 0 && offer_tape(tape, 24); });
     }
   }
 
   void offer_fresh() {
+    budget_ -= 10 * best_.space.own().terms;
     if (best_.space.rules.size() == 1) {
       offer(hunter_.find(rng_), 2);
     } else if (const auto draft = hunter_.find_in(best_.space, rng_)) {
@@ -98,6 +99,7 @@ class Shrinker {
   }
 
   bool offer_tape(const Tape& tape, int draws) {
+    budget_ -= best_.space.own().terms;
     replay_draft(best_.space, tape, nullptr, kAnyWay, scratch_);
     return offer(scratch_, draws);
   }

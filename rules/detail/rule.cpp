@@ -75,6 +75,7 @@ void check_count(Tokens& tokens, size_t begin, const Op& op, std::string_view no
 void note_mentions(Rule& rule) {
   constexpr size_t kMostNumbers = 256;
   const auto note = [&](const Expr& expr) {
+    ++rule.terms;
     rule.uses_d |= expr.kind == Expr::Kind::d;
     rule.uses_e |= expr.kind == Expr::Kind::e;
     if (expr.kind == Expr::Kind::dim && find_attr(*rule.op, expr.name)->kind == AttrKind::dims)

@@ -74,6 +74,14 @@ TEST(Check, SaysWhichSideOfAGuardWasNeverReached) {
   EXPECT_EQ(result.notes, std::vector<std::string>{"no case was found in which ranks == 64 is true"});
 }
 
+TEST(Check, AHugeGuardGetsFewerCasesAndSaysWhatItMissed) {
+  std::string rule = "argsort(R) -> R if ranks == 2";
+  for (int ranks = 10; ranks < 2010; ++ranks) rule += " or ranks == " + std::to_string(ranks);
+  const Result result = check_rule(rule);
+  EXPECT_LT(result.checks, 1000);
+  EXPECT_EQ(result.notes.back(), "nor for 1995 more sides of an `or`");
+}
+
 TEST(Check, CountsTheKindsOfCase) {
   const Coverage sorted = check_rule("argsort(S(d)) -> S(d) if d != dim", kQuick).coverage;
   EXPECT_TRUE(sorted.uneven > 0 && sorted.empty > 0 && sorted.tied > 0);

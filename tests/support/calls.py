@@ -84,7 +84,9 @@ class Calls:
 
     def sort_backward(self):
         (x,), attrs = self.sort()
-        return [self.values(self.grown(x.shape), x.dtype), x.argsort(dim=attrs["dim"], stable=True)], {"dim": attrs["dim"]}
+        return [self.values(self.grown(x.shape), x.dtype), x.argsort(dim=attrs["dim"], stable=True)], {
+            "dim": attrs["dim"]
+        }
 
     def topk_backward(self):
         (x,), attrs = self.topk()
