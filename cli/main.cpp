@@ -85,8 +85,10 @@ void add_common_flags(CLI::App& app, Invocation& invocation, const std::vector<s
       [&](const std::string& text) { options.split = split_in(text); });
   add("--plugin", "LIB.so", "Load your own ops; may be repeated",
       [&](const std::string& path) { invocation.plugins.push_back(path); });
-  add("--junit", "FILE", "Also write a JUnit XML report",
-      [&](const std::string& path) { invocation.junit = path; });
+  add("--junit", "FILE", "Also write a JUnit XML report", [&](const std::string& path) {
+    if (path.empty()) throw CLI::ValidationError("expected a file's name");
+    invocation.junit = path;
+  });
   tidy(app.add_flag_callback("--json", [&] { invocation.json = true; }, "Print JSON"));
 }
 

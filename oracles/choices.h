@@ -38,7 +38,7 @@ struct Choice {
 /// `pick`.
 class Choices {
  public:
-  static constexpr int64_t kLargestSize = int64_t{1} << 17;
+  static constexpr int64_t kLargestSize = int64_t{1} << 20;
 
   Choices() = default;
   Choices(const Choices&) = delete;

@@ -48,7 +48,7 @@ struct AttrSpec {
   std::optional<AttrValue> fallback = {};
 };
 
-/// An op: its signature, its dense meaning, and how to draw calls to it. Both functions run on many threads
+/// An op: its signature, its dense meaning, and how to draw calls to it. Its functions run on many threads
 /// at once.
 struct Op {
   std::string name;
@@ -62,6 +62,8 @@ struct Op {
   std::function<Sketch(Choices&)> draw;
   /// True if it only copies and compares values, so that no rounding needs to be allowed for.
   bool copies = false;
+  /// Optional. Throws OpError for a whole call that makes no sense, though a rank could run it on its pieces.
+  std::function<void(const OpCall&)> check_whole = {};
 };
 
 /// The position of the input so named, or -1.

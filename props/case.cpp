@@ -29,7 +29,9 @@ Case with_values(const Claim& claim, uint64_t seed) {
 Outputs dense_outputs(const Case& c) {
   InlineVector<const Tensor*, kMaxInputs> inputs;
   for (const auto& input : c.inputs) inputs.push_back(input && input->values ? &*input->values : nullptr);
-  return run_op(*c.op, {{inputs.begin(), inputs.end()}, c.attrs});
+  const OpCall call({inputs.begin(), inputs.end()}, c.attrs);
+  if (c.op->check_whole) c.op->check_whole(call);
+  return run_op(*c.op, call);
 }
 
 Outcome run_case(const Case& c) {

@@ -28,8 +28,13 @@ Tensor combine_floats(std::span<const Tensor> terms, Reduction reduction) {
       break;
   }
   Tensor sum = fold<double>(terms, [](double a, double b) { return a + b; });
-  if (reduction == Reduction::avg) {
-    for (double& value : sum.values<double>()) value /= static_cast<double>(terms.size());
+  const auto count = static_cast<double>(terms.size());
+  for (int64_t i = 0; reduction == Reduction::avg && i < sum.numel(); ++i) {
+    double& mean = sum.values<double>()[i];
+    mean /= count;
+    if (!std::isinf(mean)) continue;
+    mean = 0;  // The sum may have overflowed where the average does not.
+    for (const Tensor& term : terms) mean += term.get(i) / count;
   }
   return sum;
 }

@@ -5,13 +5,14 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// Splits single values. Slot 0 is the term that makes the result come out right.
+/// Splits the values of one tensor. Slot 0 is the term that makes the result come out right.
 template <class T>
 class TermDrawer {
  public:
-  TermDrawer(DType dtype, Reduction reduction, int count, Rng& rng)
-      : dtype_(dtype), reduction_(reduction), rng_(rng), terms_(count), gentle_(rng.percent(15)) {
+  TermDrawer(const Tensor& whole, Reduction reduction, int count, Rng& rng)
+      : dtype_(whole.dtype()), reduction_(reduction), rng_(rng), terms_(count), gentle_(rng.percent(15)) {
     if constexpr (kFloating) unit_ = rng.percent(25) ? 0.25 : 1;
+    for (T value : whole.values<T>()) reach_ = modest(value) ? std::max(reach_, std::abs(value)) : reach_;
   }
 
   const std::vector<T>& draw(T value) {
@@ -20,7 +21,7 @@ class TermDrawer {
     } else if (reduction_ == Reduction::prod) {
       draw_factors(value);
     } else if (!draw_addends(value)) {
-      scale_addends(value);
+      pair_addends(value);
     }
     return terms_;
   }
@@ -28,40 +29,53 @@ class TermDrawer {
  private:
   static constexpr bool kFloating = std::is_same_v<T, double>;
 
-  bool exact(T value) const { return round_to(dtype_, value) == value; }
-  // Far enough from the ends of int64 that the arithmetic below cannot overflow; false for NaN too.
-  static bool modest(T value) { return value < 0x1p50 && value > -0x1p50; }
+  bool exact(T value) const { return std::isfinite(value) && round_to(dtype_, value) == value; }
+  /// Small enough that the arithmetic here cannot overflow; false for NaN too.
+  static bool modest(T value) {
+    return std::abs(static_cast<double>(value)) <= (kFloating ? 0x1p600 : 0x1p60);
+  }
   T sign() { return rng_.percent(50) ? 1 : -1; }
+  T small() { return unit_ * static_cast<T>(rng_.between(1, 5)); }
   std::span<T> others() { return std::span(terms_).subspan(1); }
 
   // Gentle terms lie between 0 and the value, so a Partial index stays in range and its fault shows silently.
   bool draw_addends(T value) {
     if (!modest(value)) return false;
     const T total = reduction_ == Reduction::avg ? value * static_cast<T>(terms_.size()) : value;
-    // A value far finer than the other terms would be lost in some orders of adding.
+    // A value far finer or far coarser than the other terms would lose bits in some orders of adding.
     constexpr T kLargestSum = 1 << 14;
-    if (total + kLargestSum - kLargestSum != total) return false;
+    if (total + kLargestSum - kLargestSum != total || (kFloating && std::abs(total) > 0x1p40)) return false;
     T sum = 0;
     for (T& term : others()) {
-      const int64_t share =
-          gentle_ ? static_cast<int64_t>(total - sum) * rng_.below(3) / 2 : rng_.between(1, 5);
-      term = static_cast<T>(share) * (gentle_ ? 1 : sign() * unit_);
+      const int64_t share = gentle_ ? static_cast<int64_t>(total - sum) * rng_.below(3) / 2 : 0;
+      term = gentle_ ? static_cast<T>(share) : sign() * small();
       if (!exact(term)) return false;
       sum += term;
     }
     terms_[0] = total - sum;
-    return exact(terms_[0]) && terms_[0] + sum == total && total - terms_[0] == sum;
+    return exact(terms_[0]);
   }
 
-  // For a value with no spare bits: doubling is always exact, short of overflow.
-  void scale_addends(T value) {
-    const T neutral = reduction_ == Reduction::avg ? value : 0;
+  // For a value with no bits to spare: two terms made from it, and the rest neutral.
+  void pair_addends(T value) {
+    const bool average = reduction_ == Reduction::avg;
+    const T neutral = average ? value : 0;
     std::fill(terms_.begin(), terms_.end(), neutral);
     terms_[0] = value;
-    if (terms_.size() == 1 || (!kFloating && !modest(value))) return;
-    if (!std::isfinite(2 * value) || !exact(2 * value)) return;
-    terms_[0] = 2 * value;
-    terms_[1] = neutral - value;
+    if (terms_.size() == 1) return;
+    const auto take = [&](T first, T second) {
+      if (!exact(first) || !exact(second) || first - value != neutral - second) return false;
+      terms_[0] = first;
+      terms_[1] = second;
+      return true;
+    };
+    if (!std::isfinite(value)) {
+      terms_[1] = sign() * small();
+    } else if (!modest(value) || !(average ? take(4 * value, -2 * value) : take(2 * value, -value))) {
+      // There is no room to double it, so an eighth of its leading bit moves from one term to the other.
+      const auto step = static_cast<T>(std::copysign(std::exp2(std::logb(value) - 3), value));
+      take(value - step, neutral + step);
+    }
   }
 
   void draw_factors(T value) {
@@ -76,7 +90,7 @@ class TermDrawer {
         factor *= rng_.between(1, 3);
       }
       const T rest = value / factor;
-      if (!exact(rest) || rest * factor != value || !modest(product * factor)) continue;
+      if (!exact(rest) || rest * factor != value || std::abs(product * factor) > 0x1p40) continue;
       term = factor;
       product *= factor;
       value = rest;
@@ -84,16 +98,25 @@ class TermDrawer {
     terms_[0] = value;
   }
 
+  /// From a step to more than the range of the tensor, so that a rank's terms can be in any order.
+  T draw_gap(T value) {
+    if (gentle_ || dtype_ == DType::boolean) return 1;
+    const int64_t kind = rng_.below(4);
+    return small() + (kind < 2    ? 0
+                      : kind == 2 ? std::abs(value)
+                                  : reach_ * static_cast<T>(rng_.between(1, 3)));
+  }
+
   void draw_extreme(T value) {
     const T away = reduction_ == Reduction::max ? -1 : 1;
     terms_[0] = value;
     for (T& term : others()) {
       term = value;
-      if (!modest(value) || rng_.percent(10)) continue;
-      T gap = gentle_ || dtype_ == DType::boolean ? 1 : unit_ * static_cast<T>(rng_.between(1, 6));
-      if (!gentle_ && dtype_ != DType::boolean && rng_.percent(40)) gap += std::abs(value);
-      const T other = kFloating ? round_to(dtype_, value + away * gap) : value + away * gap;
-      if (std::isfinite(other) && exact(other) && !(gentle_ && value >= 0 && other < 0)) term = other;
+      if (rng_.percent(10)) continue;
+      T other = modest(value) ? value + away * draw_gap(value) : sign() * small();
+      if constexpr (kFloating) other = round_to(dtype_, other);
+      const bool beyond = reduction_ == Reduction::max ? other > value : other < value;
+      if (exact(other) && !beyond && !(gentle_ && value >= 0 && other < 0)) term = other;
     }
   }
 
@@ -103,6 +126,7 @@ class TermDrawer {
   std::vector<T> terms_;
   bool gentle_;
   T unit_ = 1;
+  T reach_ = 0;
 };
 
 }  // namespace
@@ -110,7 +134,7 @@ class TermDrawer {
 std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng) {
   std::vector<Tensor> terms(count, whole);
   with_storage_type(whole.dtype(), [&]<class T>(T) {
-    TermDrawer<T> drawer(whole.dtype(), reduction, count, rng);
+    TermDrawer<T> drawer(whole, reduction, count, rng);
     const std::span<const T> values = whole.values<T>();
     for (size_t i = 0; i < values.size(); ++i) {
       int64_t rank = rng.below(count);

@@ -12,14 +12,22 @@ void require_index_dtype(const Tensor& index, std::string_view name) {
   }
 }
 
+void require_shape(const Tensor& tensor, std::string_view name, const Shape& shape, std::string_view whose) {
+  if (tensor.shape() != shape) {
+    throw OpError(fmt::format("{} has shape {}, and needs {} to match {}", name, to_string(tensor.shape()),
+                              to_string(shape), whose));
+  }
+}
+
 void require_within(const Tensor& index, const Tensor& other, std::string_view other_name, int except) {
   const auto fail = [&](std::string_view relation, const std::string& where) {
     throw OpError(fmt::format("index {} {} {} {}{}", to_string(index.shape()), relation, other_name,
                               to_string(other.shape()), where));
   };
+  if (index.numel() == 0) return;
   const int ndim = std::max(index.ndim(), 1);
   if (ndim != std::max(other.ndim(), 1)) fail("must have as many dims as", "");
-  if (index.numel() == 0) return;
+
   for (int d = 0; d < ndim; ++d) {
     if (d != except && size_along(index.shape(), d) > size_along(other.shape(), d)) {
       fail("is larger than", fmt::format(" in dim {}", d));

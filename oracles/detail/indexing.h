@@ -10,8 +10,9 @@ namespace spmdcheck::detail {
 // Each of these throws OpError, naming the tensors.
 
 void require_index_dtype(const Tensor& index, std::string_view name);
+void require_shape(const Tensor& tensor, std::string_view name, const Shape& shape, std::string_view whose);
 /// `index` has as many dims as `other`, and is no larger in any but `except`. An empty index may have any
-/// sizes.
+/// shape.
 void require_within(const Tensor& index, const Tensor& other, std::string_view other_name, int except);
 [[noreturn]] void throw_out_of_range(int64_t position, int64_t size, int dim);
 

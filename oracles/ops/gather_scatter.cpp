@@ -95,6 +95,10 @@ Outputs gather_backward(const OpCall& call) {
       scatter(Tensor(call.input(1).shape(), grad.dtype()), index, grad, call.dim(), Reduce::sum, true));
 }
 
+void whole_gather_backward(const OpCall& call) {
+  require_shape(call.input(0), "grad", call.input(2).shape(), "index");
+}
+
 Outputs scatter_add(const OpCall& call) {
   return outputs(scatter(call.input(0), call.input(1), call.input(2), call.dim(), Reduce::sum, true));
 }
@@ -163,7 +167,8 @@ std::vector<Op> gather_scatter_ops() {
        .attrs = {dim},
        .outputs = {"grad_input"},
        .run = gather_backward,
-       .draw = draw_gather_backward},
+       .draw = draw_gather_backward,
+       .check_whole = whole_gather_backward},
       {.name = "scatter_add",
        .inputs = {{"input"}, index, {"src"}},
        .attrs = {dim},

@@ -4,6 +4,7 @@
 
 #include <Eigen/Core>
 
+#include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/op.h"
 
 namespace spmdcheck::detail {
@@ -18,10 +19,7 @@ void require_floating(const Tensor& tensor, std::string_view name) {
 void require_floats(const Tensor* tensor, std::string_view name, const Shape& shape) {
   if (tensor == nullptr) return;
   require_floating(*tensor, name);
-  if (tensor->shape() != shape) {
-    throw OpError(fmt::format("{} has shape {}, and needs {} to match input", name,
-                              to_string(tensor->shape()), to_string(shape)));
-  }
+  require_shape(*tensor, name, shape, "input");
 }
 
 /// An [N, C, ...] tensor as N * C runs of `length` elements. [N, C] has one element in each.
@@ -62,8 +60,8 @@ Outputs instance_norm(const OpCall& call) {
   }
 
   Tensor out(input.shape(), input.dtype());
-  Tensor mean(instances.stats, input.dtype());
-  Tensor rstd(instances.stats, input.dtype());
+  Tensor mean(instances.stats, (weight != nullptr ? weight : bias != nullptr ? bias : &input)->dtype());
+  Tensor rstd = mean;
   for (int64_t i = 0; i < mean.numel(); ++i) {
     const int64_t channel = i % instances.channels[0];
     const auto x = instances.of(input, i);
@@ -90,7 +88,7 @@ Outputs instance_norm_backward(const OpCall& call) {
   require_floats(&rstd, "rstd", instances.stats);
 
   Tensor grad_input(input.shape(), input.dtype());
-  Tensor grad_weight(instances.channels, weight != nullptr ? weight->dtype() : input.dtype());
+  Tensor grad_weight(instances.channels, (weight != nullptr ? *weight : mean).dtype());
   Tensor grad_bias = grad_weight;
   const auto length = static_cast<double>(instances.length);
   for (int64_t i = 0; i < mean.numel(); ++i) {
@@ -113,21 +111,26 @@ TensorType draw_instances(Choices& choices) {
   return input;
 }
 
-std::optional<TensorType> draw_per_channel(Choices& choices, const TensorType& input) {
-  if (!choices.flag()) return std::nullopt;
-  return TensorType{{input.shape[1]}, input.dtype};
+/// A 16-bit input may have its parameters and statistics in float32.
+DType draw_parameter_dtype(Choices& choices, DType input) {
+  return choices.rarely() && byte_size(input) == 2 ? DType::float32 : input;
+}
+
+std::optional<TensorType> perhaps(Choices& choices, const TensorType& type) {
+  return choices.flag() ? std::optional(type) : std::nullopt;
 }
 
 Sketch draw_instance_norm(Choices& choices) {
   const TensorType input = draw_instances(choices);
-  return {{input, draw_per_channel(choices, input), draw_per_channel(choices, input)},
+  const TensorType per_channel{{input.shape[1]}, draw_parameter_dtype(choices, input.dtype)};
+  return {{input, perhaps(choices, per_channel), perhaps(choices, per_channel)},
           {{"eps", choices.real({1e-5, 1e-3, 0.25, 1e-8}, /*least=*/0)}}};
 }
 
 Sketch draw_instance_norm_backward(Choices& choices) {
   const TensorType input = draw_instances(choices);
-  const TensorType stats{{input.shape[0], input.shape[1]}, input.dtype};
-  return {{input, input, draw_per_channel(choices, input), stats, stats}};
+  const TensorType stats{{input.shape[0], input.shape[1]}, draw_parameter_dtype(choices, input.dtype)};
+  return {{input, input, perhaps(choices, {{input.shape[1]}, stats.dtype}), stats, stats}};
 }
 
 }  // namespace

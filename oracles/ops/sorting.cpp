@@ -94,9 +94,10 @@ Outputs unsort(const Tensor& grad, const Tensor& indices, const Shape& shape, in
   require_within(indices, grad, "grad", -1);
   Tensor out(shape, grad.dtype());
   std::vector<bool> written(out.numel());
+  const Lanes lanes(shape, dim);
   for_each_pick(indices, dim, shape, grad.shape(), [&](int64_t to, int64_t from) {
     if (written[to]) {
-      throw OpError(fmt::format("indices repeats {} along dim {}", element_to_string(indices, from), dim));
+      throw OpError(fmt::format("indices repeats {} along dim {}", to / lanes.inner % lanes.size, dim));
     }
     written[to] = true;
     out.copy(to, grad, from);
@@ -114,6 +115,19 @@ Outputs topk_backward(const OpCall& call) {
   const int dim = wrap_dim(call.attr<int64_t>("dim"), input.ndim());
   require_within(indices, input, "input", dim);
   return unsort(call.input(0), indices, input.shape(), dim);
+}
+
+void whole_sort_backward(const OpCall& call) {
+  require_shape(call.input(0), "grad", call.input(1).shape(), "indices");
+}
+
+void whole_topk_backward(const OpCall& call) {
+  whole_sort_backward(call);
+  const Tensor& indices = call.input(1);
+  const Shape& shape = call.input(2).shape();
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size());
+  const int64_t k = indices.ndim() == shape.size() ? size_along(indices.shape(), dim) : 1;
+  require_shape(indices, "indices", with_size(shape, dim, std::min(k, size_along(shape, dim))), "input");
 }
 
 Sketch draw_topk(Choices& choices) {
@@ -166,7 +180,8 @@ std::vector<Op> sorting_ops() {
        .outputs = {"grad_input"},
        .run = topk_backward,
        .draw = draw_topk_backward,
-       .copies = true},
+       .copies = true,
+       .check_whole = whole_topk_backward},
       {.name = "sort",
        .inputs = {keys},
        .attrs = sort_attrs,
@@ -187,7 +202,8 @@ std::vector<Op> sorting_ops() {
        .outputs = {"grad_input"},
        .run = sort_backward,
        .draw = draw_sort_backward,
-       .copies = true},
+       .copies = true,
+       .check_whole = whole_sort_backward},
   };
 }
 

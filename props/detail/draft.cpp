@@ -7,8 +7,6 @@
 namespace spmdcheck::detail {
 namespace {
 
-// These keep a case within a few tens of megabytes.
-constexpr int64_t kLargestFootprint = int64_t{1} << 20;
 constexpr int kMostRanks = 64;
 
 // A tape ends with the ranks, d and e of each axis, from the last axis to the first.

@@ -14,6 +14,9 @@ struct Space {
   const Rule& own() const { return *rules.back(); }
 };
 
+/// Only a guard that asks for large sizes gets near this, which takes about 100 MB.
+inline constexpr int64_t kLargestFootprint = int64_t{1} << 22;
+
 /// A point in a space: all of a case but its values.
 struct Draft {
   Tape tape;

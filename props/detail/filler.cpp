@@ -31,13 +31,14 @@ std::vector<int64_t> cuts(const Claim& claim, const Operand& operand, int dim) {
 
 }  // namespace
 
-Filler::Filler(Claim claim) : case_(std::move(claim)), plans_(case_.inputs.size()) {
+Filler::Filler(Claim claim)
+    : case_(std::move(claim)), plans_(case_.inputs.size()), may_skip_(!is_fixed(case_)) {
   for (size_t i = 0; i < plans_.size(); ++i) {
     std::optional<Operand>& input = case_.inputs[i];
     if (!input) continue;
     plans_[i].draws_values = !input->values;
     plans_[i].draws_terms = has_partial(input->placements) && input->pieces.empty();
-    draws_all_ &= plans_[i].draws_values;
+    may_skip_ &= !input->values || in_range(*input->values);
     if (!input->values) input->values.emplace(input->type.shape, input->type.dtype);
     plan_lanes(i, *input);
     note_pieces(*input);

@@ -19,8 +19,8 @@ class Filler {
 
   /// Whether the claim left this input's values open.
   bool draws(size_t input) const { return plans_[input].draws_values; }
-  /// Whether it fixed no values at all, so that a case that overflows is the generator's to drop.
-  bool draws_all() const { return draws_all_; }
+  /// Whether a case that overflows may be put down to what was drawn, and so be dropped.
+  bool may_skip() const { return may_skip_; }
   /// The dim along which an input's lanes run.
   int lane_dim(size_t input) const { return plans_[input].index.lane_dim; }
 
@@ -39,7 +39,7 @@ class Filler {
 
   Case case_;
   std::vector<Plan> plans_;
-  bool draws_all_ = true;
+  bool may_skip_;
   bool uneven_ = false;
   bool empty_ = false;
   std::optional<IndexPattern> pattern_;

@@ -14,13 +14,20 @@ namespace spmdcheck::detail {
 /// leaves the guard.
 class Hunter {
  public:
+  /// One way for a guard to be true: an operand of `or` that is true, or under `not`, one of `and` that is
+  /// false.
+  struct Side {
+    const Expr* expr;
+    bool truth;
+  };
+
   Hunter(const Rule& rule, Split split, uint64_t seed);
 
   const Space& space() const { return space_; }
   /// False if no case was found that the rule applies to.
   bool has_leads() const { return !leads_.empty(); }
-  /// The sides of an `or` in the guard that no lead makes true.
-  const std::vector<const Expr*>& unreached() const { return unreached_; }
+  /// The sides that no lead takes.
+  const std::vector<Side>& unreached() const { return unreached_; }
   int64_t mean_footprint() const;
 
   /// A draft on one axis that applies. There must be leads.
@@ -40,7 +47,7 @@ class Hunter {
 
   Space space_;
   std::vector<Lead> leads_;
-  std::vector<const Expr*> unreached_;
+  std::vector<Side> unreached_;
 };
 
 }  // namespace spmdcheck::detail

@@ -22,7 +22,7 @@ Outcome run_number(Filler& filler, uint64_t seed, int64_t number) {
   constexpr int kRedraws = 8;
   Rng rng(derive_seed(seed, number));
   for (int i = 0;; ++i) {
-    Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i % 2 == 1), filler.draws_all());
+    Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i % 2 == 1), filler.may_skip());
     if (outcome.status != Status::skipped || i == kRedraws) return outcome;
   }
 }
@@ -62,7 +62,7 @@ Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t see
   }
   if (!outcome.failed()) throw std::logic_error(not_repeatable(*claim.op));
   Case shrunk = shrink_claim(claim, filler.current(), seed);
-  const Outcome shown = try_case(shrunk, filler.draws_all());
+  const Outcome shown = try_case(shrunk, filler.may_skip());
   result.verdict = Verdict::refuted;
   result.counterexample = {std::move(shrunk), shown};
   return result;

@@ -13,7 +13,7 @@ namespace spmdcheck::detail {
 namespace {
 
 constexpr int64_t kUsualCases = 10'000;
-constexpr int64_t kFewestCases = 200;
+constexpr int64_t kFewestCases = 100;
 /// One case in this many is on a mesh of several axes.
 constexpr int64_t kCombinedEvery = 5;
 constexpr double kCombinedWeight = 1.0 / kCombinedEvery;
@@ -99,7 +99,9 @@ class Subject {
     } else {
       result.notes.push_back(
           hunter_.has_leads() ? "too few cases could be checked; in the first, " + run({}, 0).outcome.message
-                              : "no case was found that the rule applies to, on 2 to 8 ranks");
+                              : fmt::format("no case was found that the rule applies to, on 2 to 8 ranks and "
+                                            "with at most {} elements in the inputs and their pieces",
+                                            kLargestFootprint));
     }
     return result;
   }
@@ -110,9 +112,10 @@ class Subject {
 
   void note_unreached(std::vector<std::string>& notes) const {
     constexpr size_t kMostNotes = 5;
-    const std::vector<const Expr*>& sides = hunter_.unreached();
+    const std::vector<Hunter::Side>& sides = hunter_.unreached();
     for (size_t i = 0; i < std::min(sides.size(), kMostNotes); ++i) {
-      notes.push_back(fmt::format("no case was found in which {} is true", rule_.text_of(*sides[i])));
+      notes.push_back(
+          fmt::format("no case was found in which {} is {}", rule_.text_of(*sides[i].expr), sides[i].truth));
     }
     if (sides.size() > kMostNotes)
       notes.push_back(fmt::format("nor for {} more sides of an `or`", sides.size() - kMostNotes));

@@ -108,7 +108,7 @@ class Shrinker {
     if (!draft.applies() || cost_of(draft, Status::wrong_values) >= cost_) return false;
     Filler filler(to_claim(best_.space, draft));
     // In a large tensor, some element is bound to show the fault.
-    draws = static_cast<int>(std::clamp<int64_t>(10'000 / draft.footprint, 1, draws));
+    draws = static_cast<int>(std::clamp<int64_t>(10'000 / (draft.footprint + 1), 1, draws));
     for (int i = 0; i < draws && budget_ > 0; ++i) {
       budget_ -= draft.footprint + kOverhead;
       const Case& c = filler.fill(rng_.next());
@@ -161,9 +161,9 @@ Case shrink_claim(const Claim& claim, Case failure, uint64_t seed) {
   if (is_fixed(claim)) return failure;
   Filler filler(claim);
   const int64_t tries = std::min<int64_t>(kBudget / (footprint(claim) + kOverhead), 500);
-  bool loud = tries > 0 && try_case(failure, filler.draws_all()).status == Status::rank_error;
+  bool loud = tries > 0 && try_case(failure, filler.may_skip()).status == Status::rank_error;
   for (int64_t i = 0; i < tries && loud; ++i) {
-    const Outcome outcome = try_case(filler.fill(derive_seed(seed, i)), filler.draws_all());
+    const Outcome outcome = try_case(filler.fill(derive_seed(seed, i)), filler.may_skip());
     loud = !outcome.failed() || outcome.status == Status::rank_error;
     if (!loud) failure = filler.current();
   }

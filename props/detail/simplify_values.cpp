@@ -26,7 +26,7 @@ class Simplifier {
 
   Case run() {
     if (tries_ == 0) return std::move(case_);
-    status_ = try_case(case_, open_.draws_all()).status;
+    status_ = try_case(case_, open_.may_skip()).status;
     // Indices go first: what they point at decides which of the other values matter.
     for (bool indices : {true, false}) {
       for (size_t i = 0; i < case_.inputs.size(); ++i) {
@@ -104,7 +104,7 @@ class Simplifier {
       if (edited.values->get(at) <= 0) return false;
     }
     std::swap(input, edited);
-    if (try_case(case_, open_.draws_all()).status == status_) return true;
+    if (try_case(case_, open_.may_skip()).status == status_) return true;
     std::swap(input, edited);
     return false;
   }

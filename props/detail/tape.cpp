@@ -97,7 +97,12 @@ void mutate(Tape& tape, size_t at, std::span<const double> mentioned, Rng& rng) 
   }
   const int64_t sign = rng.percent(50) ? 1 : -1;
   const int64_t move = rng.below(100);
-  if (move < 25) {
+  if (choice.kind == ChoiceKind::slack && rng.percent(20)) {
+    // One size as a multiple of another.
+    const auto base =
+        std::find_if(tape.begin(), tape.end(), [&](const Step& s) { return s.choice.axis == choice.axis; });
+    value = base->value * rng.between(1, 4);
+  } else if (move < 25) {
     value += sign;
   } else if (move < 50) {
     const auto reach = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(std::abs(value))));

@@ -77,7 +77,13 @@ Value sequence_arithmetic(Operator op, const Value& a, const Value& b) {
 /// Nothing where the two have no order, which also makes them unequal.
 std::optional<std::partial_ordering> order(const Value& a, const Value& b) {
   if (a.integer() != nullptr && b.integer() != nullptr) return *a.integer() <=> *b.integer();
-  if (const auto x = a.number(), y = b.number(); x && y) return *x <=> *y;
+  if (const auto x = a.number(), y = b.number(); x && y) {
+    // A long double holds every 64-bit integer, so a mixed comparison is exact.
+    const auto wide = [](const Value& v, double real) -> long double {
+      return v.integer() != nullptr ? static_cast<long double>(*v.integer()) : real;
+    };
+    return wide(a, *x) <=> wide(b, *y);
+  }
   if (a.text() != nullptr && b.text() != nullptr) return *a.text() <=> *b.text();
   if (a.tuple() == nullptr || b.tuple() == nullptr) return std::nullopt;
   for (size_t i = 0; i < std::min(a.tuple()->size(), b.tuple()->size()); ++i) {

@@ -143,6 +143,7 @@ def test_bad_files(spmdcheck, name, make, cause):
         (["check", "--split", "balance"], "did you mean 'balanced'?"),
         (["check", "--rule", ""], "no rules"),
         (["check", "."], "no rules or claims here"),
+        (["check", "--junit", ""], "expected a file's name"),
         (["eval"], "FILE is required"),
         (["ops", "top_k"], "did you mean 'topk'?"),
         (["ops", "--junit", "x"], "only check"),

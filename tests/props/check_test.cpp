@@ -72,6 +72,8 @@ TEST(Check, AGuardThatAdmitsNothingIsVacuous) {
 TEST(Check, SaysWhichSideOfAGuardWasNeverReached) {
   const Result result = check_rule("  argsort(S(d)) -> S(d) if d != dim or ranks == 64", kQuick);
   EXPECT_EQ(result.notes, std::vector<std::string>{"no case was found in which ranks == 64 is true"});
+  EXPECT_EQ(check_rule("argsort(S(d)) -> S(d) if not (d == dim and ranks != 64)", kQuick).notes,
+            std::vector<std::string>{"no case was found in which ranks != 64 is false"});
 }
 
 TEST(Check, AHugeGuardGetsFewerCasesAndSaysWhatItMissed) {
@@ -126,6 +128,69 @@ TEST(Check, AClaimKeepsItsShapesAndFixedValues) {
       "inputs": [{"shape": [3], "placements": ["P(sum)"], "values": [7, 8, 9]}, {"shape": [4], "placements": ["R"]}]})j"));
   EXPECT_EQ(input_elements(result), 7);
   EXPECT_EQ(to_string(result.counterexample.value().shrunk.inputs[0].value().values.value()), "[7 8 9]");
+}
+
+/// A claim on two ranks about an op with one output.
+Verdict verdict_on(const std::string& op, const std::string& attrs, const std::string& inputs,
+                   const std::string& output) {
+  return check_claim(parse_claim(R"({"op": ")" + op + R"(", "attrs": {)" + attrs +
+                                 R"(}, "mesh": [2], "inputs": [)" + inputs +
+                                 R"(], "outputs": [{"placements": [")" + output + R"("]}]})"))
+      .verdict;
+}
+
+TEST(Check, TermsOfFixedValuesAreAsWildAsThoseValues) {
+  const auto input = [](const std::string& reduction, const std::string& rest) {
+    return R"j({"placements": ["P()j" + reduction + R"j()"], )j" + rest + "}";
+  };
+  for (const auto& [reduction, values] :
+       {std::pair("min", "[1, 10]"), {"max", "[-100, 200]"}, {"avg", "[-0.1, 0.9]"}}) {
+    EXPECT_EQ(
+        verdict_on("argsort", "", input(reduction, R"("shape": [2], "values": )" + std::string(values)), "R"),
+        Verdict::refuted)
+        << values;
+  }
+  for (const std::string value : {R"([1e16])", R"(["nan"])", R"([1e300])", R"([40000], "dtype": "float16")",
+                                  R"([1152921504606846976], "dtype": "int64")"}) {
+    for (const std::string reduction : {"sum", "avg", "max"}) {
+      if (reduction == "avg" && value.ends_with("int64\"")) continue;
+      const std::string inputs = input(reduction, R"("shape": [1], "values": )" + value) +
+                                 R"(, {"shape": [1], "placements": ["R"]})";
+      EXPECT_EQ(verdict_on("gather", R"("dim": 0)", inputs, "R"), Verdict::refuted) << inputs;
+      EXPECT_EQ(verdict_on("gather", R"("dim": 0)", inputs, "P(" + reduction + ")"), Verdict::holds)
+          << inputs;
+    }
+  }
+}
+
+TEST(Check, OverflowIsNoAlarm) {
+  std::string zeros = "0";
+  for (int i = 1; i < 500; ++i) zeros += ", 0";
+  const std::string long_shard = R"j({"shape": [500], "placements": ["S(0)"])j";
+  EXPECT_EQ(verdict_on("scatter_reduce", R"("dim": 0, "reduce": "prod")",
+                       R"j({"shape": [1], "placements": ["P(prod)"]}, )j" + long_shard + R"(, "values": [)" +
+                           zeros + "]}, " + long_shard + "}",
+                       "P(prod)"),
+            Verdict::holds);
+  EXPECT_EQ(
+      verdict_on(
+          "gather", R"("dim": 0)",
+          R"({"shape": [1], "placements": ["R"], "values": [1.7e308]}, {"shape": [1], "placements": ["R"], "values": [0]})",
+          "P(avg)"),
+      Verdict::holds);
+}
+
+TEST(Check, ABackwardOpRejectsAWholeCallThatNoForwardOneMakes) {
+  const auto error = [](const std::string& grad, const std::string& indices) {
+    return message_of<InputError>([&] {
+      verdict_on("sort_backward", "",
+                 R"({"placements": ["R"], "shape": )" + grad + R"(}, {"placements": ["R"], "shape": )" +
+                     indices + "}",
+                 "R");
+    });
+  };
+  EXPECT_TRUE(has(error("[3, 1]", "[2, 1]"), "needs [2, 1] to match indices"));
+  EXPECT_TRUE(has(error("[2, 2]", R"([2, 2], "values": [0, 1, 1, 1])"), "indices repeats 1 along dim 1"));
 }
 
 TEST(Check, AFaultInAnOpIsNotAVerdict) {

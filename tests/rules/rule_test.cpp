@@ -35,6 +35,10 @@ TEST(Guard, SeesTheCall) {
   EXPECT_TRUE(bound("sort(R) -> R, R if filled(input, 0)", sort_of({5}), {4}, 0, Split::balanced).applies);
 }
 
+TEST(Guard, ComparesIntegersWithFloatsExactly) {
+  EXPECT_TRUE(admits("9007199254740993 > 9007199254740992.0"));
+}
+
 TEST(Guard, DoesNotApplyWherePythonWouldRaise) {
   for (const std::string guard :
        {"input.shape[3] == 1", "input.shape[-4] == 1", "1 // (ranks - 4)", "even(input, 3)"}) {

@@ -60,7 +60,7 @@ class Calls:
 
     def gather_backward(self):
         (x, index), attrs = self.gather()
-        return [self.values(self.grown(index.shape), x.dtype), x, index.long()], attrs
+        return [self.values(index.shape, x.dtype), x, index.long()], attrs
 
     def scatter_add(self):
         (x, index), attrs = self.gather()
@@ -84,15 +84,12 @@ class Calls:
 
     def sort_backward(self):
         (x,), attrs = self.sort()
-        return [self.values(self.grown(x.shape), x.dtype), x.argsort(dim=attrs["dim"], stable=True)], {
-            "dim": attrs["dim"]
-        }
+        return [self.values(x.shape, x.dtype), x.argsort(dim=attrs["dim"], stable=True)], {"dim": attrs["dim"]}
 
     def topk_backward(self):
         (x,), attrs = self.topk()
         indices = x.double().topk(attrs["k"], attrs["dim"]).indices
-        grad, larger = (self.values(self.grown(t.shape), x.dtype) for t in (indices, x))
-        return [grad, indices, larger], {"dim": attrs["dim"]}
+        return [self.values(indices.shape, x.dtype), indices, x], {"dim": attrs["dim"]}
 
     def instance_norm(self):
         shape = [self.rng.randint(1, 2 if self.smooth else 4) for _ in range(self.rng.randint(2, 5))]
