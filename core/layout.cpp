@@ -8,7 +8,7 @@ namespace spmdcheck {
 namespace {
 
 std::optional<std::string> paddle_problem(const Shape& shape, const Layout& layout, int axis) {
-  if (axis == layout.mesh.size()) return std::nullopt;
+  if (axis >= std::min(layout.mesh.size(), kMaxAxes)) return std::nullopt;
   const int dim = layout.placements[axis].dim_in(shape.size());
   if (dim < 0) return paddle_problem(shape, layout, axis + 1);
   const int ranks = layout.mesh[axis];

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
 
 namespace spmdcheck {
@@ -23,7 +24,7 @@ void append_nested(std::string& text, const Tensor& tensor, int dim, int64_t& at
   if (dim == tensor.ndim()) {
     const double value = tensor.get(at);
     const bool cut = is_floating(tensor.dtype()) && std::isfinite(value);
-    text += cut ? fmt::format("{:.6g}", value + 0.0) : element_to_string(tensor, at);
+    text += cut ? detail::short_number(value) : element_to_string(tensor, at);
     ++at;
     return;
   }

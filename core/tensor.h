@@ -86,7 +86,7 @@ bool in_range(const Tensor& tensor);
 /// One element, with as many digits as identify it: "2", "0.1", "nan", "-inf", "true".
 std::string element_to_string(const Tensor& tensor, int64_t at);
 
-/// As in "[[0 1] [2 3]]", with floats cut to six digits.
+/// As in "[[0 1] [2 3]]", with fractions cut to six digits.
 std::string to_string(const Tensor& tensor);
 
 }  // namespace spmdcheck

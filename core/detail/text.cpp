@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <numeric>
 
 #include "spmdcheck/core/rng.h"
@@ -47,6 +48,11 @@ void for_each_character(std::string_view text, const F& f) {
 
 std::string join(const std::vector<std::string>& items, std::string_view separator) {
   return join(items, separator, [](const std::string& item) { return item; });
+}
+
+std::string short_number(double value) {
+  value += 0.0;  // -0 becomes 0.
+  return value == std::floor(value) ? fmt::format("{}", value) : fmt::format("{:.6g}", value);
 }
 
 std::string counted(int64_t count, std::string_view noun) {

@@ -30,6 +30,9 @@ std::vector<std::string> names_of(const Range& items) {
   return names;
 }
 
+/// A finite number to six digits, or in full if it is whole.
+std::string short_number(double value);
+
 /// "1 dim", "2 dims".
 std::string counted(int64_t count, std::string_view noun);
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "spmdcheck/core/detail/pieces.h"
+#include "spmdcheck/core/detail/text.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -30,7 +31,7 @@ void assemble_from(const Case& c, size_t output, const Tensor& dense, std::span<
 /// Two values, with no more digits than tell them apart.
 std::pair<std::string, std::string> told_apart(const Tensor& a, const Tensor& b, int64_t at) {
   if (is_floating(a.dtype()) && is_floating(b.dtype()) && std::isfinite(a.get(at) - b.get(at))) {
-    std::pair texts(fmt::format("{:.6g}", a.get(at) + 0.0), fmt::format("{:.6g}", b.get(at) + 0.0));
+    std::pair texts(short_number(a.get(at)), short_number(b.get(at)));
     if (texts.first != texts.second) return texts;
   }
   return {element_to_string(a, at), element_to_string(b, at)};

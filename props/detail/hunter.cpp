@@ -18,6 +18,7 @@ void collect_sides(const Expr& expr, bool truth, std::vector<Hunter::Side>& side
 
 Hunter::Hunter(const Rule& rule, Split split, uint64_t seed) : space_{{&rule}, split} {
   constexpr int kExtraRounds = 250;
+  constexpr int64_t kStretch = 1024;
   if (rule.guard) collect_sides(*rule.guard, true, unreached_);
   const int rounds = static_cast<int>(std::min<size_t>(48 + 12 * unreached_.size(), 400));
   // Only a guard of many hundreds of terms runs out of these.
@@ -29,7 +30,9 @@ Hunter::Hunter(const Rule& rule, Split split, uint64_t seed) : space_{{&rule}, s
     Walker walker(space_, aim, rng);
     walker.sample(12);
     walker.climb(/*patience=*/300, /*most_moves=*/3000);
-    if (round % 4 == 1) walker.scan();
+    // The extra rounds look further out, a stretch at a time.
+    if (round >= rounds || round % 4 == 1)
+      walker.scan(1 + kStretch * (round < rounds ? 0 : round % 11), kStretch);
     drafts_left -= walker.offers();
     if (!walker.draft().applies()) continue;
     walker.trim();

@@ -29,14 +29,14 @@ void Walker::climb(int patience, int most_moves) {
   }
 }
 
-void Walker::scan() {
-  constexpr int64_t kLast = 1024;
+void Walker::scan(int64_t first, int64_t count) {
   constexpr int64_t kProbe = 8;
   for (size_t at = 0; at < draft_.tape.size(); ++at) {
     if (!is_extent(draft_.tape[at].choice)) continue;
     const int64_t original = draft_.tape[at].value;
     bool matters = false;
-    for (int64_t value = 1; value <= (matters ? kLast : kProbe) && draft_.distance() > 0; ++value) {
+    for (int64_t value = first; value < first + (matters ? count : kProbe) && draft_.distance() > 0;
+         ++value) {
       const double before = draft_.distance();
       matters |= !offer_with(at, value) || draft_.distance() < before;
     }

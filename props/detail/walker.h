@@ -24,7 +24,7 @@ class Walker {
   void climb(int patience, int most_moves);
   /// Tries value after value of each size that matters, for guards such as `n % 16 == 0 and n % 13 == 7`
   /// that have no slope to climb.
-  void scan();
+  void scan(int64_t first, int64_t count);
   /// Redraws whatever the guard leaves free.
   void wander(int moves);
   /// Makes a large draft smaller, but leaves it several times the least that the guard allows.

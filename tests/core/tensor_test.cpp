@@ -37,6 +37,7 @@ TEST(Tensor, RefusesBadShapes) {
 TEST(Tensor, PrintsAsNestedLists) {
   EXPECT_EQ(to_string(counting({2, 2})), "[[0 1] [2 3]]");
   EXPECT_EQ(to_string(counting({})), "0");
+  EXPECT_EQ(to_string(Tensor({3}, DType::float64, {1048371, 1.0 / 3, -0.0})), "[1048371 0.333333 0]");
   EXPECT_EQ(to_string(counting({2}, DType::boolean)), "[false true]");
   EXPECT_EQ(to_string(counting({0, 3})), "empty [0, 3]");
 }
