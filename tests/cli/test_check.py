@@ -9,15 +9,10 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from samples import CLAIM
 
 WRONG = "gather(S(d), S(d)) -> S(d) if d != dim"
 RIGHT = "gather(R, S(dim)) -> S(dim)"
-CLAIM = {
-    "op": "argsort",
-    "mesh": [2],
-    "inputs": [{"shape": [2, 2], "placements": ["S(0)"]}],
-    "outputs": [{"placements": ["S(0)"]}],
-}
 
 
 def verdicts(results):

@@ -4,14 +4,9 @@ import json
 import re
 
 import pytest
+from samples import CLAIM
 
 RULES = 'gather(S(d), S(d)) -> S(d) if d != dim\ngather(P(max), R) -> P(max)  # "why"\ngather(P(sum), R) -> P(sum)\n'
-CLAIM = {
-    "op": "argsort",
-    "mesh": [2],
-    "inputs": [{"shape": [2, 2], "placements": ["S(0)"]}],
-    "outputs": [{"placements": ["S(0)"]}],
-}
 CLAIMS = [CLAIM, CLAIM | {"attrs": {"dim": 0}, "label": 'a "}] label'}]
 LINES = "".join(json.dumps(claim) + "\n" for claim in CLAIMS)
 
