@@ -1,9 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
 project(spmdcheck VERSION 0.1.0 LANGUAGES CXX
-        DESCRIPTION "Property-based verification of sharding rules")
+        DESCRIPTION "Property-based verification of sharding rules and sharded kernels")
 
 option(SPMDCHECK_BUILD_TESTS "Build spmdcheck's own tests" OFF)
 option(SPMDCHECK_WERROR "Treat warnings as errors" OFF)
+option(SPMDCHECK_CUDA "Build the cuda and nccl back ends, if nvcc is found" ${PROJECT_IS_TOP_LEVEL})
+option(SPMDCHECK_MPI "Build the mpi back end, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -23,6 +25,7 @@ find_package(GTest QUIET)
 
 add_subdirectory(core)
 add_subdirectory(oracles)
+add_subdirectory(kernels)
 add_subdirectory(rules)
 add_subdirectory(props)
 add_subdirectory(cli)

@@ -1,6 +1,6 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
-                  libgtest-dev libgmock-dev librapidcheck-dev
-TEST_PACKAGES := git time python3-venv
+                  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev
+TEST_PACKAGES := git time openmpi-bin python3-venv
 LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
 
 PREFIX ?= /usr/local
@@ -14,7 +14,7 @@ export CCACHE_NOHASHDIR := 1
 # `command -v` runs in the recipe, after ccache has been installed.
 configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1) --log-level=WARNING $(CMAKE_FLAGS)
 with_python = bin=$$(scripts/python-env) &&
-SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp')
+SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
 .PHONY: build verify test lint format bench install clean configure
 .NOTPARALLEL:

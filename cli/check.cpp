@@ -1,6 +1,4 @@
-#include "commands.h"
-#include "console.h"
-#include "spmdcheck/props/detail/report.h"
+#include "reporting.h"
 #include "spmdcheck/props/detail/run.h"
 
 namespace spmdcheck::cli {
@@ -31,27 +29,16 @@ std::vector<Source> sources_of(const std::vector<Argument>& arguments, const det
 
 ExitStatus check_command(const Invocation& invocation) {
   Options options = invocation.options;
-  options.save_in = ".spmdcheck/failures";
+  options.save_in = kFailuresFolder;
   Console console;
   const std::vector<Source> sources = sources_of(invocation.arguments, console.error_sink());
   const int64_t subjects = detail::vet_sources(sources, options, console.error_sink());
   if (console.had_errors()) return kBadInput;
 
-  const detail::Writer write = [&](std::string_view text) { console.write(text); };
-  std::vector<std::unique_ptr<detail::Report>> reports;
-  if (!invocation.junit.empty()) reports.push_back(detail::junit_report(invocation.junit));
-  reports.push_back(invocation.json ? detail::json_report(write, options.seed)
-                                    : detail::text_report(write, console.colour()));
-
-  detail::Summary summary{.seed = options.seed};
+  Reporting reporting(invocation, console);
   detail::Pace pace(options, subjects, [&](double fraction) { console.show_progress(fraction); });
-  detail::judge_sources(sources, options, pace, [&](const Result& result) {
-    summary.count(result);
-    for (const auto& report : reports) report->add(result);
-  });
-  summary.seconds = pace.elapsed();
-  for (const auto& report : reports) report->finish(summary);
-  return summary.refuted + summary.vacuous == 0 ? kAllHold : kNotAllHold;
+  detail::judge_sources(sources, options, pace, [&](const Result& result) { reporting.add(result); });
+  return reporting.finish(pace.elapsed());
 }
 
 }  // namespace spmdcheck::cli

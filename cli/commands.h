@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "spmdcheck/props/check.h"
+#include "spmdcheck/props/detail/kernels/request.h"
 
 namespace spmdcheck::cli {
 
@@ -22,10 +22,12 @@ struct Invocation {
   std::vector<std::string> plugins;
   bool json = false;
   std::string junit;
+  detail::KernelRequest kernels;
 };
 
 ExitStatus check_command(const Invocation& invocation);
 ExitStatus eval_command(const Invocation& invocation);
+ExitStatus kernels_command(const Invocation& invocation);
 ExitStatus ops_command(const Invocation& invocation);
 
 }  // namespace spmdcheck::cli

@@ -4,10 +4,11 @@ file(MAKE_DIRECTORY "${SPMDCHECK_INCLUDE_DIR}/spmdcheck")
 
 function(spmdcheck_warnings target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${SPMDCHECK_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic $<$<BOOL:${SPMDCHECK_WERROR}>:-Werror>>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
     # GCC 12 sees an overlap in every `"text" + std::string`.
-    target_compile_options(${target} PRIVATE -Wno-restrict)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
   endif()
 endfunction()
 
@@ -24,10 +25,14 @@ target_include_directories(spmdcheck_headers INTERFACE
   "$<BUILD_INTERFACE:${SPMDCHECK_INCLUDE_DIR}>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 spmdcheck_export(spmdcheck_headers headers)
 
-# The current folder as one library. Its headers are public, except those under detail/.
+# The current folder as one library, less any subfolders after EXCEPT. Only the headers at its top are public.
 function(spmdcheck_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" EXCEPT)
   set(target spmdcheck_${name})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+  foreach(folder IN LISTS arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "^${folder}/")
+  endforeach()
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${SPMDCHECK_INCLUDE_DIR}/spmdcheck/${name}" SYMBOLIC)
   add_library(${target} STATIC ${sources})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)

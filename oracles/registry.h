@@ -25,7 +25,7 @@ void load_plugin(const std::string& path);
 /// Nothing can catch an error that early, so `load_plugin` or the next look-up throws it.
 class OpRegistration {
  public:
-  /// Raised when a public struct changes its layout, so that a stale plugin is told to rebuild.
+  /// Raised when a struct that an op uses changes its layout, so that a stale plugin is told to rebuild.
   static constexpr int kAbi = 1;
 
   explicit OpRegistration(const Op& op, int abi = kAbi) noexcept;

@@ -12,6 +12,17 @@ enum class Status : uint8_t {
   wrong_shape,   ///< no error was raised, and a piece has the wrong shape or dtype, or lacks the dim to shard
   rank_error,    ///< the op rejects one rank's pieces
   skipped,       ///< nothing can be said: an output has no such split, or generated values overflowed
+  // The rest are only for kernels.
+  data_race,
+  bad_access,  ///< out of bounds, freed, misaligned, the host's, or a write to an input
+  uninitialised_read,
+  unwritten_output,
+  divergent_barrier,
+  hang,
+  mismatched_collective,
+  bad_call,  ///< CUDA or NCCL is used against its rules
+  crash,
+  nondeterministic,
 };
 
 std::string_view name_of(Status status);

@@ -40,6 +40,9 @@ struct Counterexample {
   std::string variables = {};
   /// The file it was saved in, if any.
   std::string path = {};
+  /// Of a kernel: the case with the outputs that the kernel gave, and the command that takes `path`.
+  std::string table = {};
+  std::string replay = {};
 };
 
 struct Result {
@@ -57,6 +60,9 @@ struct Result {
   std::optional<Counterexample> counterexample;
   /// What else a reader should know, such as a part of the guard that no case reached.
   std::vector<std::string> notes;
+  /// Of a kernel: where it ran, such as "emulator", and its communicator, if it had one.
+  std::string backend;
+  std::string comm;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.

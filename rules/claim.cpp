@@ -14,11 +14,14 @@ namespace {
 using detail::join;
 using detail::json_string;
 
-std::string values_json(const Tensor& tensor) {
+bool is_negative_nan(double value) { return std::isnan(value) && std::signbit(value); }
+
+/// The sign of a NaN matters to a kernel that reads it, but in a result it is an accident of the processor.
+std::string values_json(const Tensor& tensor, bool signed_nans) {
   std::string json = "[";
   for (int64_t i = 0; i < tensor.numel(); ++i) {
     if (i > 0) json += ", ";
-    const std::string text = element_to_string(tensor, i);
+    const std::string text = signed_nans && is_negative_nan(tensor.get(i)) ? "-nan" : element_to_string(tensor, i);
     // JSON readers take "-0" for the integer 0.
     json += !std::isfinite(tensor.get(i)) ? json_string(text) : text == "-0" ? "-0.0" : text;
   }
@@ -38,8 +41,8 @@ std::string operand_json(const std::optional<Operand>& input) {
   if (!input) return "null";
   std::string json =
       "{" + type_json(input->type.shape, input->type.dtype) + ", " + placements_json(input->placements);
-  if (input->values) json += R"(, "values": )" + values_json(*input->values);
-  if (!input->pieces.empty()) json += R"(, "pieces": [)" + join(input->pieces, ", ", values_json) + "]";
+  if (input->values) json += R"(, "values": )" + values_json(*input->values, true);
+  if (!input->pieces.empty()) json += R"(, "pieces": [)" + join(input->pieces, ", ", [](const Tensor& piece) { return values_json(piece, true); }) + "]";
   return json + "}";
 }
 
@@ -89,7 +92,7 @@ std::string to_string(const Claim& claim) {
 }
 
 std::string detail::tensor_json(const Tensor& tensor) {
-  return "{" + type_json(tensor.shape(), tensor.dtype()) + R"(, "values": )" + values_json(tensor) + "}";
+  return "{" + type_json(tensor.shape(), tensor.dtype()) + R"(, "values": )" + values_json(tensor, false) + "}";
 }
 
 }  // namespace spmdcheck

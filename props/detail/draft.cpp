@@ -29,6 +29,7 @@ void limit(Binding& binding, int64_t amount, int64_t most) {
 
 void draw_draft(const Space& space, Choices& choices, Aim aim, Draft& draft) {
   draft.sketch = draw_sketch(*space.own().op, choices);
+  if (space.adapt != nullptr) space.adapt(*space.own().op, draft.sketch);
   const Shape scalar;
   const Shape* widest = &scalar;
   for (const auto& input : draft.sketch.inputs) {
@@ -36,9 +37,14 @@ void draw_draft(const Space& space, Choices& choices, Aim aim, Draft& draft) {
   }
   draft.axes = {};
   for (const Rule* rule : space.rules) draft.axes.push_back({rule});
-  for (int i = draft.axes.size() - 1; i >= 0; --i) {
+  for (int i = draft.axes.size() - 1, room = space.most_ranks; i >= 0; --i) {
     AxisRule& axis = draft.axes[i];
     axis.ranks = choices.ranks();
+    if (room > 0) {
+      // Two ranks are kept for each axis still to come.
+      axis.ranks = std::clamp(room >> i, 1, axis.ranks);
+      room /= axis.ranks;
+    }
     axis.d = choices.dim_of(axis.rule->uses_d ? *widest : scalar);
     axis.e = choices.dim_of(axis.rule->uses_e ? *widest : scalar);
   }

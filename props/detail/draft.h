@@ -10,6 +10,10 @@ namespace spmdcheck::detail {
 struct Space {
   InlineVector<const Rule*, kMaxAxes> rules;
   Split split = Split::chunk;
+  /// If not 0, the mesh is cut down to this many ranks.
+  int most_ranks = 0;
+  /// If set, it turns each call that is drawn into one that a kernel takes.
+  void (*adapt)(const Op&, Sketch&) = nullptr;
 
   const Rule& own() const { return *rules.back(); }
 };

@@ -15,6 +15,8 @@ class Filler {
 
   /// The case is overwritten by the next call.
   const Case& fill(uint64_t seed, bool tame = false);
+  /// For a kernel: the values of `fill`, or ones that are hard on floating point and on sorting.
+  const Case& fill_harshly(uint64_t seed);
   const Case& current() const { return case_; }
 
   /// Whether the claim left this input's values open.

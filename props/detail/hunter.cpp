@@ -16,7 +16,8 @@ void collect_sides(const Expr& expr, bool truth, std::vector<Hunter::Side>& side
 
 }  // namespace
 
-Hunter::Hunter(const Rule& rule, Split split, uint64_t seed) : space_{{&rule}, split} {
+Hunter::Hunter(const Space& space, uint64_t seed) : space_(space) {
+  const Rule& rule = space.own();
   constexpr int kExtraRounds = 250;
   constexpr int64_t kStretch = 1024;
   if (rule.guard) collect_sides(*rule.guard, true, unreached_);
@@ -82,6 +83,20 @@ std::optional<Draft> Hunter::find_in(const Space& space, Rng& rng) const {
   if (!walker.draft().applies()) return std::nullopt;
   walker.trim();
   return walker.take();
+}
+
+std::pair<Space, Draft> Hunter::find_with(const std::vector<const Rule*>& partners, Rng& rng) const {
+  const Rule* own = &space_.own();
+  for (int i = 0; i < 3 && !partners.empty(); ++i) {
+    Space space = space_;
+    space.rules = {};
+    for (int earlier = i < 2 && rng.percent(30) ? 2 : 1; earlier > 0; --earlier) {
+      space.rules.push_back(i < 2 ? rng.one_of(partners) : own);
+    }
+    space.rules.push_back(own);
+    if (auto draft = find_in(space, rng)) return {space, std::move(*draft)};
+  }
+  return {space_, find(rng)};
 }
 
 }  // namespace spmdcheck::detail

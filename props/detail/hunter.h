@@ -21,7 +21,9 @@ class Hunter {
     bool truth;
   };
 
-  Hunter(const Rule& rule, Split split, uint64_t seed);
+  /// The space has one rule.
+  Hunter(const Space& space, uint64_t seed);
+  Hunter(const Rule& rule, Split split, uint64_t seed) : Hunter({{&rule}, split}, seed) {}
 
   const Space& space() const { return space_; }
   /// False if no case was found that the rule applies to.
@@ -34,6 +36,9 @@ class Hunter {
   Draft find(Rng& rng) const;
   /// A draft in a space that ends in this rule, if one turns up soon.
   std::optional<Draft> find_in(const Space& space, Rng& rng) const;
+  /// A draft on two or three axes, whose earlier ones have some of `partners`; but on one if there are none,
+  /// or the guards cannot be met together.
+  std::pair<Space, Draft> find_with(const std::vector<const Rule*>& partners, Rng& rng) const;
 
  private:
   struct Lead {

@@ -21,6 +21,11 @@ std::string coverage_json(const Coverage& coverage) {
       join(patterns));
 }
 
+std::string backend_json(const std::string& backend, const std::string& comm) {
+  return (backend.empty() ? "" : R"(, "backend": )" + json_string(backend)) +
+         (comm.empty() ? "" : R"(, "comm": )" + json_string(comm));
+}
+
 std::string result_json(const Result& result) {
   std::string json =
       fmt::format(R"({{"file": {}, "line": {}, "rule": {}, "op": {}, "verdict": "{}", "checks": {})",
@@ -29,6 +34,7 @@ std::string result_json(const Result& result) {
   const auto add = [&](std::string_view key, const std::string& value) {
     json += fmt::format(R"(, "{}": {})", key, value);
   };
+  json += backend_json(result.backend, result.comm);
   if (!result.label.empty()) add("label", json_string(result.label));
   if (result.verdict == Verdict::holds) add("coverage", coverage_json(result.coverage));
   if (const auto& example = result.counterexample) {
@@ -54,7 +60,7 @@ class JsonReport final : public Report {
   }
 
   void finish(const Summary& summary) override {
-    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}}}\n", summary.checks, summary.seconds));
+    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}{}}}\n", summary.checks, summary.seconds, backend_json(summary.backend, summary.comm)));
   }
 
  private:

@@ -22,20 +22,6 @@ enum Stream : uint8_t { kScouting, kAlone, kCombined, kShrinking };
 
 using Partners = std::vector<const Rule*>;
 
-/// With partners, on two or three axes; but on one if the guards cannot be met together.
-std::pair<Space, Draft> find_draft(const Hunter& hunter, const Partners& partners, Rng& rng) {
-  const Rule* own = &hunter.space().own();
-  for (int i = 0; i < 3 && !partners.empty(); ++i) {
-    Space space{{}, hunter.space().split};
-    for (int earlier = i < 2 && rng.percent(30) ? 2 : 1; earlier > 0; --earlier) {
-      space.rules.push_back(i < 2 ? rng.one_of(partners) : own);
-    }
-    space.rules.push_back(own);
-    if (auto draft = hunter.find_in(space, rng)) return {space, std::move(*draft)};
-  }
-  return {hunter.space(), hunter.find(rng)};
-}
-
 /// One rule on its way to a verdict.
 class Subject {
  public:
@@ -65,7 +51,7 @@ class Subject {
     constexpr int kRedraws = 30;
     Rng rng(derive_seed(derive_seed(seed_, partners.empty() ? kAlone : kCombined), number));
     for (int i = 0;; ++i) {
-      auto [space, draft] = find_draft(hunter_, partners, rng);
+      auto [space, draft] = hunter_.find_with(partners, rng);
       Filler filler(to_claim(space, draft));
       Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i % 3 == 2), /*generated=*/true);
       if (outcome.failed()) return {space, std::move(draft), filler.current(), std::move(outcome)};

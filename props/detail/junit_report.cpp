@@ -22,6 +22,11 @@ std::string escaped(std::string_view text) {
 
 std::string attribute(std::string_view text) { return escaped(printable(text)); }
 
+/// Nothing if there is no value.
+std::string property(std::string_view name, std::string_view value) {
+  return value.empty() ? "" : fmt::format(R"(<property name="{}" value="{}"/>)", name, attribute(value));
+}
+
 /// The counts come first in the file, so the cases wait in a scratch file.
 class JunitReport final : public Report {
  public:
@@ -58,8 +63,8 @@ class JunitReport final : public Report {
     AtomicFile file(path_);
     file.write(
         fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
-                    "<properties><property name=\"seed\" value=\"{1}\"/></properties>\n",
-                    counts, summary.seed));
+                    "<properties><property name=\"seed\" value=\"{1}\"/>{2}</properties>\n",
+                    counts, summary.seed, property("backend", summary.backend) + property("comm", summary.comm)));
     file.append(cases_.get());
     file.write("</testsuite>\n</testsuites>\n");
     file.commit();

@@ -17,8 +17,13 @@ struct Summary {
   int64_t holds = 0;
   int64_t refuted = 0;
   int64_t vacuous = 0;
+  /// Where kernels ran.
+  std::string backend = {};
+  std::string comm = {};
 
   void count(const Result& result) {
+    backend = result.backend;
+    comm = result.comm;
     checks += result.checks;
     ++(result.verdict == Verdict::holds ? holds : result.verdict == Verdict::refuted ? refuted : vacuous);
   }

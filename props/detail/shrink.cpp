@@ -29,7 +29,7 @@ Case without_last_axis(Case c) {
 
 /// Lower is more telling. A fault that shows only in the shapes of empty tensors says the least.
 int obscurity(Status status, bool has_empty_input) {
-  if (status == Status::wrong_values) return has_empty_input ? 2 : 0;
+  if (status == Status::wrong_values || status > Status::skipped) return has_empty_input ? 2 : 0;
   if (status == Status::wrong_shape) return has_empty_input ? 4 : 1;
   return has_empty_input ? 5 : 3;
 }
@@ -54,10 +54,11 @@ Cost cost_of(const Draft& draft, Status status) {
 
 class Shrinker {
  public:
-  Shrinker(Attempt failure, const Hunter& hunter, uint64_t seed)
+  Shrinker(Attempt failure, const Hunter& hunter, uint64_t seed, const Examiner& examiner)
       : best_(std::move(failure)),
         cost_(cost_of(best_.draft, best_.outcome.status)),
         hunter_(hunter),
+ examiner_(examiner),
         rng_(seed) {}
 
   Attempt run() {
@@ -111,11 +112,13 @@ class Shrinker {
     draws = static_cast<int>(std::clamp<int64_t>(10'000 / (draft.footprint + 1), 1, draws));
     for (int i = 0; i < draws && budget_ > 0; ++i) {
       budget_ -= draft.footprint + kOverhead;
-      const Case& c = filler.fill(rng_.next());
-      const Outcome outcome = try_case(c, /*generated=*/true);
+      // The seed that failed gives the same style of values, which a kernel's fault may need.
+      const uint64_t seed = examiner_.is_kernel && i == 0 ? best_.value_seed : rng_.next();
+      const Case& c = examiner_.is_kernel ? filler.fill_harshly(seed) : filler.fill(seed);
+      const Outcome outcome = examiner_.run(c, /*generated=*/true);
       if (outcome.failed() && cost_of(draft, outcome.status) < cost_ && earlier_axes_pass(c)) {
         cost_ = cost_of(draft, outcome.status);
-        best_ = {best_.space, draft, c, outcome};
+        best_ = {best_.space, draft, c, outcome, seed};
         return true;
       }
       if (outcome.status == Status::wrong_shape) break;  // Other values will not change that.
@@ -123,13 +126,14 @@ class Shrinker {
     return false;
   }
 
-  static bool earlier_axes_pass(const Case& c) {
-    return c.mesh.size() == 1 || !try_case(without_last_axis(c), /*generated=*/true).failed();
+  bool earlier_axes_pass(const Case& c) const {
+    return c.mesh.size() == 1 || !examiner_.run(without_last_axis(c), /*generated=*/true).failed();
   }
 
   Attempt best_;
   Cost cost_;
   const Hunter& hunter_;
+  const Examiner& examiner_;
   Rng rng_;
   Draft scratch_;
   int64_t budget_ = kBudget;
@@ -137,21 +141,25 @@ class Shrinker {
 
 }  // namespace
 
-Attempt blame(Attempt failure) {
+Attempt blame(Attempt failure, const Examiner& examiner) {
   if (failure.space.rules.size() == 1) return failure;
-  Attempt earlier{failure.space, {}, without_last_axis(failure.instance), {}};
-  earlier.outcome = try_case(earlier.instance, /*generated=*/true);
+  Attempt earlier{failure.space, {}, without_last_axis(failure.instance), {}, failure.value_seed};
+  earlier.outcome = examiner.run(earlier.instance, /*generated=*/true);
   if (!earlier.outcome.failed()) return failure;
   earlier.space.rules.pop_back();
   // The call was drawn with the numbers that the last rule mentions, so it is read back with them.
   const Tape tape = tape_without_last_axis(failure.draft);
   Replay choices(tape, earlier.draft.tape, failure.space.own().numbers, nullptr);
   draw_draft(earlier.space, choices, kAnyWay, earlier.draft);
-  return blame(std::move(earlier));
+  return blame(std::move(earlier), examiner);
+}
+
+Attempt shrink_shapes(Attempt failure, const Hunter& hunter, uint64_t seed, const Examiner& examiner) {
+  return Shrinker(std::move(failure), hunter, seed, examiner).run();
 }
 
 Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed) {
-  Attempt best = Shrinker(std::move(failure), hunter, seed).run();
+  Attempt best = shrink_shapes(std::move(failure), hunter, seed, {});
   best.instance = simplify_values(std::move(best.instance), Filler(to_claim(best.space, best.draft)));
   best.outcome = try_case(best.instance, /*generated=*/true);
   return best;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "spmdcheck/props/case.h"
+#include "spmdcheck/props/detail/execution.h"
 #include "spmdcheck/props/detail/filler.h"
 #include "spmdcheck/props/detail/hunter.h"
 
@@ -12,20 +13,32 @@ struct Attempt {
   Draft draft;
   Case instance;
   Outcome outcome;
+  uint64_t value_seed = 0;
+};
+
+/// What runs the cases: the oracle on each rank's pieces, or a kernel.
+struct Examiner {
+  /// As `try_case`.
+  std::function<Outcome(const Case&, bool generated)> run = try_case;
+  /// Values are then drawn harshly, and need not be finite.
+  bool is_kernel = false;
 };
 
 /// Of a failure on several axes: the failure on the fewest of them, counted from the first.
 /// Its last rule is the one at fault, since the rules before it gave that rule sound pieces.
-Attempt blame(Attempt failure);
+Attempt blame(Attempt failure, const Examiner& examiner = {});
 
 /// The most telling failure of the same rules that can be found: silent before loud, and then the smallest.
 /// `hunter` is that of the rule at fault.
 Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed);
 
+/// The first half of `shrink`, which leaves the values as they were drawn.
+Attempt shrink_shapes(Attempt failure, const Hunter& hunter, uint64_t seed, const Examiner& examiner);
+
 /// Of a claim, whose shapes are not ours to change: the most telling failure among other values.
 Case shrink_claim(const Claim& claim, Case failure, uint64_t seed);
 
 /// Simplifies the values and terms that `open` draws, for as long as the case fails in the same way.
-Case simplify_values(Case failure, const Filler& open);
+Case simplify_values(Case failure, const Filler& open, const Examiner& examiner = {});
 
 }  // namespace spmdcheck::detail

@@ -19,14 +19,16 @@ Tensor tensor_like(const Tensor& model, const F& value_at) {
 
 class Simplifier {
  public:
-  Simplifier(Case failure, const Filler& open)
+  Simplifier(Case failure, const Filler& open, const Examiner& examiner)
       : case_(std::move(failure)),
         open_(open),
+ examiner_(examiner),
         tries_(std::min<int64_t>(4'000'000 / footprint(case_), 3000)) {}
 
   Case run() {
     if (tries_ == 0) return std::move(case_);
-    status_ = try_case(case_, open_.may_skip()).status;
+    status_ = examiner_.run(case_, open_.may_skip()).status;
+    if (!Outcome{status_}.failed()) return std::move(case_);
     // Indices go first: what they point at decides which of the other values matter.
     for (bool indices : {true, false}) {
       for (size_t i = 0; i < case_.inputs.size(); ++i) {
@@ -96,7 +98,7 @@ class Simplifier {
   /// Puts `edited` in the place of `input` if it is a value that the input may have, and the case still
   /// fails.
   bool try_operand(Operand& input, Operand edited, Domain domain) {
-    if (tries_-- <= 0 || !edited.values || !in_range(*edited.values) ||
+    if (tries_-- <= 0 || !edited.values || !(examiner_.is_kernel || in_range(*edited.values)) ||
         rounded(*edited.values) != *edited.values)
       return false;
     if (!std::all_of(edited.pieces.begin(), edited.pieces.end(), in_range)) return false;
@@ -104,19 +106,20 @@ class Simplifier {
       if (edited.values->get(at) <= 0) return false;
     }
     std::swap(input, edited);
-    if (try_case(case_, open_.may_skip()).status == status_) return true;
+    if (examiner_.run(case_, open_.may_skip()).status == status_) return true;
     std::swap(input, edited);
     return false;
   }
 
   Case case_;
   const Filler& open_;
+  const Examiner& examiner_;
   int64_t tries_;
   Status status_ = Status::passed;
 };
 
 }  // namespace
 
-Case simplify_values(Case failure, const Filler& open) { return Simplifier(std::move(failure), open).run(); }
+Case simplify_values(Case failure, const Filler& open, const Examiner& examiner) { return Simplifier(std::move(failure), open, examiner).run(); }
 
 }  // namespace spmdcheck::detail

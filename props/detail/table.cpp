@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
+
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/exact_text.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -16,12 +17,18 @@ constexpr int kMostRanksShown = 8;
 /// A name, placements, the whole tensor, and then a cell for each rank shown.
 using Row = std::vector<std::string>;
 
-std::string cell(const Tensor& tensor) {
+/// Each rank's outputs, unless it failed. It is empty if there are no outputs to show.
+using ByRank = std::vector<std::optional<Outputs>>;
+
+using Cell = std::function<std::string(const Tensor&)>;
+
+std::string rule_cell(const Tensor& tensor) {
   return tensor.numel() <= kMostElementsShown ? to_string(tensor) : "shape " + to_string(tensor.shape());
 }
 
-std::string heading(const Case& c, const std::string& variables) {
-  std::vector<std::string> parts = {"mesh " + to_string(c.mesh)};
+std::string heading(const Case& c, const std::string& variables, bool with_mesh = true) {
+  std::vector<std::string> parts;
+  if (with_mesh) parts.push_back("mesh " + to_string(c.mesh));
   if (c.split != Split::chunk) parts.push_back(fmt::format("{} split", name_of(c.split)));
   for (const auto& [name, value] : c.attrs) parts.push_back(name + " = " + to_string(value));
   if (!variables.empty()) parts.push_back(variables);
@@ -51,8 +58,7 @@ std::string rank_name(const Mesh& mesh, int rank) {
   return fmt::format("rank {}{}", rank, mesh.size() == 1 ? "" : " " + to_string(at));
 }
 
-std::string assembled_cell(const std::vector<std::optional<Outputs>>& by_rank, size_t output,
-                           const Layout& layout) {
+std::string assembled_cell(const ByRank& by_rank, size_t output, const Layout& layout, const Cell& cell) {
   std::vector<Tensor> pieces;
   for (const auto& outputs : by_rank) {
     if (!outputs) return "-";
@@ -65,17 +71,9 @@ std::string assembled_cell(const std::vector<std::optional<Outputs>>& by_rank, s
   }
 }
 
-std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown) {
+std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown, const ByRank& by_rank, const Cell& cell) {
   const Outputs dense = dense_outputs(c);
   const Pieces inputs = split_inputs(c);
-  std::vector<std::optional<Outputs>> by_rank(rank_count(c.mesh));
-  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
-    try {
-      by_rank[rank] = run_rank(c, inputs, dense, rank);
-    } catch (const OpError&) {
-      by_rank[rank] = std::nullopt;
-    }
-  }
 
   std::vector<Row> rows;
   const auto add = [&](Row row, const auto& cell_of) {
@@ -89,8 +87,8 @@ std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown) {
     add({c.op->inputs[i].name, to_string(input->placements), cell(*input->values)},
         [&](int rank) { return cell(inputs[i][rank]); });
   }
-  for (size_t o = 0; o < dense.size(); ++o) {
-    add({c.op->outputs[o], to_string(c.outputs[o]), assembled_cell(by_rank, o, c.layout(c.outputs[o]))},
+  for (size_t o = 0; o < dense.size() && !by_rank.empty(); ++o) {
+    add({c.op->outputs[o], to_string(c.outputs[o]), assembled_cell(by_rank, o, c.layout(c.outputs[o]), cell)},
         [&](int rank) {
           const std::optional<Outputs>& outputs = by_rank[rank];
           return outputs ? cell((*outputs)[o]) : "fails";
@@ -130,11 +128,9 @@ std::vector<Row> stacked(const std::vector<Row>& rows) {
   return lines;
 }
 
-}  // namespace
-
-std::string case_table(const Case& c, const std::string& variables, int focus) {
+std::string table_of(const Case& c, const std::string& variables, int focus, const ByRank& by_rank, const Cell& cell) {
   const int ranks = rank_count(c.mesh);
-  const std::vector<Row> rows = rows_of(c, ranks_shown(ranks, focus));
+  const std::vector<Row> rows = rows_of(c, ranks_shown(ranks, focus), by_rank, cell);
   std::string table = aligned(rows);
   size_t widest = 0;
   for (size_t start = 0, end = 0; (end = table.find('\n', start)) != std::string::npos; start = end + 1) {
@@ -143,6 +139,36 @@ std::string case_table(const Case& c, const std::string& variables, int focus) {
   if (widest > kWidth) table = aligned(stacked(rows));
   if (ranks > kMostRanksShown) table += fmt::format("  ({} of {} ranks shown)\n", kMostRanksShown, ranks);
   return heading(c, variables) + table;
+}
+
+}  // namespace
+
+std::string case_table(const Case& c, const std::string& variables, int focus) {
+  const Outputs dense = dense_outputs(c);
+  const Pieces inputs = split_inputs(c);
+  ByRank by_rank(rank_count(c.mesh));
+  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+    try {
+      by_rank[rank] = run_rank(c, inputs, dense, rank);
+    } catch (const OpError&) {
+      by_rank[rank] = std::nullopt;
+    }
+  }
+  return table_of(c, variables, focus, by_rank, rule_cell);
+}
+
+std::string kernel_table(const Case& c, const std::string& variables, int focus, const Pieces& outputs) {
+  ByRank by_rank;
+  for (int rank = 0; rank < rank_count(c.mesh) && !outputs.empty(); ++rank) {
+    Outputs own;
+    for (const std::vector<Tensor>& pieces : outputs) own.push_back(pieces[rank]);
+    by_rank.emplace_back(std::move(own));
+  }
+  if (rank_count(c.mesh) > 1) return table_of(c, variables, focus, by_rank, exact_text);
+  std::vector<Row> rows = rows_of(c, {}, by_rank, exact_text);
+  rows.erase(rows.begin());
+  for (Row& row : rows) row = {row[0] + " ", row[2]};
+  return heading(c, variables, /*with_mesh=*/false) + aligned(rows);
 }
 
 }  // namespace spmdcheck::detail

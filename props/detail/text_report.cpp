@@ -13,8 +13,25 @@ std::string painted(std::string_view text, Verdict verdict, bool colour) {
 }
 
 std::string_view how_it_fails(Status status) {
-  if (status == Status::rank_error) return "the op fails on a rank's pieces";
-  return status == Status::wrong_shape ? "wrong shape, no error raised" : "wrong values, no error raised";
+  constexpr std::array kWays = {"", "wrong values, no error raised", "wrong shape, no error raised", "the op fails on a rank's pieces", "", "a data race",
+  "an out-of-bounds or illegal access", "a read of uninitialised memory", "an output is left uninitialised", "a divergent barrier", "a hang",
+  "the ranks disagree on a collective", "a call that breaks the rules of CUDA or NCCL", "a crash", "it is not deterministic"};
+  return kWays[static_cast<size_t>(status)];
+}
+
+std::string where_it_ran(const std::string& backend, const std::string& comm) {
+  return printable(backend) + (comm.empty() ? "" : ", " + comm);
+}
+
+/// Every line is indented, and all but the first a little more.
+std::string message_text(std::string_view message, bool colour) {
+  std::string text;
+  for (size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
+    end = message.find('\n', start);
+    const std::string line = printable(message.substr(start, end - start));
+    text += (start == 0 ? "  " + painted(line, Verdict::refuted, colour) : "    " + line) + "\n";
+  }
+  return text;
 }
 
 std::string meshes_text(const std::map<Mesh, int64_t>& meshes) {
@@ -42,6 +59,11 @@ std::string coverage_text(const Result& result) {
                      coverage.colliding, coverage.tied, meshes_text(coverage.meshes));
 }
 
+/// A function that was checked from C++ has no command.
+std::string replay_text(const std::string& command, const std::string& path) {
+  return (command.empty() ? "  saved       " : "  replay      " + command + " ") + shell_word(path) + "\n";
+}
+
 class TextReport final : public Report {
  public:
   TextReport(Writer write, bool colour) : write_(std::move(write)), colour_(colour) {}
@@ -52,11 +74,11 @@ class TextReport final : public Report {
     const auto part = [&](int64_t count, std::string_view word, Verdict verdict) {
       return painted(fmt::format("{} {}", count, word), verdict, colour_ && count > 0);
     };
-    write_(fmt::format("{}, {}, {} ({} in {:.2f} s, seed {})\n",
+    write_(fmt::format("{}, {}, {} ({} in {:.2f} s, seed {}{})\n",
                        part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
                        part(summary.refuted, "refuted", Verdict::refuted),
                        part(summary.vacuous, "vacuous", Verdict::vacuous), counted(summary.checks, "check"),
-                       summary.seconds, summary.seed));
+                       summary.seconds, summary.seed, summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm)));
   }
 
  private:
@@ -74,18 +96,18 @@ std::string result_text(const Result& result, bool colour) {
                              : result.verdict == Verdict::holds ? " on " + cases
                                                                 : " after " + cases;
   std::string text =
-      fmt::format("{}:{}: {}{}\n  {}\n", printable(result.file), result.line,
-                  painted(name_of(result.verdict), result.verdict, colour), detail, printable(result.rule));
+      fmt::format("{}:{}: {}{}{}\n  {}\n", printable(result.file), result.line,
+                  painted(name_of(result.verdict), result.verdict, colour), detail, result.backend.empty() ? "" : " (" + where_it_ran(result.backend, result.comm) + ")", printable(result.rule));
   if (!result.label.empty()) text += "  " + printable(result.label) + "\n";
   if (result.verdict == Verdict::holds) text += coverage_text(result);
   if (example) {
-    text += "\n" + case_table(example->shrunk, example->variables, example->outcome.rank);
-    text += "  " + painted(printable(example->outcome.message), Verdict::refuted, colour) + "\n";
+    text += "\n" + (example->table.empty() ? case_table(example->shrunk, example->variables, example->outcome.rank) : example->table);
+    text += message_text(example->outcome.message, colour);
     if (!result.notes.empty() || !example->path.empty()) text += "\n";
   }
   for (const std::string& note : result.notes) text += "  note        " + printable(note) + "\n";
   if (example && !example->path.empty())
-    text += "  replay      spmdcheck check " + shell_word(example->path) + "\n";
+    text += replay_text(result.backend.empty() ? "spmdcheck check" : example->replay, example->path);
   return text;
 }
 

@@ -1,0 +1,22 @@
+#include "reporting.h"
+
+namespace spmdcheck::cli {
+
+ExitStatus kernels_command(const Invocation& invocation) {
+  Options options = invocation.options;
+  options.save_in = kFailuresFolder;
+  Console console;
+  const detail::Pace clock(options, 1);
+  const auto results = detail::verify_kernels(
+      invocation.kernels, options, [&](double fraction) { console.show_progress(fraction); },
+      [&] {
+        // Better to fail now than after the run.
+        if (!invocation.junit.empty()) detail::junit_report(invocation.junit);
+      });
+  if (!results) return kAllHold;
+  Reporting reporting(invocation, console);
+  for (const Result& result : *results) reporting.add(result);
+  return reporting.finish(clock.elapsed());
+}
+
+}  // namespace spmdcheck::cli

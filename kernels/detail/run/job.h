@@ -1,0 +1,112 @@
+// One case as a kernel gets it, and what comes back. Both cross between processes.
+#pragma once
+
+#include "spmdcheck/kernels/detail/comm/communicator.h"
+
+namespace spmdcheck::detail {
+
+enum class Backend : uint8_t { emulator, cpu, cuda };
+enum class Comm : uint8_t { threads, mpi, nccl };
+
+inline constexpr std::array kBackends = {Backend::emulator, Backend::cpu, Backend::cuda};
+inline constexpr std::array kComms = {Comm::threads, Comm::mpi, Comm::nccl};
+
+constexpr std::string_view name_of(Backend backend) {
+  return backend == Backend::emulator ? "emulator" : backend == Backend::cpu ? "cpu" : "cuda";
+}
+constexpr std::string_view name_of(Comm comm) {
+  return comm == Comm::threads ? "threads" : comm == Comm::mpi ? "mpi" : "nccl";
+}
+
+struct JobTensor {
+  std::string name;
+  bool present = false;
+  DType dtype = DType::float32;
+  Shape shape = {};
+  Placements placements = {};
+  /// An input's bytes on each rank.
+  std::vector<Bytes> pieces = {};
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.name, self.present, self.dtype, self.shape, self.placements, self.pieces);
+  }
+};
+
+struct JobAttr {
+  std::string name;
+  bool is_text = false;
+  std::string text = {};
+  bool is_real = false;
+  double real = 0;
+  int64_t integer = 0;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.name, self.is_text, self.text, self.is_real, self.real, self.integer);
+  }
+};
+
+struct Job {
+  /// A built-in kernel's name; empty for a user's code.
+  std::string kernel;
+  /// The case without its values, as JSON, for code that takes the oracle's arguments.
+  std::string claim;
+  /// With no axes, the job only asks what the back end is.
+  Mesh mesh;
+  Split split = Split::chunk;
+  std::vector<JobAttr> attrs;
+  std::vector<JobTensor> inputs;
+  std::vector<JobTensor> outputs;
+  uint64_t schedule = 0;
+  /// For each rank.
+  int64_t most_steps = 0;
+  /// A second run shows what the first left behind, and whether a kernel is deterministic.
+  int runs = 1;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.kernel, self.claim, self.mesh, self.split, self.attrs, self.inputs, self.outputs, self.schedule,
+          self.most_steps, self.runs);
+  }
+};
+
+struct RankReply {
+  RankReport report;
+  /// Of the last run.
+  std::vector<Bytes> outputs;
+  std::vector<Traffic> traffic;
+
+  static void fields(auto& self, auto& visit) { visit(self.report, self.outputs, self.traffic); }
+};
+
+struct Reply {
+  /// One for each rank; or just one, if the process died.
+  std::vector<RankReply> ranks;
+  bool died = false;
+  /// The end of what it printed.
+  std::string printed = {};
+  /// The answer to a job with no mesh.
+  std::string backend = {};
+  int most_ranks = 0;
+
+  static void fields(auto& self, auto& visit) { visit(self.ranks, self.died, self.printed, self.backend, self.most_ranks); }
+};
+
+inline Reply failed_with(Fault fault) {
+  Reply reply{std::vector<RankReply>(1)};
+  reply.ranks[0].report.fault = std::move(fault);
+  return reply;
+}
+
+/// Runs jobs, here or in other processes.
+class Executor {
+ public:
+  Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  virtual ~Executor() = default;
+
+  virtual Reply run(const Job& job) = 0;
+  /// As Platform's.
+  virtual void describe_crash(std::span<void* const> /*frames*/, std::span<char> /*text*/) {}
+};
+
+}  // namespace spmdcheck::detail

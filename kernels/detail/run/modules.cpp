@@ -1,0 +1,74 @@
+#include "spmdcheck/kernels/detail/run/modules.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "spmdcheck/core/error.h"
+#include "spmdcheck/kernels/detail/image.h"
+#include "spmdcheck/kernels/detail/resources.h"
+#include "spmdcheck/kernels/detail/source/subprocess.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+std::string_view image_of(std::string_view name) {
+  if (const std::string_view image = resource(name); !image.empty()) return image;
+  const char* needed = name.starts_with("emulat") ? "GCC and Boost.Context (libboost-context-dev)"
+                       : name == "mpi"            ? "MPI (libopenmpi-dev)"
+                       : name == "nccl"           ? "the CUDA Toolkit and NCCL"
+                                                  : "the CUDA Toolkit";
+  throw std::runtime_error(std::string("this spmdcheck was built without ") + needed + ", which this back end needs");
+}
+
+template <class Function>
+Function* entry_of(std::string_view module, const char* symbol) {
+  static std::mutex mutex;
+  static std::map<std::string_view, void*> loaded;
+  const std::lock_guard lock(mutex);
+  void*& library = loaded[module];
+  if (library == nullptr) {
+    const std::string path = path_of_image(image_of(module));
+    try {
+      // MPI's own plugins look for its symbols among the program's.
+      library = open_library(path, module == "mpi" ? RTLD_GLOBAL : RTLD_LOCAL);
+    } catch (const std::runtime_error& error) {
+      throw std::runtime_error("cannot load the " + std::string(module) + " back end: " + error.what());
+    }
+  }
+  return symbol_in<Function>(library, symbol);
+}
+
+}  // namespace
+
+std::string_view builtin_module(Backend backend) {
+  if (backend == Backend::cpu) throw InputError("there are no cpu kernels in this version; use emulator or cuda");
+  if (backend == Backend::cuda) return image_of("cuda_kernels");
+  // For measuring the kernels' coverage, with a module that was built to count it.
+  if (const char* path = std::getenv("SPMDCHECK_EMULATED_KERNELS")) {
+    static const std::string image = contents_of(open(path, O_RDONLY | O_CLOEXEC));
+    return image;
+  }
+  return image_of("emulated_kernels");
+}
+
+std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module) {
+  return std::unique_ptr<Platform>(
+      entry_of<MakePlatform>(backend == Backend::cuda ? "cuda" : "emulator", "spmdcheck_platform")(module));
+}
+
+std::unique_ptr<Transport> open_nccl(Backend backend) {
+  return std::unique_ptr<Transport>(
+      entry_of<MakeTransport>(backend == Backend::cuda ? "nccl" : "emulator", "spmdcheck_nccl_transport")());
+}
+
+std::unique_ptr<Wire> open_mpi() { return std::unique_ptr<Wire>(entry_of<MakeWire>("mpi", "spmdcheck_mpi_wire")()); }
+
+bool under_mpirun() {
+  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr ||
+         std::getenv("PMIX_RANK") != nullptr;
+}
+
+}  // namespace spmdcheck::detail

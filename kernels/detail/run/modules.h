@@ -1,0 +1,20 @@
+// The back ends, loaded when first asked for. Each function throws std::runtime_error, saying what to do, if
+// the build left its back end out or the machine cannot run it.
+#pragma once
+
+#include "spmdcheck/kernels/detail/run/job.h"
+
+namespace spmdcheck::detail {
+
+/// The image of the built-in kernels.
+std::string_view builtin_module(Backend backend);
+
+std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module);
+std::unique_ptr<Transport> open_nccl(Backend backend);
+/// Once in a process.
+std::unique_ptr<Wire> open_mpi();
+
+/// Whether mpirun or the like started this process.
+bool under_mpirun();
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,72 @@
+// The built-in kernels as one rank runs them. Each looks at its placements: where the op's own axis is whole
+// it runs on the piece alone, and where that axis is sharded it works with the ranks that share it.
+#pragma once
+
+#include "spmdcheck/kernels/detail/comm/communicator.h"
+#include "spmdcheck/kernels/detail/kernel_set.h"
+#include "spmdcheck/kernels/kernel.h"
+
+namespace spmdcheck::detail {
+
+/// One rank's share of a call.
+struct Share {
+  Device& device;
+  KernelSet& kernels;
+  const Communicator& world;
+  const CallData& call;
+  std::span<const Layout> input_layouts;
+  std::span<const Layout> output_layouts;
+
+  const Piece& input(int i) const { return call.inputs[i]; }
+  const Piece& output(int i) const { return call.outputs[i]; }
+  template <class T>
+  T attr(std::string_view name) const {
+    return Call(call).attr<T>(name);
+  }
+
+  /// The mesh axes that shard any of the dims [first, last] of an input.
+  std::vector<int> axes_sharding(int input, int first, int last) const;
+  /// The part of an input's `dim` that each rank of a group holds.
+  std::vector<Extent> extents(int input, int dim, const Communicator& group) const;
+};
+
+struct BuiltinKernel {
+  std::string_view name;
+  std::string_view op;
+  void (*run)(const Share&);
+  /// Whether it promises the same bits on every run.
+  bool deterministic;
+  /// The rules that it meets besides the catalog's, one a line.
+  std::string_view own_rules = {};
+};
+
+std::span<const BuiltinKernel> builtin_kernels();
+
+// indexing.cpp
+void run_gather(const Share& share);
+void run_gather_backward(const Share& share);
+void run_scatter_add(const Share& share);
+void run_scatter_add_in_order(const Share& share);
+void run_scatter_reduce(const Share& share);
+void run_topk_backward(const Share& share);
+void run_sort_backward(const Share& share);
+
+void run_topk(const Share& share);
+/// sort and argsort.
+void run_sort(const Share& share);
+
+void run_instance_norm(const Share& share);
+void run_instance_norm_backward(const Share& share);
+
+/// A temporary tensor.
+inline Piece piece_at(void* data, DType dtype, const Shape& shape) {
+  return {.present = true, .data = data, .dtype = dtype, .shape = shape};
+}
+
+/// Messages are whole 8-byte words, so that every part of one is aligned.
+constexpr int64_t words_for(int64_t bytes) { return (bytes + 7) / 8; }
+
+void copy_runs(const Share& share, const void* from, int from_width, void* to, int to_width,
+               const std::vector<Run>& runs);
+
+}  // namespace spmdcheck::detail

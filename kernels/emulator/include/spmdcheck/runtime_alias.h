@@ -1,0 +1,2 @@
+// Stands in for the headers that cuda_runtime.h covers.
+#include <cuda_runtime.h>

@@ -1,0 +1,254 @@
+// The state of one emulated device. Each belongs to one thread of the host, and runs one block at a time.
+#pragma once
+
+#include <boost/context/detail/fcontext.hpp>
+#include <csetjmp>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "memory.h"
+#include "module.h"
+#include "network.h"
+#include "spmdcheck/core/rng.h"
+#include "spmdcheck/emulated_api.h"
+#include "spmdcheck/kernels/detail/platform.h"
+
+#define SPMDCHECK_TLS __attribute__((tls_model("initial-exec"))) __thread
+
+extern SPMDCHECK_TLS uint3 threadIdx;
+extern SPMDCHECK_TLS uint3 blockIdx;
+extern SPMDCHECK_TLS uint3 blockDim;
+extern SPMDCHECK_TLS uint3 gridDim;
+
+namespace spmdcheck::emulator {
+
+using detail::Fault;
+using detail::FaultKind;
+using Context = boost::context::detail::fcontext_t;
+
+inline constexpr unsigned kMostThreads = 1024;
+inline constexpr unsigned kLanes = 32;
+/// A thread may have 512 KB of local memory.
+inline constexpr size_t kStackBytes = size_t{640} << 10;
+
+enum class Waiting : uint8_t { no, at_barrier, in_warp, for_active_mask, returned, ended };
+
+/// A CUDA thread, which is a fiber.
+struct Thread {
+  Context context;
+  /// The lowest address; 0 until it starts.
+  uintptr_t stack;
+  size_t stack_size;
+  unsigned id;
+  uint3 index;
+  Waiting waiting;
+  bool reached_end;
+  /// All that any thread did before this is ordered before what this one does, by fences and atomics.
+  Time acquired;
+  /// When it last ran a fence.
+  Time fenced;
+
+  // What it waits in.
+  Place place;
+  int site;
+  WarpOp op;
+  unsigned mask;
+  int argument;
+  int width;
+  uint64_t value;
+  uint64_t result;
+};
+
+/// When lanes last met.
+struct Meetings {
+  Time all;
+  std::array<std::array<Time, kLanes>, kLanes> pairs;
+
+  bool since(Time time, unsigned a, unsigned b) const { return time < all || time < pairs[a % kLanes][b % kLanes]; }
+};
+
+struct Warp {
+  unsigned live;
+  unsigned waiting;
+  /// In __syncwarp, which orders memory.
+  Meetings synced;
+  /// In any warp operation. A value that was read before one cannot see a write after it.
+  Meetings met;
+};
+
+/// Threads that can run. Each is in it at most once.
+class ReadyQueue {
+ public:
+  bool empty() const { return size_ == 0; }
+  void clear() { size_ = 0; }
+  void push_back(unsigned id) { ids_[(first_ + size_++) % kMostThreads] = id; }
+  void push_front(unsigned id) {
+    ids_[--first_ % kMostThreads] = id;
+    ++size_;
+  }
+  unsigned pop() {
+    --size_;
+    return ids_[first_++ % kMostThreads];
+  }
+  uint16_t& operator[](unsigned i) { return ids_[(first_ + i) % kMostThreads]; }
+  unsigned size() const { return size_; }
+
+ private:
+  std::array<uint16_t, kMostThreads> ids_{};
+  unsigned first_ = 0;
+  unsigned size_ = 0;
+};
+
+struct Launch {
+  const char* name = nullptr;
+  void (*body)(const void*) = nullptr;
+  const void* arguments = nullptr;
+  size_t argument_bytes = 0;
+  Time began = 0;
+  /// When each block so far began, and which it is.
+  std::vector<std::pair<Time, uint3>> blocks;
+  /// By address, the latest fence before an atomic or volatile write to it.
+  std::unordered_map<uintptr_t, Time> released;
+};
+
+struct Block {
+  unsigned size = 0;
+  unsigned live = 0;
+  unsigned at_barrier = 0;
+  Time began = 0;
+  Time last_barrier = 0;
+  int64_t steps_before = 0;
+  std::array<Thread, kMostThreads> threads{};
+  std::array<Warp, kMostThreads / kLanes> warps{};
+  ReadyQueue ready;
+};
+
+/// A store that races with another access unless it turns out to change nothing, as when many threads set a
+/// flag. A hook runs before its store, so that is settled later.
+struct PendingStore {
+  const Region* region = nullptr;
+  uintptr_t at = 0;
+  std::string before;
+  Access access{};
+  Access earlier{};
+  bool earlier_is_store = false;
+};
+
+/// The search for a state that a thread returns to for ever. See watchdog.cpp.
+struct Watch {
+  struct Trace {
+    Place place;
+    uint64_t state;
+    int64_t steps;
+    bool repeats;
+  };
+  bool on = false;
+  int64_t next = 0;
+  int64_t until = 0;
+  std::vector<Trace> traces;
+};
+
+class Stacks {
+ public:
+  Stacks() = default;
+  Stacks(const Stacks&) = delete;
+  Stacks& operator=(const Stacks&) = delete;
+  ~Stacks();
+
+  /// The one last given back, which is still in the cache.
+  uintptr_t take();
+  void give_back(uintptr_t stack) { free_.push_back(stack); }
+  void give_all_back() { free_ = all_; }
+
+ private:
+  std::vector<uintptr_t> all_;
+  std::vector<uintptr_t> free_;
+};
+
+struct Rank {
+  explicit Rank(std::string_view image) : module(image, memory) {}
+
+  /// The running thread, or null in host code.
+  Thread* thread = nullptr;
+  Time clock = 1;
+  bool in_atomic = false;
+  Memory memory;
+  Module module;
+  Launch launch;
+  Block block;
+  PendingStore pending;
+  Watch watch;
+  Stacks stacks;
+  Context scheduler = nullptr;
+
+  detail::RankSetup setup;
+  /// Among the ranks of this process.
+  int seat = 0;
+  int ranks = 1;
+  detail::RankReport report;
+  Rng rng{0};
+  /// Of this launch: the chance in 256 that an atomic lets other threads go first.
+  unsigned jostle = 0;
+  int64_t fuel_given = 0;
+  /// It is reported at the end of its launch, unless a racing write shows the better explanation first.
+  Fault uninitialised_read;
+  bool shuffled_from_nobody = false;
+  cudaError_t last_error = cudaSuccess;
+  size_t shared_bytes_allowed = kUsualSharedBytes;
+  /// They last for one case.
+  std::deque<ncclComm> comms;
+  std::jmp_buf way_out{};
+};
+
+/// Null on a thread that is running no rank.
+extern SPMDCHECK_TLS Rank* current;
+/// Steps left until the watchdog is called.
+extern SPMDCHECK_TLS int64_t fuel;
+
+/// Where the enclosing function was called from.
+#define SPMDCHECK_CALLER(rank) (rank).module.place_of(static_cast<const char*>(__builtin_return_address(0)) - 1)
+
+// messages.cpp
+/// Ends this rank's run.
+[[noreturn]] void fail(FaultKind kind, const std::string& message);
+/// The rank of this thread. It is a crash if there is none.
+Rank& this_rank();
+void hint(const std::string& text);
+std::string place_text(Place place);
+std::string index_text(uint3 index, dim3 size);
+/// As in "thread 3 of block 0"; for the running thread, or for the one that made an access.
+std::string thread_text(const Thread& thread);
+std::string thread_text(Access access);
+/// Of the running block: "threads 0 to 15, 32".
+std::string threads_text(const std::vector<unsigned>& ids);
+/// As in "output[3]".
+std::string address_text(const Region& region, uintptr_t at);
+/// Why these bytes may not be used.
+std::string trespass_text(uintptr_t at, size_t bytes);
+
+// scheduler.cpp
+/// Leaves the running thread. It must have been queued, or be waiting for something.
+void suspend(Rank& rank);
+/// Lets the other threads of the block run.
+void yield(Rank& rank);
+Time tick(Rank& rank);
+
+// warps.cpp
+void leave_warp(Rank& rank, const Thread& thread);
+/// Answers the threads that wait in __activemask. False if there are none.
+bool answer_active_masks(Rank& rank);
+
+// shadow.cpp
+void settle_store(Rank& rank);
+
+// watchdog.cpp
+/// Brings `report.steps` up to date, and refuels.
+void count_steps(Rank& rank);
+void start_watching_block(Rank& rank);
+
+// cuda_api.cpp
+/// Fails unless these bytes are live device memory that `call` may use so.
+Range device_range(const void* data, size_t bytes, bool writes, const std::string& call);
+
+}  // namespace spmdcheck::emulator

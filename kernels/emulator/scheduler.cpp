@@ -1,0 +1,279 @@
+// Runs a grid: blocks one after another, and a block's threads as fibers, both in an order that the seed picks.
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "rank.h"
+
+SPMDCHECK_TLS uint3 threadIdx;
+SPMDCHECK_TLS uint3 blockIdx;
+SPMDCHECK_TLS uint3 blockDim;
+SPMDCHECK_TLS uint3 gridDim;
+
+namespace spmdcheck::emulator {
+
+SPMDCHECK_TLS Rank* current;
+
+namespace {
+
+using boost::context::detail::jump_fcontext;
+using boost::context::detail::make_fcontext;
+using boost::context::detail::transfer_t;
+
+constexpr size_t kPage = 4096;
+/// About what a switch of threads costs, in steps.
+constexpr int64_t kSwitchSteps = 4;
+
+bool has_left(const Thread& thread) { return thread.waiting >= Waiting::returned; }
+
+std::span<Thread> threads_of(Block& block) { return {block.threads.data(), block.size}; }
+
+/// Forwards and backwards show most faults of order, whichever way they run; a shuffle shows the rest.
+void queue_live_threads(Rank& rank) {
+  ReadyQueue& ready = rank.block.ready;
+  const int64_t order = rank.rng.below(3);
+  for (const Thread& thread : threads_of(rank.block)) {
+    if (has_left(thread)) continue;
+    order == 0 ? ready.push_front(thread.id) : ready.push_back(thread.id);
+  }
+  for (unsigned i = 1; order == 2 && i < ready.size(); ++i) std::swap(ready[i], ready[rank.rng.below(i + 1)]);
+}
+
+/// A line for each thing that threads of the block are doing.
+std::string whereabouts(Block& block) {
+  std::map<std::string, std::vector<unsigned>> by_deed;
+  for (const Thread& thread : threads_of(block)) {
+    if (thread.waiting == Waiting::returned) continue;
+    const std::string deed = thread.waiting == Waiting::ended        ? "ran past it to the kernel's end"
+                             : thread.waiting == Waiting::at_barrier ? "at the barrier at " + place_text(thread.place)
+                                                                     : "in the warp operation at " + place_text(thread.place);
+    by_deed[deed].push_back(thread.id);
+  }
+  std::string text;
+  for (const auto& [deed, ids] : by_deed) text += "\n" + threads_text(ids) + ": " + deed;
+  return text;
+}
+
+std::string block_text(const Rank& rank) {
+  return "block " + index_text(blockIdx, gridDim) + " of " + rank.launch.name;
+}
+
+/// CUDA excuses a thread that has exited. One that got there by skipping the barrier is not excused, since a
+/// barrier may only be under a condition that the whole block shares.
+void open_barrier(Rank& rank) {
+  Block& block = rank.block;
+  const Thread* first = nullptr;
+  uint64_t count = 0;
+  Time acquired = 0;
+  for (const Thread& thread : threads_of(block)) {
+    if (thread.waiting == Waiting::returned) continue;
+    if (first == nullptr) first = &thread;
+    if (thread.waiting == Waiting::ended || thread.site != first->site) {
+      fail(FaultKind::divergent_barrier,
+           "not all threads of " + block_text(rank) + " reach the same barrier:" + whereabouts(block));
+    }
+    count += thread.value;
+    acquired = std::max(acquired, thread.acquired);
+  }
+  for (Thread& thread : threads_of(block)) {
+    if (has_left(thread)) continue;
+    thread.waiting = Waiting::no;
+    thread.result = count;
+    thread.acquired = acquired;
+  }
+  block.at_barrier = 0;
+  block.last_barrier = tick(rank);
+  queue_live_threads(rank);
+}
+
+void run_thread(transfer_t from) {
+  Rank& rank = *current;
+  rank.scheduler = from.fctx;
+  Thread& thread = *rank.thread;
+  rank.launch.body(rank.launch.arguments);
+  thread.waiting = thread.reached_end ? Waiting::ended : Waiting::returned;
+  suspend(rank);
+}
+
+void resume(Rank& rank, Thread& thread) {
+  if (thread.stack == 0) {
+    thread.stack = rank.stacks.take();
+    // Stacks that all began at one offset in a page would fight over a few lines of the cache.
+    const size_t size = thread.stack_size = kStackBytes - size_t{thread.id % 61} * 64;
+    thread.context = make_fcontext(Range{nullptr, thread.stack}.data() + size, size, run_thread);
+  }
+  threadIdx = thread.index;
+  rank.thread = &thread;
+  fuel -= kSwitchSteps;
+  thread.context = jump_fcontext(thread.context, nullptr).fctx;
+  rank.thread = nullptr;
+  if (rank.report.fault) std::longjmp(rank.way_out, 1);
+  if (rank.pending.region != nullptr) settle_store(rank);
+  if (!has_left(thread)) return;
+  rank.stacks.give_back(thread.stack);
+  rank.watch.on = false;
+  --rank.block.live;
+  leave_warp(rank, thread);
+}
+
+void run_block(Rank& rank, uint3 index) {
+  Block& block = rank.block;
+  blockIdx = index;
+  block.began = block.last_barrier = tick(rank);
+  rank.launch.blocks.emplace_back(block.began, index);
+  block.live = block.size;
+  block.at_barrier = 0;
+  for (Thread& thread : threads_of(block)) {
+    thread.stack = 0;
+ thread.reached_end = false;
+ thread.waiting = Waiting::no;
+    thread.acquired = thread.fenced = 0;
+  }
+  for (unsigned first = 0; first < block.size; first += kLanes) {
+    block.warps[first / kLanes].live = ~0U >> (kLanes - std::min(kLanes, block.size - first));
+    block.warps[first / kLanes].waiting = 0;
+  }
+  start_watching_block(rank);
+  block.ready.clear();
+  queue_live_threads(rank);
+  while (block.live > 0) {
+    while (!block.ready.empty()) resume(rank, block.threads[block.ready.pop()]);
+    if (block.live == 0 || (block.at_barrier < block.live && answer_active_masks(rank))) continue;
+    if (block.at_barrier < block.live) {
+      fail(block.at_barrier > 0 ? FaultKind::divergent_barrier : FaultKind::hang,
+           "the threads of " + block_text(rank) + " wait for each other for ever:" + whereabouts(block));
+    }
+    open_barrier(rank);
+  }
+  rank.report.threads += block.size;
+}
+
+/// Why a GPU would refuse this launch, if it would.
+const char* refusal(const Grid& grid, size_t shared_bytes_allowed) {
+  const auto [x, y, z] = grid.threads;
+  if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return "its grid is empty";
+  if (grid.blocks.x > INT32_MAX || grid.blocks.y > 65535 || grid.blocks.z > 65535)
+    return "a grid may be at most (2^31 - 1, 65535, 65535)";
+  if (x == 0 || y == 0 || z == 0) return "its blocks are empty";
+  if (std::max(x, y) > kMostThreads || z > 64 || x * y * z > kMostThreads)
+    return "a block may have at most 1024 threads, and 64 along z";
+  return grid.shared_bytes > shared_bytes_allowed ? "it asks for too much shared memory" : nullptr;
+}
+
+void prepare(Rank& rank, const Grid& grid) {
+  gridDim = grid.blocks;
+  blockDim = grid.threads;
+  rank.block.size = 0;
+  for (unsigned z = 0; z < blockDim.z; ++z) {
+    for (unsigned y = 0; y < blockDim.y; ++y) {
+      for (unsigned x = 0; x < blockDim.x; ++x) {
+        Thread& thread = rank.block.threads[rank.block.size];
+        thread.id = rank.block.size++;
+        thread.index = {x, y, z};
+      }
+    }
+  }
+  if (Region* dynamic = rank.module.dynamic_shared()) {
+    dynamic->size = grid.shared_bytes;
+    dynamic->forget_accesses();
+  }
+  rank.launch.began = tick(rank);
+  rank.launch.blocks.clear();
+  rank.launch.released.clear();
+  rank.jostle = rank.rng.one_of(std::array<unsigned, 4>{4, 32, 128, 256});
+}
+
+}  // namespace
+
+Stacks::~Stacks() {
+  for (const uintptr_t stack : all_) munmap(Range{nullptr, stack}.data() - kPage, kStackBytes + kPage);
+}
+
+uintptr_t Stacks::take() {
+  if (!free_.empty()) {
+    const uintptr_t stack = free_.back();
+    free_.pop_back();
+    return stack;
+  }
+  void* pages = mmap(nullptr, kStackBytes + kPage, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (pages == MAP_FAILED) fail(FaultKind::broken, "there is no memory for the stacks of a block's threads");
+  mprotect(pages, kPage, PROT_NONE);
+  return all_.emplace_back(reinterpret_cast<uintptr_t>(pages) + kPage);
+}
+
+Time tick(Rank& rank) {
+  if (rank.clock == kLatestTime) fail(FaultKind::too_slow, "it synchronises too often to be followed");
+  return ++rank.clock;
+}
+
+void suspend(Rank& rank) { rank.scheduler = jump_fcontext(rank.scheduler, nullptr).fctx; }
+
+void yield(Rank& rank) {
+  if (rank.block.ready.empty()) return;
+  rank.block.ready.push_back(rank.thread->id);
+  suspend(rank);
+}
+
+void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), const void* arguments,
+              size_t argument_bytes) {
+  Rank& rank = this_rank();
+  const std::string where = place_text(SPMDCHECK_CALLER(rank));
+  if (rank.thread != nullptr)
+    fail(FaultKind::unsupported, where + ": the emulator cannot run a launch from device code");
+  const std::string text = name + ("<<<" + index_text(grid.blocks, grid.blocks)) + ", " +
+                           index_text(grid.threads, grid.threads) + ">>> at " + where;
+  if (const char* reason = refusal(grid, rank.shared_bytes_allowed)) {
+    rank.last_error = cudaErrorInvalidConfiguration;
+    return hint(text + " does not run: " + reason);
+  }
+  hint("it launches " + text);
+  rank.launch.name = name;
+  rank.launch.body = thread;
+  rank.launch.arguments = arguments;
+  rank.launch.argument_bytes = argument_bytes;
+  prepare(rank, grid);
+
+  // A stride with no factor in common with the count visits every block once.
+  const uint64_t count = uint64_t{gridDim.x} * gridDim.y * gridDim.z;
+  const int64_t order = rank.rng.below(3);
+  uint64_t stride = order == 0 ? 1 : order == 1 ? count - 1 : rank.rng.next() % count;
+  while (std::gcd(stride, count) != 1) ++stride;
+  uint64_t at = order == 0 ? 0 : order == 1 ? count - 1 : rank.rng.next() % count;
+  for (uint64_t i = 0; i < count; ++i, at = (at + stride) % count) {
+    run_block(rank, {static_cast<unsigned>(at % gridDim.x), static_cast<unsigned>(at / gridDim.x % gridDim.y),
+                     static_cast<unsigned>(at / gridDim.x / gridDim.y)});
+  }
+  if (rank.uninitialised_read) fail(FaultKind::uninitialised_read, "");
+}
+
+void reach_end() {
+  if (current != nullptr && current->thread != nullptr) current->thread->reached_end = true;
+}
+
+int barrier(int site, bool predicate) {
+  Rank& rank = this_rank();
+  const Place place = SPMDCHECK_CALLER(rank);
+  if (rank.thread == nullptr) fail(FaultKind::bad_call, "host code calls __syncthreads, at " + place_text(place));
+  Thread& thread = *rank.thread;
+  thread.waiting = Waiting::at_barrier;
+  thread.site = site;
+  thread.place = place;
+  thread.value = predicate ? 1 : 0;
+  ++rank.block.at_barrier;
+  suspend(rank);
+  return static_cast<int>(thread.result);
+}
+
+void pause() {
+  if (Rank& rank = this_rank(); rank.thread != nullptr) yield(rank);
+}
+
+void trap() {
+  Rank& rank = this_rank();
+  fail(FaultKind::crash, (rank.thread != nullptr ? thread_text(*rank.thread) : "host code") + " traps at " +
+                             place_text(SPMDCHECK_CALLER(rank)));
+}
+
+}  // namespace spmdcheck::emulator

@@ -1,0 +1,279 @@
+// Judges every access to memory. Kernel files are compiled with -fsanitize=thread, and linked to these hooks
+// in place of its runtime.
+#include <cstring>
+
+#include "rank.h"
+
+namespace spmdcheck::emulator {
+namespace {
+
+enum class Use : uint8_t { load, store, update };
+
+std::string deed(Use use, Manner manner) {
+  if (manner >= Manner::atomic) return "atomically updates";
+  return use == Use::load ? "reads" : "writes";
+}
+
+[[noreturn, gnu::cold]] void report_race(const Region& region, uintptr_t at, Access now, Use use, Access earlier,
+                                         Use earlier_use) {
+  const auto line = [](Access access, Use use) {
+    return "\n" + thread_text(access) + " " + deed(use, access.manner()) + " it at " + place_text(access.place());
+  };
+  fail(FaultKind::data_race, "data race on " + address_text(region, at) + " in " + current->launch.name +
+                                 ", with no barrier between these:" + line(earlier, earlier_use) + line(now, use));
+}
+
+std::string deed_text(const Rank& rank, Use use, Manner manner, const std::string& object, Place place) {
+  const std::string who = rank.thread != nullptr ? thread_text(*rank.thread) : "host code";
+  return who + " " + deed(use, manner) + " " + object + ", at " + place_text(place);
+}
+
+/// Whether an earlier access of this launch is bound to come first in every schedule.
+[[gnu::always_inline]] inline bool is_ordered(const Rank& rank, Time horizon, Access earlier, bool overwrites) {
+  const Time time = earlier.time();
+  if (time < horizon) return true;
+  const Block& block = rank.block;
+  const unsigned id = rank.thread->id;
+  if (time < block.began) return false;
+  if (time < block.last_barrier || earlier.thread() == id) return true;
+  if (earlier.thread() / kLanes != id / kLanes) return false;
+  const Warp& warp = block.warps[id / kLanes];
+  return warp.synced.since(time, id, earlier.thread()) ||
+         (overwrites && warp.met.since(time, id, earlier.thread()));
+}
+
+[[gnu::cold]] void defer_store(Rank& rank, const Region& region, uintptr_t at, size_t bytes, Access now,
+                               Access earlier, bool earlier_is_store, bool was_written) {
+  if (!was_written) report_race(region, at, now, Use::store, earlier, Use::load);
+  rank.pending = {&region, at, {reinterpret_cast<const char*>(Range{nullptr, at}.data()), bytes},
+                  now,     earlier, earlier_is_store};
+}
+
+[[gnu::cold]] void note_uninitialised(Rank& rank, const Region& region, uintptr_t at, Use use, Access now) {
+  if (rank.uninitialised_read) return;
+  rank.uninitialised_read = {
+      FaultKind::uninitialised_read,
+      deed_text(rank, use, now.manner(), address_text(region, at) + ", which nothing has written", now.place())};
+}
+
+[[gnu::cold]] void check_stray(Rank& rank, uintptr_t at, size_t bytes, Use use, Manner manner, Place place) {
+  const auto within = [&](const auto& built_in) { return at - reinterpret_cast<uintptr_t>(&built_in) < 12; };
+  if (use == Use::load && (rank.module.is_constant(at) || within(threadIdx) || within(blockIdx) ||
+                           within(blockDim) || within(gridDim))) {
+    return;
+  }
+  fail(FaultKind::bad_access, deed_text(rank, use, manner, trespass_text(at, bytes), place));
+}
+
+[[gnu::cold]] void check_host(Rank& rank, uintptr_t at, size_t bytes, Use use, Place place) {
+  const Region* region = rank.memory.find(at, bytes);
+  if (region != nullptr && region->space == Space::managed) return;
+  const std::string object =
+      region != nullptr ? address_text(*region, at) + ", which is on the device" : trespass_text(at, bytes);
+  fail(FaultKind::bad_access, deed_text(rank, use, Manner::plain, object, place));
+}
+
+[[noreturn, gnu::cold]] void report_read_only(Rank& rank, const Region& region, uintptr_t at, Use use,
+                                              Manner manner, Place place) {
+  fail(FaultKind::bad_access,
+       deed_text(rank, use, manner, address_text(region, at) + ", which is an input", place));
+}
+
+template <Use kUse>
+[[gnu::always_inline]] inline void check_cells(Rank& rank, Region& region, uintptr_t at, size_t bytes,
+                                               Access now) {
+  const Manner manner = now.manner();
+  const bool shared = region.space == Space::shared;
+  const Time written_since = shared ? rank.block.began : 1;
+  const Time horizon = std::max(shared ? rank.block.began : rank.launch.began, rank.thread->acquired);
+  // A struct may be read with its padding, so one written byte is enough. The others hold garbage.
+  bool written = region.all_written;
+  for (Cell& cell : region.cells_of(at, bytes)) {
+    const bool cell_written = region.all_written || cell.store.time() >= written_since;
+    written |= cell_written;
+    const Manner stored = cell.store.manner();
+    if (kUse == Use::store && manner != Manner::atomic) {
+      const bool plain = manner == Manner::plain;
+      if ((plain || stored != Manner::atomic) && !is_ordered(rank, horizon, cell.store, false))
+        defer_store(rank, region, at, bytes, now, cell.store, true, true);
+      for (const Access other : cell.others) {
+        if ((plain || other.manner() == Manner::plain) && !is_ordered(rank, horizon, other, true))
+          defer_store(rank, region, at, bytes, now, other, false, cell_written);
+      }
+    } else {
+      if ((stored == Manner::plain || (manner == Manner::plain && stored == Manner::as_volatile)) &&
+          !is_ordered(rank, horizon, cell.store, false)) {
+        report_race(region, at, now, kUse, cell.store, Use::store);
+      }
+      for (const Access other : cell.others) {
+        const bool clash = (manner == Manner::plain && other.manner() == Manner::counting) ||
+                           (manner == Manner::counting && other.manner() == Manner::plain);
+        if (clash && !is_ordered(rank, horizon, other, manner == Manner::counting))
+          report_race(region, at, now, kUse, other, Use::load);
+      }
+    }
+    if (kUse == Use::store) {
+      cell.store = now;
+    } else {
+      cell.others[is_ordered(rank, horizon, cell.others[0], false) ? 0 : 1] = now;
+    }
+  }
+  if (kUse != Use::store && !written) note_uninitialised(rank, region, at, kUse, now);
+}
+
+template <Use kUse>
+[[gnu::noinline]] void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner, const void* caller) {
+  if (at - reinterpret_cast<uintptr_t>(rank.launch.arguments) < rank.launch.argument_bytes) return;
+  Region* region = rank.memory.find(at, bytes);
+  if (region != nullptr && ((kUse == Use::load && region->read_only) || region->space == Space::unchecked)) return;
+  const Place place = rank.module.place_of(static_cast<const char*>(caller) - 1);
+  if (region == nullptr) return check_stray(rank, at, bytes, kUse, manner, place);
+  if (kUse != Use::load) {
+    if (region->read_only) report_read_only(rank, *region, at, kUse, manner, place);
+    // Not at a load: the hook of a struct's load may come between the hook of its store and the store.
+    if (rank.pending.region != nullptr) settle_store(rank);
+    rank.watch.on &= manner >= Manner::atomic;
+  }
+  check_cells<kUse>(rank, *region, at, bytes, {rank.clock, rank.thread->id, manner, place});
+}
+
+template <Use kUse>
+[[gnu::always_inline]] inline void check(const volatile void* data, size_t bytes, Manner manner,
+                                         const void* caller) {
+  Rank* rank = current;
+  const auto at = reinterpret_cast<uintptr_t>(data);
+  if (rank == nullptr || bytes == 0) return;
+  if (rank->thread != nullptr) {
+    if (at - rank->thread->stack >= kStackBytes) check_device<kUse>(*rank, at, bytes, manner, caller);
+  } else if (rank->memory.in_arena(at)) {
+    check_host(*rank, at, bytes, kUse, rank->module.place_of(static_cast<const char*>(caller) - 1));
+  }
+}
+
+/// Atomic and volatile accesses are where threads may be interleaved, and where fences take effect.
+template <Use kUse>
+void check_synchronising(const volatile void* data, size_t bytes, Manner manner, const void* caller) {
+  Rank* rank = current;
+  const auto at = reinterpret_cast<uintptr_t>(data);
+  if (rank != nullptr && rank->thread != nullptr && at - rank->thread->stack >= kStackBytes) {
+    if (rank->jostle > 0 && rank->rng.below(256) < rank->jostle) yield(*rank);
+    Thread& thread = *rank->thread;
+    auto& released = rank->launch.released;
+    if (const auto found = released.empty() ? released.end() : released.find(at); found != released.end())
+      thread.acquired = std::max(thread.acquired, found->second);
+    if (kUse != Use::load && thread.fenced != 0) released[at] = std::max(released[at], thread.fenced);
+  }
+  check<kUse>(data, bytes, manner, caller);
+}
+
+[[noreturn]] void report_misaligned(const volatile void* data, size_t alignment, const void* caller) {
+  Rank& rank = *current;
+  const auto at = reinterpret_cast<uintptr_t>(data);
+  const Region* region = rank.memory.find(at, 1);
+  fail(FaultKind::bad_access, thread_text(*rank.thread) + " uses " +
+                                  (region != nullptr ? address_text(*region, at) : "an address") +
+                                  " as a type that must be aligned to " + std::to_string(alignment) + " bytes, at " +
+                                  place_text(rank.module.place_of(static_cast<const char*>(caller) - 1)));
+}
+
+}  // namespace
+
+void settle_store(Rank& rank) {
+  const PendingStore& store = rank.pending;
+  const Region& region = *std::exchange(rank.pending.region, nullptr);
+  if (std::memcmp(Range{nullptr, store.at}.data(), store.before.data(), store.before.size()) == 0) return;
+  report_race(region, store.at, store.access, Use::store, store.earlier,
+              store.earlier_is_store ? Use::store : Use::load);
+}
+
+uint64_t begin_atomic(const volatile void* at, int bytes, Atomic kind) {
+  Rank& rank = this_rank();
+  const void* caller = __builtin_return_address(0);
+  if (rank.thread == nullptr)
+    fail(FaultKind::bad_call, "host code calls a device atomic, at " + place_text(SPMDCHECK_CALLER(rank)));
+  if (reinterpret_cast<uintptr_t>(at) % bytes != 0) report_misaligned(at, bytes, caller);
+  if (kind == Atomic::replaces) {
+    check_synchronising<Use::store>(at, bytes, Manner::atomic, caller);
+  } else {
+    check_synchronising<Use::update>(at, bytes, kind == Atomic::counts ? Manner::counting : Manner::atomic, caller);
+  }
+  rank.in_atomic = true;
+  uint64_t old = 0;
+  std::memcpy(&old, const_cast<const void*>(at), bytes);
+  return old;
+}
+
+void end_atomic(const volatile void* at, int bytes, uint64_t value) {
+  Rank& rank = *current;
+  rank.in_atomic = false;
+  if (rank.watch.on) rank.watch.on = std::memcmp(const_cast<const void*>(at), &value, bytes) == 0;
+  std::memcpy(const_cast<void*>(at), &value, bytes);
+}
+
+void fence() {
+  Rank& rank = this_rank();
+  if (rank.thread != nullptr) rank.thread->fenced = tick(rank);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the compiler's names
+extern "C" {
+
+#define SPMDCHECK_HOOK(name, check, use, bytes, manner) \
+  void name(const void* at) { check<Use::use>(at, bytes, Manner::manner, __builtin_return_address(0)); }
+#define SPMDCHECK_HOOKS(bytes)                                                                 \
+  SPMDCHECK_HOOK(__tsan_read##bytes, check, load, bytes, plain)                                \
+  SPMDCHECK_HOOK(__tsan_write##bytes, check, store, bytes, plain)                              \
+  SPMDCHECK_HOOK(__tsan_unaligned_read##bytes, check, load, bytes, plain)                      \
+  SPMDCHECK_HOOK(__tsan_unaligned_write##bytes, check, store, bytes, plain)                    \
+  SPMDCHECK_HOOK(__tsan_volatile_read##bytes, check_synchronising, load, bytes, as_volatile)   \
+  SPMDCHECK_HOOK(__tsan_volatile_write##bytes, check_synchronising, store, bytes, as_volatile)
+SPMDCHECK_HOOKS(1)
+SPMDCHECK_HOOKS(2)
+SPMDCHECK_HOOKS(4)
+SPMDCHECK_HOOKS(8)
+SPMDCHECK_HOOKS(16)
+
+void __tsan_read_range(const void* at, size_t bytes) {
+  check<Use::load>(at, bytes, Manner::plain, __builtin_return_address(0));
+}
+void __tsan_write_range(const void* at, size_t bytes) {
+  check<Use::store>(at, bytes, Manner::plain, __builtin_return_address(0));
+}
+
+void* __wrap_memmove(void* to, const void* from, size_t bytes) {
+  check<Use::load>(from, bytes, Manner::plain, __builtin_return_address(0));
+  check<Use::store>(to, bytes, Manner::plain, __builtin_return_address(0));
+  return std::memmove(to, from, bytes);
+}
+[[gnu::alias("__wrap_memmove")]] void* __wrap_memcpy(void* to, const void* from, size_t bytes);
+void* __wrap_memset(void* to, int value, size_t bytes) {
+  check<Use::store>(to, bytes, Manner::plain, __builtin_return_address(0));
+  return std::memset(to, value, bytes);
+}
+
+/// From -fsanitize=bounds, for arrays whose neighbours are valid memory: on the stack, or in a struct.
+void __wrap___ubsan_handle_out_of_bounds(const void* /*site*/, uintptr_t index) {
+  Rank& rank = this_rank();
+  fail(FaultKind::bad_access, (rank.thread != nullptr ? thread_text(*rank.thread) : "host code") + " uses index " +
+                                  std::to_string(static_cast<int>(index)) + ", which is outside its array, at " +
+                                  place_text(SPMDCHECK_CALLER(rank)));
+}
+
+struct TypeMismatch {
+  const char* file;
+  uint32_t line;
+  uint32_t column;
+  const void* type;
+  unsigned char log_alignment;
+};
+
+/// From -fsanitize=alignment, since the hooks may see a vector load as several narrow ones.
+void __wrap___ubsan_handle_type_mismatch_v1(const TypeMismatch* site, const void* at) {
+  if (current == nullptr || current->thread == nullptr) return;
+  report_misaligned(at, size_t{1} << site->log_alignment, __builtin_return_address(0));
+}
+
+}  // extern "C"
+// NOLINTEND(bugprone-reserved-identifier)
+
+}  // namespace spmdcheck::emulator

@@ -1,0 +1,115 @@
+// Counts steps, shares them between threads, and tells a hang from a kernel that is only slow.
+//
+// A block that has run for long is watched for a while. If no memory changes, and each thread that can run
+// comes back to the very registers and stack that it had before, it will go on doing so for ever.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "rank.h"
+
+namespace spmdcheck::emulator {
+
+SPMDCHECK_TLS int64_t fuel;
+
+namespace {
+
+constexpr int64_t kSlice = 20'000;
+constexpr int64_t kFirstWatch = 100'000;
+constexpr int64_t kWatchSteps = 20'000;
+constexpr int64_t kWatchStepsPerThread = 400;
+constexpr int64_t kWatchSlice = 64;
+
+uint64_t state_of(const Thread& thread, const std::byte* from) {
+  uint64_t hash = 0;
+  for (const std::byte* top = Range{nullptr, thread.stack}.data() + thread.stack_size; from < top; from += 8) {
+    uint64_t word = 0;
+    std::memcpy(&word, from, sizeof word);
+    hash = Rng(hash ^ word).next();
+  }
+  return hash;
+}
+
+/// Brent's search for a cycle: the state is saved at each power of two.
+void observe(Watch::Trace& trace, const Thread& thread, Place place, const std::byte* frame) {
+  if (!trace.repeats) trace.repeats = trace.place == place && trace.state == state_of(thread, frame);
+  if (!std::has_single_bit(static_cast<uint64_t>(++trace.steps)) || trace.repeats) return;
+  trace.place = place;
+  trace.state = state_of(thread, frame);
+}
+
+void conclude(Rank& rank) {
+  rank.watch.on = false;
+  std::vector<unsigned> looping;
+  for (unsigned id = 0; id < rank.block.size; ++id) {
+    const Watch::Trace& trace = rank.watch.traces[id];
+    if (trace.repeats) {
+      looping.push_back(id);
+    } else if (trace.steps > 0 || rank.block.threads[id].waiting == Waiting::no) {
+      return;
+    }
+  }
+  const bool others_to_come = rank.launch.blocks.size() < uint64_t{gridDim.x} * gridDim.y * gridDim.z;
+  fail(FaultKind::hang, "block " + index_text(blockIdx, gridDim) + " of " + rank.launch.name + " never ends:\n" +
+                            threads_text(looping) + ": in a loop that changes nothing, at " +
+                            place_text(rank.watch.traces[looping.front()].place) +
+                            (others_to_come ? "\n(a block may not wait for another, which need not have started)" : ""));
+}
+
+[[gnu::noinline]] void take_stock(Rank& rank, const void* code, const std::byte* frame) {
+  count_steps(rank);
+  const Place place = rank.module.place_of(code);
+  const int64_t steps = rank.report.steps;
+  if (steps > rank.setup.most_steps) {
+    fail(steps - rank.block.steps_before > steps / 2 ? FaultKind::stuck : FaultKind::too_slow,
+         (rank.thread != nullptr ? thread_text(*rank.thread) + " of " + rank.launch.name : "host code") +
+             " is still running at " + place_text(place));
+  }
+  if (rank.thread == nullptr || rank.in_atomic) return;
+
+  Watch& watch = rank.watch;
+  if (watch.on) {
+    Watch::Trace& trace = watch.traces[rank.thread->id];
+    observe(trace, *rank.thread, place, frame);
+    if (steps >= watch.until) return conclude(rank);
+    if (trace.steps % kWatchSlice != 0) return;
+  } else if (steps - rank.block.steps_before >= watch.next) {
+    watch = {true, 2 * watch.next, steps + kWatchSteps + kWatchStepsPerThread * rank.block.size,
+             std::vector<Watch::Trace>(rank.block.size)};
+    count_steps(rank);
+  }
+  // A thread that spins must not keep the others waiting for their __activemask.
+  if (rank.block.ready.empty()) answer_active_masks(rank);
+  yield(rank);
+}
+
+/// Puts the caller's registers on the stack, just above `mark`.
+[[gnu::noinline]] void out_of_fuel(const void* code) {
+  __builtin_unwind_init();
+  alignas(8) const std::byte mark[8] = {};
+  if (current != nullptr) {
+    take_stock(*current, code, mark);
+  } else {
+    fuel = kSlice;
+  }
+}
+
+}  // namespace
+
+void count_steps(Rank& rank) {
+  rank.report.steps += rank.fuel_given - fuel;
+  fuel = rank.fuel_given = rank.watch.on ? 0 : kSlice;
+}
+
+void start_watching_block(Rank& rank) {
+  rank.watch.on = false;
+  rank.watch.next = kFirstWatch;
+  rank.block.steps_before = rank.report.steps + rank.fuel_given - fuel;
+}
+
+/// From -fsanitize-coverage=trace-pc, at each basic block.
+extern "C" void __wrap___sanitizer_cov_trace_pc() {  // NOLINT(bugprone-reserved-identifier)
+  if (--fuel < 0) out_of_fuel(__builtin_return_address(0));
+}
+
+}  // namespace spmdcheck::emulator

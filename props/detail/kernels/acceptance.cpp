@@ -1,0 +1,122 @@
+#include "spmdcheck/props/detail/kernels/acceptance.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "spmdcheck/core/detail/pieces.h"
+#include "spmdcheck/core/detail/terms.h"
+#include "spmdcheck/core/distribute.h"
+#include "spmdcheck/props/detail/compare.h"
+#include "spmdcheck/props/detail/exact_text.h"
+#include "spmdcheck/props/detail/kernels/allowance.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+bool is_close(double got, double wanted, double bound, DType dtype, bool signed_zero) {
+  if (got == wanted) return !signed_zero || std::signbit(got) == std::signbit(wanted);
+  if (std::isinf(bound)) return true;
+  if (std::isnan(bound)) return !std::isfinite(got);
+  if (std::isnan(wanted)) return std::isnan(got);
+  if (std::isinf(got)) return (got > 0 ? wanted : -wanted) + bound > largest_finite(dtype);
+  return std::abs(got - wanted) <= bound;
+}
+
+std::string value_fault(const std::string& name, const Tensor& got, const Tensor& wanted, const Allowance& allowance,
+                        bool signed_zero) {
+  const bool floating = is_floating(wanted.dtype());
+  const Tensor wrapped = floating ? Tensor({}, wanted.dtype()) : rounded(wanted);
+  // An average of integers that is no integer is assembled as a float.
+  const Tensor stored = floating || is_floating(got.dtype()) ? got : rounded(got);
+  for (int64_t at = 0; at < wanted.numel(); ++at) {
+    const double bound = allowance ? allowance->get(at) : 0;
+    if (!floating && (at = next_difference(stored, wrapped, at)) < 0) break;
+    if (floating && is_close(got.get(at), wanted.get(at), bound, wanted.dtype(), signed_zero)) continue;
+    return fmt::format("{} is {} and should be {}{}", element_name(name, wanted.shape(), at), exact_element(stored, at),
+                       exact_element(floating ? wanted : wrapped, at),
+                       bound > 0 && std::isfinite(got.get(at) - wanted.get(at)) ? fmt::format(", within {:.2g}", bound) : "");
+  }
+  return "";
+}
+
+/// The pieces of an output, with every replica taken from the one that `rank` would see.
+std::vector<Tensor> seen_from(int rank, const std::vector<Tensor>& pieces, const Layout& layout) {
+  std::vector<Tensor> seen;
+  seen.reserve(pieces.size());
+  for (int other = 0; other < std::ssize(pieces); ++other)
+    seen.push_back(pieces[first_replica(layout, other) + rank - first_replica(layout, rank)]);
+  return seen;
+}
+
+/// Each term of a Partial output is rounded on its own.
+void allow_for_terms(Allowance& allowance, const Tensor& dense, std::vector<Tensor> pieces, Layout layout) {
+  double roundings = 0;
+  for (int axis = 0; axis < layout.mesh.size(); ++axis) {
+    const Placement placement = layout.placements[axis];
+    if (!placement.is_partial() || placement.reduction() >= Reduction::max) continue;
+    roundings += placement.reduction() == Reduction::prod ? layout.mesh[axis] : 2;
+  }
+  if (roundings == 0 || !is_floating(dense.dtype())) return;
+  for (Tensor& piece : pieces) {
+    for (double& term : piece.values<double>()) term = std::abs(term);
+  }
+  const Tensor sizes = assemble(pieces, layout);
+  if (!allowance) allowance.emplace(dense.shape(), DType::float64);
+  // Terms that only cancel each other must not buy any result a pass.
+  constexpr double kLargestTerms = 1024;
+  for (int64_t at = 0; at < dense.numel(); ++at) {
+    const double size = std::min(sizes.get(at), kLargestTerms * (1 + std::abs(dense.get(at))));
+    if (std::isfinite(size)) allowance->set(at, allowance->get(at) + roundings * unit_roundoff(dense.dtype()) * size);
+  }
+}
+
+bool has_own_replica(const Case& c, const Pieces& outputs, int rank) {
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    if (outputs[o][rank] != outputs[o][first_replica(c.layout(c.outputs[o]), rank)]) return true;
+  }
+  return false;
+}
+
+/// Ranks that break a tie in different ways each have a right answer, but not the same one.
+Outcome compare_replicas(const Case& c, const Outputs& dense, const Pieces& outputs) {
+  Outcome outcome;
+  for_each_comparison(c, dense, outputs, [&](const Comparison& pair) {
+    const int64_t at = pair.rank < 0 || outcome.failed() ? -1 : next_difference(pair.got, pair.wanted);
+    if (at >= 0) outcome = wrong_value(c, pair, at);
+  });
+  return outcome;
+}
+
+}  // namespace
+
+std::string element_name(const std::string& tensor, const Shape& shape, int64_t at) {
+  return shape.empty() ? tensor : tensor + to_string(coordinates(shape, at));
+}
+
+Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& outputs) {
+  const auto is_partial = [](const std::optional<Operand>& input) { return input && has_partial(input->placements); };
+  const bool signed_zero = c.op->copies && std::none_of(c.inputs.begin(), c.inputs.end(), is_partial) &&
+                           std::none_of(c.outputs.begin(), c.outputs.end(), has_partial);
+  std::vector<Allowance> allowed = allowances(c, dense);
+  for (size_t o = 0; o < dense.size(); ++o) allow_for_terms(allowed[o], dense[o], outputs[o], c.layout(c.outputs[o]));
+
+  bool is_selection = false;
+  for (int rank = 0; rank < rank_count(c.mesh); ++rank) {
+    if (rank > 0 && !has_own_replica(c, outputs, rank)) continue;
+    Outputs got;
+    for (size_t o = 0; o < dense.size(); ++o) {
+      const Layout layout = c.layout(c.outputs[o]);
+      got.push_back(assemble(seen_from(rank, outputs[o], layout), layout));
+    }
+    const std::optional<std::string> selection = selection_fault(c, dense, got);
+    is_selection = selection.has_value();
+    std::string fault = selection.value_or("");
+    for (size_t o = 0; o < dense.size() && !is_selection && fault.empty(); ++o)
+      fault = value_fault(c.op->outputs[o], got[o], dense[o], allowed[o], signed_zero);
+    if (!fault.empty()) return {Status::wrong_values, rank > 0 ? fmt::format("on rank {}, {}", rank, fault) : fault, rank};
+  }
+  return is_selection ? compare_replicas(c, dense, outputs) : Outcome{};
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,105 @@
+#include <fmt/core.h>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/kernels/subject.h"
+#include "spmdcheck/props/detail/table.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+// In steps, which unlike time are the same on every run.
+constexpr int64_t kShapeBudget = 150'000'000;
+constexpr int64_t kValueBudget = 50'000'000;
+
+/// Runs cases for the shrinker until its budget is spent, and remembers the last that failed.
+class Retrier {
+ public:
+  Retrier(const Rig& rig, const std::string& kernel, Case failure, KernelRun run)
+      : failure(std::move(failure)), run(std::move(run)), rig_(rig), kernel_(kernel) {}
+
+  /// The shrinker offers a call again after each of its successes, which a kernel is too slow to humour.
+  Examiner examiner(int64_t budget, int tries_per_call) {
+    budget_ = budget;
+    tries_.clear();
+    return {[this, tries_per_call](const Case& c, bool /*generated*/) {
+              if (budget_ <= 0 || ++tries_[outline(c)] > tries_per_call) return Outcome{Status::skipped};
+              KernelRun next = rig_.run(kernel_, c);
+              budget_ -= next.steps;
+              if (!next.outcome.failed()) return next.outcome;
+              failure = c;
+              run = std::move(next);
+              return run.outcome;
+            },
+            /*is_kernel=*/true};
+  }
+
+  /// Makes `run` that of `c`, if that fails again. On a GPU it may not.
+  void settle_on(const Case& c) {
+    if (to_json(c) != to_json(failure)) examiner(1, 1).run(c, true);
+  }
+
+  Case failure;
+  KernelRun run;
+
+ private:
+  static uint64_t outline(const Case& c) {
+    std::string text = to_string(c) + to_string(c.mesh);
+    for (const auto& [name, value] : c.attrs) text += to_string(value) + ",";
+    for (const auto& input : c.inputs) text += input ? to_string(input->type.shape).append(name_of(input->type.dtype)) : "";
+    return fingerprint(text);
+  }
+
+  const Rig& rig_;
+  const std::string& kernel_;
+  int64_t budget_ = 0;
+  std::map<uint64_t, int> tries_;
+};
+
+std::string last_line(std::string_view text) {
+  while (text.ends_with('\n')) text.remove_suffix(1);
+  return std::string(text.substr(text.rfind('\n') + 1));
+}
+
+}  // namespace
+
+void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, std::string variables) {
+  Outcome outcome = run.outcome;
+  outcome.message = rig.readable(outcome.message);
+  const bool unexplained = outcome.status == Status::wrong_values || outcome.status == Status::unwritten_output;
+  for (const std::string& hint : run.hints) {
+    const bool is_routine = hint.starts_with("it launches") || hint.starts_with("the shuffle");
+    if (unexplained || !is_routine) result.notes.push_back(rig.readable(hint));
+  }
+  if (!run.printed.empty()) result.notes.push_back("it printed last: " + last_line(run.printed));
+  std::string table = kernel_table(c, variables, outcome.rank, run.outputs);
+  result.verdict = Verdict::refuted;
+  result.counterexample = {std::move(c), std::move(outcome), std::move(variables), "", std::move(table)};
+}
+
+void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter, Attempt failure,
+                   KernelRun run, uint64_t seed) {
+  constexpr int kValueDraws = 32;
+  const bool affordable = run.steps < 4 * Rig::kMostSteps;
+  Retrier retrier(rig, subject.kernel, failure.instance, std::move(run));
+  const Examiner shapes = retrier.examiner(affordable ? kShapeBudget : 0, kValueDraws);
+  failure = blame(std::move(failure), shapes);
+  const Rule& rule = failure.space.own();
+  std::optional<Hunter> other;
+  if (&rule != &hunter.space().own()) {
+    Space alone = failure.space;
+    alone.rules = {&rule};
+    other.emplace(alone, seed);
+    result.notes.push_back("the kernel fails already under " + rule.text);
+  }
+  const Attempt best = shrink_shapes(std::move(failure), other ? *other : hunter, seed, shapes);
+  retrier.settle_on(simplify_values(best.instance, Filler(to_claim(best.space, best.draft)),
+                                    retrier.examiner(affordable ? kValueBudget : 0, INT32_MAX)));
+
+  std::vector<std::string> variables;
+  if (rule.uses_d) variables.push_back(fmt::format("d = {}", best.draft.axes.back().d));
+  if (rule.uses_e) variables.push_back(fmt::format("e = {}", best.draft.axes.back().e));
+  retrier.failure.label = "a kernel's fault, under " + rule.text;
+  refute_with(result, rig, std::move(retrier.failure), retrier.run, join(variables));
+}
+
+}  // namespace spmdcheck::detail

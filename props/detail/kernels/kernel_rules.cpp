@@ -1,0 +1,77 @@
+#include <fmt/core.h>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/detail/kernels/request.h"
+#include "spmdcheck/rules/detail/source.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+std::string replicated(size_t count) { return join(std::vector<std::string>(count, "R")); }
+
+/// Faults are shown in `shown`, the end of the text, as the flag that gave it.
+Rule parsed(const std::string& text, std::string_view flag, std::string_view shown) {
+  if (shown.find_first_of("\r\n") != std::string_view::npos) throw InputError(fmt::format("{}: it must be one line", flag));
+  std::vector<Problem> problems;
+  if (std::optional<Rule> rule = parse_rule(text, problems)) return std::move(*rule);
+  if (problems.empty()) throw InputError(fmt::format("{}: no rule here", flag));
+  const size_t hidden = text.size() - shown.size();
+  throw InputError(join(problems, "\n", [&](Problem problem) {
+    problem.begin -= std::min(problem.begin, hidden);
+    problem.end -= std::min(problem.end, hidden);
+    return format_problem({flag, 1, 1, shown}, problem);
+  }));
+}
+
+/// The placements, and the guard. The language has no other `if`, and no string comes before it.
+std::pair<std::string, std::string> cut_at_guard(const Rule& rule) {
+  if (!rule.guard) return {rule.text, ""};
+  const size_t at = rule.text.rfind("if", rule.guard->begin - rule.indent - 2);
+  const size_t last = rule.text.find_last_not_of(' ', at - 1);
+  return {rule.text.substr(0, last + 1), rule.text.substr(rule.text.find_first_not_of(' ', at + 2))};
+}
+
+}  // namespace
+
+Rule whole_rule(const Op& op, std::string_view guard) {
+  const std::string text = fmt::format("{}({}) -> {}{}{}", op.name, replicated(op.inputs.size()),
+                                       replicated(op.outputs.size()), guard.empty() ? "" : " if ", guard);
+  return parsed(text, "--if", guard);
+}
+
+Rule rule_of(const KernelRequest& request) {
+  if (request.rule.empty()) return whole_rule(op_named(request.op), request.guard);
+  Rule rule = parsed(request.rule, "--rule", request.rule);
+  if (!request.op.empty() && request.op != rule.op->name)
+    throw InputError(fmt::format("--op is {}, but the rule is for {}", in_quotes(request.op), rule.op->name));
+  if (request.guard.empty()) return rule;
+  const auto [placements, own] = cut_at_guard(rule);
+  const std::string extra = cut_at_guard(whole_rule(*rule.op, request.guard)).second;
+  const std::string text = placements + " if " + (own.empty() ? extra : fmt::format("({}) and ({})", own, extra));
+  return parsed(text, "--rule", text);
+}
+
+std::vector<Rule> catalog_rules(const Op& op) {
+  std::vector<Rule> rules;
+  for (const Source& source : Source::catalog()) {
+    source.read_rules([](const std::string& error) { throw std::logic_error(error); },
+                      [&](Rule rule) {
+                        if (rule.op == &op) rules.push_back(std::move(rule));
+                      });
+  }
+  return rules;
+}
+
+void to_builtin_dtypes(const Op& op, Sketch& sketch) {
+  for (size_t i = 0; i < sketch.inputs.size(); ++i) {
+    std::optional<TensorType>& input = sketch.inputs[i];
+    if (!input || is_index(op.inputs[i].domain)) continue;
+    DType& dtype = input->dtype;
+    dtype = dtype == DType::int64 || dtype == DType::int32 ? DType::int64
+            : byte_size(dtype) == 2                        ? DType::bfloat16
+                                                           : DType::float32;
+  }
+}
+
+}  // namespace spmdcheck::detail

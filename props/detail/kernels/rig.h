@@ -1,0 +1,55 @@
+#pragma once
+
+#include "spmdcheck/kernels/detail/run/job.h"
+#include "spmdcheck/props/detail/execution.h"
+
+namespace spmdcheck::detail {
+
+/// One case, run by a kernel and judged.
+struct KernelRun {
+  /// Its message has places in it; see `Rig::readable`.
+  Outcome outcome;
+  /// Why it was skipped, or how the kernel itself went wrong.
+  FaultKind fault = FaultKind::none;
+  /// A measure of the time taken that is the same on every run.
+  int64_t steps = 0;
+  bool has_output = false;
+  /// Empty unless every rank finished.
+  Pieces outputs = {};
+  std::vector<std::string> hints = {};
+  std::string printed = {};
+  /// For each rank.
+  std::vector<std::vector<Traffic>> traffic = {};
+};
+
+/// Some kernels, and where they run. Threads may share it if they may share its executor.
+class Rig {
+ public:
+  /// Past this, a case is given up as too slow.
+  static constexpr int64_t kMostSteps = 60'000'000;
+
+  /// Throws std::runtime_error if the back end cannot run here.
+  Rig(std::unique_ptr<Executor> executor, std::string module, std::string comm);
+
+  const std::string& backend() const { return backend_; }
+  const std::string& comm() const { return comm_; }
+  int most_ranks() const { return most_ranks_; }
+
+  /// `kernel` is a built-in one's name, or empty. The schedule follows from the case and `salt` alone, so a
+  /// saved case fails again. Throws InputError if the back end cannot run the kernel.
+  KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0, int64_t most_steps = kMostSteps) const;
+
+  /// With "file:line" for each place.
+  std::string readable(std::string message) const;
+
+ private:
+  KernelRun run_job(const Job& job, const Case& c, const Outputs& dense) const;
+
+  std::unique_ptr<Executor> executor_;
+  std::string module_;
+  std::string comm_;
+  std::string backend_;
+  int most_ranks_;
+};
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,248 @@
+#include "spmdcheck/props/detail/kernels/subject.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <set>
+#include <utility>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/kernels/sizes.h"
+#include "spmdcheck/props/detail/trials.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// What is learnt from one round steers the next, so results do not depend on how threads share a round.
+constexpr int64_t kRound = 32;
+constexpr int64_t kFewestCases = 64;
+constexpr int kCombinedPercent = 20;
+
+/// The dtype of each input, if present.
+using Signature = std::vector<std::optional<DType>>;
+
+Signature signature_of(const Sketch& sketch) {
+  Signature signature;
+  for (const auto& input : sketch.inputs) signature.push_back(input ? std::optional(input->dtype) : std::nullopt);
+  return signature;
+}
+
+struct Drawn {
+  Attempt attempt;
+  KernelRun run;
+  Coverage coverage;
+};
+
+class KernelSearch {
+ public:
+  KernelSearch(const Rig& rig, const KernelSubject& subject, uint64_t seed)
+      : rig_(rig), subject_(subject), seed_(seed), hunter_(subject.space, derive_seed(seed, 0)), most_footprint_(subject.most_footprint) {}
+
+  bool has_cases() const { return hunter_.has_leads(); }
+  bool has_failed() const { return failure_.has_value(); }
+  int64_t steps() const { return steps_; }
+
+  void run_round(int64_t first, int64_t count, int threads) {
+    std::vector<std::optional<Drawn>> round(count);
+    std::atomic<int64_t> first_failure = count;
+    parallel_for(count, threads, [&](size_t i) {
+      const auto at = static_cast<int64_t>(i);
+      if (at > first_failure) return;
+      const Drawn& drawn = round[i].emplace(draw(first + at));
+      if (drawn.run.outcome.failed() && at < first_failure) first_failure = at;
+    });
+    for (std::optional<Drawn>& drawn : round) {
+      if (drawn && !failure_) learn(std::move(*drawn));
+    }
+  }
+
+  Result result() {
+    Result result;
+    bool has_output = false;
+    for (const auto& [signature, tally] : tallies_) {
+      // A kernel that returns early on empty tensors passes those whatever their dtype.
+      if (declined_.contains(signature)) continue;
+      result.checks += tally.passed;
+      result.coverage += tally.coverage;
+      has_output |= tally.has_output;
+    }
+    if (failure_) {
+      ++result.checks;
+      result.coverage = {};
+      refute_kernel(result, rig_, subject_, hunter_, std::move(failure_->attempt), std::move(failure_->run), derive_seed(seed_, 2));
+      return result;
+    }
+    const bool enough = result.checks > 0 && (has_output || (declined_.empty() && too_slow_ == 0));
+    result.verdict = enough && result.checks >= too_slow_ ? Verdict::holds : Verdict::vacuous;
+    result.notes = notes(has_output);
+    return result;
+  }
+
+ private:
+  struct Count {
+    int64_t passed = 0;
+    bool has_output = false;
+    Coverage coverage;
+  };
+
+  Drawn draw(int64_t number) const {
+    constexpr int kRedraws = 200;
+    constexpr int kReruns = 4;
+    Rng rng(derive_seed(derive_seed(seed_, 1), number));
+    const bool combined = rng.percent(kCombinedPercent);
+    for (int draws = 0, runs = 0;; ++draws) {
+      auto [space, draft] = hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
+      if (declined_.contains(signature_of(draft.sketch)) && draws < kRedraws) continue;
+      // A fault that a small case shows is far quicker to shrink.
+      if (number >= kRound / 2) enlarge(space, draft, subject_.numbers, most_footprint_, rng);
+      Filler filler(to_claim(space, draft));
+      const uint64_t value_seed = rng.next();
+      Drawn drawn{{space, std::move(draft), {}, {}, value_seed}, rig_.run(subject_.kernel, filler.fill_harshly(value_seed)), {}};
+      const Status status = drawn.run.outcome.status;
+      if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
+      if (status == Status::passed) {
+        filler.count(drawn.coverage);
+        drawn.run.outputs.clear();
+      } else {
+        drawn.attempt.instance = filler.current();
+        drawn.attempt.outcome = drawn.run.outcome;
+      }
+      return drawn;
+    }
+  }
+
+  void learn(Drawn drawn) {
+    const KernelRun& run = drawn.run;
+    const Signature signature = signature_of(drawn.attempt.draft.sketch);
+    const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
+    steps_ += run.steps;
+    // No few cases may use up the time of all the others.
+    if (too_slow || run.steps > std::max(subject_.steps, Rig::kMostSteps) / 8)
+      most_footprint_ = std::min(most_footprint_, drawn.attempt.draft.footprint * 3 / 4);
+    if (run.outcome.failed()) {
+      failure_ = std::move(drawn);
+    } else if (run.fault == FaultKind::declined) {
+      declined_.insert(signature);
+      declined_tensors_.insert(run.outcome.message);
+    } else if (too_slow) {
+      if (too_slow_++ == 0) first_too_slow_ = run.outcome.message;
+    } else if (run.outcome.status == Status::skipped) {
+      skipped_ = run.outcome.message;
+    } else {
+      Count& tally = tallies_[signature];
+      ++tally.passed;
+      tally.has_output |= run.has_output;
+      tally.coverage += drawn.coverage;
+      for (const std::string& hint : run.hints) {
+        if (refused_launch_.empty() && hint.find("does not run") != std::string::npos) refused_launch_ = hint;
+      }
+    }
+  }
+
+  std::string dtypes_checked() const {
+    const Op& op = *subject_.space.own().op;
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      std::set<DType> dtypes;
+      for (const auto& [signature, tally] : tallies_) {
+        const std::optional<DType>& dtype = signature[i];
+        if (dtype && tally.has_output && !declined_.contains(signature)) dtypes.insert(*dtype);
+      }
+      if (!dtypes.empty()) parts.push_back(op.inputs[i].name + " in " + join(names_of(dtypes), " or "));
+    }
+    return join(parts);
+  }
+
+  std::vector<std::string> notes(bool has_output) const {
+    std::vector<std::string> notes;
+    if (!has_cases()) notes.emplace_back("no case was found that the rule and its guard apply to");
+    if (!declined_.empty()) {
+      const std::string tensors = join({declined_tensors_.begin(), declined_tensors_.end()}, " or ");
+      notes.push_back(has_output ? fmt::format("checked only with {}: otherwise it asks for {} as another type", dtypes_checked(), tensors)
+                                 : fmt::format("in every case, it asks for {} as a type that is not its dtype", tensors));
+    }
+    if (too_slow_ > 0) {
+      notes.push_back(fmt::format("{} did not finish, and may hang; in the first, {}", counted(too_slow_, "case"),
+                                  rig_.readable(first_too_slow_)));
+    }
+    if (!refused_launch_.empty())
+      notes.push_back("the results are right, but a GPU would report an error where " + rig_.readable(refused_launch_));
+    if (tallies_.empty() && !skipped_.empty()) notes.push_back("no case could be checked; in one, " + skipped_);
+    for (const Hunter::Side& side : has_cases() ? hunter_.unreached() : std::vector<Hunter::Side>{}) {
+      notes.push_back(fmt::format("no case was found in which {} is {}", subject_.space.own().text_of(*side.expr), side.truth));
+    }
+    return notes;
+  }
+
+  const Rig& rig_;
+  const KernelSubject& subject_;
+  uint64_t seed_;
+  Hunter hunter_;
+  int64_t most_footprint_;
+  int64_t steps_ = 0;
+  std::map<Signature, Count> tallies_;
+  std::set<Signature> declined_;
+  std::set<std::string> declined_tensors_;
+  int64_t too_slow_ = 0;
+  std::string first_too_slow_;
+  std::string skipped_;
+  std::string refused_launch_;
+  std::optional<Drawn> failure_;
+};
+
+Result labelled(Result result, const Rig& rig, const Op& op, std::string rule) {
+  result.rule = std::move(rule);
+  result.op = op.name;
+  result.backend = rig.backend();
+  result.comm = rig.comm();
+  return result;
+}
+
+}  // namespace
+
+Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options& options, int threads, Pace& pace) {
+  const Rule& rule = subject.space.own();
+  const double start = pace.elapsed();
+  const double deadline = pace.begin(1);
+  KernelSearch search(rig, subject, derive_seed(options.seed, fingerprint(subject.kernel + rule.text)));
+  const bool by_default = options.cases == 0 && options.seconds == 0;
+  const int64_t cases = options.cases > 0 ? options.cases : by_default ? subject.cases : INT64_MAX;
+  double done = 0;
+  for (int64_t first = 0; first < cases && search.has_cases() && !search.has_failed() && done < 1;) {
+    const int64_t count = std::min(kRound, cases - first);
+    search.run_round(first, count, threads);
+    first += count;
+    const auto share = [](int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); };
+    const double spent = by_default ? std::min(share(search.steps(), subject.steps), share(first, kFewestCases)) : 0;
+    const double late = options.seconds > 0 ? (pace.elapsed() - start) / std::max(deadline - start, 1e-9) : 0;
+    const double now = std::min(std::max({share(first, cases), spent, late}), 1.0);
+    pace.advance(now - std::exchange(done, now));
+  }
+  pace.advance(1 - done);
+  return labelled(search.result(), rig, *rule.op, rule.text);
+}
+
+Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& claim, const Options& options) {
+  constexpr int64_t kUsualRuns = 32;
+  Result result;
+  Filler filler(claim);
+  for (int64_t i = 0; i < (options.cases > 0 ? options.cases : kUsualRuns); ++i) {
+    const Case& c = filler.fill_harshly(derive_seed(options.seed, i));
+    const KernelRun run = rig.run(kernel, c, i);
+    if (run.outcome.status == Status::skipped) {
+      result.notes = {run.fault == FaultKind::declined ? "it does not take the dtype of " + run.outcome.message
+                                                       : rig.readable(run.outcome.message)};
+      break;
+    }
+    ++result.checks;
+    if (run.outcome.failed()) {
+      refute_with(result, rig, c, run);
+      break;
+    }
+    result.verdict = Verdict::holds;
+    filler.count(result.coverage);
+  }
+  return labelled(std::move(result), rig, *claim.op, to_string(claim));
+}
+
+}  // namespace spmdcheck::detail

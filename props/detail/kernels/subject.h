@@ -1,0 +1,41 @@
+#pragma once
+
+#include "spmdcheck/props/detail/hunter.h"
+#include "spmdcheck/props/detail/kernels/rig.h"
+#include "spmdcheck/props/detail/pace.h"
+#include "spmdcheck/props/detail/shrink.h"
+
+namespace spmdcheck::detail {
+
+/// One kernel under one rule.
+struct KernelSubject {
+  /// A built-in kernel's name, or empty.
+  std::string kernel;
+  /// With the one rule.
+  Space space;
+  /// Rules for the earlier axes of a larger mesh.
+  std::vector<const Rule*> partners = {};
+  /// Sizes that the kernel's source mentions.
+  std::vector<int64_t> numbers = {};
+  /// Unless the options say otherwise: this many cases, or as many as these steps pay for.
+  int64_t cases = 0;
+  int64_t steps = 0;
+  int64_t most_footprint = kLargestFootprint;
+};
+
+/// The result lacks its file and line.
+Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options& options, int threads, Pace& pace);
+
+/// Runs one claim under many schedules, and with many values if it leaves them open.
+Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& claim, const Options& options);
+
+// counterexample.cpp
+
+/// Makes `result` a refutation, with the smallest failure that can be found.
+void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter, Attempt failure,
+                   KernelRun run, uint64_t seed);
+
+/// The same, with this very case.
+void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, std::string variables = {});
+
+}  // namespace spmdcheck::detail
