@@ -49,6 +49,8 @@ format:
 bench: build
 	@scripts/install-packages $(TEST_PACKAGES)
 	$(with_python) $$bin/python bench/check_rate.py build/release/spmdcheck
+	cmake --build --preset release -j $(JOBS) --target emulator_rate
+	build/release/bench/emulator_rate bench/emulator_kernels.cu
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"

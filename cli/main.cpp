@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kAbout =
     "Checks sharding rules and CUDA kernels against a dense oracle, and refutes the wrong ones with a tiny\n"
- "counterexample.";
+    "counterexample.";
 constexpr const char* kExamples = R"(Examples:
   spmdcheck check --rule 'gather(S(d), S(d)) -> S(d) if d != dim'
   spmdcheck check my.rules decisions.jsonl
@@ -63,7 +63,8 @@ double seconds_in(const std::string& text) {
 }
 
 template <class T, size_t Count>
-T named(const std::array<T, Count>& all, const std::string& flag, std::string_view what, const std::string& text) {
+T named(const std::array<T, Count>& all, const std::string& flag, std::string_view what,
+        const std::string& text) {
   for (const T each : all) {
     if (name_of(each) == text) return each;
   }
@@ -104,7 +105,8 @@ void add_common_flags(CLI::App& app, Invocation& invocation, const std::vector<s
 }
 
 void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
-  const auto add = [&](const std::string& name, const std::string& value, const std::string& help, std::string& into) {
+  const auto add = [&](const std::string& name, const std::string& value, const std::string& help,
+                       std::string& into) {
     app.add_option(name, into, help)->type_name(value)->check([](const std::string& text) {
       return text.empty() ? "it may not be empty" : "";
     });
@@ -112,15 +114,24 @@ void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
   app.add_option("OP", request.names, "Only the built-in kernels of these ops")->type_name("");
   add("--source", "FILE.cu", "Check your own kernel", request.source);
   add("--op", "OP", "The op that it computes", request.op);
-  add("--rule", "TEXT", "For a sharded kernel, in place of --op: how its inputs and outputs are placed", request.rule);
+  add("--rule", "TEXT", "For a sharded kernel, in place of --op: how its inputs and outputs are placed",
+      request.rule);
   add("--if", "GUARD", "Only the cases that it supports", request.guard);
   add("--replay", "PATH", "Run saved counterexamples, or other claims, in place of a search", request.replay);
   app.add_option_function<std::string>(
-         "--backend", [&](const std::string& text) { request.backend = named(detail::kBackends, "--backend", "back end", text); },
-         "Where kernels run: emulator (default) or cuda")->type_name("NAME");
+         "--backend",
+         [&](const std::string& text) {
+           request.backend = named(detail::kBackends, "--backend", "back end", text);
+         },
+         "Where kernels run: emulator (default) or cuda")
+      ->type_name("NAME");
   app.add_option_function<std::string>(
-         "--comm", [&](const std::string& text) { request.comm = named(detail::kComms, "--comm", "communicator", text); },
-         "How ranks talk: threads (default), mpi or nccl")->type_name("NAME");
+         "--comm",
+         [&](const std::string& text) {
+           request.comm = named(detail::kComms, "--comm", "communicator", text);
+         },
+         "How ranks talk: threads (default), mpi or nccl")
+      ->type_name("NAME");
 }
 
 /// The paths and rules, in the order given.
@@ -150,10 +161,12 @@ int run(int argc, char** argv) {
       ->type_name("TEXT")
       ->expected(1)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  const std::vector<std::string> all_flags = {"--seed", "--cases", "--time", "--jobs", "--split", "--plugin", "--junit", "--json"};
+  const std::vector<std::string> all_flags = {"--seed",  "--cases",  "--time",  "--jobs",
+                                              "--split", "--plugin", "--junit", "--json"};
   add_common_flags(*check, invocation, all_flags);
 
-  CLI::App* kernels = app.add_subcommand("kernels", "Verify the built-in CUDA kernels, or your own")->footer(kKernelsExamples);
+  CLI::App* kernels = app.add_subcommand("kernels", "Verify the built-in CUDA kernels, or your own")
+                          ->footer(kKernelsExamples);
   add_kernel_flags(*kernels, invocation.kernels);
   add_common_flags(*kernels, invocation, all_flags);
 
@@ -180,16 +193,18 @@ int run(int argc, char** argv) {
     const bool unknown_command =
         app.get_subcommands().empty() && !extras.empty() && !extras[0].starts_with('-');
     const std::string cause =
-        unknown_command ? detail::unknown_name("command", extras[0], {"check", "eval", "kernels", "ops"}) : error.what();
+        unknown_command ? detail::unknown_name("command", extras[0], {"check", "eval", "kernels", "ops"})
+                        : error.what();
     print_error("spmdcheck: " + detail::printable(cause) + "\nRun with --help for usage.");
     return kBadInput;
   }
 
   invocation.arguments = arguments_of(*app.get_subcommands()[0]);
   for (const std::string& plugin : invocation.plugins) load_plugin(plugin);
-  const ExitStatus status = (check->parsed()  ? check_command
-                             : kernels->parsed() ? kernels_command : eval->parsed() ? eval_command
-                                              : ops_command)(invocation);
+  const ExitStatus status = (check->parsed()     ? check_command
+                             : kernels->parsed() ? kernels_command
+                             : eval->parsed()    ? eval_command
+                                                 : ops_command)(invocation);
   Console::flush();
   return status;
 }

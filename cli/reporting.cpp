@@ -2,7 +2,8 @@
 
 namespace spmdcheck::cli {
 
-Reporting::Reporting(const Invocation& invocation, Console& console) : summary_{.seed = invocation.options.seed} {
+Reporting::Reporting(const Invocation& invocation, Console& console)
+    : summary_{.seed = invocation.options.seed} {
   const detail::Writer write = [&console](std::string_view text) { console.write(text); };
   if (!invocation.junit.empty()) reports_.push_back(detail::junit_report(invocation.junit));
   reports_.push_back(invocation.json ? detail::json_report(write, summary_.seed)

@@ -24,7 +24,7 @@ macro(add_module name)
     CXX_STANDARD 20)
   target_include_directories(spmdcheck_module_${name} PRIVATE "${SPMDCHECK_INCLUDE_DIR}")
   target_compile_options(spmdcheck_module_${name} PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-sanitize=all -fno-semantic-interposition>
+    $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-sanitize=all -fno-semantic-interposition -fno-plt>
     # CMake 3.25 does not know C++20 for CUDA.
     $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
   target_link_options(spmdcheck_module_${name} PRIVATE $<HOST_LINK:-fno-sanitize=all> LINKER:-Bsymbolic)

@@ -16,7 +16,21 @@ void require_case(const Case& c) {
 }  // namespace
 
 std::string_view name_of(Status status) {
-  constexpr std::array kNames = {"passed", "wrong_values", "wrong_shape", "rank_error", "skipped", "data_race", "bad_access", "uninitialised_read", "unwritten_output", "divergent_barrier", "hang", "mismatched_collective", "bad_call", "crash", "nondeterministic"};
+  constexpr std::array kNames = {"passed",
+                                 "wrong_values",
+                                 "wrong_shape",
+                                 "rank_error",
+                                 "skipped",
+                                 "data_race",
+                                 "bad_access",
+                                 "uninitialised_read",
+                                 "unwritten_output",
+                                 "divergent_barrier",
+                                 "hang",
+                                 "mismatched_collective",
+                                 "bad_call",
+                                 "crash",
+                                 "nondeterministic"};
   return kNames[static_cast<size_t>(status)];
 }
 

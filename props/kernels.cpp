@@ -32,7 +32,8 @@ class FunctionExecutor final : public Executor {
     std::vector<const Tensor*> inputs;
     inputs.reserve(job.inputs.size());
     for (const JobTensor& input : job.inputs)
-      inputs.push_back(input.present ? &tensors.emplace_back(decode(input.pieces[0], input.shape, input.dtype)) : nullptr);
+      inputs.push_back(
+          input.present ? &tensors.emplace_back(decode(input.pieces[0], input.shape, input.dtype)) : nullptr);
     const Attrs attrs = parse_claim(job.claim).attrs;
     Outputs outputs;
     try {
@@ -46,16 +47,17 @@ class FunctionExecutor final : public Executor {
  private:
   static Reply reply_with(const Job& job, const Outputs& outputs) {
     if (outputs.size() != job.outputs.size()) {
-      return failed_with({FaultKind::wrong_shape,
-                          fmt::format("it returns {} outputs, and should return {}", outputs.size(), job.outputs.size())});
+      return failed_with({FaultKind::wrong_shape, fmt::format("it returns {} outputs, and should return {}",
+                                                              outputs.size(), job.outputs.size())});
     }
     Reply reply{std::vector<RankReply>(1)};
     for (size_t o = 0; o < outputs.size(); ++o) {
       const JobTensor& wanted = job.outputs[o];
       if (outputs[o].shape() != wanted.shape || outputs[o].dtype() != wanted.dtype) {
-        return failed_with({FaultKind::wrong_shape,
-                            fmt::format("{} is {} {} and should be {} {}", wanted.name, name_of(outputs[o].dtype()),
-                                        to_string(outputs[o].shape()), name_of(wanted.dtype), to_string(wanted.shape))});
+        return failed_with(
+            {FaultKind::wrong_shape,
+             fmt::format("{} is {} {} and should be {} {}", wanted.name, name_of(outputs[o].dtype()),
+                         to_string(outputs[o].shape()), name_of(wanted.dtype), to_string(wanted.shape))});
       }
       reply.ranks[0].outputs.push_back(encode(outputs[o]));
     }
@@ -67,12 +69,17 @@ class FunctionExecutor final : public Executor {
 
 }  // namespace
 
-Result check_function(std::string_view op, const Function& function, std::string_view guard, const Options& options) {
+Result check_function(std::string_view op, const Function& function, std::string_view guard,
+                      const Options& options) {
   const Rule rule = whole_rule(op_named(op), guard);
   const int threads = thread_count(options.jobs);
-  const Rig rig(isolated([&] { return std::make_unique<FunctionExecutor>(function); }, threads, kSecondsEach), "", "");
-  const KernelSubject subject{.kernel = "", .space = {{&rule}, options.split, /*most_ranks=*/1}, .cases = kCases,
-                              .steps = 16 * Rig::kMostSteps, .most_footprint = kMostFootprint};
+  const Rig rig(isolated([&] { return std::make_unique<FunctionExecutor>(function); }, threads, kSecondsEach),
+                "", "");
+  const KernelSubject subject{.kernel = "",
+                              .space = {{&rule}, options.split, /*most_ranks=*/1},
+                              .cases = kCases,
+                              .steps = 16 * Rig::kMostSteps,
+                              .most_footprint = kMostFootprint};
   Pace pace(options, 1);
   Result result = judge_kernel(rig, subject, options, threads, pace);
   result.file = "function";
@@ -81,7 +88,8 @@ Result check_function(std::string_view op, const Function& function, std::string
   return result;
 }
 
-Result check_source(const std::string& path, std::string_view op_or_rule, std::string_view guard, const Options& options) {
+Result check_source(const std::string& path, std::string_view op_or_rule, std::string_view guard,
+                    const Options& options) {
   if (path.empty()) throw InputError("check_source needs the path of a CUDA file");
   KernelRequest request{.source = path, .guard = std::string(guard)};
   (op_or_rule.find('(') == std::string_view::npos ? request.op : request.rule) = op_or_rule;

@@ -1,7 +1,8 @@
 // Checking your own code against an op's oracle, as `spmdcheck kernels` does.
 //
-// The code runs in child processes, so a crash is a finding, and nothing that it changes is seen by the caller.
-// These functions fork: call them while no other thread is at work. They throw InputError for a faulty argument.
+// The code runs in child processes, so a crash is a finding, and nothing that it changes is seen by the
+// caller. These functions fork: call them while no other thread is at work. They throw InputError for a
+// faulty argument.
 #pragma once
 
 #include <functional>

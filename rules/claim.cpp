@@ -21,7 +21,8 @@ std::string values_json(const Tensor& tensor, bool signed_nans) {
   std::string json = "[";
   for (int64_t i = 0; i < tensor.numel(); ++i) {
     if (i > 0) json += ", ";
-    const std::string text = signed_nans && is_negative_nan(tensor.get(i)) ? "-nan" : element_to_string(tensor, i);
+    const std::string text =
+        signed_nans && is_negative_nan(tensor.get(i)) ? "-nan" : element_to_string(tensor, i);
     // JSON readers take "-0" for the integer 0.
     json += !std::isfinite(tensor.get(i)) ? json_string(text) : text == "-0" ? "-0.0" : text;
   }
@@ -42,7 +43,9 @@ std::string operand_json(const std::optional<Operand>& input) {
   std::string json =
       "{" + type_json(input->type.shape, input->type.dtype) + ", " + placements_json(input->placements);
   if (input->values) json += R"(, "values": )" + values_json(*input->values, true);
-  if (!input->pieces.empty()) json += R"(, "pieces": [)" + join(input->pieces, ", ", [](const Tensor& piece) { return values_json(piece, true); }) + "]";
+  if (!input->pieces.empty())
+    json += R"(, "pieces": [)" +
+            join(input->pieces, ", ", [](const Tensor& piece) { return values_json(piece, true); }) + "]";
   return json + "}";
 }
 
@@ -92,7 +95,8 @@ std::string to_string(const Claim& claim) {
 }
 
 std::string detail::tensor_json(const Tensor& tensor) {
-  return "{" + type_json(tensor.shape(), tensor.dtype()) + R"(, "values": )" + values_json(tensor, false) + "}";
+  return "{" + type_json(tensor.shape(), tensor.dtype()) + R"(, "values": )" + values_json(tensor, false) +
+         "}";
 }
 
 }  // namespace spmdcheck

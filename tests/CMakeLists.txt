@@ -19,3 +19,4 @@ spmdcheck_add_plugin(test_ops support/test_ops.cpp)
 spmdcheck_add_plugin(clashing_op support/clashing_op.cpp)
 
 add_subdirectory("${PROJECT_SOURCE_DIR}/examples/own_op" own_op)
+add_subdirectory("${PROJECT_SOURCE_DIR}/examples/lowerings" lowerings)

@@ -16,5 +16,6 @@ extern "C" void launch(const spmdcheck::Call& call) {
                   call.stream());
   const int64_t n = index.numel();
   if (n == 0) return;
-  add_updates<<<(n + 63) / 64, 64, 0, call.stream()>>>(out, index.data<int64_t>(), call.input(2).data<float>(), n);
+  add_updates<<<(n + 63) / 64, 64, 0, call.stream()>>>(out, index.data<int64_t>(),
+                                                       call.input(2).data<float>(), n);
 }

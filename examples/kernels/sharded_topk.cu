@@ -33,8 +33,8 @@ __global__ void pick_candidates(const float* input, int64_t rows, int64_t size, 
 }
 
 /// `all` is [ranks, rows, k].
-__global__ void pick_winners(const Candidate* all, int ranks, int64_t rows, int64_t k, bool largest, float* values,
-                             int64_t* indices) {
+__global__ void pick_winners(const Candidate* all, int ranks, int64_t rows, int64_t k, bool largest,
+                             float* values, int64_t* indices) {
   const int64_t thread = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (thread >= ranks * rows * k || all[thread].index < 0) return;
   const int64_t row = thread / k % rows;
@@ -64,8 +64,8 @@ extern "C" void launch(const spmdcheck::Call& call) {
   Candidate* own = all + call.rank() * rows * k;
   cudaMemsetAsync(own, 0xff, bytes, stream);
   if (input.numel() > 0) {
-    pick_candidates<<<blocks_for(input.numel()), kThreads, 0, stream>>>(data, rows, input.size(-1), input.offset(-1), k,
-                                                                        largest, own);
+    pick_candidates<<<blocks_for(input.numel()), kThreads, 0, stream>>>(data, rows, input.size(-1),
+                                                                        input.offset(-1), k, largest, own);
   }
   ncclAllGather(own, all, bytes, ncclChar, call.comm(), stream);
   pick_winners<<<blocks_for(call.ranks() * rows * k), kThreads, 0, stream>>>(

@@ -24,7 +24,8 @@ Tensor scatter_into_blank(const OpCall& call, int64_t first, int64_t last) {
     for (int64_t step = first; step < last; ++step) {
       const int64_t i = lanes.start(lane) + step * lanes.inner;
       const Shape at = coordinates(index.shape(), i);
-      blank.set(offset_in(blank, with_size(at, call.dim(), index.values<int64_t>()[i])), src.get(offset_in(src, at)));
+      blank.set(offset_in(blank, with_size(at, call.dim(), index.values<int64_t>()[i])),
+                src.get(offset_in(src, at)));
     }
   }
   return blank;

@@ -116,7 +116,7 @@ template <class F>
 void with_word(DType dtype, const F& f) {
   with_number(dtype, [&](auto value) {
     constexpr size_t kBytes = sizeof value;
-    f(std::conditional_t<kBytes == 8, uint64_t, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>{});
+    f(std::conditional_t < kBytes == 8, uint64_t, std::conditional_t < kBytes == 4, uint32_t, uint16_t >> {});
   });
 }
 

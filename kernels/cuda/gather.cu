@@ -41,7 +41,8 @@ __global__ void copy_each_run(RunCopy copy, int64_t team) {
   for (int64_t thread = grid_thread(); thread < copy.run_count * team; thread += grid_threads()) {
     const Run run = copy.runs[thread / team];
     for (int64_t i = thread % team; i < run.count; i += team) {
-      const char* from = static_cast<const char*>(copy.from) + run.from + i * run.from_stride * copy.from_width;
+      const char* from =
+          static_cast<const char*>(copy.from) + run.from + i * run.from_stride * copy.from_width;
       char* to = static_cast<char*>(copy.to) + run.to + i * run.to_stride * copy.to_width;
       store_word(to, copy.to_width, load_word(from, copy.from_width) + run.add);
     }
@@ -55,7 +56,8 @@ void Kernels::gather(const Piece& input, const Picks& picks, const Piece& out) {
   with_word(input.dtype, [&](auto word) {
     using Word = decltype(word);
     const Word negative_zero = is_floating(input.dtype) ? Word{1} << (8 * sizeof(Word) - 1) : 0;
-    stream_.for_each(gather_words<Word>, map.count, data_of<Word>(input), map, negative_zero, data_of<Word>(out));
+    stream_.for_each(gather_words<Word>, map.count, data_of<Word>(input), map, negative_zero,
+                     data_of<Word>(out));
   });
 }
 

@@ -20,7 +20,8 @@ struct Reals {
 
   __device__ float get(int64_t i, float if_absent = 0) const {
     if (data == nullptr) return if_absent;
-    return wide ? static_cast<const float*>(data)[i] : static_cast<float>(static_cast<const __nv_bfloat16*>(data)[i]);
+    return wide ? static_cast<const float*>(data)[i]
+                : static_cast<float>(static_cast<const __nv_bfloat16*>(data)[i]);
   }
   __device__ void set(int64_t i, float value) const {
     if (wide) {
@@ -70,9 +71,12 @@ __device__ Moments merge(Moments a, Moments b) {
 }
 __device__ GradientSums merge(GradientSums a, GradientSums b) { return {a.grad + b.grad, a.dot + b.dot}; }
 
-__device__ float from_lane_above(float value, int distance) { return __shfl_down_sync(kAllLanes, value, distance); }
+__device__ float from_lane_above(float value, int distance) {
+  return __shfl_down_sync(kAllLanes, value, distance);
+}
 __device__ Moments from_lane_above(Moments own, int distance) {
-  return {from_lane_above(own.count, distance), from_lane_above(own.mean, distance), from_lane_above(own.m2, distance)};
+  return {from_lane_above(own.count, distance), from_lane_above(own.mean, distance),
+          from_lane_above(own.m2, distance)};
 }
 __device__ GradientSums from_lane_above(GradientSums own, int distance) {
   return {from_lane_above(own.grad, distance), from_lane_above(own.dot, distance)};
@@ -89,7 +93,8 @@ __device__ S merge_every(const S* items, int64_t count, int64_t stride) {
 template <class S>
 __device__ void merge_block(S own, S* result) {
   __shared__ S by_warp[kBlock / kWarp];
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) own = merge(own, from_lane_above(own, distance));
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    own = merge(own, from_lane_above(own, distance));
   if (lane_id() == 0) by_warp[threadIdx.x / kWarp] = own;
   __syncthreads();
   if (threadIdx.x == 0) *result = merge_every(by_warp, blockDim.x / kWarp, 1);
@@ -128,8 +133,8 @@ struct Affine {
 };
 
 template <class T, int Width>
-__global__ void normalize_chunks(Chunks chunks, const Pack<T, Width>* input, const Moments* moments, int parts,
-                                 float eps, Affine affine, Pack<T, Width>* out) {
+__global__ void normalize_chunks(Chunks chunks, const Pack<T, Width>* input, const Moments* moments,
+                                 int parts, float eps, Affine affine, Pack<T, Width>* out) {
   for (int64_t chunk = blockIdx.x; chunk < chunks.count; chunk += gridDim.x) {
     const int64_t instance = chunk % chunks.instances;
     const Moments whole = merge_every(moments + instance, parts, chunks.instances);
@@ -142,7 +147,8 @@ __global__ void normalize_chunks(Chunks chunks, const Pack<T, Width>* input, con
     const float bias = affine.bias.get(instance % chunks.channels);
     chunks.for_each_pack<Width>(chunk, [&](int64_t at) {
       Pack<T, Width> pack = input[at];
-      for (T& item : pack.items) item = static_cast<T>((static_cast<float>(item) - whole.mean) * rstd * weight + bias);
+      for (T& item : pack.items)
+        item = static_cast<T>((static_cast<float>(item) - whole.mean) * rstd * weight + bias);
       out[at] = pack;
     });
   }
@@ -181,14 +187,16 @@ __global__ void input_gradients(Chunks chunks, const Pack<T, Width>* grad, const
       const Pack<T, Width> x = input[at];
       for (int i = 0; i < Width; ++i) {
         const float normed = (static_cast<float>(x.items[i]) - mean) * rstd;
-        g.items[i] = static_cast<T>((static_cast<float>(g.items[i]) - means.grad - normed * means.dot) * scale);
+        g.items[i] =
+            static_cast<T>((static_cast<float>(g.items[i]) - means.grad - normed * means.dot) * scale);
       }
       out[at] = g;
     });
   }
 }
 
-__global__ void parameter_gradients(Chunks chunks, const GradientSums* sums, Reals grad_weight, Reals grad_bias) {
+__global__ void parameter_gradients(Chunks chunks, const GradientSums* sums, Reals grad_weight,
+                                    Reals grad_bias) {
   for (int64_t channel = grid_thread(); channel < chunks.channels; channel += grid_threads()) {
     GradientSums total{0, 0};
     for (int64_t i = channel; i < chunks.instances; i += chunks.channels) total = merge(total, sums[i]);
@@ -211,7 +219,9 @@ void with_pack(const Chunks& chunks, std::initializer_list<const Piece*> tensors
   with_float(dtype, [&](auto value) {
     using T = decltype(value);
     constexpr int kWidth = kVectorBytes / sizeof(T);
-    const auto threads = [&](int width) { return Stream::threads_for(ceil_div(chunks.length, width * kPacksEach)); };
+    const auto threads = [&](int width) {
+      return Stream::threads_for(ceil_div(chunks.length, width * kPacksEach));
+    };
     if (offsets % kVectorBytes == 0) return f(Pack<T, kWidth>{}, threads(kWidth));
     f(Pack<T, 1>{}, threads(1));
   });
@@ -236,7 +246,8 @@ void Kernels::moments(const Piece& input, Moments* moments) {
   const Chunks chunks(input);
   by_instance(stream_, chunks, moments, [&](Moments* found) {
     with_pack(chunks, {&input}, [&]<class T, int Width>(Pack<T, Width>, int threads) {
-      stream_.launch(find_moments<T, Width>, chunks.count, threads, 0, chunks, data_of<Pack<T, Width>>(input), found);
+      stream_.launch(find_moments<T, Width>, chunks.count, threads, 0, chunks, data_of<Pack<T, Width>>(input),
+                     found);
     });
   });
 }
@@ -245,8 +256,9 @@ void Kernels::normalize(const InstanceNorm& norm, const Moments* moments, int pa
   const Chunks chunks(norm.input);
   const Affine affine{Reals(norm.weight), Reals(norm.bias), Reals(norm.mean), Reals(norm.rstd)};
   with_pack(chunks, {&norm.input, &norm.out}, [&]<class T, int Width>(Pack<T, Width>, int threads) {
-    stream_.launch(normalize_chunks<T, Width>, chunks.count, threads, 0, chunks, data_of<Pack<T, Width>>(norm.input),
-                   moments, parts, norm.eps, affine, data_of<Pack<T, Width>>(norm.out));
+    stream_.launch(normalize_chunks<T, Width>, chunks.count, threads, 0, chunks,
+                   data_of<Pack<T, Width>>(norm.input), moments, parts, norm.eps, affine,
+                   data_of<Pack<T, Width>>(norm.out));
   });
 }
 
@@ -255,19 +267,23 @@ void Kernels::gradient_sums(const InstanceNormBackward& norm, GradientSums* sums
   by_instance(stream_, chunks, sums, [&](GradientSums* found) {
     with_pack(chunks, {&norm.grad, &norm.input}, [&]<class T, int Width>(Pack<T, Width>, int threads) {
       stream_.launch(find_gradient_sums<T, Width>, chunks.count, threads, 0, chunks,
-                     data_of<Pack<T, Width>>(norm.grad), data_of<Pack<T, Width>>(norm.input), affine_of(norm), found);
+                     data_of<Pack<T, Width>>(norm.grad), data_of<Pack<T, Width>>(norm.input), affine_of(norm),
+                     found);
     });
   });
 }
 
 void Kernels::gradients(const InstanceNormBackward& norm, const GradientSums* sums, int64_t length) {
   const Chunks chunks(norm.input);
-  with_pack(chunks, {&norm.grad, &norm.input, &norm.grad_input}, [&]<class T, int Width>(Pack<T, Width>, int threads) {
-    stream_.launch(input_gradients<T, Width>, chunks.count, threads, 0, chunks, data_of<Pack<T, Width>>(norm.grad),
-                   data_of<Pack<T, Width>>(norm.input), affine_of(norm), sums, static_cast<float>(length),
-                   data_of<Pack<T, Width>>(norm.grad_input));
-  });
-  stream_.for_each(parameter_gradients, chunks.channels, chunks, sums, Reals(norm.grad_weight), Reals(norm.grad_bias));
+  with_pack(chunks, {&norm.grad, &norm.input, &norm.grad_input},
+            [&]<class T, int Width>(Pack<T, Width>, int threads) {
+              stream_.launch(input_gradients<T, Width>, chunks.count, threads, 0, chunks,
+                             data_of<Pack<T, Width>>(norm.grad), data_of<Pack<T, Width>>(norm.input),
+                             affine_of(norm), sums, static_cast<float>(length),
+                             data_of<Pack<T, Width>>(norm.grad_input));
+            });
+  stream_.for_each(parameter_gradients, chunks.channels, chunks, sums, Reals(norm.grad_weight),
+                   Reals(norm.grad_bias));
 }
 
 }  // namespace spmdcheck::cuda

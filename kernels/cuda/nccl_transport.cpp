@@ -62,7 +62,8 @@ class NcclTransport final : public Transport {
       case Exchange::all_reduce:
         return check(ncclAllReduce(send, receive, terms.count, type, op_of(terms.reduction), comm, stream));
       case Exchange::reduce_scatter:
-        return check(ncclReduceScatter(send, receive, terms.count, type, op_of(terms.reduction), comm, stream));
+        return check(
+            ncclReduceScatter(send, receive, terms.count, type, op_of(terms.reduction), comm, stream));
       case Exchange::broadcast:
         return check(ncclBroadcast(send, receive, terms.count, type, terms.root, comm, stream));
       default:

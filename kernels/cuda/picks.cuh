@@ -21,9 +21,11 @@ class PickMap {
         first_(picks.first),
         slots_(size_along(target, picks.dim)),
         slot_stride_(Lanes(target, picks.dim).inner) {
-    // From the innermost dim out, merging those that every tensor steps through evenly: each costs a division.
+    // From the innermost dim out, merging those that every tensor steps through evenly: each costs a
+    // division.
     for (int d = picks.index.shape.size() - 1; d >= 0 && count > 0; --d) {
-      const Dim dim{picks.index.shape[d], d == picks.dim ? 0 : Lanes(target, d).inner, Lanes(beside, d).inner};
+      const Dim dim{picks.index.shape[d], d == picks.dim ? 0 : Lanes(target, d).inner,
+                    Lanes(beside, d).inner};
       Dim& last = dims_[ndim_ > 0 ? ndim_ - 1 : 0];
       if (ndim_ > 0 && dim.target == last.target * last.size && dim.beside == last.beside * last.size) {
         last.size *= dim.size;
@@ -34,7 +36,8 @@ class PickMap {
   }
 
   __device__ Pick operator[](int64_t i) const {
-    const int64_t slot = (wide_ ? static_cast<const int64_t*>(index_)[i] : static_cast<const int32_t*>(index_)[i]) - first_;
+    const int64_t slot =
+        (wide_ ? static_cast<const int64_t*>(index_)[i] : static_cast<const int32_t*>(index_)[i]) - first_;
     Pick pick{0, 0};
     // A fixed count lets the compiler keep the dims among the kernel's parameters.
 #pragma unroll

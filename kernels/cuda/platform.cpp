@@ -33,8 +33,12 @@ class CudaDevice final : public Device {
   }
   void release(void* data) noexcept override { cudaFreeAsync(data, stream_); }
 
-  void upload(void* to, const void* from, size_t bytes) override { copy(to, from, bytes, cudaMemcpyHostToDevice); }
-  void download(void* to, const void* from, size_t bytes) override { copy(to, from, bytes, cudaMemcpyDeviceToHost); }
+  void upload(void* to, const void* from, size_t bytes) override {
+    copy(to, from, bytes, cudaMemcpyHostToDevice);
+  }
+  void download(void* to, const void* from, size_t bytes) override {
+    copy(to, from, bytes, cudaMemcpyDeviceToHost);
+  }
   CUstream_st* stream() override { return stream_; }
   void finish() override { check(cudaStreamSynchronize(stream_)); }
   void* symbol(const char* name) override { return symbol_in(module_, name); }

@@ -66,7 +66,8 @@ __device__ void atomic_combine(Reduce reduce, T* at, T value) {
 /// Gives the lowest lane of each set of `peers` the combination of all their values. The whole warp calls it.
 template <class T>
 __device__ T combine_peers(Reduce reduce, unsigned peers, T value) {
-  // Each lane covers a stretch of its peers, and `next` is the first after it. Every round doubles the stretch.
+  // Each lane covers a stretch of its peers, and `next` is the first after it. Every round doubles the
+  // stretch.
   int next = __ffs(static_cast<int>(peers & (0xfffffffe << lane_id()))) - 1;
   while (__any_sync(kAllLanes, next >= 0)) {
     const int source = next >= 0 ? next : lane_id();
@@ -89,7 +90,8 @@ __global__ void apply_updates(PickMap picks, const T* src, Reduce reduce, Total<
   for (int64_t i = grid_thread(); i - lane_id() < picks.count; i += grid_threads()) {
     const Pick pick = i < picks.count ? picks[i] : Pick{-1, 0};
     const bool active = pick.aimed >= 0;
-    const unsigned peers = __match_any_sync(kAllLanes, static_cast<long long>(active ? pick.aimed : -1 - lane_id()));
+    const unsigned peers =
+        __match_any_sync(kAllLanes, static_cast<long long>(active ? pick.aimed : -1 - lane_id()));
     const Total<T> value = combine_peers(reduce, peers, active ? static_cast<Total<T>>(src[pick.beside]) : 0);
     if (!active || __ffs(static_cast<int>(peers)) - 1 != lane_id()) continue;
     atomic_combine(reduce, totals + pick.aimed, value);
@@ -120,7 +122,8 @@ template <class T>
 __global__ void add_runs(const int64_t* slots, const int64_t* sources, int64_t count, const T* src, T* out) {
   const auto sum_from = [&](int64_t at, int64_t slot, int stride) {
     Total<T> sum = 0;
-    for (; at < count && slots[at] == slot; at += stride) sum = plus(sum, static_cast<Total<T>>(src[sources[at]]));
+    for (; at < count && slots[at] == slot; at += stride)
+      sum = plus(sum, static_cast<Total<T>>(src[sources[at]]));
     return sum;
   };
   for (int64_t i = grid_thread(); i - lane_id() < count; i += grid_threads()) {

@@ -19,7 +19,9 @@ __device__ Key<Word> key_of(Word word, bool descending) {
   Key<Word> key = word ^ kSign;
   if constexpr (kBits < 64) {
     const unsigned magnitude = word & (kSign - 1);
-    key = magnitude > 0xffU << (kBits - 9) ? kAll : (word & kSign) != 0 ? kSign - magnitude : kSign + magnitude;
+    key = magnitude > 0xffU << (kBits - 9) ? kAll
+          : (word & kSign) != 0            ? kSign - magnitude
+                                           : kSign + magnitude;
   }
   return descending ? kAll - key : key;
 }

@@ -172,14 +172,15 @@ void Kernels::sort(const Selection& selection) {
                    Stream::threads_for(tiling.tile / 2), tiling.tile * (sizeof(Key<Word>) + sizeof(uint16_t)),
                    selector, tiling, from);
     for (int64_t length = tiling.length; length < lanes.size; length *= 2) {
-      stream_.for_each(merge_runs<Word>, lanes.count * ceil_div(lanes.size, kMergedEach), selector, length, from, to);
+      stream_.for_each(merge_runs<Word>, lanes.count * ceil_div(lanes.size, kMergedEach), selector, length,
+                       from, to);
       std::swap(from, to);
     }
   });
 }
 
-void Kernels::count_keys(const Piece& sorted, int dim, bool descending, const uint64_t* probes, int64_t per_lane,
-                         const Piece& counts) {
+void Kernels::count_keys(const Piece& sorted, int dim, bool descending, const uint64_t* probes,
+                         int64_t per_lane, const Piece& counts) {
   with_word(sorted.dtype, [&](auto word) {
     using Word = decltype(word);
     const Selector<Word> selector({sorted, dim, descending, {}, sorted});

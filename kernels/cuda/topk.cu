@@ -177,9 +177,10 @@ void select_in_segments(const Stream& stream, const Selection& selection, int64_
     using Word = decltype(word);
     const Selector<Word> selector(selection);
     const int64_t segments = selector.from.count * per_lane;
-    if (k > kLargestQueue) return stream.launch(select_in_blocks<Word>, segments, kBlock, 0, selector, per_lane, k);
-    stream.for_each(k > kWarp ? select_in_warps<Word, 2> : select_in_warps<Word, 1>, segments * kWarp, selector,
-                    per_lane, static_cast<int>(k));
+    if (k > kLargestQueue)
+      return stream.launch(select_in_blocks<Word>, segments, kBlock, 0, selector, per_lane, k);
+    stream.for_each(k > kWarp ? select_in_warps<Word, 2> : select_in_warps<Word, 1>, segments * kWarp,
+                    selector, per_lane, static_cast<int>(k));
   });
 }
 
@@ -201,7 +202,8 @@ void Kernels::topk(const Selection& selection) {
   round.values = {"", true, values.get(), selection.input.dtype, shape};
   round.indices = {"", true, origins.get(), DType::int64, shape};
   select_in_segments(stream_, round, per_lane, k);
-  topk({round.values, selection.dim, selection.descending, selection.values, selection.indices, origins.get()});
+  topk({round.values, selection.dim, selection.descending, selection.values, selection.indices,
+        origins.get()});
 }
 
 }  // namespace spmdcheck::cuda

@@ -41,7 +41,8 @@ struct Packer {
     (visit_value(*this, values), ...);
   }
   void bytes(const void* data, size_t size) {
-    packed.insert(packed.end(), static_cast<const std::byte*>(data), static_cast<const std::byte*>(data) + size);
+    packed.insert(packed.end(), static_cast<const std::byte*>(data),
+                  static_cast<const std::byte*>(data) + size);
   }
   Bytes packed;
 };

@@ -16,14 +16,17 @@ cudaError_t refuse(cudaError_t error, const std::string& reason) {
 
 Rank& host_rank(const void* caller, const char* name, std::string& call) {
   Rank& rank = this_rank();
-  call = std::string("the ") + name + " at " + place_text(rank.module.place_of(static_cast<const char*>(caller) - 1));
-  if (rank.thread != nullptr) fail(FaultKind::unsupported, "the emulator cannot run " + call + " in device code");
+  call = std::string("the ") + name + " at " +
+         place_text(rank.module.place_of(static_cast<const char*>(caller) - 1));
+  if (rank.thread != nullptr)
+    fail(FaultKind::unsupported, "the emulator cannot run " + call + " in device code");
   return rank;
 }
 
 Range any_range(const void* data, size_t bytes, bool on_device, bool writes, const std::string& call) {
   const auto at = reinterpret_cast<uintptr_t>(data);
-  return on_device || current->memory.in_arena(at) ? device_range(data, bytes, writes, call) : Range{nullptr, at};
+  return on_device || current->memory.in_arena(at) ? device_range(data, bytes, writes, call)
+                                                   : Range{nullptr, at};
 }
 
 }  // namespace
@@ -48,7 +51,8 @@ cudaError_t allocate(void** data, size_t bytes, bool host_may_use) {
   Region* region = rank.memory.allocate(bytes);
   if (region == nullptr && bytes < cudaDeviceProp().totalGlobalMem)
     fail(FaultKind::unsupported, "the emulator has no address space left for " + call);
-  if (region == nullptr) return refuse(cudaErrorMemoryAllocation, call + " asks for more than the device has");
+  if (region == nullptr)
+    return refuse(cudaErrorMemoryAllocation, call + " asks for more than the device has");
   region->allocated_at = SPMDCHECK_CALLER(rank);
   // The host's writes are not followed.
   region->all_written = host_may_use;
@@ -88,7 +92,8 @@ cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t fro
   std::string call;
   host_rank(__builtin_return_address(0), "copy", call);
   if (width == 0 || height == 0) return cudaSuccess;
-  if (width > to_pitch || width > from_pitch) return refuse(cudaErrorInvalidValue, call + " is wider than its pitch");
+  if (width > to_pitch || width > from_pitch)
+    return refuse(cudaErrorInvalidValue, call + " is wider than its pitch");
   const bool both = kind == cudaMemcpyDeviceToDevice;
   const Range source =
       any_range(from, (height - 1) * from_pitch + width, both || kind == cudaMemcpyDeviceToHost, false, call);

@@ -63,8 +63,8 @@ void inherit_written(Range to, std::span<const Range> from, size_t bytes) {
 
 Memory::Memory() {
   for (arena_size_ = kLargestArena; arena_size_ > 16 * kGap; arena_size_ /= 2) {
-    void* arena =
-        mmap(nullptr, arena_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* arena = mmap(nullptr, arena_size_, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (arena == MAP_FAILED) continue;
     arena_ = reinterpret_cast<uintptr_t>(arena);
     madvise(arena, arena_size_, MADV_NOHUGEPAGE);
@@ -97,7 +97,8 @@ Region* Memory::allocate(size_t bytes) {
 void Memory::release(Region& region) {
   region.freed = true;
   region.forget_accesses();
-  if (region.size > kLarge) madvise(pointer(region.begin & ~uintptr_t{4095}), region.size + 4096, MADV_DONTNEED);
+  if (region.size > kLarge)
+    madvise(pointer(region.begin & ~uintptr_t{4095}), region.size + 4096, MADV_DONTNEED);
   std::replace(cache_.begin(), cache_.end(), &region, static_cast<Region*>(nullptr));
   quarantine_.push_back(region.begin);
   if (quarantine_.size() > kMostQuarantined) recycle_oldest();

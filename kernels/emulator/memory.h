@@ -46,8 +46,8 @@ struct Cell {
 
 enum class Space : uint8_t {
   global,
-  managed,    ///< the host may use it too
-  variable,   ///< a `__device__` variable, or one of the host's
+  managed,   ///< the host may use it too
+  variable,  ///< a `__device__` variable, or one of the host's
   shared,
   unchecked,  ///< the compiler's own counters
 };

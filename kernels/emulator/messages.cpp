@@ -7,7 +7,9 @@
 namespace spmdcheck::emulator {
 namespace {
 
-uint3 index_of(unsigned id) { return {id % blockDim.x, id / blockDim.x % blockDim.y, id / blockDim.x / blockDim.y}; }
+uint3 index_of(unsigned id) {
+  return {id % blockDim.x, id / blockDim.x % blockDim.y, id / blockDim.x / blockDim.y};
+}
 
 std::string in_block(uint3 thread, uint3 block) {
   return "thread " + index_text(thread, blockDim) + " of block " + index_text(block, gridDim);
@@ -30,7 +32,8 @@ void fail(FaultKind kind, const std::string& message) {
   // Whatever follows a read of garbage is put down to that read.
   const bool is_consequence = rank.uninitialised_read && kind != FaultKind::data_race;
   rank.report.fault = is_consequence ? rank.uninitialised_read : Fault{kind, message};
-  if (rank.thread != nullptr) boost::context::detail::jump_fcontext(rank.scheduler, nullptr);
+  if (Thread* thread = std::exchange(rank.thread, nullptr))
+    boost::context::detail::jump_fcontext(rank.scheduler, &thread->context);
   // Hooks are compiled as calls that cannot throw, so this cannot be an exception.
   std::longjmp(rank.way_out, 1);
 }

@@ -12,13 +12,17 @@ thread_local std::vector<Operation> grouped;
 thread_local int group_depth = 0;
 thread_local Place group_began = 0;
 
-Place place_of(const void* caller) { return this_rank().module.place_of(static_cast<const char*>(caller) - 1); }
+Place place_of(const void* caller) {
+  return this_rank().module.place_of(static_cast<const char*>(caller) - 1);
+}
 
 const ncclComm& usable(ncclComm_t comm, Place place) {
-  if (current->thread != nullptr) fail(FaultKind::bad_call, "device code calls NCCL, at " + place_text(place));
+  if (current->thread != nullptr)
+    fail(FaultKind::bad_call, "device code calls NCCL, at " + place_text(place));
   if (comm == nullptr || comm->size == 0) {
-    fail(FaultKind::bad_call, "the NCCL call at " + place_text(place) + " is given a communicator that " +
-                                  (comm == nullptr ? "is null; call.comm() has one only with --rule" : "was destroyed"));
+    fail(FaultKind::bad_call,
+         "the NCCL call at " + place_text(place) + " is given a communicator that " +
+             (comm == nullptr ? "is null; call.comm() has one only with --rule" : "was destroyed"));
   }
   return *comm;
 }
@@ -29,10 +33,16 @@ void resolve(Operation& op) {
   if (op.call == init || op.call == split) return;
   const bool is_root = op.comm.rank == op.other;
   const size_t all = op.comm.size;
-  const size_t sent = op.call == receive ? 0 : op.call == broadcast ? is_root : op.call == scatter ? is_root * all
-                      : op.call == reduce_scatter || op.call == all_to_all ? all : 1;
-  const size_t received = op.call == send ? 0 : op.call == reduce ? is_root : op.call == gather ? is_root * all
-                          : op.call == all_gather || op.call == all_to_all ? all : 1;
+  const size_t sent = op.call == receive                                   ? 0
+                      : op.call == broadcast                               ? is_root
+                      : op.call == scatter                                 ? is_root * all
+                      : op.call == reduce_scatter || op.call == all_to_all ? all
+                                                                           : 1;
+  const size_t received = op.call == send                                  ? 0
+                          : op.call == reduce                              ? is_root
+                          : op.call == gather                              ? is_root * all
+                          : op.call == all_gather || op.call == all_to_all ? all
+                                                                           : 1;
   const size_t bytes = op.bytes();
   if (sent > 0) op.from = device_range(op.send, sent * bytes, false, op.text());
   if (received > 0) op.to = device_range(op.receive, received * bytes, true, op.text());
@@ -86,7 +96,9 @@ void forget_group() {
 
 using namespace spmdcheck::emulator;
 
-const char* ncclGetErrorString(ncclResult_t result) { return result == ncclSuccess ? "no error" : "NCCL error"; }
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclSuccess ? "no error" : "NCCL error";
+}
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   static std::atomic<uint64_t> issued = 0;
@@ -99,7 +111,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
   const Place place = place_of(__builtin_return_address(0));
   if (rank < 0 || rank >= ranks)
-    fail(FaultKind::bad_call, "the ncclCommInitRank at " + place_text(place) + " names a rank outside its size");
+    fail(FaultKind::bad_call,
+         "the ncclCommInitRank at " + place_text(place) + " names a rank outside its size");
   *comm = &this_rank().comms.emplace_back(ncclComm{0, rank, ranks});
   std::memcpy(&(*comm)->id, id.internal, sizeof(uint64_t));
   return post({NcclCall::init, **comm, place});
@@ -110,7 +123,12 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* part
   const ncclComm parent = usable(comm, place);
   ++comm->splits;
   *part = color == NCCL_SPLIT_NOCOLOR ? nullptr : &this_rank().comms.emplace_back();
-  return post({.call = NcclCall::split, .comm = parent, .place = place, .other = color, .key = key, .created = *part});
+  return post({.call = NcclCall::split,
+               .comm = parent,
+               .place = place,
+               .other = color,
+               .key = key,
+               .created = *part});
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
@@ -161,8 +179,8 @@ ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDa
   return post(NcclCall::broadcast, __builtin_return_address(0), send, receive, count, type, comm, root);
 }
 
-ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDataType_t type, ncclComm_t comm,
-                           cudaStream_t /*stream*/) {
+ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t /*stream*/) {
   return post(NcclCall::all_gather, __builtin_return_address(0), send, receive, count, type, comm);
 }
 

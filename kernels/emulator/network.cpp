@@ -25,10 +25,10 @@ constexpr TypeInfo type_info(const char* name) {
 }
 
 constexpr std::array kTypes = {
-    type_info<detail::Stored<int8_t>>("int8"),   type_info<detail::Stored<uint8_t>>("uint8"),
-    type_info<detail::Stored<int32_t>>("int32"), type_info<detail::Stored<uint32_t>>("uint32"),
-    type_info<detail::Stored<int64_t>>("int64"), type_info<detail::Stored<uint64_t>>("uint64"),
-    type_info<detail::Float16>("float16"),       type_info<detail::Stored<float>>("float32"),
+    type_info<detail::Stored<int8_t>>("int8"),    type_info<detail::Stored<uint8_t>>("uint8"),
+    type_info<detail::Stored<int32_t>>("int32"),  type_info<detail::Stored<uint32_t>>("uint32"),
+    type_info<detail::Stored<int64_t>>("int64"),  type_info<detail::Stored<uint64_t>>("uint64"),
+    type_info<detail::Float16>("float16"),        type_info<detail::Stored<float>>("float32"),
     type_info<detail::Stored<double>>("float64"), type_info<detail::BFloat16>("bfloat16")};
 
 bool reduces(NcclCall call) { return call <= NcclCall::reduce_scatter; }
@@ -70,7 +70,8 @@ std::vector<Delivery> deliveries_of(const Party& party) {
 
 /// All is read before any is written, since a call may be in place.
 void deliver(const Operation& how, const std::vector<Delivery>& deliveries) {
-  constexpr std::array kOps = {Reduction::sum, Reduction::prod, Reduction::max, Reduction::min, Reduction::avg};
+  constexpr std::array kOps = {Reduction::sum, Reduction::prod, Reduction::max, Reduction::min,
+                               Reduction::avg};
   const size_t bytes = how.bytes();
   detail::Bytes staged(deliveries.size() * bytes);
   for (size_t i = 0; i < deliveries.size(); ++i) {
@@ -127,8 +128,8 @@ class Network {
 
  private:
   bool waits(size_t rank) const {
-    return posted_[rank] != nullptr &&
-           std::any_of(posted_[rank]->begin(), posted_[rank]->end(), [](const Operation& op) { return !op.done; });
+    return posted_[rank] != nullptr && std::any_of(posted_[rank]->begin(), posted_[rank]->end(),
+                                                   [](const Operation& op) { return !op.done; });
   }
 
   /// The first operation still to do that passes `test`, of some rank of a communicator.
@@ -153,7 +154,8 @@ class Network {
                })};
     } else if (own.call != NcclCall::receive) {
       for (int rank = 0; rank < own.comm.size; ++rank)
-        party.push_back(first_of(own.comm.id, rank, [](const Operation& op) { return op.call < NcclCall::send; }));
+        party.push_back(
+            first_of(own.comm.id, rank, [](const Operation& op) { return op.call < NcclCall::send; }));
     }
     return std::find(party.begin(), party.end(), nullptr) == party.end() ? party : Party{};
   }
@@ -161,9 +163,10 @@ class Network {
   bool carry_out(const Party& party) {
     const Operation& first = *party[0];
     for (const Operation* other : party) {
-      const bool same = (other->call == first.call || first.call == NcclCall::send) && other->count == first.count &&
-                        other->type == first.type && other->reduction == first.reduction &&
-                        other->comm.size == first.comm.size && (!has_root(first.call) || other->other == first.other);
+      const bool same = (other->call == first.call || first.call == NcclCall::send) &&
+                        other->count == first.count && other->type == first.type &&
+                        other->reduction == first.reduction && other->comm.size == first.comm.size &&
+                        (!has_root(first.call) || other->other == first.other);
       if (same) continue;
       const auto line = [](const Operation& op) {
         return "\nrank " + std::to_string(op.comm.rank) + " calls " + op.text();
@@ -206,9 +209,10 @@ class Network {
       if (left_[rank]) {
         lines += " has returned";
       } else {
-        lines += " waits in " + std::find_if(posted_[rank]->begin(), posted_[rank]->end(), [](const Operation& op) {
-                                  return !op.done;
-                                })->text();
+        lines += " waits in " +
+                 std::find_if(posted_[rank]->begin(), posted_[rank]->end(), [](const Operation& op) {
+                   return !op.done;
+                 })->text();
       }
     }
     verdict_ = {FaultKind::hang, "the ranks wait for ever:" + lines};
@@ -229,14 +233,16 @@ Network network;
 size_t Operation::bytes() const { return count * kTypes[type].bytes; }
 
 std::string Operation::text() const {
-  constexpr std::array kNames = {"AllReduce", "Reduce",  "ReduceScatter", "Broadcast", "AllGather", "AlltoAll",
-                                 "Gather",    "Scatter", "CommInitRank",  "CommSplit", "Send",      "Recv"};
+  constexpr std::array kNames = {"AllReduce",    "Reduce",    "ReduceScatter", "Broadcast",
+                                 "AllGather",    "AlltoAll",  "Gather",        "Scatter",
+                                 "CommInitRank", "CommSplit", "Send",          "Recv"};
   constexpr std::array kOps = {"sum", "prod", "max", "min", "avg"};
   std::string text = std::string("nccl") + kNames[static_cast<size_t>(call)];
   if (call != NcclCall::init && call != NcclCall::split) {
     text += "(" + std::to_string(count) + " x " + kTypes[type].name;
     if (reduces(call)) text += std::string(", ") + kOps[reduction];
-    if (has_root(call) || call >= NcclCall::send) text += (has_root(call) ? ", root " : ", peer ") + std::to_string(other);
+    if (has_root(call) || call >= NcclCall::send)
+      text += (has_root(call) ? ", root " : ", peer ") + std::to_string(other);
     text += ")";
   }
   return place == 0 ? text : text + " at " + place_text(place);

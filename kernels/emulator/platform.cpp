@@ -45,7 +45,9 @@ class EmulatedDevice final : public detail::Device {
   }
 
  private:
-  Region& region_of(void* data) { return rank_.memory.regions().find(reinterpret_cast<uintptr_t>(data))->second; }
+  Region& region_of(void* data) {
+    return rank_.memory.regions().find(reinterpret_cast<uintptr_t>(data))->second;
+  }
 
   Rank& rank_;
 };

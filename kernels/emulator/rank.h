@@ -65,7 +65,9 @@ struct Meetings {
   Time all;
   std::array<std::array<Time, kLanes>, kLanes> pairs;
 
-  bool since(Time time, unsigned a, unsigned b) const { return time < all || time < pairs[a % kLanes][b % kLanes]; }
+  bool since(Time time, unsigned a, unsigned b) const {
+    return time < all || time < pairs[a % kLanes][b % kLanes];
+  }
 };
 
 struct Warp {
@@ -139,7 +141,7 @@ struct PendingStore {
 struct Watch {
   struct Trace {
     Place place;
-    uint64_t state;
+    std::string state;
     int64_t steps;
     bool repeats;
   };
@@ -207,7 +209,8 @@ extern SPMDCHECK_TLS Rank* current;
 extern SPMDCHECK_TLS int64_t fuel;
 
 /// Where the enclosing function was called from.
-#define SPMDCHECK_CALLER(rank) (rank).module.place_of(static_cast<const char*>(__builtin_return_address(0)) - 1)
+#define SPMDCHECK_CALLER(rank) \
+  (rank).module.place_of(static_cast<const char*>(__builtin_return_address(0)) - 1)
 
 // messages.cpp
 /// Ends this rank's run.

@@ -1,4 +1,5 @@
-// Runs a grid: blocks one after another, and a block's threads as fibers, both in an order that the seed picks.
+// Runs a grid: blocks one after another, and a block's threads as fibers, both in an order that the seed
+// picks.
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -45,9 +46,10 @@ std::string whereabouts(Block& block) {
   std::map<std::string, std::vector<unsigned>> by_deed;
   for (const Thread& thread : threads_of(block)) {
     if (thread.waiting == Waiting::returned) continue;
-    const std::string deed = thread.waiting == Waiting::ended        ? "ran past it to the kernel's end"
-                             : thread.waiting == Waiting::at_barrier ? "at the barrier at " + place_text(thread.place)
-                                                                     : "in the warp operation at " + place_text(thread.place);
+    const std::string deed = thread.waiting == Waiting::ended ? "ran past it to the kernel's end"
+                             : thread.waiting == Waiting::at_barrier
+                                 ? "at the barrier at " + place_text(thread.place)
+                                 : "in the warp operation at " + place_text(thread.place);
     by_deed[deed].push_back(thread.id);
   }
   std::string text;
@@ -87,34 +89,57 @@ void open_barrier(Rank& rank) {
   queue_live_threads(rank);
 }
 
-void run_thread(transfer_t from) {
-  Rank& rank = *current;
-  rank.scheduler = from.fctx;
-  Thread& thread = *rank.thread;
-  rank.launch.body(rank.launch.arguments);
-  thread.waiting = thread.reached_end ? Waiting::ended : Waiting::returned;
-  suspend(rank);
-}
+void run_threads(transfer_t from);
 
-void resume(Rank& rank, Thread& thread) {
-  if (thread.stack == 0) {
-    thread.stack = rank.stacks.take();
-    // Stacks that all began at one offset in a page would fight over a few lines of the cache.
-    const size_t size = thread.stack_size = kStackBytes - size_t{thread.id % 61} * 64;
-    thread.context = make_fcontext(Range{nullptr, thread.stack}.data() + size, size, run_thread);
-  }
+/// Whoever is resumed stores the context that was left, in the place that the jump names.
+void arrive(transfer_t from) { *static_cast<Context*>(from.data) = from.fctx; }
+
+void become(Rank& rank, Thread& thread) {
   threadIdx = thread.index;
   rank.thread = &thread;
   fuel -= kSwitchSteps;
-  thread.context = jump_fcontext(thread.context, nullptr).fctx;
-  rank.thread = nullptr;
-  if (rank.report.fault) std::longjmp(rank.way_out, 1);
-  if (rank.pending.region != nullptr) settle_store(rank);
-  if (!has_left(thread)) return;
-  rank.stacks.give_back(thread.stack);
-  rank.watch.on = false;
-  --rank.block.live;
-  leave_warp(rank, thread);
+}
+
+/// Goes straight to the next thread that is ready, and to the scheduler only if there is none.
+void switch_away(Rank& rank, Context& own) {
+  if (rank.block.ready.empty()) {
+    rank.thread = nullptr;
+    return arrive(jump_fcontext(rank.scheduler, &own));
+  }
+  Thread& next = rank.block.threads[rank.block.ready.pop()];
+  if (next.stack == 0) {
+    next.stack = rank.stacks.take();
+    // Stacks that all began at one offset in a page would fight over a few lines of the cache.
+    next.stack_size = kStackBytes - size_t{next.id % 61} * 64;
+    next.context =
+        make_fcontext(Range{nullptr, next.stack}.data() + next.stack_size, next.stack_size, run_threads);
+  }
+  become(rank, next);
+  if (&next.context != &own) arrive(jump_fcontext(next.context, &own));
+}
+
+/// A fiber's whole life. It goes on to threads that have not started for as long as they are next.
+void run_threads(transfer_t from) {
+  arrive(from);
+  Rank& rank = *current;
+  Block& block = rank.block;
+  for (;;) {
+    Thread& thread = *rank.thread;
+    rank.launch.body(rank.launch.arguments);
+    if (rank.pending.region != nullptr) settle_store(rank);
+    thread.waiting = thread.reached_end ? Waiting::ended : Waiting::returned;
+    rank.watch.on = false;
+    --block.live;
+    leave_warp(rank, thread);
+    if (block.ready.empty() || block.threads[block.ready[0]].stack != 0) {
+      rank.stacks.give_back(thread.stack);
+      switch_away(rank, thread.context);
+    }
+    Thread& next = block.threads[block.ready.pop()];
+    next.stack = thread.stack;
+    next.stack_size = thread.stack_size;
+    become(rank, next);
+  }
 }
 
 void run_block(Rank& rank, uint3 index) {
@@ -126,8 +151,8 @@ void run_block(Rank& rank, uint3 index) {
   block.at_barrier = 0;
   for (Thread& thread : threads_of(block)) {
     thread.stack = 0;
- thread.reached_end = false;
- thread.waiting = Waiting::no;
+    thread.reached_end = false;
+    thread.waiting = Waiting::no;
     thread.acquired = thread.fenced = 0;
   }
   for (unsigned first = 0; first < block.size; first += kLanes) {
@@ -138,7 +163,8 @@ void run_block(Rank& rank, uint3 index) {
   block.ready.clear();
   queue_live_threads(rank);
   while (block.live > 0) {
-    while (!block.ready.empty()) resume(rank, block.threads[block.ready.pop()]);
+    switch_away(rank, rank.scheduler);
+    if (rank.report.fault) std::longjmp(rank.way_out, 1);
     if (block.live == 0 || (block.at_barrier < block.live && answer_active_masks(rank))) continue;
     if (block.at_barrier < block.live) {
       fail(block.at_barrier > 0 ? FaultKind::divergent_barrier : FaultKind::hang,
@@ -208,7 +234,10 @@ Time tick(Rank& rank) {
   return ++rank.clock;
 }
 
-void suspend(Rank& rank) { rank.scheduler = jump_fcontext(rank.scheduler, nullptr).fctx; }
+void suspend(Rank& rank) {
+  if (rank.pending.region != nullptr) settle_store(rank);
+  switch_away(rank, rank.thread->context);
+}
 
 void yield(Rank& rank) {
   if (rank.block.ready.empty()) return;
@@ -255,7 +284,8 @@ void reach_end() {
 int barrier(int site, bool predicate) {
   Rank& rank = this_rank();
   const Place place = SPMDCHECK_CALLER(rank);
-  if (rank.thread == nullptr) fail(FaultKind::bad_call, "host code calls __syncthreads, at " + place_text(place));
+  if (rank.thread == nullptr)
+    fail(FaultKind::bad_call, "host code calls __syncthreads, at " + place_text(place));
   Thread& thread = *rank.thread;
   thread.waiting = Waiting::at_barrier;
   thread.site = site;

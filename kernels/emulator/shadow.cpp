@@ -14,13 +14,15 @@ std::string deed(Use use, Manner manner) {
   return use == Use::load ? "reads" : "writes";
 }
 
-[[noreturn, gnu::cold]] void report_race(const Region& region, uintptr_t at, Access now, Use use, Access earlier,
-                                         Use earlier_use) {
+[[noreturn, gnu::cold]] void report_race(const Region& region, uintptr_t at, Access now, Use use,
+                                         Access earlier, Use earlier_use) {
   const auto line = [](Access access, Use use) {
-    return "\n" + thread_text(access) + " " + deed(use, access.manner()) + " it at " + place_text(access.place());
+    return "\n" + thread_text(access) + " " + deed(use, access.manner()) + " it at " +
+           place_text(access.place());
   };
   fail(FaultKind::data_race, "data race on " + address_text(region, at) + " in " + current->launch.name +
-                                 ", with no barrier between these:" + line(earlier, earlier_use) + line(now, use));
+                                 ", with no barrier between these:" + line(earlier, earlier_use) +
+                                 line(now, use));
 }
 
 std::string deed_text(const Rank& rank, Use use, Manner manner, const std::string& object, Place place) {
@@ -29,7 +31,8 @@ std::string deed_text(const Rank& rank, Use use, Manner manner, const std::strin
 }
 
 /// Whether an earlier access of this launch is bound to come first in every schedule.
-[[gnu::always_inline]] inline bool is_ordered(const Rank& rank, Time horizon, Access earlier, bool overwrites) {
+[[gnu::always_inline]] inline bool is_ordered(const Rank& rank, Time horizon, Access earlier,
+                                              bool overwrites) {
   const Time time = earlier.time();
   if (time < horizon) return true;
   const Block& block = rank.block;
@@ -45,7 +48,7 @@ std::string deed_text(const Rank& rank, Use use, Manner manner, const std::strin
 [[gnu::cold]] void defer_store(Rank& rank, const Region& region, uintptr_t at, size_t bytes, Access now,
                                Access earlier, bool earlier_is_store, bool was_written) {
   if (!was_written) report_race(region, at, now, Use::store, earlier, Use::load);
-  rank.pending = {&region, at, {reinterpret_cast<const char*>(Range{nullptr, at}.data()), bytes},
+  rank.pending = {&region, at,      {reinterpret_cast<const char*>(Range{nullptr, at}.data()), bytes},
                   now,     earlier, earlier_is_store};
 }
 
@@ -53,7 +56,8 @@ std::string deed_text(const Rank& rank, Use use, Manner manner, const std::strin
   if (rank.uninitialised_read) return;
   rank.uninitialised_read = {
       FaultKind::uninitialised_read,
-      deed_text(rank, use, now.manner(), address_text(region, at) + ", which nothing has written", now.place())};
+      deed_text(rank, use, now.manner(), address_text(region, at) + ", which nothing has written",
+                now.place())};
 }
 
 [[gnu::cold]] void check_stray(Rank& rank, uintptr_t at, size_t bytes, Use use, Manner manner, Place place) {
@@ -122,10 +126,12 @@ template <Use kUse>
 }
 
 template <Use kUse>
-[[gnu::noinline]] void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner, const void* caller) {
+[[gnu::noinline]] void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
+                                    const void* caller) {
   if (at - reinterpret_cast<uintptr_t>(rank.launch.arguments) < rank.launch.argument_bytes) return;
   Region* region = rank.memory.find(at, bytes);
-  if (region != nullptr && ((kUse == Use::load && region->read_only) || region->space == Space::unchecked)) return;
+  if (region != nullptr && ((kUse == Use::load && region->read_only) || region->space == Space::unchecked))
+    return;
   const Place place = rank.module.place_of(static_cast<const char*>(caller) - 1);
   if (region == nullptr) return check_stray(rank, at, bytes, kUse, manner, place);
   if (kUse != Use::load) {
@@ -170,10 +176,10 @@ void check_synchronising(const volatile void* data, size_t bytes, Manner manner,
   Rank& rank = *current;
   const auto at = reinterpret_cast<uintptr_t>(data);
   const Region* region = rank.memory.find(at, 1);
-  fail(FaultKind::bad_access, thread_text(*rank.thread) + " uses " +
-                                  (region != nullptr ? address_text(*region, at) : "an address") +
-                                  " as a type that must be aligned to " + std::to_string(alignment) + " bytes, at " +
-                                  place_text(rank.module.place_of(static_cast<const char*>(caller) - 1)));
+  fail(FaultKind::bad_access,
+       thread_text(*rank.thread) + " uses " + (region != nullptr ? address_text(*region, at) : "an address") +
+           " as a type that must be aligned to " + std::to_string(alignment) + " bytes, at " +
+           place_text(rank.module.place_of(static_cast<const char*>(caller) - 1)));
 }
 
 }  // namespace
@@ -195,7 +201,8 @@ uint64_t begin_atomic(const volatile void* at, int bytes, Atomic kind) {
   if (kind == Atomic::replaces) {
     check_synchronising<Use::store>(at, bytes, Manner::atomic, caller);
   } else {
-    check_synchronising<Use::update>(at, bytes, kind == Atomic::counts ? Manner::counting : Manner::atomic, caller);
+    check_synchronising<Use::update>(at, bytes, kind == Atomic::counts ? Manner::counting : Manner::atomic,
+                                     caller);
   }
   rank.in_atomic = true;
   uint64_t old = 0;
@@ -220,12 +227,12 @@ extern "C" {
 
 #define SPMDCHECK_HOOK(name, check, use, bytes, manner) \
   void name(const void* at) { check<Use::use>(at, bytes, Manner::manner, __builtin_return_address(0)); }
-#define SPMDCHECK_HOOKS(bytes)                                                                 \
-  SPMDCHECK_HOOK(__tsan_read##bytes, check, load, bytes, plain)                                \
-  SPMDCHECK_HOOK(__tsan_write##bytes, check, store, bytes, plain)                              \
-  SPMDCHECK_HOOK(__tsan_unaligned_read##bytes, check, load, bytes, plain)                      \
-  SPMDCHECK_HOOK(__tsan_unaligned_write##bytes, check, store, bytes, plain)                    \
-  SPMDCHECK_HOOK(__tsan_volatile_read##bytes, check_synchronising, load, bytes, as_volatile)   \
+#define SPMDCHECK_HOOKS(bytes)                                                               \
+  SPMDCHECK_HOOK(__tsan_read##bytes, check, load, bytes, plain)                              \
+  SPMDCHECK_HOOK(__tsan_write##bytes, check, store, bytes, plain)                            \
+  SPMDCHECK_HOOK(__tsan_unaligned_read##bytes, check, load, bytes, plain)                    \
+  SPMDCHECK_HOOK(__tsan_unaligned_write##bytes, check, store, bytes, plain)                  \
+  SPMDCHECK_HOOK(__tsan_volatile_read##bytes, check_synchronising, load, bytes, as_volatile) \
   SPMDCHECK_HOOK(__tsan_volatile_write##bytes, check_synchronising, store, bytes, as_volatile)
 SPMDCHECK_HOOKS(1)
 SPMDCHECK_HOOKS(2)
@@ -254,9 +261,9 @@ void* __wrap_memset(void* to, int value, size_t bytes) {
 /// From -fsanitize=bounds, for arrays whose neighbours are valid memory: on the stack, or in a struct.
 void __wrap___ubsan_handle_out_of_bounds(const void* /*site*/, uintptr_t index) {
   Rank& rank = this_rank();
-  fail(FaultKind::bad_access, (rank.thread != nullptr ? thread_text(*rank.thread) : "host code") + " uses index " +
-                                  std::to_string(static_cast<int>(index)) + ", which is outside its array, at " +
-                                  place_text(SPMDCHECK_CALLER(rank)));
+  fail(FaultKind::bad_access, (rank.thread != nullptr ? thread_text(*rank.thread) : "host code") +
+                                  " uses index " + std::to_string(static_cast<int>(index)) +
+                                  ", which is outside its array, at " + place_text(SPMDCHECK_CALLER(rank)));
 }
 
 struct TypeMismatch {

@@ -61,7 +61,9 @@ void compute(Thread* lanes, unsigned group) {
     thread.result = common;
     if (op == WarpOp::match) {
       thread.result = 0;
-      for_each_lane(group, [&](unsigned peer) { thread.result |= uint64_t{lanes[peer].value == thread.value} << peer; });
+      for_each_lane(group, [&](unsigned peer) {
+        thread.result |= uint64_t{lanes[peer].value == thread.value} << peer;
+      });
     } else if (op >= WarpOp::index && op <= WarpOp::butterfly) {
       const unsigned source = source_lane(thread);
       const bool defined = (group >> source & 1) != 0;
@@ -79,7 +81,8 @@ void record(Meetings& meetings, unsigned group, bool whole_warp, Time now) {
   }
   std::array<Time, kLanes> known{};
   for_each_lane(group, [&](unsigned lane) {
-    for (unsigned other = 0; other < kLanes; ++other) known[other] = std::max(known[other], meetings.pairs[lane][other]);
+    for (unsigned other = 0; other < kLanes; ++other)
+      known[other] = std::max(known[other], meetings.pairs[lane][other]);
   });
   for_each_lane(group, [&](unsigned lane) { known[lane] = now; });
   for_each_lane(group, [&](unsigned lane) { meetings.pairs[lane] = known; });
@@ -115,7 +118,8 @@ void try_to_meet(Rank& rank, const Thread& thread) {
 }
 
 Thread& device_thread(Rank& rank, Place place) {
-  if (rank.thread == nullptr) fail(FaultKind::bad_call, "host code calls a warp operation, at " + place_text(place));
+  if (rank.thread == nullptr)
+    fail(FaultKind::bad_call, "host code calls a warp operation, at " + place_text(place));
   rank.thread->place = place;
   return *rank.thread;
 }
@@ -127,7 +131,8 @@ uint64_t warp_op(WarpOp op, unsigned mask, uint64_t value, int argument, int wid
   Thread& thread = device_thread(rank, SPMDCHECK_CALLER(rank));
   const unsigned own = 1U << thread.id % kLanes;
   if ((mask & own) == 0 || width < 1 || width > 32 || (width & (width - 1)) != 0) {
-    fail(FaultKind::bad_call, thread_text(thread) + " calls the warp operation at " + place_text(thread.place) +
+    fail(FaultKind::bad_call, thread_text(thread) + " calls the warp operation at " +
+                                  place_text(thread.place) +
                                   ((mask & own) == 0 ? " with a mask that leaves its own lane out"
                                                      : " with a width that is no power of two up to 32"));
   }

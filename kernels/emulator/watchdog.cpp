@@ -4,7 +4,6 @@
 // comes back to the very registers and stack that it had before, it will go on doing so for ever.
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "rank.h"
 
@@ -15,27 +14,18 @@ SPMDCHECK_TLS int64_t fuel;
 namespace {
 
 constexpr int64_t kSlice = 20'000;
-constexpr int64_t kFirstWatch = 100'000;
+constexpr int64_t kFirstWatch = 200'000;
 constexpr int64_t kWatchSteps = 20'000;
-constexpr int64_t kWatchStepsPerThread = 400;
+constexpr int64_t kWatchStepsPerThread = 300;
 constexpr int64_t kWatchSlice = 64;
 
-uint64_t state_of(const Thread& thread, const std::byte* from) {
-  uint64_t hash = 0;
-  for (const std::byte* top = Range{nullptr, thread.stack}.data() + thread.stack_size; from < top; from += 8) {
-    uint64_t word = 0;
-    std::memcpy(&word, from, sizeof word);
-    hash = Rng(hash ^ word).next();
-  }
-  return hash;
-}
-
 /// Brent's search for a cycle: the state is saved at each power of two.
-void observe(Watch::Trace& trace, const Thread& thread, Place place, const std::byte* frame) {
-  if (!trace.repeats) trace.repeats = trace.place == place && trace.state == state_of(thread, frame);
+void observe(Watch::Trace& trace, const Thread& thread, Place place, const char* frame) {
+  const std::string_view state(frame, thread.stack + thread.stack_size - reinterpret_cast<uintptr_t>(frame));
+  if (!trace.repeats) trace.repeats = trace.place == place && trace.state == state;
   if (!std::has_single_bit(static_cast<uint64_t>(++trace.steps)) || trace.repeats) return;
   trace.place = place;
-  trace.state = state_of(thread, frame);
+  trace.state = state;
 }
 
 void conclude(Rank& rank) {
@@ -50,13 +40,14 @@ void conclude(Rank& rank) {
     }
   }
   const bool others_to_come = rank.launch.blocks.size() < uint64_t{gridDim.x} * gridDim.y * gridDim.z;
-  fail(FaultKind::hang, "block " + index_text(blockIdx, gridDim) + " of " + rank.launch.name + " never ends:\n" +
-                            threads_text(looping) + ": in a loop that changes nothing, at " +
-                            place_text(rank.watch.traces[looping.front()].place) +
-                            (others_to_come ? "\n(a block may not wait for another, which need not have started)" : ""));
+  fail(FaultKind::hang,
+       "block " + index_text(blockIdx, gridDim) + " of " + rank.launch.name + " never ends:\n" +
+           threads_text(looping) + ": in a loop that changes nothing, at " +
+           place_text(rank.watch.traces[looping.front()].place) +
+           (others_to_come ? "\n(a block may not wait for another, which need not have started)" : ""));
 }
 
-[[gnu::noinline]] void take_stock(Rank& rank, const void* code, const std::byte* frame) {
+[[gnu::noinline]] void take_stock(Rank& rank, const void* code, const char* frame) {
   count_steps(rank);
   const Place place = rank.module.place_of(code);
   const int64_t steps = rank.report.steps;
@@ -74,7 +65,7 @@ void conclude(Rank& rank) {
     if (steps >= watch.until) return conclude(rank);
     if (trace.steps % kWatchSlice != 0) return;
   } else if (steps - rank.block.steps_before >= watch.next) {
-    watch = {true, 2 * watch.next, steps + kWatchSteps + kWatchStepsPerThread * rank.block.size,
+    watch = {true, 4 * watch.next, steps + kWatchSteps + kWatchStepsPerThread * rank.block.size,
              std::vector<Watch::Trace>(rank.block.size)};
     count_steps(rank);
   }
@@ -86,7 +77,7 @@ void conclude(Rank& rank) {
 /// Puts the caller's registers on the stack, just above `mark`.
 [[gnu::noinline]] void out_of_fuel(const void* code) {
   __builtin_unwind_init();
-  alignas(8) const std::byte mark[8] = {};
+  alignas(8) const char mark[8] = {};
   if (current != nullptr) {
     take_stock(*current, code, mark);
   } else {

@@ -39,8 +39,8 @@ class MpiWire final : public Wire {
   void send(int to, Channel channel, Bytes message) override {
     if (message.size() > INT_MAX) throw std::length_error("a message over MPI may have at most 2 GiB");
     Outgoing& out = outbox_.emplace_back(Outgoing{std::move(message), MPI_REQUEST_NULL});
-    MPI_Isend(out.message.data(), static_cast<int>(out.message.size()), MPI_BYTE, to, static_cast<int>(channel),
-              comm_, &out.request);
+    MPI_Isend(out.message.data(), static_cast<int>(out.message.size()), MPI_BYTE, to,
+              static_cast<int>(channel), comm_, &out.request);
   }
 
   /// MPI_Recv spins, which starves the ranks that have work when there are more ranks than cores.

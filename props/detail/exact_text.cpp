@@ -38,7 +38,8 @@ std::string exact_element(const Tensor& tensor, int64_t at) {
   const double value = round_to(tensor.dtype(), tensor.get(at));
   if (!is_floating(tensor.dtype())) return element_to_string(tensor, at);
   if (std::isnan(value)) return std::signbit(value) ? "-nan" : "nan";
-  if (std::isinf(value) || (value == std::trunc(value) && std::abs(value) < 1e9)) return fmt::format("{:.0f}", value);
+  if (std::isinf(value) || (value == std::trunc(value) && std::abs(value) < 1e9))
+    return fmt::format("{:.0f}", value);
   for (int digits = 3;; ++digits) {
     std::string text = fmt::format("{:.{}g}", value, digits);
     const bool in_full = text.find("e+") == std::string::npos || std::abs(value) >= 1e9;
@@ -48,7 +49,9 @@ std::string exact_element(const Tensor& tensor, int64_t at) {
 
 std::string exact_text(const Tensor& tensor) {
   int64_t at = 0;
-  return tensor.numel() == 0 ? to_string(tensor) : tensor.numel() > kMostElementsShown ? summary(tensor) : nested(tensor, 0, at);
+  return tensor.numel() == 0                   ? to_string(tensor)
+         : tensor.numel() > kMostElementsShown ? summary(tensor)
+                                               : nested(tensor, 0, at);
 }
 
 }  // namespace spmdcheck::detail

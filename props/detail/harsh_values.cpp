@@ -46,9 +46,11 @@ void restyle_floats(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng) {
     double& value = values[i];
     if (style == Style::fractions) value = spread * rng.signed_unit();
     if (style == Style::large_mean) value = mean + spread * rng.signed_unit();
-    if (style == Style::neighbours) value = few[0] * (1 + epsilon(dtype) * static_cast<double>(rng.below(300)));
+    if (style == Style::neighbours)
+      value = few[0] * (1 + epsilon(dtype) * static_cast<double>(rng.below(300)));
     if (style == Style::few_values) value = few[rng.below(kinds)];
-    if (style == Style::ramp) value = std::copysign(static_cast<double>(i / lanes.inner % lanes.size % 30000), mean);
+    if (style == Style::ramp)
+      value = std::copysign(static_cast<double>(i / lanes.inner % lanes.size % 30000), mean);
     if (style == Style::spike) value = i == spike ? std::copysign(1000, mean) : rng.signed_unit();
     if (style == Style::any_size) value = any_float(dtype, rng);
     value = round_to(dtype, value);
@@ -59,7 +61,8 @@ void restyle_floats(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng) {
 void restyle_integers(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng) {
   const bool wide = tensor.dtype() == DType::int64;
   const int64_t most = wide ? INT64_MAX : INT32_MAX;
-  const int64_t base = (rng.percent(50) ? 1 : -1) * (int64_t{1} << (wide ? rng.one_of(std::array{25, 32, 40}) : 10));
+  const int64_t base =
+      (rng.percent(50) ? 1 : -1) * (int64_t{1} << (wide ? rng.one_of(std::array{25, 32, 40}) : 10));
   const int64_t kinds = rng.between(1, 3);
   for (int64_t i = 0; i < tensor.numel(); ++i) {
     int64_t& value = tensor.values<int64_t>()[i];
@@ -75,8 +78,9 @@ void restyle_integers(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng)
 }
 
 void sprinkle_specials(Tensor& tensor, Rng& rng) {
-  const std::vector<std::vector<double>> sets = {{kNan},      {-kNan},      {kNan, -kNan},           {kInfinity},
-                                                 {-kInfinity}, {-0.0, 0.0}, {kInfinity, -kInfinity}, {kNan, -kNan, kInfinity, -kInfinity, -0.0, 0.0}};
+  const std::vector<std::vector<double>> sets = {
+      {kNan},       {-kNan},     {kNan, -kNan},           {kInfinity},
+      {-kInfinity}, {-0.0, 0.0}, {kInfinity, -kInfinity}, {kNan, -kNan, kInfinity, -kInfinity, -0.0, 0.0}};
   const std::vector<double>& set = rng.one_of(sets);
   const int share = rng.one_of(std::array{0, 0, 10, 50, 50, 90, 100});
   for (double& value : tensor.values<double>()) {
@@ -96,10 +100,10 @@ void harshen(Tensor& tensor, Domain domain, int lane_dim, Harshness harshness, R
       tensor.set(i, round_to(tensor.dtype(), tensor.get(i) * (1 + rng.signed_unit() / 2)));
     return;
   }
-  const Style style =
-      harshness.extremes
-          ? rng.one_of(std::array{unchanged, fractions, neighbours, few_values, few_values, ramp, spike, any_size})
-          : rng.one_of(std::array{unchanged, unchanged, fractions, fractions, large_mean, large_mean, few_values, spike});
+  const Style style = harshness.extremes ? rng.one_of(std::array{unchanged, fractions, neighbours, few_values,
+                                                                 few_values, ramp, spike, any_size})
+                                         : rng.one_of(std::array{unchanged, unchanged, fractions, fractions,
+                                                                 large_mean, large_mean, few_values, spike});
   const bool specials = harshness.specials && rng.percent(domain == Domain::keys ? 100 : 70);
   Rng sprinkler(rng.next());
   (floating ? restyle_floats : restyle_integers)(tensor, style, Lanes(tensor.shape(), lane_dim), rng);

@@ -60,7 +60,8 @@ class JsonReport final : public Report {
   }
 
   void finish(const Summary& summary) override {
-    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}{}}}\n", summary.checks, summary.seconds, backend_json(summary.backend, summary.comm)));
+    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}{}}}\n", summary.checks, summary.seconds,
+                       backend_json(summary.backend, summary.comm)));
   }
 
  private:

@@ -61,10 +61,10 @@ class JunitReport final : public Report {
         fmt::format(R"(name="spmdcheck" tests="{}" failures="{}" errors="0" time="{:.3f}")",
                     summary.holds + failures, failures, summary.seconds);
     AtomicFile file(path_);
-    file.write(
-        fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
-                    "<properties><property name=\"seed\" value=\"{1}\"/>{2}</properties>\n",
-                    counts, summary.seed, property("backend", summary.backend) + property("comm", summary.comm)));
+    file.write(fmt::format(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
+        "<properties><property name=\"seed\" value=\"{1}\"/>{2}</properties>\n",
+        counts, summary.seed, property("backend", summary.backend) + property("comm", summary.comm)));
     file.append(cases_.get());
     file.write("</testsuite>\n</testsuites>\n");
     file.commit();

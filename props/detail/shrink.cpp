@@ -58,7 +58,7 @@ class Shrinker {
       : best_(std::move(failure)),
         cost_(cost_of(best_.draft, best_.outcome.status)),
         hunter_(hunter),
- examiner_(examiner),
+        examiner_(examiner),
         rng_(seed) {}
 
   Attempt run() {

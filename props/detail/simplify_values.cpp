@@ -10,6 +10,9 @@ namespace {
 /// From the simplest. Any other value is less simple than all of them.
 constexpr std::array<double, 9> kSimpleValues = {0, 1, 2, -1, 3, -2, 4, 5, -3};
 
+/// A longer tensor is shown by the few elements that differ from the rest.
+constexpr int64_t kMostShown = 32;
+
 template <class F>
 Tensor tensor_like(const Tensor& model, const F& value_at) {
   Tensor tensor(model.shape(), model.dtype());
@@ -22,8 +25,8 @@ class Simplifier {
   Simplifier(Case failure, const Filler& open, const Examiner& examiner)
       : case_(std::move(failure)),
         open_(open),
- examiner_(examiner),
-        tries_(std::min<int64_t>(4'000'000 / footprint(case_), 3000)) {}
+        examiner_(examiner),
+        tries_(std::min<int64_t>((examiner.is_kernel ? 12'000'000 : 4'000'000) / footprint(case_), 3000)) {}
 
   Case run() {
     if (tries_ == 0) return std::move(case_);
@@ -80,6 +83,8 @@ class Simplifier {
     if (is_index(domain)) {
       const Lanes lanes(tensor.shape(), lane_dim);
       if (put(tensor_like(tensor, [&](int64_t at) { return at / lanes.inner % lanes.size; }))) return;
+    } else if (examiner_.is_kernel && tensor.numel() > kMostShown) {
+      flatten(tensor, 0, tensor.numel(), static_cast<double>(first), put);
     } else if (counting_up() || counting_down()) {
       return;
     }
@@ -91,6 +96,21 @@ class Simplifier {
         if (!put(edited)) continue;
         tensor = std::move(edited);
         break;
+      }
+    }
+  }
+
+  /// Sets as much of [begin, end) to `value` as the failure allows, half by half.
+  void flatten(Tensor& tensor, int64_t begin, int64_t end, double value, const Put& put) {
+    const int64_t middle = (begin + end) / 2;
+    for (const auto& [from, to] : {std::pair(begin, middle), std::pair(middle, end)}) {
+      if (tries_ <= 0 || end - begin < 2) return;
+      Tensor edited = tensor;
+      for (int64_t at = from; at < to; ++at) edited.set(at, value);
+      if (edited == tensor || put(edited)) {
+        tensor = std::move(edited);
+      } else {
+        flatten(tensor, from, to, value, put);
       }
     }
   }
@@ -120,6 +140,8 @@ class Simplifier {
 
 }  // namespace
 
-Case simplify_values(Case failure, const Filler& open, const Examiner& examiner) { return Simplifier(std::move(failure), open, examiner).run(); }
+Case simplify_values(Case failure, const Filler& open, const Examiner& examiner) {
+  return Simplifier(std::move(failure), open, examiner).run();
+}
 
 }  // namespace spmdcheck::detail

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/props/detail/exact_text.h"
@@ -71,7 +70,8 @@ std::string assembled_cell(const ByRank& by_rank, size_t output, const Layout& l
   }
 }
 
-std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown, const ByRank& by_rank, const Cell& cell) {
+std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown, const ByRank& by_rank,
+                         const Cell& cell) {
   const Outputs dense = dense_outputs(c);
   const Pieces inputs = split_inputs(c);
 
@@ -128,7 +128,8 @@ std::vector<Row> stacked(const std::vector<Row>& rows) {
   return lines;
 }
 
-std::string table_of(const Case& c, const std::string& variables, int focus, const ByRank& by_rank, const Cell& cell) {
+std::string table_of(const Case& c, const std::string& variables, int focus, const ByRank& by_rank,
+                     const Cell& cell) {
   const int ranks = rank_count(c.mesh);
   const std::vector<Row> rows = rows_of(c, ranks_shown(ranks, focus), by_rank, cell);
   std::string table = aligned(rows);

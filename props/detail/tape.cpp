@@ -41,7 +41,11 @@ void add_single_edits(const Tape& tape, size_t at, std::vector<Tape>& tapes) {
        ++small) {
     values.push_back(small);
   }
-  for (double fraction : {0.5, 0.75, 0.9, kOneStep}) values.push_back(nearer(step, fraction));
+  for (double fraction : {0.5, 0.75, 0.9}) values.push_back(nearer(step, fraction));
+  // A large size that fails is mostly just past some threshold.
+  for (int64_t round = 1 << 16; round >= 32 && step.value > 64; round /= 2)
+    values.push_back((step.value - 2) / round * round + 1);
+  values.push_back(nearer(step, kOneStep));
   for (auto value = values.begin(); value != values.end(); ++value) {
     if (std::find(values.begin(), value, *value) != value) continue;
     tapes.push_back(tape);

@@ -13,9 +13,21 @@ std::string painted(std::string_view text, Verdict verdict, bool colour) {
 }
 
 std::string_view how_it_fails(Status status) {
-  constexpr std::array kWays = {"", "wrong values, no error raised", "wrong shape, no error raised", "the op fails on a rank's pieces", "", "a data race",
-  "an out-of-bounds or illegal access", "a read of uninitialised memory", "an output is left uninitialised", "a divergent barrier", "a hang",
-  "the ranks disagree on a collective", "a call that breaks the rules of CUDA or NCCL", "a crash", "it is not deterministic"};
+  constexpr std::array kWays = {"",
+                                "wrong values, no error raised",
+                                "wrong shape, no error raised",
+                                "the op fails on a rank's pieces",
+                                "",
+                                "a data race",
+                                "an out-of-bounds or illegal access",
+                                "a read of uninitialised memory",
+                                "an output is left uninitialised",
+                                "a divergent barrier",
+                                "a hang",
+                                "the ranks disagree on a collective",
+                                "a call that breaks the rules of CUDA or NCCL",
+                                "a crash",
+                                "it is not deterministic"};
   return kWays[static_cast<size_t>(status)];
 }
 
@@ -78,7 +90,8 @@ class TextReport final : public Report {
                        part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
                        part(summary.refuted, "refuted", Verdict::refuted),
                        part(summary.vacuous, "vacuous", Verdict::vacuous), counted(summary.checks, "check"),
-                       summary.seconds, summary.seed, summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm)));
+                       summary.seconds, summary.seed,
+                       summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm)));
   }
 
  private:
@@ -97,11 +110,15 @@ std::string result_text(const Result& result, bool colour) {
                                                                 : " after " + cases;
   std::string text =
       fmt::format("{}:{}: {}{}{}\n  {}\n", printable(result.file), result.line,
-                  painted(name_of(result.verdict), result.verdict, colour), detail, result.backend.empty() ? "" : " (" + where_it_ran(result.backend, result.comm) + ")", printable(result.rule));
+                  painted(name_of(result.verdict), result.verdict, colour), detail,
+                  result.backend.empty() ? "" : " (" + where_it_ran(result.backend, result.comm) + ")",
+                  printable(result.rule));
   if (!result.label.empty()) text += "  " + printable(result.label) + "\n";
   if (result.verdict == Verdict::holds) text += coverage_text(result);
   if (example) {
-    text += "\n" + (example->table.empty() ? case_table(example->shrunk, example->variables, example->outcome.rank) : example->table);
+    text += "\n" + (example->table.empty()
+                        ? case_table(example->shrunk, example->variables, example->outcome.rank)
+                        : example->table);
     text += message_text(example->outcome.message, colour);
     if (!result.notes.empty() || !example->path.empty()) text += "\n";
   }

@@ -36,7 +36,8 @@ Communicator Communicator::along(const std::vector<int>& axes) const {
   std::vector<int>& members = part.group_.members;
   for (int axis = 0; axis < mesh_.size(); ++axis) {
     if (std::find(axes.begin(), axes.end(), axis) != axes.end()) continue;
-    std::erase_if(members, [&](int rank) { return coordinate(mesh_, rank, axis) != coordinate(mesh_, own, axis); });
+    std::erase_if(members,
+                  [&](int rank) { return coordinate(mesh_, rank, axis) != coordinate(mesh_, own, axis); });
   }
   part.group_.rank = static_cast<int>(std::find(members.begin(), members.end(), own) - members.begin());
   return part;
@@ -54,7 +55,8 @@ void Communicator::all_gather(const void* send, void* receive, int64_t count, DT
   run({Exchange::all_gather, count, dtype}, send, receive, count * (size() - 1));
 }
 
-void Communicator::all_reduce(const void* send, void* receive, int64_t count, DType dtype, Reduction reduction) {
+void Communicator::all_reduce(const void* send, void* receive, int64_t count, DType dtype,
+                              Reduction reduction) {
   const int64_t own = extent_of(count, size(), rank(), Split::balanced).size;
   run({Exchange::all_reduce, count, dtype, reduction}, send, receive, count - own + own * (size() - 1));
 }

@@ -26,8 +26,8 @@ std::string text_of(const Terms& terms) {
 }  // namespace
 
 std::string_view name_of(Exchange kind) {
-  constexpr std::array<std::string_view, 7> kNames = {"all_gather", "all_reduce", "reduce_scatter", "broadcast",
-                                                      "all_to_all", "connect",    "finish"};
+  constexpr std::array<std::string_view, 7> kNames = {
+      "all_gather", "all_reduce", "reduce_scatter", "broadcast", "all_to_all", "connect", "finish"};
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -79,8 +79,8 @@ void Ledger::require_match(const Entry& a, int a_rank, const Entry& b, int b_ran
                                 text_of(b.terms)));
   }
   if (a.terms.kind == Exchange::all_to_all && a.terms.send_counts[b_rank] != b.terms.receive_counts[a_rank]) {
-    throw CommError(fmt::format("in an all_to_all, rank {} sends {} elements to rank {}, which expects {}", a.from,
-                                a.terms.send_counts[b_rank], b.from, b.terms.receive_counts[a_rank]));
+    throw CommError(fmt::format("in an all_to_all, rank {} sends {} elements to rank {}, which expects {}",
+                                a.from, a.terms.send_counts[b_rank], b.from, b.terms.receive_counts[a_rank]));
   }
 }
 

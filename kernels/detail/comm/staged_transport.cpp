@@ -58,7 +58,8 @@ class StagedTransport final : public Transport {
       return Bytes(first, next);
     });
     if (terms.kind == Exchange::all_to_all) return joined(parts);
-    return terms.kind == Exchange::reduce_scatter ? reduced(parts, terms) : gathered(group, reduced(parts, terms));
+    return terms.kind == Exchange::reduce_scatter ? reduced(parts, terms)
+                                                  : gathered(group, reduced(parts, terms));
   }
 
   Bytes gathered(const Group& group, const Bytes& own) {

@@ -7,7 +7,15 @@
 namespace spmdcheck::detail {
 
 /// The last two are steps of the ranks' agreement, and move no data.
-enum class Exchange : uint8_t { all_gather, all_reduce, reduce_scatter, broadcast, all_to_all, connect, finish };
+enum class Exchange : uint8_t {
+  all_gather,
+  all_reduce,
+  reduce_scatter,
+  broadcast,
+  all_to_all,
+  connect,
+  finish
+};
 
 /// One rank's side of a collective. Counts are in elements, and mean what they do in NCCL.
 struct Terms {
@@ -21,7 +29,8 @@ struct Terms {
   std::vector<int64_t> receive_counts = {};
 
   static void fields(auto& self, auto& visit) {
-    visit(self.kind, self.count, self.dtype, self.reduction, self.root, self.send_counts, self.receive_counts);
+    visit(self.kind, self.count, self.dtype, self.reduction, self.root, self.send_counts,
+          self.receive_counts);
   }
 };
 

@@ -63,8 +63,8 @@ struct Job {
   int runs = 1;
 
   static void fields(auto& self, auto& visit) {
-    visit(self.kernel, self.claim, self.mesh, self.split, self.attrs, self.inputs, self.outputs, self.schedule,
-          self.most_steps, self.runs);
+    visit(self.kernel, self.claim, self.mesh, self.split, self.attrs, self.inputs, self.outputs,
+          self.schedule, self.most_steps, self.runs);
   }
 };
 
@@ -87,7 +87,9 @@ struct Reply {
   std::string backend = {};
   int most_ranks = 0;
 
-  static void fields(auto& self, auto& visit) { visit(self.ranks, self.died, self.printed, self.backend, self.most_ranks); }
+  static void fields(auto& self, auto& visit) {
+    visit(self.ranks, self.died, self.printed, self.backend, self.most_ranks);
+  }
 };
 
 inline Reply failed_with(Fault fault) {

@@ -20,11 +20,11 @@ std::string_view image_of(std::string_view name) {
                        : name == "mpi"            ? "MPI (libopenmpi-dev)"
                        : name == "nccl"           ? "the CUDA Toolkit and NCCL"
                                                   : "the CUDA Toolkit";
-  throw std::runtime_error(std::string("this spmdcheck was built without ") + needed + ", which this back end needs");
+  throw std::runtime_error(std::string("this spmdcheck was built without ") + needed +
+                           ", which this back end needs");
 }
 
-template <class Function>
-Function* entry_of(std::string_view module, const char* symbol) {
+void* library_of(std::string_view module) {
   static std::mutex mutex;
   static std::map<std::string_view, void*> loaded;
   const std::lock_guard lock(mutex);
@@ -38,13 +38,19 @@ Function* entry_of(std::string_view module, const char* symbol) {
       throw std::runtime_error("cannot load the " + std::string(module) + " back end: " + error.what());
     }
   }
-  return symbol_in<Function>(library, symbol);
+  return library;
+}
+
+template <class Function>
+Function* entry_of(std::string_view module, const char* symbol) {
+  return symbol_in<Function>(library_of(module), symbol);
 }
 
 }  // namespace
 
 std::string_view builtin_module(Backend backend) {
-  if (backend == Backend::cpu) throw InputError("there are no cpu kernels in this version; use emulator or cuda");
+  if (backend == Backend::cpu)
+    throw InputError("there are no cpu kernels in this version; use emulator or cuda");
   if (backend == Backend::cuda) return image_of("cuda_kernels");
   // For measuring the kernels' coverage, with a module that was built to count it.
   if (const char* path = std::getenv("SPMDCHECK_EMULATED_KERNELS")) {
@@ -64,7 +70,9 @@ std::unique_ptr<Transport> open_nccl(Backend backend) {
       entry_of<MakeTransport>(backend == Backend::cuda ? "nccl" : "emulator", "spmdcheck_nccl_transport")());
 }
 
-std::unique_ptr<Wire> open_mpi() { return std::unique_ptr<Wire>(entry_of<MakeWire>("mpi", "spmdcheck_mpi_wire")()); }
+std::unique_ptr<Wire> open_mpi() {
+  return std::unique_ptr<Wire>(entry_of<MakeWire>("mpi", "spmdcheck_mpi_wire")());
+}
 
 bool under_mpirun() {
   return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr ||

@@ -85,7 +85,8 @@ Fault run_on_device(const Job& job, Device& device, Communicator& world, bool wi
   std::vector<AttrData> attrs;
   attrs.reserve(job.attrs.size());
   for (const JobAttr& attr : job.attrs)
-    attrs.push_back({attr.name.c_str(), attr.is_text ? attr.text.c_str() : nullptr, attr.is_real, attr.real, attr.integer});
+    attrs.push_back({attr.name.c_str(), attr.is_text ? attr.text.c_str() : nullptr, attr.is_real, attr.real,
+                     attr.integer});
 
   const Placed inputs(job, job.inputs, device, world.rank());
   for (int run = 0; run < job.runs; ++run) {

@@ -21,17 +21,19 @@ Runner::~Runner() {
     processes_->send(rank, Channel::jobs, {});
 }
 
-RankReply Runner::run_rank(const Job& job, Wire& wire, std::unique_ptr<Transport>& transport, const Work& work) {
+RankReply Runner::run_rank(const Job& job, Wire& wire, std::unique_ptr<Transport>& transport,
+                           const Work& work) {
   RankReply reply;
   Ledger ledger(wire, rank_count(job.mesh));
   try {
     if (!transport) transport = comm_ == Comm::nccl ? open_nccl(backend_) : staged_transport(wire);
     Fault fault;
-    reply.report = platform_->run({wire.rank(), derive_seed(job.schedule, wire.rank()), job.most_steps}, [&](Device& device) {
-      const Communicator::Links links{device, ledger, *transport, reply.traffic};
-      Communicator world(links, job.mesh, wire.rank());
-      fault = work(device, world, reply);
-    });
+    reply.report = platform_->run(
+        {wire.rank(), derive_seed(job.schedule, wire.rank()), job.most_steps}, [&](Device& device) {
+          const Communicator::Links links{device, ledger, *transport, reply.traffic};
+          Communicator world(links, job.mesh, wire.rank());
+          fault = work(device, world, reply);
+        });
     if (!reply.report.fault) reply.report.fault = std::move(fault);
   } catch (const CommError& error) {
     reply.report.fault = {FaultKind::mismatch, error.what()};
@@ -68,7 +70,9 @@ std::vector<RankReply> Runner::run_here(const Job& job) {
 Reply Runner::run(const Job& job) {
   if (job.mesh.empty()) {
     // NCCL refuses two ranks of one process on one GPU.
-    const int most = processes_ != nullptr ? processes_->size() : comm_ == Comm::nccl ? platform_->devices() : kMaxRanks;
+    const int most = processes_ != nullptr ? processes_->size()
+                     : comm_ == Comm::nccl ? platform_->devices()
+                                           : kMaxRanks;
     return {.ranks = {}, .backend = platform_->name(), .most_ranks = std::min(most, kMaxRanks)};
   }
   const int others = processes_ != nullptr ? rank_count(job.mesh) - 1 : 0;

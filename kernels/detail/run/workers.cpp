@@ -32,7 +32,9 @@ struct Log {
   std::array<char, 256> whereabouts;
 };
 
-[[noreturn]] void throw_errno(const char* what) { throw std::system_error(errno, std::generic_category(), what); }
+[[noreturn]] void throw_errno(const char* what) {
+  throw std::system_error(errno, std::generic_category(), what);
+}
 
 template <class Transfer>
 bool transfer_all(size_t size, const Transfer& transfer) {
@@ -46,7 +48,8 @@ bool transfer_all(size_t size, const Transfer& transfer) {
 
 bool send_message(int socket, const Bytes& message) {
   const Bytes framed = pack(message);
-  return transfer_all(framed.size(), [&](size_t at) { return send(socket, &framed[at], framed.size() - at, MSG_NOSIGNAL); });
+  return transfer_all(framed.size(),
+                      [&](size_t at) { return send(socket, &framed[at], framed.size() - at, MSG_NOSIGNAL); });
 }
 
 bool receive_message(int socket, Bytes& message) {
@@ -76,7 +79,8 @@ void on_signal(int number) {
   std::array<void*, 48> frames{};
   alarm(1);
   const int count = backtrace(frames.data(), frames.size());
-  if (executor != nullptr && count > 2) executor->describe_crash({&frames[2], &frames[count]}, log_page->whereabouts);
+  if (executor != nullptr && count > 2)
+    executor->describe_crash({&frames[2], &frames[count]}, log_page->whereabouts);
   raise(number);
 }
 
@@ -86,10 +90,11 @@ void catch_signals() {
   sigaltstack(&spare, nullptr);
   std::array<void*, 1> frame{};
   backtrace(frame.data(), 1);  // Its first call loads a library, which a handler should not.
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = on_signal;
   action.sa_flags = SA_ONSTACK | SA_RESETHAND | SA_NODEFER;
-  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGALRM}) sigaction(number, &action, nullptr);
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGALRM})
+    sigaction(number, &action, nullptr);
 }
 
 [[noreturn]] void work(int socket, const Start& start, unsigned seconds) {
@@ -125,11 +130,14 @@ void catch_signals() {
 Fault cause_of_death(int status, unsigned seconds) {
   const std::string where(log_page->whereabouts.data());
   const std::string in = where.empty() ? "" : ", in " + where;
-  if (WIFEXITED(status)) return {FaultKind::crash, "it ends the program, with status " + std::to_string(WEXITSTATUS(status))};
-  if (WTERMSIG(status) == SIGALRM) return {FaultKind::stuck, "it is still running after " + std::to_string(seconds) + " s" + in};
+  if (WIFEXITED(status))
+    return {FaultKind::crash, "it ends the program, with status " + std::to_string(WEXITSTATUS(status))};
+  if (WTERMSIG(status) == SIGALRM)
+    return {FaultKind::stuck, "it is still running after " + std::to_string(seconds) + " s" + in};
   const int number = WTERMSIG(status);
-  return {FaultKind::crash, std::string("it crashes: ") +
-                                (number == SIGFPE ? "Integer division by zero, or overflow" : strsignal(number)) + in};
+  return {FaultKind::crash,
+          std::string("it crashes: ") +
+              (number == SIGFPE ? "Integer division by zero, or overflow" : strsignal(number)) + in};
 }
 
 [[noreturn]] void keep(int socket, const Start& start, unsigned seconds) {
@@ -163,7 +171,8 @@ class Worker {
  public:
   Worker(const Start& start, unsigned seconds) {
     std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("cannot start a worker");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      throw_errno("cannot start a worker");
     std::fflush(nullptr);
     keeper_ = fork();
     close(ends[keeper_ == 0 ? 0 : 1]);

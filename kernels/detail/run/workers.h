@@ -5,8 +5,8 @@
 namespace spmdcheck::detail {
 
 /// Runs jobs in `count` child processes, for any number of threads at once. A process that crashes, exits or
-/// takes more than `seconds` over a job gives that job a fault, and is replaced. What it prints is kept out of
-/// this program's output.
+/// takes more than `seconds` over a job gives that job a fault, and is replaced. What it prints is kept out
+/// of this program's output.
 ///
 /// Each process calls `start` for the executor that it runs jobs with. This forks, so call it while no other
 /// thread is at work.

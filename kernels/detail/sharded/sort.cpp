@@ -38,7 +38,9 @@ class ShardedSort {
   }
 
  private:
-  Piece like_input(const DeviceBuffer& buffer) const { return piece_at(buffer.data(), input_.dtype, input_.shape); }
+  Piece like_input(const DeviceBuffer& buffer) const {
+    return piece_at(buffer.data(), input_.dtype, input_.shape);
+  }
 
   /// A border is where, in one lane, one rank's share of the result ends. This many elements come before it.
   int64_t before(int64_t border) const { return extents_[border % (group_.size() - 1) + 1].offset; }
@@ -51,8 +53,9 @@ class ShardedSort {
     const DeviceBuffer keys(share_.device, probes);
     const DeviceBuffer own(share_.device, size * width);
     const DeviceBuffer all(share_.device, std::ssize(bytes));
-    share_.kernels.count_keys(like_input(values_), selection_.dim, selection_.descending, keys.data<uint64_t>(),
-                              size / lanes_.count(), piece_at(own.data(), position_type_, {size}));
+    share_.kernels.count_keys(like_input(values_), selection_.dim, selection_.descending,
+                              keys.data<uint64_t>(), size / lanes_.count(),
+                              piece_at(own.data(), position_type_, {size}));
     if (how == Exchange::all_gather) {
       group_.all_gather(own.data(), all.data(), size, position_type_);
     } else {
@@ -69,7 +72,8 @@ class ShardedSort {
     std::vector<uint64_t> keys(borders_);
     std::vector<uint64_t> probes(borders_ * kProbes);
     for (int shift = 8 * width_of(input_.dtype) - kBitsPerRound; shift >= 0; shift -= kBitsPerRound) {
-      for (size_t i = 0; i < probes.size(); ++i) probes[i] = keys[i / kProbes] + ((i % kProbes + 1) << shift) - 1;
+      for (size_t i = 0; i < probes.size(); ++i)
+        probes[i] = keys[i / kProbes] + ((i % kProbes + 1) << shift) - 1;
       const std::vector<int64_t> counts = count(probes, Exchange::all_reduce);
       for (int64_t i = 0; i < std::ssize(counts); ++i) {
         if (counts[i] < before(i / kProbes)) keys[i / kProbes] += uint64_t{1} << shift;
@@ -133,12 +137,14 @@ class ShardedSort {
                          : Run{message_at, tensor_at, size, 1, lanes_.inner, add};
         };
         if (size == 0) continue;
-        messages.positions.push_back(run(in_lane * 8, messages.bytes + packed * position_width, extents_[other].offset));
+        messages.positions.push_back(
+            run(in_lane * 8, messages.bytes + packed * position_width, extents_[other].offset));
         messages.values.push_back(run(in_lane * width, values_begin + packed * width, 0));
         filled[lane] += size;
         packed += size;
       }
-      messages.bytes += 8 * messages.words.emplace_back(words_for(total * position_width) + words_for(total * width));
+      messages.bytes +=
+          8 * messages.words.emplace_back(words_for(total * position_width) + words_for(total * width));
     }
     return messages;
   }

@@ -23,7 +23,8 @@ void run_topk(const Share& share) {
   // A message is the indices, and then the values. A rank with fewer candidates leaves the rest unused.
   const DeviceBuffer own(share.device, 8 * words);
   const Shape own_shape = with_size(input.shape, dim, kept[group.rank()]);
-  share.kernels.topk({input, dim, selection.descending, piece_at(own.data() + 8 * most, input.dtype, own_shape),
+  share.kernels.topk({input, dim, selection.descending,
+                      piece_at(own.data() + 8 * most, input.dtype, own_shape),
                       piece_at(own.data(), DType::int64, own_shape), nullptr, input.offsets[dim]});
   const DeviceBuffer all(share.device, 8 * words * group.size());
   group.all_gather(own.data(), all.data(), words, DType::int64);

@@ -24,7 +24,8 @@ namespace fs = std::filesystem;
 class ScratchFolder {
  public:
   ScratchFolder() : path_(fs::absolute(fs::temp_directory_path()) / "spmdcheck-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw std::system_error(errno, std::generic_category(), "cannot make " + path_);
+    if (mkdtemp(path_.data()) == nullptr)
+      throw std::system_error(errno, std::generic_category(), "cannot make " + path_);
   }
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
@@ -41,7 +42,8 @@ class ScratchFolder {
     const File file(std::fopen(path.c_str(), "wb"));
     if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
     write_all(file.get(), text, path);
-    if (std::fflush(file.get()) != 0) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
+    if (std::fflush(file.get()) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot write " + path);
     return path;
   }
 
@@ -60,7 +62,9 @@ std::string read_file(const std::string& path) {
   const fs::file_status status = fs::status(path, error);
   const File file(fs::is_regular_file(status) ? std::fopen(path.c_str(), "rb") : nullptr);
   if (file) return contents_of(fileno(file.get()));
-  const std::string cause = error ? error.message() : fs::is_regular_file(status) ? std::strerror(errno) : "it is no file";
+  const std::string cause = error                         ? error.message()
+                            : fs::is_regular_file(status) ? std::strerror(errno)
+                                                          : "it is no file";
   throw InputError(printable(path) + ": cannot read it: " + cause);
 }
 
@@ -84,8 +88,8 @@ std::string advice_on(const std::string& complaint) {
 
 /// Why a header of CUDA's is missing, if that is the complaint.
 std::string missing_library(const std::string& complaint) {
-  for (const char* header : {"cub/", "thrust/", "cuda/", "cute/", "cutlass/", "cooperative_groups", "mma.h", "cuda_",
-                             "cublas", "curand", "cudnn", "cusparse"}) {
+  for (const char* header : {"cub/", "thrust/", "cuda/", "cute/", "cutlass/", "cooperative_groups", "mma.h",
+                             "cuda_", "cublas", "curand", "cudnn", "cusparse"}) {
     if (complaint.find(std::string("error: ") + header) != std::string::npos) {
       return "The emulator cannot run code that needs this header, so there is no verdict. "
              "Check it on a GPU with --backend cuda.";
@@ -95,7 +99,8 @@ std::string missing_library(const std::string& complaint) {
 }
 
 /// Returns its warnings.
-std::string run_compiler(const std::vector<std::string>& words, std::string (*advice)(const std::string&) = advice_on) {
+std::string run_compiler(const std::vector<std::string>& words,
+                         std::string (*advice)(const std::string&) = advice_on) {
   const Finished done = run_program(words);
   if (done.succeeded) return done.output;
   std::string message = done.output + advice(done.output);
@@ -106,33 +111,41 @@ std::string run_compiler(const std::vector<std::string>& words, std::string (*ad
 void build_for_emulator(const std::string& source, const ScratchFolder& folder) {
   const Toolchain& tools = toolchain();
   const std::string compiler = program("SPMDCHECK_CXX", tools.compiler, "g++");
-  run_compiler(command({compiler, "-isystem", folder / "emulator", "-isystem", folder / "include", "-x", "c++", source,
-                        "-o", folder / "cuda.ii"},
+  run_compiler(command({compiler, "-isystem", folder / "emulator", "-isystem", folder / "include", "-x",
+                        "c++", source, "-o", folder / "cuda.ii"},
                        tools.preprocess_flags),
                missing_library);
   const std::string rewritten = folder.write("kernel.ii", rewrite_cuda(read_file(folder / "cuda.ii")));
   std::vector<std::string> compile =
-      command({compiler, rewritten, "-o", folder / "kernel.o", "-Wuninitialized", "-Wmaybe-uninitialized"}, tools.compile_flags);
+      command({compiler, rewritten, "-o", folder / "kernel.o", "-Wuninitialized", "-Wmaybe-uninitialized"},
+              tools.compile_flags);
   if (run_compiler(compile).find("uninitialized]") != std::string::npos) {
     // Local variables then start as garbage, and not as a lucky zero. This is not done to every file because
     // GCC 12.2 then clears the wrong bytes of a struct that holds a long array of structs.
     compile.emplace_back("-ftrivial-auto-var-init=pattern");
     run_program(compile);
   }
-  run_compiler(command({compiler, folder / "kernel.o", folder.write("emulator.so", resource("emulator")), "-o",
-                        folder / "kernel.so", "-Wl,--require-defined=launch"},
+  run_compiler(command({compiler, folder / "kernel.o", folder.write("emulator.so", resource("emulator")),
+                        "-o", folder / "kernel.so", "-Wl,--require-defined=launch"},
                        tools.link_flags));
 }
 
 void build_for_gpu(const std::string& source, const ScratchFolder& folder) {
-  std::vector<std::string> words = {program("SPMDCHECK_NVCC", toolchain().nvcc, "nvcc"), "-I", folder / "include", "-x",
-                                    "cu", source, "-o", folder / "kernel.so"};
+  std::vector<std::string> words = {program("SPMDCHECK_NVCC", toolchain().nvcc, "nvcc"),
+                                    "-I",
+                                    folder / "include",
+                                    "-x",
+                                    "cu",
+                                    source,
+                                    "-o",
+                                    folder / "kernel.so"};
   if (!resource("nccl").empty()) {
     // A kernel finds the NCCL that the harness has loaded.
     words.insert(words.end(), {"-Xlinker", "--as-needed", "-lnccl"});
   }
-  run_compiler(command(words, "-std=c++20 -O2 -lineinfo -arch=native -shared -Xcompiler -fPIC "
-                              "-Xlinker --require-defined=launch"));
+  run_compiler(command(words,
+                       "-std=c++20 -O2 -lineinfo -arch=native -shared -Xcompiler -fPIC "
+                       "-Xlinker --require-defined=launch"));
 }
 
 void note_numbers(const std::string& text, CompiledKernel& kernel) {

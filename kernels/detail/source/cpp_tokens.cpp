@@ -10,7 +10,8 @@ namespace {
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool is_word_character(char c) {
-  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$' || (c & 0x80) != 0;
+  return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$' ||
+         (c & 0x80) != 0;
 }
 
 size_t end_of(std::string_view text, std::string_view ending, size_t from) {
@@ -29,7 +30,8 @@ size_t token_length(std::string_view text) {
   if (!is_word_character(text[0])) return 1;
   const bool is_number = is_digit(text[0]);
   size_t at = 1;
-  while (at < text.size() && (is_word_character(text[at]) || (is_number && (text[at] == '.' || text[at] == '\''))))
+  while (at < text.size() &&
+         (is_word_character(text[at]) || (is_number && (text[at] == '.' || text[at] == '\''))))
     ++at;
   if (at > 3 || text[at - 1] != 'R' || !text.substr(at).starts_with('"')) return at;
   const size_t open = end_of(text, "(", at);

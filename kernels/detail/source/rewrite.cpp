@@ -35,7 +35,8 @@ class Rewriter {
   bool exists(int64_t i) const { return i >= 0 && i < std::ssize(tokens_); }
   bool is(int64_t i, std::string_view text) const { return exists(i) && tokens_[i] == text; }
   bool is_any(int64_t i, std::string_view marks) const {
-    return exists(i) && tokens_[i].text.size() == 1 && marks.find(tokens_[i].text[0]) != std::string_view::npos;
+    return exists(i) && tokens_[i].text.size() == 1 &&
+           marks.find(tokens_[i].text[0]) != std::string_view::npos;
   }
   bool is_word(int64_t i) const { return exists(i) && tokens_[i].is_word(); }
   bool is_attribute(int64_t i) const { return is(i, "__attribute__") || is(i, "alignas"); }
@@ -63,7 +64,8 @@ class Rewriter {
   void kernel(int64_t i) {
     erase(i);
     const int64_t open = find(i, "{;");
-    if (is(open, "{") && exists(partner(open))) edit(partner(open)).insert(0, "::spmdcheck::emulator::reach_end(); ");
+    if (is(open, "{") && exists(partner(open)))
+      edit(partner(open)).insert(0, "::spmdcheck::emulator::reach_end(); ");
   }
 
   /// The first token of the expression that ends just before `end`, such as `a::b<c>` or `(*table[i])`.
@@ -83,7 +85,8 @@ class Rewriter {
     return i;
   }
   bool follows_name(int64_t i) const {
-    return is(i - 1, ">") || (is_word(i - 1) && !is(i - 1, "return") && !is(i - 1, "else") && !is(i - 1, "do"));
+    return is(i - 1, ">") ||
+           (is_word(i - 1) && !is(i - 1, "return") && !is(i - 1, "else") && !is(i - 1, "do"));
   }
 
   void launch(int64_t open) {
@@ -103,8 +106,9 @@ class Rewriter {
       erase(i);
     }
     for (const int64_t i : {open + 1, open + 2, close + 2}) erase(i);
-    edits_[open] = " ::spmdcheck::emulator::configure(\"" + name + "\", [&](auto spmdcheck_f) -> decltype(spmdcheck_f(" +
-                   callee + ")) { return spmdcheck_f(" + callee + "); }, [&](const auto&... spmdcheck_a) { " + callee +
+    edits_[open] = " ::spmdcheck::emulator::configure(\"" + name +
+                   "\", [&](auto spmdcheck_f) -> decltype(spmdcheck_f(" + callee +
+                   ")) { return spmdcheck_f(" + callee + "); }, [&](const auto&... spmdcheck_a) { " + callee +
                    "(spmdcheck_a...); }, ::spmdcheck::emulator::Grid(";
     edits_[close] = edits_[close + 1] = ")";
   }
@@ -156,7 +160,8 @@ class Rewriter {
         after.append(" auto* const ").append(name).append(" = &(*(").append(type);
         after.append("*)::spmdcheck_dynamic_shared.value)[0];");
       } else {
-        after.append(" alignas(128) __attribute__((used)) static ::spmdcheck::emulator::Shared<").append(type);
+        after.append(" alignas(128) __attribute__((used)) static ::spmdcheck::emulator::Shared<")
+            .append(type);
         after.append("> spmdcheck_shared_").append(name).append("; static constexpr auto& ").append(name);
         after.append(" = spmdcheck_shared_").append(name).append(".value;");
       }
@@ -168,9 +173,10 @@ class Rewriter {
   void assembly(int64_t i) const {
     const int64_t open = find(i, "(");
     if (is(open + 1, "\"\"") && is_any(open + 2, ":)")) return;
-    throw InputError(std::string(tokens_[i].file) + ":" + std::to_string(tokens_[i].line) +
-                     ": the emulator cannot run inline PTX, so there is no verdict. Use the CUDA intrinsic that "
-                     "does the same, or check it on a GPU with --backend cuda.");
+    throw InputError(
+        std::string(tokens_[i].file) + ":" + std::to_string(tokens_[i].line) +
+        ": the emulator cannot run inline PTX, so there is no verdict. Use the CUDA intrinsic that "
+        "does the same, or check it on a GPU with --backend cuda.");
   }
 
   std::string_view text_;

@@ -31,7 +31,8 @@ Finished run_program(const std::vector<std::string>& arguments) {
   posix_spawn_file_actions_adddup2(&actions, fileno(output.get()), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, fileno(output.get()), STDERR_FILENO);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, arguments.front().c_str(), &actions, nullptr, pointers.data(), environ);
+  const int error =
+      posix_spawnp(&child, arguments.front().c_str(), &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + arguments.front());
   int status = -1;

@@ -72,8 +72,8 @@ ncclResult_t ncclReduceScatter(const void* send, void* receive, size_t count, nc
                                ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDataType_t type, int root,
                            ncclComm_t comm, cudaStream_t stream);
-ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDataType_t type, ncclComm_t comm,
-                           cudaStream_t stream);
+ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclAlltoAll(const void* send, void* receive, size_t count, ncclDataType_t type, ncclComm_t comm,
                           cudaStream_t stream);
 ncclResult_t ncclGather(const void* send, void* receive, size_t count, ncclDataType_t type, int root,
@@ -85,8 +85,8 @@ ncclResult_t ncclSend(const void* send, size_t count, ncclDataType_t type, int p
 ncclResult_t ncclRecv(void* receive, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream);
 
-SPMDCHECK_INLINE ncclResult_t ncclBcast(void* data, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
-                                        cudaStream_t stream) {
+SPMDCHECK_INLINE ncclResult_t ncclBcast(void* data, size_t count, ncclDataType_t type, int root,
+                                        ncclComm_t comm, cudaStream_t stream) {
   return ncclBroadcast(data, data, count, type, root, comm, stream);
 }
 SPMDCHECK_INLINE ncclResult_t ncclCommAbort(ncclComm_t comm) { return ncclCommDestroy(comm); }

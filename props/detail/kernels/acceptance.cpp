@@ -23,8 +23,8 @@ bool is_close(double got, double wanted, double bound, DType dtype, bool signed_
   return std::abs(got - wanted) <= bound;
 }
 
-std::string value_fault(const std::string& name, const Tensor& got, const Tensor& wanted, const Allowance& allowance,
-                        bool signed_zero) {
+std::string value_fault(const std::string& name, const Tensor& got, const Tensor& wanted,
+                        const Allowance& allowance, bool signed_zero) {
   const bool floating = is_floating(wanted.dtype());
   const Tensor wrapped = floating ? Tensor({}, wanted.dtype()) : rounded(wanted);
   // An average of integers that is no integer is assembled as a float.
@@ -33,9 +33,11 @@ std::string value_fault(const std::string& name, const Tensor& got, const Tensor
     const double bound = allowance ? allowance->get(at) : 0;
     if (!floating && (at = next_difference(stored, wrapped, at)) < 0) break;
     if (floating && is_close(got.get(at), wanted.get(at), bound, wanted.dtype(), signed_zero)) continue;
-    return fmt::format("{} is {} and should be {}{}", element_name(name, wanted.shape(), at), exact_element(stored, at),
-                       exact_element(floating ? wanted : wrapped, at),
-                       bound > 0 && std::isfinite(got.get(at) - wanted.get(at)) ? fmt::format(", within {:.2g}", bound) : "");
+    return fmt::format("{} is {} and should be {}{}", element_name(name, wanted.shape(), at),
+                       exact_element(stored, at), exact_element(floating ? wanted : wrapped, at),
+                       bound > 0 && std::isfinite(got.get(at) - wanted.get(at))
+                           ? fmt::format(", within {:.2g}", bound)
+                           : "");
   }
   return "";
 }
@@ -67,7 +69,8 @@ void allow_for_terms(Allowance& allowance, const Tensor& dense, std::vector<Tens
   constexpr double kLargestTerms = 1024;
   for (int64_t at = 0; at < dense.numel(); ++at) {
     const double size = std::min(sizes.get(at), kLargestTerms * (1 + std::abs(dense.get(at))));
-    if (std::isfinite(size)) allowance->set(at, allowance->get(at) + roundings * unit_roundoff(dense.dtype()) * size);
+    if (std::isfinite(size))
+      allowance->set(at, allowance->get(at) + roundings * unit_roundoff(dense.dtype()) * size);
   }
 }
 
@@ -95,11 +98,14 @@ std::string element_name(const std::string& tensor, const Shape& shape, int64_t 
 }
 
 Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& outputs) {
-  const auto is_partial = [](const std::optional<Operand>& input) { return input && has_partial(input->placements); };
+  const auto is_partial = [](const std::optional<Operand>& input) {
+    return input && has_partial(input->placements);
+  };
   const bool signed_zero = c.op->copies && std::none_of(c.inputs.begin(), c.inputs.end(), is_partial) &&
                            std::none_of(c.outputs.begin(), c.outputs.end(), has_partial);
   std::vector<Allowance> allowed = allowances(c, dense);
-  for (size_t o = 0; o < dense.size(); ++o) allow_for_terms(allowed[o], dense[o], outputs[o], c.layout(c.outputs[o]));
+  for (size_t o = 0; o < dense.size(); ++o)
+    allow_for_terms(allowed[o], dense[o], outputs[o], c.layout(c.outputs[o]));
 
   bool is_selection = false;
   for (int rank = 0; rank < rank_count(c.mesh); ++rank) {
@@ -114,7 +120,8 @@ Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& output
     std::string fault = selection.value_or("");
     for (size_t o = 0; o < dense.size() && !is_selection && fault.empty(); ++o)
       fault = value_fault(c.op->outputs[o], got[o], dense[o], allowed[o], signed_zero);
-    if (!fault.empty()) return {Status::wrong_values, rank > 0 ? fmt::format("on rank {}, {}", rank, fault) : fault, rank};
+    if (!fault.empty())
+      return {Status::wrong_values, rank > 0 ? fmt::format("on rank {}, {}", rank, fault) : fault, rank};
   }
   return is_selection ? compare_replicas(c, dense, outputs) : Outcome{};
 }

@@ -40,7 +40,8 @@ std::vector<Allowance> measured_allowances(const Case& c, const Outputs& dense) 
       const double stored = unit_roundoff(exact.dtype());
       const double working = std::min(stored, unit_roundoff(DType::float32));
       for (int64_t at = 0; moved && (*moved)[o].shape() == exact.shape() && at < exact.numel(); ++at) {
-        const double condition = std::abs(exact.get(at)) + std::abs((*moved)[o].get(at) - exact.get(at)) / kFraction;
+        const double condition =
+            std::abs(exact.get(at)) + std::abs((*moved)[o].get(at) - exact.get(at)) / kFraction;
         const double bound = condition * (4 * stored + static_cast<double>(elements + 16) * working);
         if (std::isfinite(bound)) allowance->set(at, std::max(allowance->get(at), bound));
       }
@@ -50,7 +51,8 @@ std::vector<Allowance> measured_allowances(const Case& c, const Outputs& dense) 
 }
 
 bool has_average(const std::optional<Operand>& input) {
-  return input && std::count(input->placements.begin(), input->placements.end(), Placement::partial(Reduction::avg)) > 0;
+  return input && std::count(input->placements.begin(), input->placements.end(),
+                             Placement::partial(Reduction::avg)) > 0;
 }
 
 /// Copies are exact, unless the kernel may have had to average an input first.
@@ -99,7 +101,8 @@ Tensor over_terms(const Case& c, size_t input, const std::function<double(double
 std::vector<Allowance> allowances(const Case& c, const Outputs& dense) {
   const std::string& op = c.op->name;
   if (c.op->copies) return copy_allowances(c, dense);
-  if (op == "scatter_add" || op == "scatter_reduce" || op == "gather_backward") return scatter_allowances(c, dense);
+  if (op == "scatter_add" || op == "scatter_reduce" || op == "gather_backward")
+    return scatter_allowances(c, dense);
   if (op == "instance_norm") return instance_norm_allowances(c, dense);
   if (op == "instance_norm_backward") return instance_norm_backward_allowances(c, dense);
   return measured_allowances(c, dense);

@@ -12,8 +12,8 @@ namespace spmdcheck::detail {
 /// not finite. An output that has none must be exact.
 using Allowance = std::optional<Tensor>;
 
-/// One for each output. They follow from the dtype, the number of terms and their magnitudes, and hold for any
-/// order of summation; so they are tight where the case is well conditioned, and only there.
+/// One for each output. They follow from the dtype, the number of terms and their magnitudes, and hold for
+/// any order of summation; so they are tight where the case is well conditioned, and only there.
 std::vector<Allowance> allowances(const Case& c, const Outputs& dense);
 
 // For the files that make them.

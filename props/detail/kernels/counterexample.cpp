@@ -8,8 +8,8 @@ namespace spmdcheck::detail {
 namespace {
 
 // In steps, which unlike time are the same on every run.
-constexpr int64_t kShapeBudget = 150'000'000;
-constexpr int64_t kValueBudget = 50'000'000;
+constexpr int64_t kShapeBudget = 100'000'000;
+constexpr int64_t kValueBudget = 40'000'000;
 
 /// Runs cases for the shrinker until its budget is spent, and remembers the last that failed.
 class Retrier {
@@ -45,7 +45,8 @@ class Retrier {
   static uint64_t outline(const Case& c) {
     std::string text = to_string(c) + to_string(c.mesh);
     for (const auto& [name, value] : c.attrs) text += to_string(value) + ",";
-    for (const auto& input : c.inputs) text += input ? to_string(input->type.shape).append(name_of(input->type.dtype)) : "";
+    for (const auto& input : c.inputs)
+      text += input ? to_string(input->type.shape).append(name_of(input->type.dtype)) : "";
     return fingerprint(text);
   }
 
@@ -65,7 +66,8 @@ std::string last_line(std::string_view text) {
 void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, std::string variables) {
   Outcome outcome = run.outcome;
   outcome.message = rig.readable(outcome.message);
-  const bool unexplained = outcome.status == Status::wrong_values || outcome.status == Status::unwritten_output;
+  const bool unexplained =
+      outcome.status == Status::wrong_values || outcome.status == Status::unwritten_output;
   for (const std::string& hint : run.hints) {
     const bool is_routine = hint.starts_with("it launches") || hint.starts_with("the shuffle");
     if (unexplained || !is_routine) result.notes.push_back(rig.readable(hint));
@@ -76,8 +78,8 @@ void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, s
   result.counterexample = {std::move(c), std::move(outcome), std::move(variables), "", std::move(table)};
 }
 
-void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter, Attempt failure,
-                   KernelRun run, uint64_t seed) {
+void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter,
+                   Attempt failure, KernelRun run, uint64_t seed) {
   constexpr int kValueDraws = 32;
   const bool affordable = run.steps < 4 * Rig::kMostSteps;
   Retrier retrier(rig, subject.kernel, failure.instance, std::move(run));

@@ -36,8 +36,8 @@ Bytes encode(const Tensor& tensor) {
   with_format(tensor.dtype(), [&]<class Format>(Format) {
     std::byte* at = bytes.data();
     for (const Wide<Format> value : tensor.values<Wide<Format>>()) {
-      using Narrow = std::conditional_t<std::is_same_v<Format, Float16> || std::is_same_v<Format, BFloat16>, double,
-                                        decltype(Format::decode({}))>;
+      using Narrow = std::conditional_t<std::is_same_v<Format, Float16> || std::is_same_v<Format, BFloat16>,
+                                        double, decltype(Format::decode({}))>;
       const auto bits = Format::encode(static_cast<Narrow>(value));
       std::memcpy(at, &bits, sizeof bits);
       at += sizeof bits;
@@ -48,7 +48,8 @@ Bytes encode(const Tensor& tensor) {
 
 Tensor decode(const Bytes& bytes, const Shape& shape, DType dtype) {
   Tensor tensor(shape, dtype);
-  if (std::ssize(bytes) != tensor.numel() * byte_size(dtype)) throw std::logic_error("a tensor came back with the wrong size");
+  if (std::ssize(bytes) != tensor.numel() * byte_size(dtype))
+    throw std::logic_error("a tensor came back with the wrong size");
   with_format(dtype, [&]<class Format>(Format) {
     const std::byte* at = bytes.data();
     for (Wide<Format>& value : tensor.values<Wide<Format>>()) {

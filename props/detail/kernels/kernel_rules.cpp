@@ -12,7 +12,8 @@ std::string replicated(size_t count) { return join(std::vector<std::string>(coun
 
 /// Faults are shown in `shown`, the end of the text, as the flag that gave it.
 Rule parsed(const std::string& text, std::string_view flag, std::string_view shown) {
-  if (shown.find_first_of("\r\n") != std::string_view::npos) throw InputError(fmt::format("{}: it must be one line", flag));
+  if (shown.find_first_of("\r\n") != std::string_view::npos)
+    throw InputError(fmt::format("{}: it must be one line", flag));
   std::vector<Problem> problems;
   if (std::optional<Rule> rule = parse_rule(text, problems)) return std::move(*rule);
   if (problems.empty()) throw InputError(fmt::format("{}: no rule here", flag));
@@ -48,7 +49,8 @@ Rule rule_of(const KernelRequest& request) {
   if (request.guard.empty()) return rule;
   const auto [placements, own] = cut_at_guard(rule);
   const std::string extra = cut_at_guard(whole_rule(*rule.op, request.guard)).second;
-  const std::string text = placements + " if " + (own.empty() ? extra : fmt::format("({}) and ({})", own, extra));
+  const std::string text =
+      placements + " if " + (own.empty() ? extra : fmt::format("({}) and ({})", own, extra));
   return parsed(text, "--rule", text);
 }
 

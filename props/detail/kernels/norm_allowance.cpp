@@ -16,8 +16,9 @@ double magnitude(double term) { return std::abs(term); }
 
 /// An absent parameter counts as `otherwise`.
 Tensor parameter_sizes(const Case& c, size_t input, int64_t channels, double otherwise) {
-  return values_of(c, input) != nullptr ? over_terms(c, input, magnitude)
-                                        : Tensor({channels}, DType::float64, std::vector(channels, otherwise));
+  return values_of(c, input) != nullptr
+             ? over_terms(c, input, magnitude)
+             : Tensor({channels}, DType::float64, std::vector(channels, otherwise));
 }
 
 class Bounds {
@@ -36,7 +37,9 @@ class Bounds {
     bounds_[output].set(at, !std::isfinite(exact) ? kNotFinite : std::isfinite(bound) ? bound : kAnything);
   }
 
-  std::vector<Allowance> take() { return {std::make_move_iterator(bounds_.begin()), std::make_move_iterator(bounds_.end())}; }
+  std::vector<Allowance> take() {
+    return {std::make_move_iterator(bounds_.begin()), std::make_move_iterator(bounds_.end())};
+  }
 
  private:
   const Outputs& dense_;
@@ -79,7 +82,8 @@ std::vector<Allowance> instance_norm_allowances(const Case& c, const Outputs& de
     const double variance_error =
         2 * summing * (variance + shift * shift) + mean_error * (2 * std::sqrt(variance) + mean_error);
     const double rstd_error = std::max(1 / std::sqrt(std::max(variance - variance_error, 0.0) + eps) - rstd,
-                                       rstd - 1 / std::sqrt(variance + variance_error + eps)) + 8 * unit * rstd;
+                                       rstd - 1 / std::sqrt(variance + variance_error + eps)) +
+                              8 * unit * rstd;
     bounds.set(1, i, mean_error);
     bounds.set(2, i, rstd_error);
 
@@ -89,10 +93,12 @@ std::vector<Allowance> instance_norm_allowances(const Case& c, const Outputs& de
     for (int64_t at = first; at < first + length; ++at) {
       const double gap = std::abs(input.get(at) - mean);
       // The last term is for x * a + b, with a and b worked out beforehand.
-      const double normed_error = (mean_error + stored_statistic * std::abs(mean)) * rstd_used + gap * rstd_used_error +
+      const double normed_error = (mean_error + stored_statistic * std::abs(mean)) * rstd_used +
+                                  gap * rstd_used_error +
                                   4 * unit * (sizes.get(at) + std::abs(mean)) * rstd_used;
       const double weight = weights.get(i % channels);
-      const double steps = 4 * unit_roundoff(input.dtype()) * (gap * rstd * weight + biases.get(i % channels));
+      const double steps =
+          4 * unit_roundoff(input.dtype()) * (gap * rstd * weight + biases.get(i % channels));
       bounds.set(0, at, rstd_overflows ? kAnything : normed_error * weight + steps);
     }
   }
@@ -133,12 +139,14 @@ std::vector<Allowance> instance_norm_backward_allowances(const Case& c, const Ou
     }
     const double dot_error = summing * expanded_dot + stored * dot;
     // Instances may be added up with atomics, in the dtype of the result.
-    const double across = std::expm1((batch + rank_count(c.mesh)) * unit_roundoff(dense[1].dtype())) + batch * summing;
+    const double across =
+        std::expm1((batch + rank_count(c.mesh)) * unit_roundoff(dense[1].dtype())) + batch * summing;
     weight_errors[i % channels] += dot_error + across * (dot + dot_error);
     bias_errors[i % channels] += (summing + across) * sum;
     for (int64_t at = first; at < first + length; ++at) {
       const double terms = grads.get(at) + (sum + normed(at) * dot) / n;
-      const double error = (summing * sum + normed(at) * dot_error + 8 * unit * expanded(at) * (dot + dot_error)) / n;
+      const double error =
+          (summing * sum + normed(at) * dot_error + 8 * unit * expanded(at) * (dot + dot_error)) / n;
       bounds.set(0, at, (error + 8 * (unit + stored / 4) * terms) * rstd * weights.get(i % channels));
     }
   }

@@ -24,7 +24,7 @@ struct Effort {
   int64_t steps;
 };
 
-constexpr Effort kUsersKernel{2000, 400'000'000};
+constexpr Effort kUsersKernel{2000, 350'000'000};
 constexpr Effort kOneRank{600, 150'000'000};
 constexpr Effort kOwnAxis{300, 120'000'000};
 /// The kernel is the same as on one rank, so this is about the pieces that the rule makes.
@@ -52,7 +52,8 @@ void vet(const KernelRequest& request) {
   require(!mine || !request.op.empty() || !request.rule.empty() || !request.replay.empty(),
           "--source needs --op, or --rule for a sharded kernel");
   require(!mine || request.backend != Backend::cpu, "a CUDA file runs on --backend emulator or cuda");
-  require(!mine || request.comm != Comm::mpi, "your own kernel talks to other ranks through NCCL, so it cannot use --comm mpi");
+  require(!mine || request.comm != Comm::mpi,
+          "your own kernel talks to other ranks through NCCL, so it cannot use --comm mpi");
   require(request.comm != Comm::nccl || request.backend == Backend::cuda || !under_mpirun(),
           "the emulator's NCCL joins the threads of one process; run it without mpirun, or use --comm mpi");
 }
@@ -68,7 +69,8 @@ std::vector<const BuiltinKernel*> kernels_named(const std::vector<std::string>& 
     if (std::find(known.begin(), known.end(), name) == known.end())
       throw InputError("spmdcheck: " + unknown_name("built-in kernel", name, known));
     for (const BuiltinKernel& kernel : builtin_kernels()) {
-      if ((kernel.name == name || kernel.op == name) && std::find(kernels.begin(), kernels.end(), &kernel) == kernels.end())
+      if ((kernel.name == name || kernel.op == name) &&
+          std::find(kernels.begin(), kernels.end(), &kernel) == kernels.end())
         kernels.push_back(&kernel);
     }
   }
@@ -83,7 +85,8 @@ class Agenda {
     if (!request.replay.empty()) {
       add_claims(request, kernels);
     } else if (!request.source.empty()) {
-      add("", request.source, rules_.emplace_back(rule_of(request)), kUsersKernel).space.most_ranks = request.rule.empty() ? 1 : 0;
+      add("", request.source, rules_.emplace_back(rule_of(request)), kUsersKernel).space.most_ranks =
+          request.rule.empty() ? 1 : 0;
     } else {
       for (const BuiltinKernel* kernel : kernels) add_builtin(*kernel);
     }
@@ -94,7 +97,10 @@ class Agenda {
  private:
   KernelSubject& add(std::string_view kernel, std::string_view file, const Rule& rule, Effort effort) {
     const int64_t line = !items.empty() && items.back().file == file ? items.back().line + 1 : 1;
-    const KernelSubject subject{.kernel = std::string(kernel), .space = {{&rule}, split_}, .cases = effort.cases, .steps = effort.steps};
+    const KernelSubject subject{.kernel = std::string(kernel),
+                                .space = {{&rule}, split_},
+                                .cases = effort.cases,
+                                .steps = effort.steps};
     return items.emplace_back(Item{std::string(file), line, subject}).subject;
   }
 
@@ -109,9 +115,12 @@ class Agenda {
     for (Rule& rule : catalog_rules(op)) keep(std::move(rule));
     const size_t from_catalog = rules.size();
     if (!kernel.own_rules.empty())
-      for_each_rule({kernel.name, 1, 1, kernel.own_rules}, [](const std::string& error) { throw std::logic_error(error); }, keep);
+      for_each_rule(
+          {kernel.name, 1, 1, kernel.own_rules},
+          [](const std::string& error) { throw std::logic_error(error); }, keep);
     for (size_t i = 0; i < rules.size(); ++i) {
-      KernelSubject& subject = add(kernel.name, kernel.name, *rules[i], i < from_catalog ? kCatalogRule : kOwnAxis);
+      KernelSubject& subject =
+          add(kernel.name, kernel.name, *rules[i], i < from_catalog ? kCatalogRule : kOwnAxis);
       subject.partners = rules;
       subject.space.most_ranks = kMostBuiltinRanks;
       subject.space.adapt = to_builtin_dtypes;
@@ -128,14 +137,17 @@ class Agenda {
       source.read_claims(collect, [&](const Excerpt& text) {
         const std::optional<Claim> claim = load_claim(text, {split_}, /*vet=*/true, collect);
         if (!claim) return;
-        if (!request.source.empty() && (op.empty() || op == claim->op->name)) items.push_back({source.name(), text.line, {}, claim});
+        if (!request.source.empty() && (op.empty() || op == claim->op->name))
+          items.push_back({source.name(), text.line, {}, claim});
         for (const BuiltinKernel* kernel : kernels) {
           if (request.source.empty() && kernel->op == claim->op->name)
-            items.push_back({source.name(), text.line, {.kernel = std::string(kernel->name), .space = {}}, claim});
+            items.push_back(
+                {source.name(), text.line, {.kernel = std::string(kernel->name), .space = {}}, claim});
         }
       });
     }
-    if (errors.empty() && items.empty()) errors.push_back(printable(request.replay) + ": no claim here is for this kernel's op");
+    if (errors.empty() && items.empty())
+      errors.push_back(printable(request.replay) + ": no claim here is for this kernel's op");
     if (!errors.empty()) throw InputError(join(errors, "\n"));
   }
 
@@ -144,16 +156,20 @@ class Agenda {
 };
 
 std::string replay_command(const KernelRequest& request, const Item& item, const Wire* processes) {
-  std::string command = processes != nullptr ? fmt::format("mpirun -n {} spmdcheck kernels ", processes->size()) : "spmdcheck kernels ";
+  std::string command = processes != nullptr
+                            ? fmt::format("mpirun -n {} spmdcheck kernels ", processes->size())
+                            : "spmdcheck kernels ";
   command += request.source.empty() ? item.subject.kernel : "--source " + shell_word(request.source);
-  if (!request.rule.empty() || request.comm) command += fmt::format(" --comm {}", name_of(request.comm.value_or(Comm::nccl)));
+  if (!request.rule.empty() || request.comm)
+    command += fmt::format(" --comm {}", name_of(request.comm.value_or(Comm::nccl)));
   if (request.backend != Backend::emulator) command += fmt::format(" --backend {}", name_of(request.backend));
   return command + " --replay";
 }
 
 Comm comm_for(const KernelRequest& request, const std::vector<Item>& items) {
   const auto is_sharded = [](const Item& item) { return item.claim && rank_count(item.claim->mesh) > 1; };
-  const bool needs_nccl = !request.source.empty() && (!request.rule.empty() || std::any_of(items.begin(), items.end(), is_sharded));
+  const bool needs_nccl = !request.source.empty() &&
+                          (!request.rule.empty() || std::any_of(items.begin(), items.end(), is_sharded));
   return needs_nccl ? Comm::nccl : request.comm.value_or(Comm::threads);
 }
 
@@ -163,26 +179,30 @@ void fit_to(const Rig& rig, Item& item) {
   // An axis of one rank tests nothing.
   if (most > 0 && most < 4) item.subject.partners.clear();
   if (item.claim && rank_count(item.claim->mesh) > rig.most_ranks()) {
-    throw InputError(fmt::format("{}:{}: the claim needs {} ranks, and there are {}", printable(item.file), item.line,
-                                 rank_count(item.claim->mesh), rig.most_ranks()));
+    throw InputError(fmt::format("{}:{}: the claim needs {} ranks, and there are {}", printable(item.file),
+                                 item.line, rank_count(item.claim->mesh), rig.most_ranks()));
   }
 }
 
 }  // namespace
 
 std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, const Options& options,
-                                                  const Pace::Progress& progress, const std::function<void()>& ready) {
+                                                  const Pace::Progress& progress,
+                                                  const std::function<void()>& ready) {
   vet(request);
   Agenda agenda(request, options);
   std::vector<Item>& items = agenda.items;
   const Comm comm = comm_for(request, items);
   const bool on_gpu = request.backend == Backend::cuda;
-  const CompiledKernel compiled = request.source.empty() ? CompiledKernel{std::string(builtin_module(request.backend)), {}}
-                                                         : compile_kernel(request.source, request.backend);
+  const CompiledKernel compiled = request.source.empty()
+                                      ? CompiledKernel{std::string(builtin_module(request.backend)), {}}
+                                      : compile_kernel(request.source, request.backend);
 
   const bool in_processes = comm == Comm::mpi || (comm == Comm::nccl && on_gpu && under_mpirun());
   const std::unique_ptr<Wire> processes = in_processes ? open_mpi() : nullptr;
-  const auto start = [&] { return std::make_unique<Runner>(request.backend, comm, compiled.module, processes.get()); };
+  const auto start = [&] {
+    return std::make_unique<Runner>(request.backend, comm, compiled.module, processes.get());
+  };
   if (processes && processes->rank() > 0) {
     start()->serve();
     return std::nullopt;

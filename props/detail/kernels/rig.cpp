@@ -22,23 +22,25 @@ constexpr int64_t kStepsPerTimeout = 1'000'000'000;
 /// Even a kernel that takes cubic time is done with this many elements long before the limit.
 constexpr int64_t kSmallCase = 100;
 
-Status status_of(FaultKind kind, const Case& c) {
+Status status_of(FaultKind kind, const Case& c, bool had_all_steps) {
   using enum FaultKind;
   if (kind == stuck) {
     const auto is_small = [](const auto& input) { return !input || volume(input->type.shape) <= kSmallCase; };
-    return std::all_of(c.inputs.begin(), c.inputs.end(), is_small) ? Status::hang : Status::skipped;
+    return had_all_steps && std::all_of(c.inputs.begin(), c.inputs.end(), is_small) ? Status::hang
+                                                                                    : Status::skipped;
   }
-  constexpr std::array<std::pair<FaultKind, Status>, 11> kStatuses = {{{data_race, Status::data_race},
-                                                                       {bad_access, Status::bad_access},
-                                                                       {uninitialised_read, Status::uninitialised_read},
-                                                                       {divergent_barrier, Status::divergent_barrier},
-                                                                       {bad_call, Status::bad_call},
-                                                                       {crash, Status::crash},
-                                                                       {wrong_shape, Status::wrong_shape},
-                                                                       {mismatch, Status::mismatched_collective},
-                                                                       {hang, Status::hang},
-                                                                       {unwritten_output, Status::unwritten_output},
-                                                                       {nondeterministic, Status::nondeterministic}}};
+  constexpr std::array<std::pair<FaultKind, Status>, 11> kStatuses = {
+      {{data_race, Status::data_race},
+       {bad_access, Status::bad_access},
+       {uninitialised_read, Status::uninitialised_read},
+       {divergent_barrier, Status::divergent_barrier},
+       {bad_call, Status::bad_call},
+       {crash, Status::crash},
+       {wrong_shape, Status::wrong_shape},
+       {mismatch, Status::mismatched_collective},
+       {hang, Status::hang},
+       {unwritten_output, Status::unwritten_output},
+       {nondeterministic, Status::nondeterministic}}};
   for (const auto& [fault, status] : kStatuses) {
     if (fault == kind) return status;
   }
@@ -66,29 +68,37 @@ Rig::Rig(std::unique_ptr<Executor> executor, std::string module, std::string com
   most_ranks_ = reply.most_ranks;
 }
 
-std::string Rig::readable(std::string message) const { return with_source_lines(std::move(message), module_); }
+std::string Rig::readable(std::string message) const {
+  return with_source_lines(std::move(message), module_);
+}
 
 KernelRun Rig::run_job(const Job& job, const Case& c, const Outputs& dense) const {
   Reply reply = executor_->run(job);
-  const auto worst = std::min_element(reply.ranks.begin(), reply.ranks.end(), [](const auto& a, const auto& b) {
-    return a.report.fault.kind < b.report.fault.kind;
-  });
+  const auto worst = std::min_element(
+      reply.ranks.begin(), reply.ranks.end(),
+      [](const auto& a, const auto& b) { return a.report.fault.kind < b.report.fault.kind; });
   const Fault& fault = worst->report.fault;
   if (fault.kind == FaultKind::broken) throw std::runtime_error(fault.message);
-  if (fault.kind == FaultKind::unsupported) throw InputError(readable(fault.message) + ", so there is no verdict");
+  if (fault.kind == FaultKind::unsupported)
+    throw InputError(readable(fault.message) + ", so there is no verdict");
 
-  KernelRun run{.outcome = {}, .fault = fault.kind, .steps = kStepsPerElement * footprint(c), .printed = std::move(reply.printed)};
+  KernelRun run{.outcome = {},
+                .fault = fault.kind,
+                .steps = kStepsPerElement * footprint(c),
+                .printed = std::move(reply.printed)};
   for (RankReply& rank : reply.ranks) {
     run.steps += rank.report.steps + kStepsPerRank;
     run.traffic.push_back(std::move(rank.traffic));
   }
   if (reply.died) run.steps += fault.kind == FaultKind::stuck ? kStepsPerTimeout : kStepsPerDeath;
-  run.has_output = std::any_of(dense.begin(), dense.end(), [](const Tensor& output) { return output.numel() > 0; });
+  run.has_output =
+      std::any_of(dense.begin(), dense.end(), [](const Tensor& output) { return output.numel() > 0; });
   if (fault) {
     const int rank = static_cast<int>(worst - reply.ranks.begin());
     const bool is_own = fault.kind != FaultKind::declined && fault.kind != FaultKind::mismatch &&
                         !fault.message.starts_with("the ranks") && reply.ranks.size() > 1;
-    run.outcome = {status_of(fault.kind, c), is_own ? fmt::format("on rank {}, {}", rank, fault.message) : fault.message, rank};
+    run.outcome = {status_of(fault.kind, c, job.most_steps >= kMostSteps || reply.died),
+                   is_own ? fmt::format("on rank {}, {}", rank, fault.message) : fault.message, rank};
   } else {
     run.outputs = outputs_of(job, reply);
     run.outcome = accept_outputs(c, dense, run.outputs);
@@ -119,7 +129,8 @@ KernelRun Rig::run(const std::string& kernel, const Case& c, uint64_t salt, int6
   KernelRun first = run_job(job, c, dense);
   first.steps = run.steps += first.steps;
   if (first.outcome.failed()) return first;
-  run.hints.insert(run.hints.begin(), "this is the second of two calls on the same inputs, and the first was right");
+  run.hints.insert(run.hints.begin(),
+                   "this is the second of two calls on the same inputs, and the first was right");
   return run;
 }
 

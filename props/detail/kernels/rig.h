@@ -37,7 +37,8 @@ class Rig {
 
   /// `kernel` is a built-in one's name, or empty. The schedule follows from the case and `salt` alone, so a
   /// saved case fails again. Throws InputError if the back end cannot run the kernel.
-  KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0, int64_t most_steps = kMostSteps) const;
+  KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0,
+                int64_t most_steps = kMostSteps) const;
 
   /// With "file:line" for each place.
   std::string readable(std::string message) const;

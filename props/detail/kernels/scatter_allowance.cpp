@@ -14,7 +14,8 @@ class Slots {
   explicit Slots(const Case& c)
       : case_(c),
         backward_(c.op->name == "gather_backward"),
-        with_input_(!backward_ && (c.attrs.find("include_self") == nullptr || c.attrs.get<bool>("include_self"))) {}
+        with_input_(!backward_ &&
+                    (c.attrs.find("include_self") == nullptr || c.attrs.get<bool>("include_self"))) {}
 
   /// For each slot, the sum of `f` over its finite terms.
   Tensor sum_of(const std::function<double(double)>& f) const {
@@ -43,15 +44,17 @@ double last_bit(double value) {
 double growth(double roundings, double unit) { return std::min(std::expm1(2 * roundings * unit), 1e30); }
 
 Tensor product_allowance(const Slots& slots, const Tensor& dense, Tensor counts, int ranks) {
-  const Tensor up = slots.sum_of([](double term) { return std::abs(term) > 1 ? std::log2(std::abs(term)) : 0; });
-  const Tensor down =
-      slots.sum_of([](double term) { return term != 0 && std::abs(term) < 1 ? -std::log2(std::abs(term)) : 0; });
+  const Tensor up =
+      slots.sum_of([](double term) { return std::abs(term) > 1 ? std::log2(std::abs(term)) : 0; });
+  const Tensor down = slots.sum_of(
+      [](double term) { return term != 0 && std::abs(term) < 1 ? -std::log2(std::abs(term)) : 0; });
   const double range = std::log2(largest_finite(dense.dtype())) - 3;
   for (int64_t at = 0; at < dense.numel(); ++at) {
     const double size = std::isfinite(dense.get(at)) ? std::abs(dense.get(at)) : 0;
     // In some order, the product would overflow or lose its digits on the way.
     const bool out_of_range = counts.get(at) > 1 && std::max(up.get(at), down.get(at)) > range;
-    counts.set(at, out_of_range ? kAnything : size * growth(counts.get(at) + ranks, unit_roundoff(dense.dtype())));
+    counts.set(
+        at, out_of_range ? kAnything : size * growth(counts.get(at) + ranks, unit_roundoff(dense.dtype())));
   }
   return counts;
 }
@@ -73,8 +76,11 @@ std::vector<Allowance> scatter_allowances(const Case& c, const Outputs& dense) {
     return std::abs(term);
   });
   const double unit = unit_roundoff(out.dtype());
-  const auto is_partial = [](const std::optional<Operand>& input) { return input && has_partial(input->placements); };
-  const bool has_terms = std::any_of(c.inputs.begin(), c.inputs.end(), is_partial) || has_partial(c.outputs[0]);
+  const auto is_partial = [](const std::optional<Operand>& input) {
+    return input && has_partial(input->placements);
+  };
+  const bool has_terms =
+      std::any_of(c.inputs.begin(), c.inputs.end(), is_partial) || has_partial(c.outputs[0]);
   // float16 runs out of exponent before a mean of small terms runs out of digits.
   const double smallest = reduce == "mean" ? 4 * epsilon(out.dtype()) / largest_finite(out.dtype()) : 0;
   for (int64_t at = 0; at < out.numel(); ++at) {
@@ -85,7 +91,7 @@ std::vector<Allowance> scatter_allowances(const Case& c, const Outputs& dense) {
     const double size = reduce == "mean" && !has_terms ? total / std::max(count, 1.0) : total;
     bounds.set(at, total > largest_finite(out.dtype()) ? kAnything
                    : exact                             ? 0
-                                                       : size * growth(count + ranks, unit) + count * smallest);
+                           : size * growth(count + ranks, unit) + count * smallest);
   }
   return {std::move(bounds)};
 }

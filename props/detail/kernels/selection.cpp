@@ -13,11 +13,14 @@ namespace {
 
 /// NaN is greatest, and the zeros tie.
 bool is_less(const Tensor& a, int64_t i, const Tensor& b, int64_t j) {
-  if (!is_floating(a.dtype()) && !is_floating(b.dtype())) return a.values<int64_t>()[i] < b.values<int64_t>()[j];
+  if (!is_floating(a.dtype()) && !is_floating(b.dtype()))
+    return a.values<int64_t>()[i] < b.values<int64_t>()[j];
   return a.get(i) < b.get(j) || (std::isnan(b.get(j)) && !std::isnan(a.get(i)));
 }
 
-bool ties(const Tensor& a, int64_t i, const Tensor& b, int64_t j) { return !is_less(a, i, b, j) && !is_less(b, j, a, i); }
+bool ties(const Tensor& a, int64_t i, const Tensor& b, int64_t j) {
+  return !is_less(a, i, b, j) && !is_less(b, j, a, i);
+}
 
 class SelectionJudge {
  public:
@@ -30,7 +33,8 @@ class SelectionJudge {
         to_(wanted_.shape(), wrap_dim(c.attrs.get<int64_t>("dim"), input_.ndim())),
         sorted_(c.op->name != "topk" || c.attrs.get<bool>("sorted")),
         stable_(c.op->name != "topk" && c.attrs.get<bool>("stable")),
-        signed_zero_(!has_partial(c.outputs[0]) && !has_partial(c.inputs[0].value_or(Operand{}).placements)) {}
+        signed_zero_(!has_partial(c.outputs[0]) && !has_partial(c.inputs[0].value_or(Operand{}).placements)) {
+  }
 
   std::string fault() {
     std::string fault;
@@ -56,7 +60,8 @@ class SelectionJudge {
   std::string lane_fault() const {
     for (int64_t i = 0; i < to_.size && sorted_ && values_ != nullptr; ++i) {
       if (!ties(*values_, slot(i), input_, source(wanted_, i)))
-        return slot_text("values", *values_, i) + " and should be " + exact_element(input_, source(wanted_, i));
+        return slot_text("values", *values_, i) + " and should be " +
+               exact_element(input_, source(wanted_, i));
     }
     std::vector<bool> taken(from_.size);
     for (int64_t i = 0; i < to_.size; ++i) {
@@ -64,7 +69,8 @@ class SelectionJudge {
       if (index < 0 || index >= static_cast<double>(from_.size) || index != std::floor(index))
         return fmt::format("{}, and must be from 0 to {}", slot_text("indices", indices_, i), from_.size - 1);
       if (std::string fault = pair_fault(i); !fault.empty()) return fault;
-      if (taken[static_cast<size_t>(index)]) return slot_text("indices", indices_, i) + ", which its lane has already";
+      if (taken[static_cast<size_t>(index)])
+        return slot_text("indices", indices_, i) + ", which its lane has already";
       taken[static_cast<size_t>(index)] = true;
     }
     return order_fault();
@@ -76,7 +82,8 @@ class SelectionJudge {
     const bool other_zero = signed_zero_ && input_.get(at) == 0 &&
                             std::signbit(input_.get(at)) != std::signbit(values_->get(slot(i)));
     if (ties(*values_, slot(i), input_, at) && !other_zero) return "";
-    return slot_text("indices", indices_, i) + " and " + slot_text("values", *values_, i) + ", but " + input_text(at);
+    return slot_text("indices", indices_, i) + " and " + slot_text("values", *values_, i) + ", but " +
+           input_text(at);
   }
 
   /// The slots of a lane, by the keys that they pick if any order will do.

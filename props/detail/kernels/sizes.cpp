@@ -26,7 +26,8 @@ int64_t near(int64_t threshold, Rng& rng) {
 
 /// Mostly the size along the op's own dim, or the innermost if it has none.
 size_t draw_focus(const Tape& tape, const std::vector<size_t>& sizes, Rng& rng) {
-  const auto dim = std::find_if(tape.begin(), tape.end(), [](const Step& s) { return s.choice.kind == ChoiceKind::dim; });
+  const auto dim =
+      std::find_if(tape.begin(), tape.end(), [](const Step& s) { return s.choice.kind == ChoiceKind::dim; });
   const bool has_dim = dim != tape.end() && dim->choice.hi > 0;
   if (rng.percent(40)) return rng.one_of(sizes);
   size_t focus = sizes.front();
@@ -40,21 +41,25 @@ size_t draw_focus(const Tape& tape, const std::vector<size_t>& sizes, Rng& rng) 
 void redraw_counts(Tape& tape, int64_t size, std::span<const int64_t> numbers, Rng& rng) {
   for (Step& step : tape) {
     if (step.choice.kind != ChoiceKind::count || rng.percent(25)) continue;
-    const int64_t threshold = numbers.empty() || rng.percent(70) ? rng.one_of(std::array{32, 32, 64, 64, 128, 256})
-                                                                 : rng.one_of(numbers);
-    step.value = rng.percent(65) ? threshold + rng.between(-1, 1) : rng.percent(50) ? size - rng.below(2) : rng.between(1, size);
+    const int64_t threshold = numbers.empty() || rng.percent(70)
+                                  ? rng.one_of(std::array{32, 32, 64, 64, 128, 256})
+                                  : rng.one_of(numbers);
+    step.value = rng.percent(65)   ? threshold + rng.between(-1, 1)
+                 : rng.percent(50) ? size - rng.below(2)
+                                   : rng.between(1, size);
   }
 }
 
 }  // namespace
 
-void enlarge(const Space& space, Draft& draft, std::span<const int64_t> numbers, int64_t most_footprint, Rng& rng) {
+bool enlarge(const Space& space, Draft& draft, std::span<const int64_t> numbers, int64_t most_footprint,
+             Rng& rng) {
   constexpr int kTries = 8;
   std::vector<size_t> sizes;
   for (size_t at = 0; at < draft.tape.size(); ++at) {
     if (draft.tape[at].choice.kind == ChoiceKind::size) sizes.push_back(at);
   }
-  if (sizes.empty() || rng.percent(50)) return;
+  if (sizes.empty() || rng.percent(50)) return false;
   Draft larger;
   int64_t threshold = draw_threshold(numbers, rng);
   for (int i = 0; i < kTries; ++i) {
@@ -62,25 +67,29 @@ void enlarge(const Space& space, Draft& draft, std::span<const int64_t> numbers,
     Tape tape = draft.tape;
     const size_t focus = draw_focus(tape, sizes, rng);
     // So that it is each rank's piece that is near the threshold.
-    const int64_t size = near(threshold, rng) * (threshold <= 4096 && rng.percent(30) ? draft.axes.back().ranks : 1);
+    const int64_t size =
+        near(threshold, rng) * (threshold <= 4096 && rng.percent(30) ? draft.axes.back().ranks : 1);
     for (const size_t at : sizes) tape[at].value = std::max<int64_t>(tape[at].value, 1);
     if (size <= 100 && rng.percent(30)) tape[rng.one_of(sizes)].value = near(32, rng);
     tape[focus].value = size;
     redraw_counts(tape, size, numbers, rng);
 
-    const int64_t room = std::min(most_footprint, std::max<int64_t>(12'000, size * rng.one_of(std::array{2, 8, 24})));
+    const int64_t room =
+        std::min(most_footprint, std::max<int64_t>(12'000, size * rng.one_of(std::array{2, 8, 24})));
     for (int64_t limit : {Choices::kLargestSize, int64_t{4}, int64_t{2}, int64_t{1}}) {
       for (size_t at = 0; at < tape.size(); ++at) {
         Step& step = tape[at];
-        if (at != focus && is_extent(step.choice)) step.value = std::min(step.value, step.choice.simplest + limit - 1);
+        if (at != focus && is_extent(step.choice))
+          step.value = std::min(step.value, step.choice.simplest + limit - 1);
       }
       replay_draft(space, tape, nullptr, kAnyWay, larger);
       if (larger.footprint <= room) break;
     }
     if (!larger.applies() || larger.footprint > most_footprint) continue;
     draft = std::move(larger);
-    return;
+    return true;
   }
+  return false;
 }
 
 }  // namespace spmdcheck::detail

@@ -17,14 +17,26 @@ namespace {
 constexpr int64_t kRound = 32;
 constexpr int64_t kFewestCases = 64;
 constexpr int kCombinedPercent = 20;
+constexpr int64_t kSmallFootprint = 600;
+constexpr int64_t kModestFootprint = 2400;
 
 /// The dtype of each input, if present.
 using Signature = std::vector<std::optional<DType>>;
 
 Signature signature_of(const Sketch& sketch) {
   Signature signature;
-  for (const auto& input : sketch.inputs) signature.push_back(input ? std::optional(input->dtype) : std::nullopt);
+  for (const auto& input : sketch.inputs)
+    signature.push_back(input ? std::optional(input->dtype) : std::nullopt);
   return signature;
+}
+
+std::string shapes_text(const Case& c) {
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < c.inputs.size(); ++i) {
+    if (const auto& input = c.inputs[i])
+      parts.push_back(c.op->inputs[i].name + " " + to_string(input->type.shape));
+  }
+  return join(parts);
 }
 
 struct Drawn {
@@ -36,7 +48,11 @@ struct Drawn {
 class KernelSearch {
  public:
   KernelSearch(const Rig& rig, const KernelSubject& subject, uint64_t seed)
-      : rig_(rig), subject_(subject), seed_(seed), hunter_(subject.space, derive_seed(seed, 0)), most_footprint_(subject.most_footprint) {}
+      : rig_(rig),
+        subject_(subject),
+        seed_(seed),
+        hunter_(subject.space, derive_seed(seed, 0)),
+        most_footprint_(subject.most_footprint) {}
 
   bool has_cases() const { return hunter_.has_leads(); }
   bool has_failed() const { return failure_.has_value(); }
@@ -69,7 +85,8 @@ class KernelSearch {
     if (failure_) {
       ++result.checks;
       result.coverage = {};
-      refute_kernel(result, rig_, subject_, hunter_, std::move(failure_->attempt), std::move(failure_->run), derive_seed(seed_, 2));
+      refute_kernel(result, rig_, subject_, hunter_, std::move(failure_->attempt), std::move(failure_->run),
+                    derive_seed(seed_, 2));
       return result;
     }
     const bool enough = result.checks > 0 && (has_output || (declined_.empty() && too_slow_ == 0));
@@ -85,6 +102,11 @@ class KernelSearch {
     Coverage coverage;
   };
 
+  /// No few cases may use up the time of all the others.
+  int64_t most_steps_for_large() const {
+    return std::clamp<int64_t>(subject_.steps / 16, 4'000'000, Rig::kMostSteps);
+  }
+
   Drawn draw(int64_t number) const {
     constexpr int kRedraws = 200;
     constexpr int kReruns = 4;
@@ -93,11 +115,18 @@ class KernelSearch {
     for (int draws = 0, runs = 0;; ++draws) {
       auto [space, draft] = hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
       if (declined_.contains(signature_of(draft.sketch)) && draws < kRedraws) continue;
-      // A fault that a small case shows is far quicker to shrink.
-      if (number >= kRound / 2) enlarge(space, draft, subject_.numbers, most_footprint_, rng);
+      // Most faults show in a small case, which is far quicker to run and to shrink. So those come first.
+      const int64_t room =
+          number < subject_.cases / 5 ? std::min(kModestFootprint, most_footprint_) : most_footprint_;
+      const bool large = number >= kRound / 2 && enlarge(space, draft, subject_.numbers, room, rng);
+      const int64_t most_steps = large && draft.footprint > kSmallFootprint
+                                     ? most_steps_for_large() / draft.axes.back().ranks
+                                     : Rig::kMostSteps;
       Filler filler(to_claim(space, draft));
       const uint64_t value_seed = rng.next();
-      Drawn drawn{{space, std::move(draft), {}, {}, value_seed}, rig_.run(subject_.kernel, filler.fill_harshly(value_seed)), {}};
+      Drawn drawn{{space, std::move(draft), {}, {}, value_seed},
+                  rig_.run(subject_.kernel, filler.fill_harshly(value_seed), 0, most_steps),
+                  {}};
       const Status status = drawn.run.outcome.status;
       if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
       if (status == Status::passed) {
@@ -116,16 +145,21 @@ class KernelSearch {
     const Signature signature = signature_of(drawn.attempt.draft.sketch);
     const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
     steps_ += run.steps;
-    // No few cases may use up the time of all the others.
-    if (too_slow || run.steps > std::max(subject_.steps, Rig::kMostSteps) / 8)
-      most_footprint_ = std::min(most_footprint_, drawn.attempt.draft.footprint * 3 / 4);
+    if (too_slow) {
+      // The work may depend on more than the size, so one slow case does not rule out all as large.
+      const int64_t footprint = drawn.attempt.draft.footprint;
+      most_footprint_ = std::min(most_footprint_, std::max(footprint * 3 / 4, most_footprint_ / 32));
+    }
     if (run.outcome.failed()) {
       failure_ = std::move(drawn);
     } else if (run.fault == FaultKind::declined) {
       declined_.insert(signature);
       declined_tensors_.insert(run.outcome.message);
     } else if (too_slow) {
-      if (too_slow_++ == 0) first_too_slow_ = run.outcome.message;
+      if (too_slow_++ == 0 || drawn.attempt.draft.footprint < smallest_too_slow_) {
+        smallest_too_slow_ = drawn.attempt.draft.footprint;
+        too_slow_text_ = shapes_text(drawn.attempt.instance) + ", " + run.outcome.message;
+      }
     } else if (run.outcome.status == Status::skipped) {
       skipped_ = run.outcome.message;
     } else {
@@ -158,18 +192,23 @@ class KernelSearch {
     if (!has_cases()) notes.emplace_back("no case was found that the rule and its guard apply to");
     if (!declined_.empty()) {
       const std::string tensors = join({declined_tensors_.begin(), declined_tensors_.end()}, " or ");
-      notes.push_back(has_output ? fmt::format("checked only with {}: otherwise it asks for {} as another type", dtypes_checked(), tensors)
-                                 : fmt::format("in every case, it asks for {} as a type that is not its dtype", tensors));
+      notes.push_back(
+          has_output ? fmt::format("checked only with {}: otherwise it asks for {} as another type",
+                                   dtypes_checked(), tensors)
+                     : fmt::format("in every case, it asks for {} as a type that is not its dtype", tensors));
     }
-    if (too_slow_ > 0) {
-      notes.push_back(fmt::format("{} did not finish, and may hang; in the first, {}", counted(too_slow_, "case"),
-                                  rig_.readable(first_too_slow_)));
+    if (too_slow_ > 0 && subject_.kernel.empty()) {
+      notes.push_back(fmt::format("gave up on {} as too slow to emulate; in the smallest, with {}",
+                                  counted(too_slow_, "case"), rig_.readable(too_slow_text_)));
     }
     if (!refused_launch_.empty())
-      notes.push_back("the results are right, but a GPU would report an error where " + rig_.readable(refused_launch_));
-    if (tallies_.empty() && !skipped_.empty()) notes.push_back("no case could be checked; in one, " + skipped_);
+      notes.push_back("the results are right, but a GPU would report an error where " +
+                      rig_.readable(refused_launch_));
+    if (tallies_.empty() && !skipped_.empty())
+      notes.push_back("no case could be checked; in one, " + skipped_);
     for (const Hunter::Side& side : has_cases() ? hunter_.unreached() : std::vector<Hunter::Side>{}) {
-      notes.push_back(fmt::format("no case was found in which {} is {}", subject_.space.own().text_of(*side.expr), side.truth));
+      notes.push_back(fmt::format("no case was found in which {} is {}",
+                                  subject_.space.own().text_of(*side.expr), side.truth));
     }
     return notes;
   }
@@ -184,7 +223,8 @@ class KernelSearch {
   std::set<Signature> declined_;
   std::set<std::string> declined_tensors_;
   int64_t too_slow_ = 0;
-  std::string first_too_slow_;
+  int64_t smallest_too_slow_ = 0;
+  std::string too_slow_text_;
   std::string skipped_;
   std::string refused_launch_;
   std::optional<Drawn> failure_;
@@ -200,7 +240,8 @@ Result labelled(Result result, const Rig& rig, const Op& op, std::string rule) {
 
 }  // namespace
 
-Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options& options, int threads, Pace& pace) {
+Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options& options, int threads,
+                    Pace& pace) {
   const Rule& rule = subject.space.own();
   const double start = pace.elapsed();
   const double deadline = pace.begin(1);
@@ -212,8 +253,11 @@ Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options&
     const int64_t count = std::min(kRound, cases - first);
     search.run_round(first, count, threads);
     first += count;
-    const auto share = [](int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); };
-    const double spent = by_default ? std::min(share(search.steps(), subject.steps), share(first, kFewestCases)) : 0;
+    const auto share = [](int64_t part, int64_t whole) {
+      return static_cast<double>(part) / static_cast<double>(whole);
+    };
+    const double spent =
+        by_default ? std::min(share(search.steps(), subject.steps), share(first, kFewestCases)) : 0;
     const double late = options.seconds > 0 ? (pace.elapsed() - start) / std::max(deadline - start, 1e-9) : 0;
     const double now = std::min(std::max({share(first, cases), spent, late}), 1.0);
     pace.advance(now - std::exchange(done, now));
@@ -230,8 +274,9 @@ Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& clai
     const Case& c = filler.fill_harshly(derive_seed(options.seed, i));
     const KernelRun run = rig.run(kernel, c, i);
     if (run.outcome.status == Status::skipped) {
-      result.notes = {run.fault == FaultKind::declined ? "it does not take the dtype of " + run.outcome.message
-                                                       : rig.readable(run.outcome.message)};
+      result.notes = {run.fault == FaultKind::declined
+                          ? "it does not take the dtype of " + run.outcome.message
+                          : rig.readable(run.outcome.message)};
       break;
     }
     ++result.checks;

@@ -24,7 +24,8 @@ struct KernelSubject {
 };
 
 /// The result lacks its file and line.
-Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options& options, int threads, Pace& pace);
+Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options& options, int threads,
+                    Pace& pace);
 
 /// Runs one claim under many schedules, and with many values if it leaves them open.
 Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& claim, const Options& options);
@@ -32,8 +33,8 @@ Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& clai
 // counterexample.cpp
 
 /// Makes `result` a refutation, with the smallest failure that can be found.
-void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter, Attempt failure,
-                   KernelRun run, uint64_t seed);
+void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter,
+                   Attempt failure, KernelRun run, uint64_t seed);
 
 /// The same, with this very case.
 void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, std::string variables = {});

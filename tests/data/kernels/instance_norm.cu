@@ -15,19 +15,21 @@ __device__ float block_sum(float value) {
 }
 
 template <class T>
-__global__ void normalize(const T* x, const T* weight, const T* bias, int64_t channels, int64_t n, float eps, T* out,
-                          T* means, T* rstds) {
+__global__ void normalize(const T* x, const T* weight, const T* bias, int64_t channels, int64_t n, float eps,
+                          T* out, T* means, T* rstds) {
   x += blockIdx.x * n;
   float sum = 0;
   for (int64_t i = threadIdx.x; i < n; i += blockDim.x) sum += float(x[i]);
   const float mean = block_sum(sum) / n;
   float squares = 0;
-  for (int64_t i = threadIdx.x; i < n; i += blockDim.x) squares += (float(x[i]) - mean) * (float(x[i]) - mean);
+  for (int64_t i = threadIdx.x; i < n; i += blockDim.x)
+    squares += (float(x[i]) - mean) * (float(x[i]) - mean);
   const float variance = block_sum(squares) / n;
   const float rstd = rsqrtf(variance + eps);
   const float w = weight ? float(weight[blockIdx.x % channels]) : 1;
   const float b = bias ? float(bias[blockIdx.x % channels]) : 0;
-  for (int64_t i = threadIdx.x; i < n; i += blockDim.x) out[blockIdx.x * n + i] = (float(x[i]) - mean) * rstd * w + b;
+  for (int64_t i = threadIdx.x; i < n; i += blockDim.x)
+    out[blockIdx.x * n + i] = (float(x[i]) - mean) * rstd * w + b;
   if (threadIdx.x == 0) {
     means[blockIdx.x] = mean;
     rstds[blockIdx.x] = rstd;
@@ -40,8 +42,9 @@ void run(const spmdcheck::Call& call) {
   const int64_t instances = x.size(0) * x.size(1);
   if (instances == 0) return;
   normalize<<<instances, 32, 32 * sizeof(float), call.stream()>>>(
-      x.data<const T>(), call.input(1).data<const T>(), call.input(2).data<const T>(), x.size(1), x.numel() / instances,
-      call.attr<float>("eps"), call.output(0).data<T>(), call.output(1).data<T>(), call.output(2).data<T>());
+      x.data<const T>(), call.input(1).data<const T>(), call.input(2).data<const T>(), x.size(1),
+      x.numel() / instances, call.attr<float>("eps"), call.output(0).data<T>(), call.output(1).data<T>(),
+      call.output(2).data<T>());
 }
 
 extern "C" void launch(const spmdcheck::Call& call) {

@@ -25,7 +25,8 @@ extern "C" void launch(const spmdcheck::Call& call) {
   float* out = call.output(0).data<float>();
   const int64_t* index = call.input(1).data<int64_t>();
   const int64_t n = call.input(1).numel();
-  cudaMemcpy(out, call.input(0).data<float>(), call.input(0).numel() * sizeof(float), cudaMemcpyDeviceToDevice);
+  cudaMemcpy(out, call.input(0).data<float>(), call.input(0).numel() * sizeof(float),
+             cudaMemcpyDeviceToDevice);
   if (n == 0) return;
   if (!call.attr<bool>("include_self")) forget_self<<<(n + 63) / 64, 64>>>(out, index, n);
   take_max<<<(n + 63) / 64, 64>>>(out, index, call.input(2).data<float>(), n);

@@ -26,6 +26,7 @@ __global__ void place(const float* x, int n, bool descending, bool stable, float
 extern "C" void launch(const spmdcheck::Call& call) {
   const int n = call.input(0).numel();
   if (n == 0) return;
-  place<<<(n + 255) / 256, 256>>>(call.input(0).data<float>(), n, call.attr<bool>("descending"), call.attr<bool>("stable"),
-                                  call.output(0).data<float>(), call.output(1).data<int64_t>());
+  place<<<(n + 255) / 256, 256>>>(call.input(0).data<float>(), n, call.attr<bool>("descending"),
+                                  call.attr<bool>("stable"), call.output(0).data<float>(),
+                                  call.output(1).data<int64_t>());
 }

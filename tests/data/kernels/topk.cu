@@ -1,5 +1,5 @@
-// The largest k of a vector, by k rounds of a warp's argmax. Ties go to the highest index, and where any order
-// will do, the least comes first.
+// The largest k of a vector, by k rounds of a warp's argmax. Ties go to the highest index, and where any
+// order will do, the least comes first.
 #include <spmdcheck/kernel.h>
 
 __device__ bool beats(float a, int i, float b, int j) {
@@ -7,7 +7,8 @@ __device__ bool beats(float a, int i, float b, int j) {
   return isnan(a) ? !isnan(b) || i > j : a > b || (a == b && i > j);
 }
 
-__global__ void select(const float* x, int n, int k, bool sorted, bool* taken, float* values, int64_t* indices) {
+__global__ void select(const float* x, int n, int k, bool sorted, bool* taken, float* values,
+                       int64_t* indices) {
   for (int round = 0; round < k; ++round) {
     float best = -INFINITY;
     int at = -1;

@@ -136,7 +136,8 @@ SPMDCHECK_INLINE cudaError_t cudaGetSymbolAddress(void** address, const T& symbo
   return cudaSuccess;
 }
 template <class T>
-SPMDCHECK_INLINE cudaError_t cudaMemcpyToSymbol(const T& symbol, const void* from, size_t bytes, size_t offset = 0,
+SPMDCHECK_INLINE cudaError_t cudaMemcpyToSymbol(const T& symbol, const void* from, size_t bytes,
+                                                size_t offset = 0,
                                                 cudaMemcpyKind kind = cudaMemcpyHostToDevice) {
   return cudaMemcpy((char*)&symbol + offset, from, bytes, kind);
 }
@@ -146,8 +147,9 @@ SPMDCHECK_INLINE cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, siz
   return cudaMemcpy(to, (const char*)&symbol + offset, bytes, kind);
 }
 template <class T>
-SPMDCHECK_INLINE cudaError_t cudaMemcpyToSymbolAsync(const T& symbol, const void* from, size_t bytes, size_t offset,
-                                                     cudaMemcpyKind kind, cudaStream_t = nullptr) {
+SPMDCHECK_INLINE cudaError_t cudaMemcpyToSymbolAsync(const T& symbol, const void* from, size_t bytes,
+                                                     size_t offset, cudaMemcpyKind kind,
+                                                     cudaStream_t = nullptr) {
   return cudaMemcpyToSymbol(symbol, from, bytes, offset, kind);
 }
 template <class T>
@@ -158,8 +160,9 @@ SPMDCHECK_INLINE cudaError_t cudaMemcpyFromSymbolAsync(void* to, const T& symbol
 
 template <class Kernel>
 cudaError_t cudaFuncSetAttribute(Kernel*, cudaFuncAttribute attribute, int value) {
-  return attribute == cudaFuncAttributeMaxDynamicSharedMemorySize ? spmdcheck::emulator::allow_shared_bytes(value)
-                                                                  : cudaSuccess;
+  return attribute == cudaFuncAttributeMaxDynamicSharedMemorySize
+             ? spmdcheck::emulator::allow_shared_bytes(value)
+             : cudaSuccess;
 }
 template <class Kernel>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int threads, size_t) {
@@ -176,7 +179,9 @@ inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaStreamQuery(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaStreamCreate(cudaStream_t* stream) { return *stream = nullptr, cudaSuccess; }
-inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return cudaStreamCreate(stream); }
+inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
+  return cudaStreamCreate(stream);
+}
 inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned = 0) { return cudaSuccess; }
 inline cudaError_t cudaEventCreate(cudaEvent_t* event) { return *event = nullptr, cudaSuccess; }

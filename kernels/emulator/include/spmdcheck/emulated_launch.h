@@ -21,7 +21,8 @@ struct Shared {
 template <class Body>
 SPMDCHECK_INLINE void run_body(const Grid& grid, const char* name, const Body& body) {
   run_grid(
-      grid, name, [](const void* arguments) { (*static_cast<const Body*>(arguments))(); }, &body, sizeof body);
+      grid, name, [](const void* arguments) { (*static_cast<const Body*>(arguments))(); }, &body,
+      sizeof body);
 }
 
 /// For a kernel that is overloaded, or whose template arguments are deduced.
@@ -75,4 +76,5 @@ auto configure(const char* name, NameIt name_it, Invoke invoke, const Grid& grid
 }  // namespace spmdcheck::emulator
 
 // The emulator finds this, like every `spmdcheck_shared_NAME`, by its symbol.
-alignas(128) inline spmdcheck::emulator::Shared<char[spmdcheck::emulator::kMostSharedBytes]> spmdcheck_dynamic_shared;
+alignas(128) inline spmdcheck::emulator::Shared<
+    char[spmdcheck::emulator::kMostSharedBytes]> spmdcheck_dynamic_shared;

@@ -8,23 +8,15 @@
 #include "emulator.h"
 
 #define SPMDCHECK_VECTOR_OF_THREE(name, T) \
-  struct name##3 {                         \
-    T x, y, z;                             \
-  };
+  struct name##3 { T x, y, z; };
 
-#define SPMDCHECK_VECTORS(name, T)                                       \
-  struct name##1 {                                                       \
-    T x;                                                                 \
-  };                                                                     \
-  struct alignas(2 * sizeof(T)) name##2 {                                \
-    T x, y;                                                              \
-  };                                                                     \
-  struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 {           \
-    T x, y, z, w;                                                        \
-  };                                                                     \
-  SPMDCHECK_INLINE name##1 make_##name##1(T x) { return {x}; }           \
-  SPMDCHECK_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; }   \
-  SPMDCHECK_INLINE name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; } \
+#define SPMDCHECK_VECTORS(name, T)                                              \
+  struct name##1 { T x; };                                                      \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                            \
+  struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; }; \
+  SPMDCHECK_INLINE name##1 make_##name##1(T x) { return {x}; }                  \
+  SPMDCHECK_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; }          \
+  SPMDCHECK_INLINE name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }  \
   SPMDCHECK_INLINE name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 
 #define SPMDCHECK_ALL_VECTORS(name, T) SPMDCHECK_VECTOR_OF_THREE(name, T) SPMDCHECK_VECTORS(name, T)
@@ -43,8 +35,8 @@ SPMDCHECK_ALL_VECTORS(float, float)
 SPMDCHECK_ALL_VECTORS(double, double)
 
 // As on a GPU, these drop a NaN. They are not templates, so that they win over `using namespace std`.
-#define SPMDCHECK_MIN_MAX(R, A, B)                                                   \
-  SPMDCHECK_INLINE R min(A a, B b) { return (R)b < (R)a || a != a ? (R)b : (R)a; }   \
+#define SPMDCHECK_MIN_MAX(R, A, B)                                                 \
+  SPMDCHECK_INLINE R min(A a, B b) { return (R)b < (R)a || a != a ? (R)b : (R)a; } \
   SPMDCHECK_INLINE R max(A a, B b) { return (R)b > (R)a || a != a ? (R)b : (R)a; }
 #define SPMDCHECK_MIN_MAX_PAIRS(R, Other) \
   SPMDCHECK_MIN_MAX(Other, Other, Other)  \

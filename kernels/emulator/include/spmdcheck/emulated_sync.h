@@ -16,7 +16,8 @@ inline constexpr int warpSize = 32;
 namespace spmdcheck::emulator {
 
 template <class T>
-using BitsOf = std::conditional_t<sizeof(T) == 8, uint64_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t>>;
+using BitsOf =
+    std::conditional_t<sizeof(T) == 8, uint64_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t>>;
 
 template <class T>
 SPMDCHECK_INLINE uint64_t to_bits(T value) {
@@ -63,9 +64,9 @@ SPMDCHECK_INLINE void __syncwarp(unsigned mask = 0xffffffff) {
   spmdcheck::emulator::warp_op(spmdcheck::emulator::WarpOp::sync, mask, 0);
 }
 
-#define SPMDCHECK_SHUFFLE(name, op)                                                          \
-  template <class T>                                                                         \
-  SPMDCHECK_INLINE auto name(unsigned mask, T value, int lane, int width = 32) {             \
+#define SPMDCHECK_SHUFFLE(name, op)                                                                  \
+  template <class T>                                                                                 \
+  SPMDCHECK_INLINE auto name(unsigned mask, T value, int lane, int width = 32) {                     \
     return spmdcheck::emulator::exchange(spmdcheck::emulator::WarpOp::op, mask, value, lane, width); \
   }
 SPMDCHECK_SHUFFLE(__shfl_sync, index)
@@ -95,9 +96,10 @@ SPMDCHECK_INLINE unsigned __match_all_sync(unsigned mask, T value, int* all) {
 }
 
 // Values go as int64, which orders both int and unsigned.
-#define SPMDCHECK_REDUCE(name, op, T)                                                                        \
-  SPMDCHECK_INLINE T name(unsigned mask, T value) {                                                          \
-    return static_cast<T>(spmdcheck::emulator::warp_op(spmdcheck::emulator::WarpOp::op, mask, int64_t{value})); \
+#define SPMDCHECK_REDUCE(name, op, T)                                                         \
+  SPMDCHECK_INLINE T name(unsigned mask, T value) {                                           \
+    return static_cast<T>(                                                                    \
+        spmdcheck::emulator::warp_op(spmdcheck::emulator::WarpOp::op, mask, int64_t{value})); \
   }
 SPMDCHECK_REDUCE(__reduce_add_sync, add, int)
 SPMDCHECK_REDUCE(__reduce_add_sync, add, unsigned)
@@ -110,28 +112,30 @@ SPMDCHECK_REDUCE(__reduce_or_sync, bit_or, unsigned)
 SPMDCHECK_REDUCE(__reduce_xor_sync, bit_xor, unsigned)
 
 // Only for the types that CUDA has them for: what would not build with nvcc should not build here.
-#define SPMDCHECK_ATOMIC(name, T, kind, result)                                                \
-  SPMDCHECK_INLINE T name(T* at, T value) {                                                      \
-    return spmdcheck::emulator::atomic(at, spmdcheck::emulator::Atomic::kind, [=](T old) -> T { return result; });          \
-  }                                                                                              \
-  SPMDCHECK_INLINE T name##_block(T* at, T value) { return name(at, value); }                    \
+#define SPMDCHECK_ATOMIC(name, T, kind, result)                               \
+  SPMDCHECK_INLINE T name(T* at, T value) {                                   \
+    return spmdcheck::emulator::atomic(at, spmdcheck::emulator::Atomic::kind, \
+                                       [=](T old) -> T { return result; });   \
+  }                                                                           \
+  SPMDCHECK_INLINE T name##_block(T* at, T value) { return name(at, value); } \
   SPMDCHECK_INLINE T name##_system(T* at, T value) { return name(at, value); }
 
-#define SPMDCHECK_CAS(T)                                                                                  \
-  SPMDCHECK_INLINE T atomicCAS(T* at, T expected, T value) {                                              \
-    return spmdcheck::emulator::atomic(at, spmdcheck::emulator::Atomic::settles, [=](T old) { return old == expected ? value : old; });  \
-  }                                                                                                       \
+#define SPMDCHECK_CAS(T)                                                                                    \
+  SPMDCHECK_INLINE T atomicCAS(T* at, T expected, T value) {                                                \
+    return spmdcheck::emulator::atomic(at, spmdcheck::emulator::Atomic::settles,                            \
+                                       [=](T old) { return old == expected ? value : old; });               \
+  }                                                                                                         \
   SPMDCHECK_INLINE T atomicCAS_block(T* at, T expected, T value) { return atomicCAS(at, expected, value); } \
   SPMDCHECK_INLINE T atomicCAS_system(T* at, T expected, T value) { return atomicCAS(at, expected, value); }
 
-#define SPMDCHECK_ORDER_ATOMICS(T)                                    \
-  SPMDCHECK_ATOMIC(atomicMin, T, settles, value < old ? value : old)    \
-  SPMDCHECK_ATOMIC(atomicMax, T, settles, value > old ? value : old)    \
-  SPMDCHECK_ATOMIC(atomicAnd, T, settles, (old & value))                \
-  SPMDCHECK_ATOMIC(atomicOr, T, settles, old | value)                   \
+#define SPMDCHECK_ORDER_ATOMICS(T)                                   \
+  SPMDCHECK_ATOMIC(atomicMin, T, settles, value < old ? value : old) \
+  SPMDCHECK_ATOMIC(atomicMax, T, settles, value > old ? value : old) \
+  SPMDCHECK_ATOMIC(atomicAnd, T, settles, (old & value))             \
+  SPMDCHECK_ATOMIC(atomicOr, T, settles, old | value)                \
   SPMDCHECK_ATOMIC(atomicXor, T, counts, old ^ value)
 
-#define SPMDCHECK_NUMBER_ATOMICS(T)                 \
+#define SPMDCHECK_NUMBER_ATOMICS(T)                   \
   SPMDCHECK_ATOMIC(atomicAdd, T, counts, old + value) \
   SPMDCHECK_ATOMIC(atomicExch, T, replaces, (static_cast<void>(old), value))
 

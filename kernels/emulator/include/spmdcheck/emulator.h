@@ -45,7 +45,21 @@ void reach_end();
 /// `site` tells one barrier in the source from another. Returns how many threads gave true.
 int barrier(int site, bool predicate);
 
-enum class WarpOp : uint8_t { sync, index, up, down, butterfly, vote, match, add, min, max, bit_and, bit_or, bit_xor };
+enum class WarpOp : uint8_t {
+  sync,
+  index,
+  up,
+  down,
+  butterfly,
+  vote,
+  match,
+  add,
+  min,
+  max,
+  bit_and,
+  bit_or,
+  bit_xor
+};
 
 /// Waits for the lanes of `mask`. A vote or a match returns a mask of lanes.
 uint64_t warp_op(WarpOp op, unsigned mask, uint64_t value, int argument = 0, int width = 32);
