@@ -16,7 +16,7 @@ configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1
 with_python = bin=$$(scripts/python-env) &&
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build verify test lint format bench install clean configure
+.PHONY: build verify test gpu-test kernel-coverage lint format bench install clean configure
 .NOTPARALLEL:
 
 build: configure
@@ -34,6 +34,18 @@ test: configure
 	cmake --build --preset debug -j $(JOBS)
 	ctest --preset debug -j $(JOBS)
 	$(with_python) SPMDCHECK_BUILD=build/debug $$bin/python -m pytest -m 'not slow'
+
+# It installs nothing, so that it needs no network. PROGRAM=PATH tests a program that was built elsewhere.
+gpu-test:
+ifndef PROGRAM
+	$(call configure,release) -DSPMDCHECK_BUILD_TESTS=OFF -B build/gpu
+	cmake --build build/gpu -j $(JOBS) --target spmdcheck_cli
+endif
+	python3 scripts/gpu_test.py "$(or $(PROGRAM),build/gpu/spmdcheck)"
+
+kernel-coverage: build
+	cmake --build --preset release -j $(JOBS) --target spmdcheck_counted_kernels
+	python3 scripts/kernel_coverage.py build/release
 
 lint: configure
 	@scripts/install-packages $(LINT_PACKAGES)

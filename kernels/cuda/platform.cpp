@@ -18,6 +18,11 @@ class CudaDevice final : public Device {
  public:
   CudaDevice(int device, void* module) : module_(module) {
     check(cudaSetDevice(device));
+    // By default the pool gives its memory back at every wait, and must then map it again.
+    cudaMemPool_t pool = nullptr;
+    uint64_t keep = UINT64_MAX;
+    check(cudaDeviceGetDefaultMemPool(&pool, device));
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep));
     // A blocking stream, so that a kernel that uses the default one stays in order too.
     check(cudaStreamCreate(&stream_));
   }

@@ -72,5 +72,5 @@ endfunction()
 emulate_kernels(emulated_kernels)
 embed(emulated_kernels "${CMAKE_CURRENT_BINARY_DIR}/emulated_kernels.so")
 list(APPEND modules spmdcheck_emulated_kernels)
-# Built only when asked for, by scripts/kernel_coverage.py.
-emulate_kernels(counted_kernels --coverage -O0)
+# Built only when asked for, by `make kernel-coverage`.
+emulate_kernels(counted_kernels --coverage)

@@ -26,11 +26,6 @@ class Kernels:
         assert text.count(old) == 1, f"{path} has {text.count(old)} of {old!r}"
         return self.program.write("mine.cu", text.replace(old, new))
 
-    def line_of(self, text, path="mine.cu"):
-        lines = (self.program.folder / path).read_text().splitlines()
-        (number,) = [number for number, line in enumerate(lines, 1) if text in line]
-        return f"{path}:{number}"
-
 
 @pytest.fixture
 def kernels(spmdcheck, root):

@@ -207,9 +207,10 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
     start()->serve();
     return std::nullopt;
   }
-  const int threads = processes || on_gpu ? 1 : thread_count(options.jobs);
+  const bool here = processes || request.no_fork;
+  const int threads = here || on_gpu ? 1 : thread_count(options.jobs);
   const bool has_comm = request.source.empty() || comm == Comm::nccl;
-  const Rig rig(processes ? start() : isolated(start, threads, on_gpu ? 120 : 30), compiled.module,
+  const Rig rig(here ? start() : isolated(start, threads, on_gpu ? 120 : 30), compiled.module,
                 has_comm ? std::string(name_of(comm)) : "");
   for (Item& item : items) fit_to(rig, item);
   if (!request.source.empty() && !items[0].claim) {

@@ -22,6 +22,8 @@ struct KernelRequest {
   std::string replay = {};
   Backend backend = Backend::emulator;
   std::optional<Comm> comm = {};
+  /// For a debugger or a sanitizer. A crash then ends the run.
+  bool no_fork = false;
 };
 
 /// Nothing in the processes of an MPI job but the first, which reports for all. `ready` is called just before

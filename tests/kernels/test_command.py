@@ -1,0 +1,174 @@
+"""`spmdcheck kernels` as a user runs it: the built-in kernels, every communicator, reports and bad input."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+
+import pytest
+
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "4"]
+SCATTER = "examples/kernels/scatter_add.cu"
+SCATTER_FLAGS = ["--op", "scatter_add", "--if", "input.ndim == 1"]
+LOST_UPDATES = ("atomicAdd(&out[index[i]], src[i])", "out[index[i]] += src[i]")
+
+
+def assert_all_hold_under_every_rule(spmdcheck, results, comm):
+    assert [result for result in results if result["verdict"] != "holds"] == []
+    assert {(result["backend"], result["comm"]) for result in results} == {("emulator", comm)}
+    ops = json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]
+    ran = {(result["file"], result["rule"]) for result in results}
+    assert {(op["op"], rule) for op in ops for rule in op["rules"]} < ran
+    assert ("scatter_add_deterministic", "scatter_add(S(dim), R, R) -> S(dim)") in ran
+    for result in results:
+        if result["rule"].startswith(("topk(S(dim))", "sort(S(dim))", "instance_norm(S(d), R")):
+            assert result["coverage"]["uneven"] > 0
+            assert result["coverage"]["empty"] > 0
+
+
+@pytest.mark.slow
+def test_builtin_kernels_hold(spmdcheck, kernels):
+    assert_all_hold_under_every_rule(spmdcheck, kernels.results(), "threads")
+
+
+def test_builtin_kernels_hold_over_nccl(spmdcheck, kernels):
+    assert_all_hold_under_every_rule(spmdcheck, kernels.results("--comm", "nccl", "--cases", 24), "nccl")
+
+
+@pytest.mark.slow
+def test_builtin_kernels_hold_over_mpi(spmdcheck, tmp_path):
+    command = [*MPIRUN, spmdcheck.path, "kernels", "--comm", "mpi", "--json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = json.loads(done.stdout)["results"]
+    assert_all_hold_under_every_rule(spmdcheck, results, "mpi")
+    assert {"[4]", "[2, 2]"} <= {mesh for result in results for mesh in result["coverage"]["meshes"]}
+
+
+@pytest.mark.slow
+def test_collectives_over_mpi(build):
+    command = [*MPIRUN, build / "tests/spmdcheck_tests", "--gtest_filter=*emulator_mpi"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout
+    assert "SKIPPED" not in done.stdout
+    assert done.stdout.count("[  PASSED  ] 6 tests") == 4
+
+
+def test_the_program_needs_no_driver_and_no_mpi(spmdcheck):
+    libraries = subprocess.check_output(["ldd", spmdcheck.path], text=True)
+    assert not any(name in libraries for name in ("libcuda", "libmpi", "libnccl", "libboost"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
+def test_kernels_are_built_for_sm_80_and_sm_90(build):
+    image = (build / "kernels/libspmdcheck_cuda_kernels.so").read_bytes()
+    assert b"-arch sm_80" in image
+    assert b"-arch sm_90" in image
+
+
+def gpu_test(spmdcheck, root, *flags):
+    command = [sys.executable, root / "scripts/gpu_test.py", spmdcheck.path, *flags]
+    done = subprocess.run(command, cwd=spmdcheck.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+def test_on_a_gpu(spmdcheck, root):
+    if "skipped built-in kernels, threads: there is no GPU" in gpu_test(spmdcheck, root, "--cases", "32"):
+        done = spmdcheck.run("kernels", "--backend", "cuda")
+        assert (done.returncode, done.stdout) == (3, "")
+        assert "no GPU can be used" in done.stderr or "built without" in done.stderr
+        pytest.skip("there is no GPU")
+
+
+@pytest.mark.slow
+def test_the_gpu_steps_pass_in_the_emulator(spmdcheck, root):
+    assert "6 passed, 0 failed, 5 skipped" in gpu_test(spmdcheck, root, "--backend", "emulator", "--cases", "8")
+
+
+def test_results_do_not_depend_on_jobs(kernels):
+    flags = ["topk", "--cases", 40, "--seed", 5]
+    assert kernels.results(*flags, "--jobs", 1) == kernels.results(*flags, "--jobs", 3)
+
+
+def test_a_finding_reads_well_and_its_command_replays(spmdcheck, kernels):
+    name = spmdcheck.write("my kernels/-a'b.cu", (spmdcheck.folder / kernels.edited(SCATTER, *LOST_UPDATES)).read_text())
+    done = spmdcheck.run("kernels", "--source", name, *SCATTER_FLAGS, "--junit", "report.xml")
+    assert done.returncode == 1
+    assert "a data race (emulator)" in done.stdout
+    assert f"writes it at {name}:8" in done.stdout
+    command = done.stdout.split("replay      ")[1].splitlines()[0]
+    path = {"PATH": f"{spmdcheck.path.parent}:{os.environ['PATH']}"}
+    again = subprocess.run(command, shell=True, cwd=spmdcheck.folder, env=os.environ | path, capture_output=True, text=True)
+    assert (again.returncode, "refuted after 1 case: a data race" in again.stdout) == (1, True)
+
+    suite = ET.parse(spmdcheck.folder / "report.xml").getroot()[0]
+    assert suite.find("properties/property[@name='backend']").get("value") == "emulator"
+    assert "data race" in suite.find("testcase/failure").get("message")
+
+    # Once it is mended, the saved case holds; and so it does for the built-in kernels.
+    for source in (["--source", kernels.root / SCATTER], []):
+        assert {result["verdict"] for result in kernels.results(*source, "--replay", ".spmdcheck")} == {"holds"}
+
+
+def test_the_readme_shows_what_the_program_prints(spmdcheck, kernels, root):
+    kernels.edited(SCATTER, *LOST_UPDATES)
+    printed = spmdcheck.run("kernels", "--source", "mine.cu", *SCATTER_FLAGS).stdout
+    assert printed[: printed.index("\n\n  replay")] in (root / "README.md").read_text()
+
+
+def test_the_lowerings_example(build):
+    done = subprocess.run([build / "tests/lowerings/lowerings"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "index     [0 0]\n" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_kernel_that_takes_no_dtype_is_vacuous(kernels):
+    path = kernels.edited(SCATTER, "input.data<float>()", "input.data<double>()")
+    result = kernels.source(path, *SCATTER_FLAGS)
+    assert result["verdict"] == "vacuous"
+    assert "as a type that is not its dtype" in result["notes"][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "parts"),
+    [
+        ("src[i]);", "sorce[i]);", ["mine.cu:8:", "error:", "sorce"]),
+        ("<spmdcheck/kernel.h>", '"absent.h"', ["mine.cu:4:", "absent.h: No such file"]),
+        ("void launch(", "void start(", ['must define: extern "C" void launch']),
+        ("if (i < n)", 'asm volatile("membar.gl;"); if (i < n)', ["mine.cu:8:", "cannot run inline PTX"]),
+        ("<spmdcheck/kernel.h>", "<cub/cub.cuh>", ["mine.cu:4:", "no verdict"]),
+        ("if (i < n)", "add_updates<<<1, 1>>>(out, index, src, 0); if (i < n)", ["mine.cu:8:", "no verdict"]),
+    ],
+)
+def test_a_file_that_cannot_be_run_gets_no_verdict(spmdcheck, kernels, old, new, parts):
+    errors = spmdcheck.errors("kernels", "--source", kernels.edited(SCATTER, old, new), *SCATTER_FLAGS)
+    assert [part for part in parts if part not in errors] == [], errors
+
+
+@pytest.mark.parametrize(
+    ("flags", "part"),
+    [
+        (["gater"], "did you mean 'gather'"),
+        (["--backend", "gpu"], "unknown back end"),
+        (["--backend", "cpu"], "no cpu kernels"),
+        (["--comm", "gloo"], "unknown communicator"),
+        (["--op", "gather"], "need --source"),
+        (["--source", "a.cu"], "needs --op"),
+        (["--source", "a.cu", "--op", "gather"], "a.cu: cannot read it"),
+        (["--source", ".", "--op", "gather"], "it is no file"),
+        (["--source", "a.cu", "--op", "gather", "--if", "inpt.ndim == 1"], "--if:1:1:"),
+        (["--source", "a.cu", "--rule", "topk(S(dim)) -> R"], "--rule:1:"),
+        (["--source", "a.cu", "--rule", "topk(R) -> R, R", "--op", "sort"], "the rule is for topk"),
+        (["--source", "a.cu", "--rule", "topk(R) -> R, R", "--comm", "mpi"], "through NCCL"),
+        (["--replay", "absent.json"], "absent.json"),
+    ],
+)
+def test_bad_usage(spmdcheck, flags, part):
+    assert part in spmdcheck.errors("kernels", *flags)
