@@ -120,7 +120,7 @@ void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
   add("--replay", "PATH", "Run saved counterexamples, or other claims, in place of a search", request.replay);
   app.add_flag("--no-fork", request.no_fork, "Run kernels in this process, for a debugger or a sanitizer");
   app.add_option_function<std::string>(
- "--backend",
+         "--backend",
          [&](const std::string& text) {
            request.backend = named(detail::kBackends, "--backend", "back end", text);
          },

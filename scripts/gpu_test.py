@@ -90,7 +90,9 @@ def run(step: Step, command: list[str], folder: Path) -> tuple[str, str]:
         return "FAILED", f"status {done.returncode}\n{done.stderr}{log.read_text() if log.exists() else ''}"
     report = json.loads(done.stdout)
     if wrong := [result for result in report["results"] if result["verdict"] != step.verdict]:
-        details = (f"{result['file']}: {result['verdict']}: {result['rule']}: {result.get('message')}" for result in wrong)
+        details = (
+            f"{result['file']}: {result['verdict']}: {result['rule']}: {result.get('message')}" for result in wrong
+        )
         return "FAILED", "\n".join([report["backend"], *details])
     meshes = [json.loads(mesh) for result in report["results"] for mesh in result.get("coverage", {}).get("meshes", {})]
     ranks = f", up to {max(map(math.prod, meshes))} ranks" if meshes else ""

@@ -2,7 +2,7 @@
 
 Usage: kernel_coverage.py BUILD_FOLDER
 
-A template counts as reached if any of its instances is. A line that throws or checks for a CUDA error is left out.
+A template counts as reached if any of its instances is. Lines on the path of an exception are left out.
 """
 
 import json
@@ -15,7 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ROOT / "kernels/cuda"
-ERROR_PATH = re.compile(r"\bthrow\b|return f\(__nv_bfloat16")
+# A throw, the test of a dtype just before one, and a destructor, which is also inlined where exceptions pass.
+ERROR_PATH = re.compile(r"\bthrow\b|return f\(__nv_bfloat16|cudaFreeAsync")
 
 Line = tuple[Path, int]
 
@@ -52,7 +53,9 @@ def main(build: Path) -> int:
     missed = {where for where, count in lines.items() if count == 0}
     missed |= {where for (where, _), count in branches.items() if count == 0}
     for path, number in sorted(missed):
-        print(f"{path.relative_to(ROOT)}:{number}: not fully reached: {path.read_text().splitlines()[number - 1].strip()}")
+        print(
+            f"{path.relative_to(ROOT)}:{number}: not fully reached: {path.read_text().splitlines()[number - 1].strip()}"
+        )
     for name, reached in (("lines", list(lines.values())), ("branches", list(branches.values()))):
         print(f"{sum(map(bool, reached))} of {len(reached)} {name} reached")
     return 1 if run.returncode or missed or not lines else 0

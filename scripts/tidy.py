@@ -1,13 +1,14 @@
 """Runs clang-tidy on each source that has not yet passed with the same content, includes, flags and settings.
 
 Usage: tidy.py BUILD_FOLDER FILE...
-Headers are checked through the sources that include them.
+Headers are checked through the sources that include them. CUDA is checked as C++, against the emulator's headers.
 """
 
 import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from pathlib import Path
 
 TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parents[1]
+LAUNCH = re.compile(r"([\w:]+(?:<[^;{}<]*>)?)<<<(.*?)>>>", re.DOTALL)
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spmdcheck/tidy"
 
 
@@ -35,7 +37,31 @@ def files_read(command: list[str], folder: str) -> list[Path]:
     return [Path(folder, name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
 
 
-def passes(build: Path, entry: dict[str, str]) -> bool:
+def cuda_as_cpp(build: Path, files: list[Path]) -> Path:
+    """An overlay in which each launch is a plain call. Lines keep their numbers."""
+    folder = build / "tidy"
+    folder.mkdir(exist_ok=True)
+    roots = []
+    for number, path in enumerate(files):
+        copy = folder / f"{number}{path.suffix}"
+        copy.write_text(LAUNCH.sub(r"static_cast<void>(spmdcheck::emulator::Grid(\2)), \1", path.read_text()))
+        roots.append({"type": "file", "name": str(path), "external-contents": str(copy)})
+    overlay = folder / "overlay.json"
+    overlay.write_text(json.dumps({"version": 0, "use-external-names": False, "roots": roots}))
+    return overlay
+
+
+def cuda_entry(build: Path, source: Path) -> dict[str, str]:
+    flags = ["-x", "c++", "-std=gnu++20", "-isystem", str(ROOT / "kernels/emulator/include"), f"-I{build}/include"]
+    flags += ["-include", "cuda_runtime.h", "-D__CUDACC__", "-D__global__=", "-D__shared__="]
+    return {
+        "file": str(source),
+        "directory": str(build),
+        "command": shlex.join(["c++", *flags, str(source), "-o", "-"]),
+    }
+
+
+def passes(build: Path, entry: dict[str, str], overlay: Path) -> bool:
     source = Path(entry["file"])
     settings = [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
     inputs = settings + files_read(shlex.split(entry["command"]), entry["directory"])
@@ -43,7 +69,10 @@ def passes(build: Path, entry: dict[str, str]) -> bool:
     stamp = PASSED / hashlib.sha256("\n".join(key).encode()).hexdigest()
     if stamp.exists():
         return True
-    done = subprocess.run([TIDY, "--quiet", "-p", str(build), str(source)], capture_output=True, text=True)
+    how = ["-p", str(build)]
+    if source.suffix == ".cu":
+        how = [f"--vfsoverlay={overlay}", "--", *shlex.split(entry["command"])[1:-3]]
+    done = subprocess.run([TIDY, "--quiet", str(source), *how], capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -55,16 +84,21 @@ def main(build: Path, files: list[Path]) -> int:
     entries = {
         Path(entry["file"]).resolve(): entry for entry in json.loads((build / "compile_commands.json").read_text())
     }
-    sources = [path.resolve() for path in files if path.suffix == ".cpp"]
-    if unbuilt := [str(path) for path in sources if path not in entries]:
+    sources = [path.resolve() for path in files if path.suffix in (".cpp", ".cu")]
+    entries |= {source: cuda_entry(build, source) for source in sources if source.suffix == ".cu"}
+    overlay = cuda_as_cpp(build, [path.resolve() for path in files if path.suffix in (".cu", ".cuh")])
+    if unbuilt := [path for path in sources if path not in entries]:
         print("Not part of the build, so not checked:", *unbuilt)
-        return 1
+        # The module for real GPUs is left out where there is no nvcc.
+        if any(path.parent != ROOT / "kernels/cuda" for path in unbuilt):
+            return 1
+        sources = [path for path in sources if path in entries]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: passes(build, entries[source]), sources))
+        results = list(pool.map(lambda source: passes(build, entries[source], overlay), sources))
     print(f"clang-tidy: {sum(results)} of {len(results)} sources are clean")
     return 0 if all(results) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]]))
+    sys.exit(main(Path(sys.argv[1]).resolve(), [Path(name) for name in sys.argv[2:]]))

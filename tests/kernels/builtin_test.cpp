@@ -16,20 +16,23 @@ std::unique_ptr<Runner> emulator(Comm comm = Comm::threads) {
 }
 
 /// `inputs` and `outputs` are JSON lists.
-Case case_of(const std::string& op, const std::string& attrs, const std::string& inputs, const std::string& outputs,
-             const std::string& mesh = "[4]") {
+Case case_of(const std::string& op, const std::string& attrs, const std::string& inputs,
+             const std::string& outputs, const std::string& mesh = "[4]") {
   return with_values(parse_claim(R"({"op": ")" + op + R"(", "attrs": {)" + attrs + R"(}, "mesh": )" + mesh +
                                  R"(, "inputs": [)" + inputs + R"(], "outputs": [)" + outputs + "]}"),
                      1);
 }
 
-std::string tensor(const std::string& shape, const std::string& placement, const std::string& dtype = "float32") {
-  return R"({"shape": )" + shape + R"(, "dtype": ")" + dtype + R"(", "placements": [")" + placement + R"("]})";
+std::string tensor(const std::string& shape, const std::string& placement,
+                   const std::string& dtype = "float32") {
+  return R"({"shape": )" + shape + R"(, "dtype": ")" + dtype + R"(", "placements": [")" + placement +
+         R"("]})";
 }
 
 std::string placed(const std::vector<std::string>& placements) {
   std::string json;
-  for (const std::string& placement : placements) json += (json.empty() ? R"({"placements": [")" : R"(, {"placements": [")") + placement + R"("]})";
+  for (const std::string& placement : placements)
+    json += (json.empty() ? R"({"placements": [")" : R"(, {"placements": [")") + placement + R"("]})";
   return json;
 }
 
@@ -62,7 +65,8 @@ class Traffics : public testing::TestWithParam<Comm> {
 using Calls = std::map<Exchange, int>;
 
 TEST_P(Traffics, TopkGathersAtMostKFromEachRank) {
-  const Moved moved = moved_by(case_of("topk", R"("k": 50, "dim": 1)", tensor("[2, 128256]", "S(1)"), placed({"R", "R"})));
+  const Moved moved =
+      moved_by(case_of("topk", R"("k": 50, "dim": 1)", tensor("[2, 128256]", "S(1)"), placed({"R", "R"})));
   EXPECT_EQ(moved.calls, (Calls{{Exchange::all_gather, 1}}));
   EXPECT_EQ(moved.bytes, 4 * 3 * 2 * 50 * (4 + 8));
   EXPECT_LT(moved.bytes * 100, moved.replicating);
@@ -79,7 +83,8 @@ TEST_P(Traffics, SortMovesItsElementsInOneAllToAll) {
     const Moved moved = moved_by(case_of(op, R"("stable": true)", tensor("[2, 8191]", "S(1)"),
                                          placed(std::vector<std::string>(op[0] == 's' ? 2 : 1, "S(1)"))));
     // The splitters take 16 rounds of counts, whatever the size, and one gather of the final ones.
-    EXPECT_EQ(moved.calls, (Calls{{Exchange::all_reduce, 16}, {Exchange::all_gather, 1}, {Exchange::all_to_all, 1}}));
+    EXPECT_EQ(moved.calls,
+              (Calls{{Exchange::all_reduce, 16}, {Exchange::all_gather, 1}, {Exchange::all_to_all, 1}}));
     const int64_t splitters = 16 * 2 * 3 * (2 * 3 * 3 * 4) + 4 * 3 * (2 * 3 * 2 * 4);
     EXPECT_LE(moved.bytes - splitters, 2 * 8191 * (4 + 4) + 4 * 3 * 8);
     EXPECT_LT(moved.bytes, moved.replicating * 3 / 4);
@@ -96,7 +101,8 @@ TEST_P(Traffics, GatherMovesOnlyItsResult) {
 }
 
 TEST_P(Traffics, ScatterAddMovesNothing) {
-  const std::string inputs = tensor("[5, 4]", "S(0)") + ", " + tensor("[99, 4]", "R", "int64") + ", " + tensor("[99, 4]", "R");
+  const std::string inputs =
+      tensor("[5, 4]", "S(0)") + ", " + tensor("[99, 4]", "R", "int64") + ", " + tensor("[99, 4]", "R");
   EXPECT_EQ(moved_by(case_of("scatter_add", R"("dim": 0)", inputs, placed({"S(0)"}))).calls, Calls{});
 }
 
@@ -108,7 +114,8 @@ TEST_P(Traffics, InstanceNormMovesOnlyStatistics) {
   EXPECT_LT(forward.bytes * 100, forward.replicating);
 
   const std::string statistic = tensor("[2, 3]", "R");
-  const Moved backward = moved_by(case_of("instance_norm_backward", "", image + ", " + image + ", null, " + statistic + ", " + statistic,
+  const Moved backward = moved_by(case_of("instance_norm_backward", "",
+                                          image + ", " + image + ", null, " + statistic + ", " + statistic,
                                           placed({"S(2)", "R", "R"})));
   EXPECT_EQ(backward.calls, (Calls{{Exchange::all_reduce, 1}}));
   EXPECT_EQ(backward.bytes, 2 * 3 * 6 * 2 * 4);
@@ -120,7 +127,8 @@ INSTANTIATE_TEST_SUITE_P(With, Traffics, testing::Values(Comm::threads, Comm::nc
 
 TEST(Builtin, OnlyTheDeterministicScatterGivesTheSameBitsUnderEverySchedule) {
   Case c = case_of("scatter_add", R"("dim": 0)",
-                   tensor("[3]", "R") + ", " + tensor("[700]", "R", "int64") + ", " + tensor("[700]", "R"), placed({"R"}), "[1]");
+                   tensor("[3]", "R") + ", " + tensor("[700]", "R", "int64") + ", " + tensor("[700]", "R"),
+                   placed({"R"}), "[1]");
   for (int i = 0; i < 700; ++i) {
     c.inputs[1]->values->set(i, i % 50 == 0 ? 1 : 0);
     c.inputs[2]->values->set(i, round_to(DType::float32, std::sin(i) * (i + 1)));
@@ -142,21 +150,24 @@ TEST(Builtin, GatherReachesPastTwoToThe32) {
   job.mesh = {1};
   job.most_steps = INT64_MAX;
   std::array<uint16_t, 2> got{};
-  const auto replies = emulator()->run_here(job, [&](Device& device, Communicator& /*world*/, RankReply& /*reply*/) {
-    // The emulator's memory is the host's, and only the pages that are touched exist.
-    constexpr int64_t kRow = (int64_t{1} << 31) + 8;
-    const DeviceBuffer memory(device, 2 * kRow * 2);
-    memory.data<uint16_t>()[kRow - 1] = 11;
-    memory.data<uint16_t>()[2 * kRow - 2] = 22;
-    const Piece input{"input", true, memory.data(), DType::bfloat16, {2, kRow}};
-    device.label(input, /*is_input=*/true);
-    const DeviceBuffer index(device, std::vector{kRow - 1, kRow - 2});
-    const DeviceBuffer out(device, sizeof got);
-    const std::unique_ptr<KernelSet> kernels(reinterpret_cast<MakeKernelSet*>(device.symbol("spmdcheck_kernels"))(nullptr));
-    kernels->gather(input, {{"", true, index.data(), DType::int64, {2, 1}}, 1}, {"", true, out.data(), DType::bfloat16, {2, 1}});
-    device.download(got.data(), out.data(), sizeof got);
-    return Fault{};
-  });
+  const auto replies =
+      emulator()->run_here(job, [&](Device& device, Communicator& /*world*/, RankReply& /*reply*/) {
+        // The emulator's memory is the host's, and only the pages that are touched exist.
+        constexpr int64_t kRow = (int64_t{1} << 31) + 8;
+        const DeviceBuffer memory(device, 2 * kRow * 2);
+        memory.data<uint16_t>()[kRow - 1] = 11;
+        memory.data<uint16_t>()[2 * kRow - 2] = 22;
+        const Piece input{"input", true, memory.data(), DType::bfloat16, {2, kRow}};
+        device.label(input, /*is_input=*/true);
+        const DeviceBuffer index(device, std::vector{kRow - 1, kRow - 2});
+        const DeviceBuffer out(device, sizeof got);
+        const std::unique_ptr<KernelSet> kernels(
+            reinterpret_cast<MakeKernelSet*>(device.symbol("spmdcheck_kernels"))(nullptr));
+        kernels->gather(input, {{"", true, index.data(), DType::int64, {2, 1}}, 1},
+                        {"", true, out.data(), DType::bfloat16, {2, 1}});
+        device.download(got.data(), out.data(), sizeof got);
+        return Fault{};
+      });
   EXPECT_EQ(replies[0].report.fault.message, "");
   EXPECT_EQ(got, (std::array<uint16_t, 2>{11, 22}));
 }

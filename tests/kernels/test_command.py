@@ -49,7 +49,7 @@ def test_builtin_kernels_hold_over_mpi(spmdcheck, tmp_path):
 
 @pytest.mark.slow
 def test_collectives_over_mpi(build):
-    command = [*MPIRUN, build / "tests/spmdcheck_tests", "--gtest_filter=*emulator_mpi"]
+    command = [*MPIRUN, build / "tests/spmdcheck_tests", "--gtest_filter=*emulator_mpi", "--gtest_color=no"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout
     assert "SKIPPED" not in done.stdout
@@ -96,14 +96,18 @@ def test_results_do_not_depend_on_jobs(kernels):
 
 
 def test_a_finding_reads_well_and_its_command_replays(spmdcheck, kernels):
-    name = spmdcheck.write("my kernels/-a'b.cu", (spmdcheck.folder / kernels.edited(SCATTER, *LOST_UPDATES)).read_text())
+    name = spmdcheck.write(
+        "my kernels/-a'b.cu", (spmdcheck.folder / kernels.edited(SCATTER, *LOST_UPDATES)).read_text()
+    )
     done = spmdcheck.run("kernels", "--source", name, *SCATTER_FLAGS, "--junit", "report.xml")
     assert done.returncode == 1
     assert "a data race (emulator)" in done.stdout
     assert f"writes it at {name}:8" in done.stdout
     command = done.stdout.split("replay      ")[1].splitlines()[0]
     path = {"PATH": f"{spmdcheck.path.parent}:{os.environ['PATH']}"}
-    again = subprocess.run(command, shell=True, cwd=spmdcheck.folder, env=os.environ | path, capture_output=True, text=True)
+    again = subprocess.run(
+        command, shell=True, cwd=spmdcheck.folder, env=os.environ | path, capture_output=True, text=True
+    )
     assert (again.returncode, "refuted after 1 case: a data race" in again.stdout) == (1, True)
 
     suite = ET.parse(spmdcheck.folder / "report.xml").getroot()[0]

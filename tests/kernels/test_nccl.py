@@ -51,7 +51,11 @@ FINDINGS = {
         "mismatched_collective",
         rf"rank 0 calls ncclAllReduce\(1 x int32, sum\) at {LINE}\nrank 2 calls ncclAllReduce\(2 x",
     ),
-    "type": ("ncclAllGather(a, b, 1, r ? ncclInt : ncclFloat, comm, 0);", "mismatched_collective", "float32.*\n.*int32"),
+    "type": (
+        "ncclAllGather(a, b, 1, r ? ncclInt : ncclFloat, comm, 0);",
+        "mismatched_collective",
+        "float32.*\n.*int32",
+    ),
     "root": ("ncclBcast(a, 1, ncclInt, r, comm, 0);", "mismatched_collective", "root 0.*\n.*root 1"),
     "collective": (
         "r == 3 ? ncclBcast(a, 1, ncclInt, 0, comm, 0) : ncclAllGather(a, b, 1, ncclInt, comm, 0);",
@@ -104,11 +108,13 @@ def test_replicas_must_break_ties_alike(kernels):
     path = kernels.edited(
         "examples/kernels/sharded_topk.cu",
         "return a.index < b.index;",
-        "return (a.index < b.index) == (flip == 0);",
+        "return flip == 0 ? a.index < b.index : a.index > b.index;",
     )
     text = (kernels.program.folder / path).read_text()
     text = text.replace("struct Candidate {", "__device__ int flip;\nstruct Candidate {")
-    text = text.replace("  pick_winners<<<", "  const int r = call.rank();\n  cudaMemcpyToSymbol(flip, &r, 4);\n  pick_winners<<<")
+    text = text.replace(
+        "  pick_winners<<<", "  const int r = call.rank();\n  cudaMemcpyToSymbol(flip, &r, 4);\n  pick_winners<<<"
+    )
     kernels.program.write(path, text)
     result = kernels.source(path, "--rule", "topk(S(dim)) -> R, R", "--if", "input.ndim == 1")
     assert "should be replicas" in result["message"]

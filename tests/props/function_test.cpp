@@ -21,7 +21,8 @@ Result check_edited(const std::string& op, const Edit& edit, const std::string& 
 }
 
 testing::AssertionResult holds(const Result& result) {
-  return result.verdict == Verdict::holds ? testing::AssertionSuccess() : testing::AssertionFailure() << to_string(result);
+  return result.verdict == Verdict::holds ? testing::AssertionSuccess()
+                                          : testing::AssertionFailure() << to_string(result);
 }
 
 void swap_elements(Outputs& outputs, int64_t a, int64_t b) {
@@ -39,19 +40,25 @@ void swap_first_tie(const OpCall& /*call*/, Outputs& outputs) {
 }
 
 TEST(Function, EveryOracleAgreesWithItselfOnceRounded) {
-  for (const char* op : {"gather", "gather_backward", "scatter_add", "scatter_reduce", "topk", "topk_backward", "sort", "argsort",
-                         "sort_backward", "instance_norm", "instance_norm_backward"}) {
+  for (const char* op :
+       {"gather", "gather_backward", "scatter_add", "scatter_reduce", "topk", "topk_backward", "sort",
+        "argsort", "sort_backward", "instance_norm", "instance_norm_backward"}) {
     EXPECT_TRUE(holds(check_edited(op, [](const OpCall&, Outputs&) {})));
   }
 }
 
 TEST(Function, TiesAreFreeUnlessStable) {
-  EXPECT_TRUE(holds(check_edited("sort", swap_first_tie, "input.ndim == 1 and not stable and input.dtype != 'int64'")));
-  EXPECT_TRUE(has(to_string(check_edited("sort", swap_first_tie, "input.ndim == 1 and input.dtype != 'int64'")), "a stable sort keeps"));
+  EXPECT_TRUE(holds(
+      check_edited("sort", swap_first_tie, "input.ndim == 1 and not stable and input.dtype != 'int64'")));
+  EXPECT_TRUE(
+      has(to_string(check_edited("sort", swap_first_tie, "input.ndim == 1 and input.dtype != 'int64'")),
+          "a stable sort keeps"));
 }
 
 TEST(Function, OrderIsFreeUnlessSorted) {
-  const Edit swap_ends = [](const OpCall& /*call*/, Outputs& outputs) { swap_elements(outputs, 0, outputs[0].numel() - 1); };
+  const Edit swap_ends = [](const OpCall& /*call*/, Outputs& outputs) {
+    swap_elements(outputs, 0, outputs[0].numel() - 1);
+  };
   EXPECT_TRUE(holds(check_edited("topk", swap_ends, "input.ndim == 1 and k > 0 and not sorted")));
   EXPECT_EQ(check_edited("topk", swap_ends, "input.ndim == 1 and k > 0").verdict, Verdict::refuted);
 }
@@ -60,7 +67,9 @@ TEST(Function, ATieIsNoExcuseForARepeatedIndex) {
   const Edit repeat = [](const OpCall& /*call*/, Outputs& outputs) {
     if (outputs[0].get(0) == outputs[0].get(1)) outputs[1].set(1, outputs[1].get(0));
   };
-  EXPECT_TRUE(has(to_string(check_edited("topk", repeat, "input.ndim == 1 and k > 1 and input.dtype == 'float32'")), "its lane has already"));
+  EXPECT_TRUE(
+      has(to_string(check_edited("topk", repeat, "input.ndim == 1 and k > 1 and input.dtype == 'float32'")),
+          "its lane has already"));
 }
 
 TEST(Function, ToleranceFollowsTheDtype) {
@@ -69,20 +78,22 @@ TEST(Function, ToleranceFollowsTheDtype) {
   };
   EXPECT_TRUE(holds(check_edited("instance_norm", drift, "input.dtype == 'bfloat16'")));
   EXPECT_EQ(check_edited("instance_norm", drift, "input.dtype == 'float32'").verdict, Verdict::refuted);
-  EXPECT_EQ(check_edited("instance_norm_backward", drift, "input.dtype == 'float32'").verdict, Verdict::refuted);
+  EXPECT_EQ(check_edited("instance_norm_backward", drift, "input.dtype == 'float32'").verdict,
+            Verdict::refuted);
   EXPECT_EQ(check_edited("scatter_add", drift, "input.dtype == 'float32'").verdict, Verdict::refuted);
 }
 
 TEST(Function, AnOpOfTheUsersGetsAMeasuredTolerance) {
-  register_op({.name = "function_test_total",
-               .inputs = {{"input"}},
-               .run =
-                   [](const OpCall& call) {
-                     Tensor total({}, call.input(0).dtype());
-                     for (const double value : call.input(0).values<double>()) total.set(0, total.get(0) + value);
-                     return outputs(total);
-                   },
-               .draw = [](Choices& choices) { return Sketch{{TensorType{choices.shape(), DType::float32}}}; }});
+  register_op(
+      {.name = "function_test_total",
+       .inputs = {{"input"}},
+       .run =
+           [](const OpCall& call) {
+             Tensor total({}, call.input(0).dtype());
+             for (const double value : call.input(0).values<double>()) total.set(0, total.get(0) + value);
+             return outputs(total);
+           },
+       .draw = [](Choices& choices) { return Sketch{{TensorType{choices.shape(), DType::float32}}}; }});
   const auto summed_in = [](DType dtype) {
     return check_edited("function_test_total", [=](const OpCall& call, Outputs& outputs) {
       double total = 0;
@@ -95,13 +106,17 @@ TEST(Function, AnOpOfTheUsersGetsAMeasuredTolerance) {
 }
 
 TEST(Function, ACrashIsAFindingAndIsShrunk) {
-  const std::vector<std::pair<void (*)(), std::string>> deaths = {{[] { std::raise(SIGSEGV); }, "Segmentation fault"},
-                                                                  {[] { std::exit(0); }, "ends the program"},
-                                                                  {[] { throw std::runtime_error("no room"); }, "no room"}};
+  const std::vector<std::pair<void (*)(), std::string>> deaths = {
+      {[] { std::raise(SIGSEGV); }, "Segmentation fault"},
+      {[] { std::exit(0); }, "ends the program"},
+      {[] { throw std::runtime_error("no room"); }, "no room"}};
   for (const auto& death : deaths) {
-    const Result result = check_edited("argsort", [&](const OpCall& call, Outputs& /*outputs*/) {
-      if (call.input(0).numel() >= 5) death.first();
-    }, "input.ndim == 1");
+    const Result result = check_edited(
+        "argsort",
+        [&](const OpCall& call, Outputs& /*outputs*/) {
+          if (call.input(0).numel() >= 5) death.first();
+        },
+        "input.ndim == 1");
     ASSERT_TRUE(result.counterexample);
     EXPECT_EQ(result.counterexample->outcome.status, Status::crash);
     EXPECT_TRUE(has(result.counterexample->outcome.message, death.second));
@@ -110,8 +125,11 @@ TEST(Function, ACrashIsAFindingAndIsShrunk) {
 }
 
 TEST(Function, AWrongShapeIsNamed) {
-  const Edit flatten = [](const OpCall& /*call*/, Outputs& outputs) { outputs[0] = Tensor({outputs[0].numel()}, DType::int64); };
-  EXPECT_TRUE(has(to_string(check_edited("argsort", flatten, "input.ndim == 2")), "indices is int64 [1] and should be int64 [1, 1]"));
+  const Edit flatten = [](const OpCall& /*call*/, Outputs& outputs) {
+    outputs[0] = Tensor({outputs[0].numel()}, DType::int64);
+  };
+  EXPECT_TRUE(has(to_string(check_edited("argsort", flatten, "input.ndim == 2")),
+                  "indices is int64 [1] and should be int64 [1, 1]"));
 }
 
 TEST(Function, ResultsDoNotDependOnThreads) {
@@ -126,7 +144,8 @@ TEST(Function, ResultsDoNotDependOnThreads) {
 TEST(Function, BadArgumentsThrow) {
   EXPECT_TRUE(has(message_of<InputError>([] { check_function("gater", {}); }), "did you mean 'gather'"));
   EXPECT_TRUE(has(message_of<InputError>([] { check_function("gather", {}, "inpt.ndim"); }), "inpt"));
-  EXPECT_TRUE(has(message_of<InputError>([] { check_source("absent.cu", "gather"); }), "absent.cu: cannot read"));
+  EXPECT_TRUE(
+      has(message_of<InputError>([] { check_source("absent.cu", "gather"); }), "absent.cu: cannot read"));
 }
 
 TEST(Source, IsCheckedFromTheLibraryToo) {

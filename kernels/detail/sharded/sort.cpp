@@ -22,7 +22,9 @@ class ShardedSort {
         lanes_(input_.shape, selection.dim),
         extents_(share.extents(0, selection.dim, group)),
         borders_(lanes_.count() * (group.size() - 1)),
-        position_type_(input_.global_shape[selection.dim] > INT32_MAX || input_.dtype == DType::int64 ? DType::int64 : DType::int32),
+        position_type_(input_.global_shape[selection.dim] > INT32_MAX || input_.dtype == DType::int64
+                           ? DType::int64
+                           : DType::int32),
         values_(share.device, numel(input_.shape) * width_of(input_.dtype)),
         positions_(share.device, numel(input_.shape) * 8) {}
 
@@ -171,8 +173,8 @@ class ShardedSort {
   Lanes lanes_;
   std::vector<Extent> extents_;
   int64_t borders_;
-  /// Counts and positions travel in half the bytes where they can. int64 keys always take the wide path, which
-  /// no test could reach by size.
+  /// Counts and positions travel in half the bytes where they can. int64 keys always take the wide path,
+  /// which no test could reach by size.
   DType position_type_;
   DeviceBuffer values_;
   DeviceBuffer positions_;

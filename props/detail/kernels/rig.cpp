@@ -4,7 +4,6 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/rng.h"
-#include "spmdcheck/kernels/detail/packing.h"
 #include "spmdcheck/kernels/detail/source/compile.h"
 #include "spmdcheck/props/detail/footprint.h"
 #include "spmdcheck/props/detail/kernels/acceptance.h"
@@ -45,6 +44,15 @@ Status status_of(FaultKind kind, const Case& c, bool had_all_steps) {
     if (fault == kind) return status;
   }
   return Status::skipped;
+}
+
+uint64_t fingerprint_of(const Job& job) {
+  uint64_t hash = fingerprint(job.claim);
+  for (const JobTensor& input : job.inputs) {
+    for (const Bytes& piece : input.pieces)
+      hash = derive_seed(hash, fingerprint({reinterpret_cast<const char*>(piece.data()), piece.size()}));
+  }
+  return hash;
 }
 
 /// What the rule itself gets wrong, whatever the kernel does.
@@ -117,8 +125,7 @@ KernelRun Rig::run(const std::string& kernel, const Case& c, uint64_t salt, int6
   if (auto outcome = placement_fault(c, dense)) return {*outcome};
 
   Job job = job_of(c, dense);
-  const Bytes bytes = pack(job);
-  job.schedule = derive_seed(fingerprint({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), salt);
+  job.schedule = derive_seed(fingerprint_of(job), salt);
   job.kernel = kernel;
   job.most_steps = most_steps;
   job.runs = job.schedule % 8 == 0 ? 2 : 1;

@@ -16,6 +16,7 @@ namespace {
 /// What is learnt from one round steers the next, so results do not depend on how threads share a round.
 constexpr int64_t kRound = 32;
 constexpr int64_t kFewestCases = 64;
+constexpr int64_t kMostDeclined = 200;
 constexpr int kCombinedPercent = 20;
 constexpr int64_t kSmallFootprint = 600;
 constexpr int64_t kModestFootprint = 2400;
@@ -54,17 +55,24 @@ class KernelSearch {
         hunter_(subject.space, derive_seed(seed, 0)),
         most_footprint_(subject.most_footprint) {}
 
-  bool has_cases() const { return hunter_.has_leads(); }
-  bool has_failed() const { return failure_.has_value(); }
+  bool can_go_on() const { return hunter_.has_leads() && !failure_ && declined_in_a_row_ < kMostDeclined; }
+  /// Not counting those of dtypes that the kernel does not take.
+  int64_t cases() const {
+    int64_t cases = unjudged_;
+    for (const auto& [signature, tally] : tallies_) cases += declined_.contains(signature) ? 0 : tally.passed;
+    return cases;
+  }
   int64_t steps() const { return steps_; }
 
-  void run_round(int64_t first, int64_t count, int threads) {
+  void run_round(int64_t count, int threads) {
+    const int64_t first = std::exchange(drawn_, drawn_ + count);
+    const int64_t done = cases();
     std::vector<std::optional<Drawn>> round(count);
     std::atomic<int64_t> first_failure = count;
     parallel_for(count, threads, [&](size_t i) {
       const auto at = static_cast<int64_t>(i);
       if (at > first_failure) return;
-      const Drawn& drawn = round[i].emplace(draw(first + at));
+      const Drawn& drawn = round[i].emplace(draw(first + at, done + at));
       if (drawn.run.outcome.failed() && at < first_failure) first_failure = at;
     });
     for (std::optional<Drawn>& drawn : round) {
@@ -107,8 +115,9 @@ class KernelSearch {
     return std::clamp<int64_t>(subject_.steps / 16, 4'000'000, Rig::kMostSteps);
   }
 
-  Drawn draw(int64_t number) const {
-    constexpr int kRedraws = 200;
+  /// `stage` is how many cases have been judged before it.
+  Drawn draw(int64_t number, int64_t stage) const {
+    constexpr int kRedraws = 60;
     constexpr int kReruns = 4;
     Rng rng(derive_seed(derive_seed(seed_, 1), number));
     const bool combined = rng.percent(kCombinedPercent);
@@ -117,16 +126,16 @@ class KernelSearch {
       if (declined_.contains(signature_of(draft.sketch)) && draws < kRedraws) continue;
       // Most faults show in a small case, which is far quicker to run and to shrink. So those come first.
       const int64_t room =
-          number < subject_.cases / 5 ? std::min(kModestFootprint, most_footprint_) : most_footprint_;
-      const bool large = number >= kRound / 2 && enlarge(space, draft, subject_.numbers, room, rng);
+          stage < subject_.cases / 5 ? std::min(kModestFootprint, most_footprint_) : most_footprint_;
+      const bool large = stage >= kRound / 2 && enlarge(space, draft, subject_.numbers, room, rng);
       const int64_t most_steps = large && draft.footprint > kSmallFootprint
                                      ? most_steps_for_large() / draft.axes.back().ranks
                                      : Rig::kMostSteps;
       Filler filler(to_claim(space, draft));
       const uint64_t value_seed = rng.next();
-      Drawn drawn{{space, std::move(draft), {}, {}, value_seed},
-                  rig_.run(subject_.kernel, filler.fill_harshly(value_seed), 0, most_steps),
-                  {}};
+      // Not within the braces below: if it threw there, GCC 12 would destroy the draft twice.
+      KernelRun run = rig_.run(subject_.kernel, filler.fill_harshly(value_seed), 0, most_steps);
+      Drawn drawn{{space, std::move(draft), {}, {}, value_seed}, std::move(run), {}};
       const Status status = drawn.run.outcome.status;
       if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
       if (status == Status::passed) {
@@ -145,6 +154,10 @@ class KernelSearch {
     const Signature signature = signature_of(drawn.attempt.draft.sketch);
     const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
     steps_ += run.steps;
+    declined_in_a_row_ = run.fault == FaultKind::declined ? declined_in_a_row_ + 1
+                         : run.has_output                 ? 0
+                                                          : declined_in_a_row_;
+    unjudged_ += run.outcome.status == Status::skipped && run.fault != FaultKind::declined ? 1 : 0;
     if (too_slow) {
       // The work may depend on more than the size, so one slow case does not rule out all as large.
       const int64_t footprint = drawn.attempt.draft.footprint;
@@ -189,7 +202,7 @@ class KernelSearch {
 
   std::vector<std::string> notes(bool has_output) const {
     std::vector<std::string> notes;
-    if (!has_cases()) notes.emplace_back("no case was found that the rule and its guard apply to");
+    if (!hunter_.has_leads()) notes.emplace_back("no case was found that the rule and its guard apply to");
     if (!declined_.empty()) {
       const std::string tensors = join({declined_tensors_.begin(), declined_tensors_.end()}, " or ");
       notes.push_back(
@@ -206,7 +219,7 @@ class KernelSearch {
                       rig_.readable(refused_launch_));
     if (tallies_.empty() && !skipped_.empty())
       notes.push_back("no case could be checked; in one, " + skipped_);
-    for (const Hunter::Side& side : has_cases() ? hunter_.unreached() : std::vector<Hunter::Side>{}) {
+    for (const Hunter::Side& side : hunter_.has_leads() ? hunter_.unreached() : std::vector<Hunter::Side>{}) {
       notes.push_back(fmt::format("no case was found in which {} is {}",
                                   subject_.space.own().text_of(*side.expr), side.truth));
     }
@@ -219,6 +232,9 @@ class KernelSearch {
   Hunter hunter_;
   int64_t most_footprint_;
   int64_t steps_ = 0;
+  int64_t drawn_ = 0;
+  int64_t unjudged_ = 0;
+  int64_t declined_in_a_row_ = 0;
   std::map<Signature, Count> tallies_;
   std::set<Signature> declined_;
   std::set<std::string> declined_tensors_;
@@ -229,14 +245,6 @@ class KernelSearch {
   std::string refused_launch_;
   std::optional<Drawn> failure_;
 };
-
-Result labelled(Result result, const Rig& rig, const Op& op, std::string rule) {
-  result.rule = std::move(rule);
-  result.op = op.name;
-  result.backend = rig.backend();
-  result.comm = rig.comm();
-  return result;
-}
 
 }  // namespace
 
@@ -249,45 +257,19 @@ Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options&
   const bool by_default = options.cases == 0 && options.seconds == 0;
   const int64_t cases = options.cases > 0 ? options.cases : by_default ? subject.cases : INT64_MAX;
   double done = 0;
-  for (int64_t first = 0; first < cases && search.has_cases() && !search.has_failed() && done < 1;) {
-    const int64_t count = std::min(kRound, cases - first);
-    search.run_round(first, count, threads);
-    first += count;
+  while (search.can_go_on() && done < 1) {
+    search.run_round(std::min(kRound, cases - search.cases()), threads);
     const auto share = [](int64_t part, int64_t whole) {
       return static_cast<double>(part) / static_cast<double>(whole);
     };
     const double spent =
-        by_default ? std::min(share(search.steps(), subject.steps), share(first, kFewestCases)) : 0;
+        by_default ? std::min(share(search.steps(), subject.steps), share(search.cases(), kFewestCases)) : 0;
     const double late = options.seconds > 0 ? (pace.elapsed() - start) / std::max(deadline - start, 1e-9) : 0;
-    const double now = std::min(std::max({share(first, cases), spent, late}), 1.0);
+    const double now = std::min(std::max({done, share(search.cases(), cases), spent, late}), 1.0);
     pace.advance(now - std::exchange(done, now));
   }
   pace.advance(1 - done);
   return labelled(search.result(), rig, *rule.op, rule.text);
-}
-
-Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& claim, const Options& options) {
-  constexpr int64_t kUsualRuns = 32;
-  Result result;
-  Filler filler(claim);
-  for (int64_t i = 0; i < (options.cases > 0 ? options.cases : kUsualRuns); ++i) {
-    const Case& c = filler.fill_harshly(derive_seed(options.seed, i));
-    const KernelRun run = rig.run(kernel, c, i);
-    if (run.outcome.status == Status::skipped) {
-      result.notes = {run.fault == FaultKind::declined
-                          ? "it does not take the dtype of " + run.outcome.message
-                          : rig.readable(run.outcome.message)};
-      break;
-    }
-    ++result.checks;
-    if (run.outcome.failed()) {
-      refute_with(result, rig, c, run);
-      break;
-    }
-    result.verdict = Verdict::holds;
-    filler.count(result.coverage);
-  }
-  return labelled(std::move(result), rig, *claim.op, to_string(claim));
 }
 
 }  // namespace spmdcheck::detail

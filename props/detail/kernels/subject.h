@@ -30,6 +30,9 @@ Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options&
 /// Runs one claim under many schedules, and with many values if it leaves them open.
 Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& claim, const Options& options);
 
+/// Says what was judged, and where it ran.
+Result labelled(Result result, const Rig& rig, const Op& op, std::string rule);
+
 // counterexample.cpp
 
 /// Makes `result` a refutation, with the smallest failure that can be found.

@@ -40,7 +40,8 @@ __global__ void shuffles() {
     int same = 0;
     assert(__match_all_sync(low, 7, &same) == low && same);
   }
-  assert(__syncthreads_count(lane == 0) == 2 && __syncthreads_or(threadIdx.x == 63) && !__syncthreads_and(lane));
+  assert(__syncthreads_count(lane == 0) == 2 && __syncthreads_or(threadIdx.x == 63) &&
+         !__syncthreads_and(lane));
 }
 
 struct Padded {
@@ -144,7 +145,8 @@ extern "C" void launch(const spmdcheck::Call& call) {
   atomics<<<3, 33>>>(totals);
   const Totals t = totals.read()[0];
   assert(t.sum == 4851 && t.low == -98 && t.high == 98 && t.bits == 255 && t.wrapped == 9);
-  assert(t.wide == 99ULL << 40 && t.real == 49.5F && __half2float(t.half) == 99 && __bfloat162float(t.brain) == 99);
+  assert(t.wide == 99ULL << 40 && t.real == 49.5F && __half2float(t.half) == 99 &&
+         __bfloat162float(t.brain) == 99);
 
   const int three = 3;
   cudaMemcpyToSymbol(weight, &three, sizeof three);

@@ -1,0 +1,37 @@
+#include "spmdcheck/props/detail/kernels/subject.h"
+
+namespace spmdcheck::detail {
+
+Result labelled(Result result, const Rig& rig, const Op& op, std::string rule) {
+  result.rule = std::move(rule);
+  result.op = op.name;
+  result.backend = rig.backend();
+  result.comm = rig.comm();
+  return result;
+}
+
+Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& claim, const Options& options) {
+  constexpr int64_t kUsualRuns = 32;
+  Result result;
+  Filler filler(claim);
+  for (int64_t i = 0; i < (options.cases > 0 ? options.cases : kUsualRuns); ++i) {
+    const Case& c = filler.fill_harshly(derive_seed(options.seed, i));
+    const KernelRun run = rig.run(kernel, c, i);
+    if (run.outcome.status == Status::skipped) {
+      result.notes = {run.fault == FaultKind::declined
+                          ? "it does not take the dtype of " + run.outcome.message
+                          : rig.readable(run.outcome.message)};
+      break;
+    }
+    ++result.checks;
+    if (run.outcome.failed()) {
+      refute_with(result, rig, c, run);
+      break;
+    }
+    result.verdict = Verdict::holds;
+    filler.count(result.coverage);
+  }
+  return labelled(std::move(result), rig, *claim.op, to_string(claim));
+}
+
+}  // namespace spmdcheck::detail
