@@ -39,13 +39,13 @@ constexpr const char* kOpsExamples = R"(Examples:
   spmdcheck ops gather > my.rules       start from the catalog's rules)";
 
 template <class T>
-T whole_number(const std::string& flag, const std::string& text, T least, T most) {
+T whole_number(const std::string& text, T least, T most) {
   T value{};
   const char* end = text.data() + text.size();
   const std::from_chars_result result = std::from_chars(text.data(), end, value);
   if (result.ec == std::errc() && result.ptr == end && value >= least && value <= most) return value;
-  throw CLI::ValidationError(flag, "expected a whole number from " + std::to_string(least) + " to " +
-                                       std::to_string(most) + ", not " + detail::in_quotes(text));
+  throw CLI::ValidationError("expected a whole number from " + std::to_string(least) + " to " +
+                             std::to_string(most) + ", not " + detail::in_quotes(text));
 }
 
 double seconds_in(const std::string& text) {
@@ -58,8 +58,7 @@ double seconds_in(const std::string& text) {
                        : unit == "h"               ? 3600
                                                    : 0;
   if (amount * scale > 0 && amount < 1e12) return amount * scale;
-  throw CLI::ValidationError("--time",
-                             "expected a time such as 30s, 10m or 8h, not " + detail::in_quotes(text));
+  throw CLI::ValidationError("expected a time such as 30s, 10m or 8h, not " + detail::in_quotes(text));
 }
 
 template <class T, size_t Count>
@@ -68,7 +67,7 @@ T named(const std::array<T, Count>& all, const std::string& flag, std::string_vi
   for (const T each : all) {
     if (name_of(each) == text) return each;
   }
-  throw CLI::ValidationError(flag, detail::unknown_name(what, text, detail::names_of(all)));
+  throw CLI::ValidationError(flag + detail::unknown_name(what, text, detail::names_of(all)));
 }
 
 /// Every command takes these, before or after its name. Its help lists only `shown`.
@@ -86,15 +85,15 @@ void add_common_flags(CLI::App& app, Invocation& invocation, const std::vector<s
              ->each(take));
   };
   add("--seed", "N", "Picks the cases; the same seed gives the same results (default: 0)",
-      [&](const std::string& text) { options.seed = whole_number<uint64_t>("--seed", text, 0, UINT64_MAX); });
+      [&](const std::string& text) { options.seed = whole_number<uint64_t>(text, 0, UINT64_MAX); });
   add("--cases", "N", "Cases for each rule, claim or kernel (default: up to 10000, 1000 and 2000)",
-      [&](const std::string& text) { options.cases = whole_number<int64_t>("--cases", text, 1, INT64_MAX); });
+      [&](const std::string& text) { options.cases = whole_number<int64_t>(text, 1, INT64_MAX); });
   add("--time", "30s|10m|8h", "Search for this long in all; with --cases, for at most this long",
       [&](const std::string& text) { options.seconds = seconds_in(text); });
   add("--jobs", "N", "Threads (default: one for each core)",
-      [&](const std::string& text) { options.jobs = whole_number("--jobs", text, 1, 1024); });
+      [&](const std::string& text) { options.jobs = whole_number(text, 1, 1024); });
   add("--split", "NAME", "How a dim is dealt to ranks: chunk (default), balanced or paddle",
-      [&](const std::string& text) { options.split = named(kSplits, "--split", "split", text); });
+      [&](const std::string& text) { options.split = named(kSplits, "", "split", text); });
   add("--plugin", "LIB.so", "Load your own ops; may be repeated",
       [&](const std::string& path) { invocation.plugins.push_back(path); });
   add("--junit", "FILE", "Also write a JUnit XML report", [&](const std::string& path) {
@@ -122,14 +121,14 @@ void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
   app.add_option_function<std::string>(
          "--backend",
          [&](const std::string& text) {
-           request.backend = named(detail::kBackends, "--backend", "back end", text);
+           request.backend = named(detail::kBackends, "--backend: ", "back end", text);
          },
          "Where kernels run: emulator (default) or cuda")
       ->type_name("NAME");
   app.add_option_function<std::string>(
          "--comm",
          [&](const std::string& text) {
-           request.comm = named(detail::kComms, "--comm", "communicator", text);
+           request.comm = named(detail::kComms, "--comm: ", "communicator", text);
          },
          "How ranks talk: threads (default), mpi or nccl")
       ->type_name("NAME");

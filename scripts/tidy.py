@@ -18,6 +18,12 @@ from pathlib import Path
 TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parents[1]
 LAUNCH = re.compile(r"([\w:]+(?:<[^;{}<]*>)?)<<<(.*?)>>>", re.DOTALL)
+# CUDA's indices are unsigned, and its arithmetic is mostly in int. The analyzer follows one thread alone, so to it
+# shared memory is never written.
+CUDA_CHECKS = (
+    "-bugprone-implicit-widening-of-multiplication-result,-bugprone-narrowing-conversions,-modernize-use-auto,"
+    "-clang-analyzer-*,-clang-diagnostic-undefined-internal"
+)
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spmdcheck/tidy"
 
 
@@ -65,13 +71,13 @@ def passes(build: Path, entry: dict[str, str], overlay: Path) -> bool:
     source = Path(entry["file"])
     settings = [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
     inputs = settings + files_read(shlex.split(entry["command"]), entry["directory"])
-    key = [tidy_version(), entry["command"].replace(str(ROOT), ""), *map(digest, inputs)]
+    key = [tidy_version(), CUDA_CHECKS, entry["command"].replace(str(ROOT), ""), *map(digest, inputs)]
     stamp = PASSED / hashlib.sha256("\n".join(key).encode()).hexdigest()
     if stamp.exists():
         return True
     how = ["-p", str(build)]
     if source.suffix == ".cu":
-        how = [f"--vfsoverlay={overlay}", "--", *shlex.split(entry["command"])[1:-3]]
+        how = [f"--vfsoverlay={overlay}", f"--checks={CUDA_CHECKS}", "--", *shlex.split(entry["command"])[1:-3]]
     done = subprocess.run([TIDY, "--quiet", str(source), *how], capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)

@@ -40,6 +40,9 @@ enum class FaultKind : uint8_t {
   none,
 };
 
+/// A process that has no rank to give that fault to prints its message, and exits with this.
+inline constexpr int kUnsupportedStatus = 78;
+
 /// In a message, a place in the kernel's module is its offset in hex between these. See `with_source_lines`.
 inline constexpr char kPlaceBegins = '\x01';
 inline constexpr char kPlaceEnds = '\x02';

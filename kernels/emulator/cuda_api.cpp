@@ -7,7 +7,7 @@
 namespace spmdcheck::emulator {
 namespace {
 
-constexpr size_t kBytesPerStep = 64;
+constexpr size_t kBytesPerStep = 32;
 
 cudaError_t refuse(cudaError_t error, const std::string& reason) {
   hint(reason);
@@ -41,6 +41,27 @@ Range device_range(const void* data, size_t bytes, bool writes, const std::strin
     fail(FaultKind::bad_access, call + deed + address_text(*region, at) + ", which is an input");
   fuel -= static_cast<int64_t>(bytes / kBytesPerStep);
   return {region, at};
+}
+
+/// The host's allocator, which the linker sends here. In device code it would be CUDA's heap.
+static void require_host(const void* caller) {
+  std::string call;
+  if (current != nullptr && current->thread != nullptr) host_rank(caller, "allocation", call);
+}
+
+extern "C" void* __wrap_malloc(size_t bytes) {
+  require_host(__builtin_return_address(0));
+  return std::malloc(bytes);
+}
+
+extern "C" void* __wrap__Znwm(size_t bytes) {
+  require_host(__builtin_return_address(0));
+  return ::operator new(bytes);
+}
+
+extern "C" void* __wrap__Znam(size_t bytes) {
+  require_host(__builtin_return_address(0));
+  return ::operator new[](bytes);
 }
 
 cudaError_t allocate(void** data, size_t bytes, bool host_may_use) {
@@ -162,6 +183,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*d
   const cudaDeviceProp device;
   const std::map<cudaDeviceAttr, size_t> values = {
       {cudaDevAttrMaxThreadsPerBlock, device.maxThreadsPerBlock},
+      {cudaDevAttrMaxBlockDimX, device.maxThreadsDim[0]},
       {cudaDevAttrMaxGridDimX, device.maxGridSize[0]},
       {cudaDevAttrMaxGridDimY, device.maxGridSize[1]},
       {cudaDevAttrMaxGridDimZ, device.maxGridSize[2]},

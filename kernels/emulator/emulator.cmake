@@ -20,7 +20,8 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${headers_dir}" "${headers
 foreach(header IN LISTS headers)
   embed(emulator/${header} "${headers_dir}/${header}")
 endforeach()
-foreach(header cuda.h cuda_runtime_api.h device_launch_parameters.h vector_types.h)
+foreach(header builtin_types.h cuda.h cuda_runtime_api.h device_atomic_functions.h device_functions.h
+               device_launch_parameters.h driver_types.h math_functions.h vector_functions.h vector_types.h)
   embed(emulator/${header} "${headers_dir}/spmdcheck/runtime_alias.h")
 endforeach()
 
@@ -35,7 +36,7 @@ set(compile_flags -c -std=gnu++20 -Wno-attributes -fPIC -fno-plt -fno-semantic-i
   # These would make loads that the source does not, which could seem to race.
   -fno-tree-loop-im -fno-tree-cselim)
 set(link_flags -shared -Wl,-Bsymbolic,-z,defs,-z,relro,-z,now)
-foreach(symbol memcpy memmove memset __sanitizer_cov_trace_pc __ubsan_handle_out_of_bounds
+foreach(symbol memcpy memmove memset malloc _Znwm _Znam __sanitizer_cov_trace_pc __ubsan_handle_out_of_bounds
                __ubsan_handle_type_mismatch_v1)
   list(APPEND link_flags -Wl,--wrap=${symbol})
 endforeach()

@@ -1,7 +1,7 @@
 // The hooks that -fsanitize=thread calls for what only host code does: std::atomic, static guards, vtables.
 #include <cstdint>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the compiler's names
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 extern "C" {
 
 void __tsan_init() {}
@@ -41,4 +41,4 @@ SPMDCHECK_ATOMICS(32)
 SPMDCHECK_ATOMICS(64)
 
 }  // extern "C"
-// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -18,7 +18,7 @@ constexpr size_t kMostQuarantined = 32;
 /// Past this, an allocation is left as untouched zeros, and its pages are given back when it is freed.
 constexpr size_t kLarge = size_t{16} << 20;
 
-int size_class(size_t bytes) { return std::bit_width(std::max<size_t>(bytes, 1 << 16) - 1); }
+int size_class(size_t bytes) { return 64 - std::countl_zero(std::max<size_t>(bytes, 1 << 16) - 1); }
 
 std::byte* pointer(uintptr_t at) { return Range{nullptr, at}.data(); }
 

@@ -23,8 +23,13 @@ std::string region_text(const Region& region) {
 
 Rank& this_rank() {
   if (current != nullptr) return *current;
-  std::fputs("the emulator runs CUDA calls only on the thread that launch() was called on\n", stderr);
-  std::abort();
+  std::fputs("the emulator cannot run CUDA calls on a thread that the kernel's file started", stderr);
+  std::_Exit(detail::kUnsupportedStatus);
+}
+
+void refuse_on_host(const char* what, Place place) {
+  fail(FaultKind::unsupported, place_text(place) + ": the emulator cannot run " + what +
+                                   " in host code, where it defines __CUDA_ARCH__ too");
 }
 
 void fail(FaultKind kind, const std::string& message) {
@@ -33,7 +38,7 @@ void fail(FaultKind kind, const std::string& message) {
   const bool is_consequence = rank.uninitialised_read && kind != FaultKind::data_race;
   rank.report.fault = is_consequence ? rank.uninitialised_read : Fault{kind, message};
   if (Thread* thread = std::exchange(rank.thread, nullptr))
-    boost::context::detail::jump_fcontext(rank.scheduler, &thread->context);
+    boost::context::detail::jump_fcontext(rank.scheduler, static_cast<void*>(&thread->context));
   // Hooks are compiled as calls that cannot throw, so this cannot be an exception.
   std::longjmp(rank.way_out, 1);
 }

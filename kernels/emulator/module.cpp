@@ -21,7 +21,7 @@ constexpr std::string_view kDynamicShared = "spmdcheck_dynamic_shared";
 template <class T>
 T entry_of(std::string_view image, size_t table, size_t i) {
   T entry;
-  std::memcpy(&entry, image.substr(table + i * sizeof(T), sizeof(T)).data(), sizeof(T));
+  image.copy(reinterpret_cast<char*>(&entry), sizeof(T), table + i * sizeof(T));
   return entry;
 }
 

@@ -58,6 +58,7 @@ void reset(Rank& rank, const detail::RankSetup& setup) {
   rank.rng = Rng(setup.schedule);
   rank.uninitialised_read = {};
   rank.pending.region = nullptr;
+  rank.hidden = {};
   rank.watch.on = rank.in_atomic = rank.shuffled_from_nobody = false;
   rank.last_error = cudaSuccess;
   rank.shared_bytes_allowed = kUsualSharedBytes;

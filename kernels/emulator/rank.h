@@ -3,6 +3,7 @@
 
 #include <boost/context/detail/fcontext.hpp>
 #include <csetjmp>
+#include <cstring>
 #include <optional>
 #include <unordered_map>
 #include <utility>
@@ -102,6 +103,25 @@ class ReadyQueue {
   unsigned size_ = 0;
 };
 
+struct Replaced {
+  uint64_t value;
+  size_t bytes;
+  Time time;
+};
+
+/// Some bytes as they were, or as they really are.
+struct Saved {
+  uintptr_t at = 0;
+  std::string bytes;
+
+  Saved() = default;
+  Saved(uintptr_t at, size_t size)
+      : at(at), bytes(reinterpret_cast<const char*>(Range{nullptr, at}.data()), size) {}
+  bool is_unchanged() const {
+    return std::memcmp(Range{nullptr, at}.data(), bytes.data(), bytes.size()) == 0;
+  }
+};
+
 struct Launch {
   const char* name = nullptr;
   void (*body)(const void*) = nullptr;
@@ -112,6 +132,8 @@ struct Launch {
   std::vector<std::pair<Time, uint3>> blocks;
   /// By address, the latest fence before an atomic or volatile write to it.
   std::unordered_map<uintptr_t, Time> released;
+  /// By address, what the latest compare-and-swap, exchange or the like replaced.
+  std::unordered_map<uintptr_t, Replaced> replaced;
 };
 
 struct Block {
@@ -130,8 +152,7 @@ struct Block {
 /// flag. A hook runs before its store, so that is settled later.
 struct PendingStore {
   const Region* region = nullptr;
-  uintptr_t at = 0;
-  std::string before;
+  Saved before = {};
   Access access{};
   Access earlier{};
   bool earlier_is_store = false;
@@ -149,6 +170,8 @@ struct Watch {
   int64_t next = 0;
   int64_t until = 0;
   std::vector<Trace> traces;
+  /// What the stores since the last step overwrote.
+  std::vector<Saved> overwritten = {};
 };
 
 class Stacks {
@@ -180,6 +203,8 @@ struct Rank {
   Launch launch;
   Block block;
   PendingStore pending;
+  /// What memory really holds, while a load is being shown an older value.
+  Saved hidden;
   Watch watch;
   Stacks stacks;
   Context scheduler = nullptr;
@@ -215,7 +240,8 @@ extern SPMDCHECK_TLS int64_t fuel;
 // messages.cpp
 /// Ends this rank's run.
 [[noreturn]] void fail(FaultKind kind, const std::string& message);
-/// The rank of this thread. It is a crash if there is none.
+[[noreturn]] void refuse_on_host(const char* what, Place place);
+/// The rank of this thread. The process ends if there is none.
 Rank& this_rank();
 void hint(const std::string& text);
 std::string place_text(Place place);
@@ -243,7 +269,8 @@ void leave_warp(Rank& rank, const Thread& thread);
 bool answer_active_masks(Rank& rank);
 
 // shadow.cpp
-void settle_store(Rank& rank);
+/// Deals with what the last hooks left open. It must be called before another thread runs.
+void settle(Rank& rank);
 
 // watchdog.cpp
 /// Brings `report.steps` up to date, and refuels.

@@ -68,6 +68,7 @@ void open_barrier(Rank& rank) {
   const Thread* first = nullptr;
   uint64_t count = 0;
   Time acquired = 0;
+  Time fenced = 0;
   for (const Thread& thread : threads_of(block)) {
     if (thread.waiting == Waiting::returned) continue;
     if (first == nullptr) first = &thread;
@@ -77,12 +78,15 @@ void open_barrier(Rank& rank) {
     }
     count += thread.value;
     acquired = std::max(acquired, thread.acquired);
+    fenced = std::max(fenced, thread.fenced);
   }
   for (Thread& thread : threads_of(block)) {
     if (has_left(thread)) continue;
     thread.waiting = Waiting::no;
     thread.result = count;
     thread.acquired = acquired;
+    // Threads that each fence and then meet have one of them tell the other blocks.
+    thread.fenced = fenced;
   }
   block.at_barrier = 0;
   block.last_barrier = tick(rank);
@@ -104,7 +108,7 @@ void become(Rank& rank, Thread& thread) {
 void switch_away(Rank& rank, Context& own) {
   if (rank.block.ready.empty()) {
     rank.thread = nullptr;
-    return arrive(jump_fcontext(rank.scheduler, &own));
+    return arrive(jump_fcontext(rank.scheduler, static_cast<void*>(&own)));
   }
   Thread& next = rank.block.threads[rank.block.ready.pop()];
   if (next.stack == 0) {
@@ -115,7 +119,7 @@ void switch_away(Rank& rank, Context& own) {
         make_fcontext(Range{nullptr, next.stack}.data() + next.stack_size, next.stack_size, run_threads);
   }
   become(rank, next);
-  if (&next.context != &own) arrive(jump_fcontext(next.context, &own));
+  if (&next.context != &own) arrive(jump_fcontext(next.context, static_cast<void*>(&own)));
 }
 
 /// A fiber's whole life. It goes on to threads that have not started for as long as they are next.
@@ -126,7 +130,7 @@ void run_threads(transfer_t from) {
   for (;;) {
     Thread& thread = *rank.thread;
     rank.launch.body(rank.launch.arguments);
-    if (rank.pending.region != nullptr) settle_store(rank);
+    if (rank.pending.region != nullptr || rank.hidden.at != 0) settle(rank);
     thread.waiting = thread.reached_end ? Waiting::ended : Waiting::returned;
     rank.watch.on = false;
     --block.live;
@@ -207,6 +211,7 @@ void prepare(Rank& rank, const Grid& grid) {
   rank.launch.began = tick(rank);
   rank.launch.blocks.clear();
   rank.launch.released.clear();
+  if (!rank.launch.replaced.empty()) rank.launch.replaced = {};
   rank.jostle = rank.rng.one_of(std::array<unsigned, 4>{4, 32, 128, 256});
 }
 
@@ -235,7 +240,7 @@ Time tick(Rank& rank) {
 }
 
 void suspend(Rank& rank) {
-  if (rank.pending.region != nullptr) settle_store(rank);
+  if (rank.pending.region != nullptr || rank.hidden.at != 0) settle(rank);
   switch_away(rank, rank.thread->context);
 }
 
@@ -284,8 +289,7 @@ void reach_end() {
 int barrier(int site, bool predicate) {
   Rank& rank = this_rank();
   const Place place = SPMDCHECK_CALLER(rank);
-  if (rank.thread == nullptr)
-    fail(FaultKind::bad_call, "host code calls __syncthreads, at " + place_text(place));
+  if (rank.thread == nullptr) refuse_on_host("__syncthreads", place);
   Thread& thread = *rank.thread;
   thread.waiting = Waiting::at_barrier;
   thread.site = site;

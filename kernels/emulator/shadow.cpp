@@ -48,8 +48,24 @@ std::string deed_text(const Rank& rank, Use use, Manner manner, const std::strin
 [[gnu::cold]] void defer_store(Rank& rank, const Region& region, uintptr_t at, size_t bytes, Access now,
                                Access earlier, bool earlier_is_store, bool was_written) {
   if (!was_written) report_race(region, at, now, Use::store, earlier, Use::load);
-  rank.pending = {&region, at,      {reinterpret_cast<const char*>(Range{nullptr, at}.data()), bytes},
-                  now,     earlier, earlier_is_store};
+  rank.pending = {&region, {at, bytes}, now, earlier, earlier_is_store};
+}
+
+/// Blocks never interleave here, but a plain load may come before another block's atomic, however late it
+/// runs. So it is at times shown what that atomic replaced: a compare-and-swap after it must then retry.
+[[gnu::cold]] void show_older_value(Rank& rank, uintptr_t at, size_t bytes) {
+  const auto found = rank.launch.replaced.find(at);
+  if (found == rank.launch.replaced.end() || found->second.bytes != bytes) return;
+  const Replaced& replaced = found->second;
+  if (replaced.time >= rank.block.began || replaced.time < rank.thread->acquired || rank.rng.percent(50))
+    return;
+  rank.hidden = {at, bytes};
+  std::memcpy(Range{nullptr, at}.data(), &replaced.value, bytes);
+}
+
+void reveal(Rank& rank) {
+  const uintptr_t at = std::exchange(rank.hidden.at, 0);
+  std::memcpy(Range{nullptr, at}.data(), rank.hidden.bytes.data(), rank.hidden.bytes.size());
 }
 
 [[gnu::cold]] void note_uninitialised(Rank& rank, const Region& region, uintptr_t at, Use use, Access now) {
@@ -129,6 +145,7 @@ template <Use kUse>
 [[gnu::noinline]] void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
                                     const void* caller) {
   if (at - reinterpret_cast<uintptr_t>(rank.launch.arguments) < rank.launch.argument_bytes) return;
+  if (rank.hidden.at != 0) reveal(rank);
   Region* region = rank.memory.find(at, bytes);
   if (region != nullptr && ((kUse == Use::load && region->read_only) || region->space == Space::unchecked))
     return;
@@ -137,10 +154,16 @@ template <Use kUse>
   if (kUse != Use::load) {
     if (region->read_only) report_read_only(rank, *region, at, kUse, manner, place);
     // Not at a load: the hook of a struct's load may come between the hook of its store and the store.
-    if (rank.pending.region != nullptr) settle_store(rank);
-    rank.watch.on &= manner >= Manner::atomic;
+    if (rank.pending.region != nullptr) settle(rank);
+    if (rank.watch.on) rank.watch.overwritten.emplace_back(at, bytes);
   }
   check_cells<kUse>(rank, *region, at, bytes, {rank.clock, rank.thread->id, manner, place});
+  if (rank.launch.replaced.empty()) return;
+  if (kUse != Use::load) {
+    rank.launch.replaced.erase(at);
+  } else if (manner == Manner::plain) {
+    show_older_value(rank, at, bytes);
+  }
 }
 
 template <Use kUse>
@@ -184,19 +207,19 @@ void check_synchronising(const volatile void* data, size_t bytes, Manner manner,
 
 }  // namespace
 
-void settle_store(Rank& rank) {
+void settle(Rank& rank) {
+  if (rank.hidden.at != 0) reveal(rank);
   const PendingStore& store = rank.pending;
-  const Region& region = *std::exchange(rank.pending.region, nullptr);
-  if (std::memcmp(Range{nullptr, store.at}.data(), store.before.data(), store.before.size()) == 0) return;
-  report_race(region, store.at, store.access, Use::store, store.earlier,
+  const Region* region = std::exchange(rank.pending.region, nullptr);
+  if (region == nullptr || store.before.is_unchanged()) return;
+  report_race(*region, store.before.at, store.access, Use::store, store.earlier,
               store.earlier_is_store ? Use::store : Use::load);
 }
 
 uint64_t begin_atomic(const volatile void* at, int bytes, Atomic kind) {
   Rank& rank = this_rank();
   const void* caller = __builtin_return_address(0);
-  if (rank.thread == nullptr)
-    fail(FaultKind::bad_call, "host code calls a device atomic, at " + place_text(SPMDCHECK_CALLER(rank)));
+  if (rank.thread == nullptr) refuse_on_host("a device atomic", SPMDCHECK_CALLER(rank));
   if (reinterpret_cast<uintptr_t>(at) % bytes != 0) report_misaligned(at, bytes, caller);
   if (kind == Atomic::replaces) {
     check_synchronising<Use::store>(at, bytes, Manner::atomic, caller);
@@ -207,13 +230,14 @@ uint64_t begin_atomic(const volatile void* at, int bytes, Atomic kind) {
   rank.in_atomic = true;
   uint64_t old = 0;
   std::memcpy(&old, const_cast<const void*>(at), bytes);
+  const auto address = reinterpret_cast<uintptr_t>(at);
+  if (kind != Atomic::counts && rank.memory.in_arena(address))
+    rank.launch.replaced[address] = {old, static_cast<size_t>(bytes), rank.clock};
   return old;
 }
 
 void end_atomic(const volatile void* at, int bytes, uint64_t value) {
-  Rank& rank = *current;
-  rank.in_atomic = false;
-  if (rank.watch.on) rank.watch.on = std::memcmp(const_cast<const void*>(at), &value, bytes) == 0;
+  current->in_atomic = false;
   std::memcpy(const_cast<void*>(at), &value, bytes);
 }
 
@@ -222,7 +246,6 @@ void fence() {
   if (rank.thread != nullptr) rank.thread->fenced = tick(rank);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the compiler's names
 extern "C" {
 
 #define SPMDCHECK_HOOK(name, check, use, bytes, manner) \
@@ -281,6 +304,5 @@ void __wrap___ubsan_handle_type_mismatch_v1(const TypeMismatch* site, const void
 }
 
 }  // extern "C"
-// NOLINTEND(bugprone-reserved-identifier)
 
 }  // namespace spmdcheck::emulator

@@ -96,9 +96,11 @@ void try_to_meet(Rank& rank, const Thread& thread) {
   if ((group & ~warp.waiting) != 0) return;
   bool same = true;
   Time acquired = 0;
+  Time fenced = 0;
   for_each_lane(group, [&](unsigned lane) {
     same &= lanes[lane].op == thread.op && (lanes[lane].mask & warp.live) == group;
     acquired = std::max(acquired, lanes[lane].acquired);
+    fenced = std::max(fenced, lanes[lane].fenced);
   });
   if (!same) return;
 
@@ -113,13 +115,13 @@ void try_to_meet(Rank& rank, const Thread& thread) {
     Thread& lane = lanes[i ^ flip];
     lane.waiting = Waiting::no;
     lane.acquired = acquired;
+    lane.fenced = fenced;
     rank.block.ready.push_front(lane.id);
   }
 }
 
 Thread& device_thread(Rank& rank, Place place) {
-  if (rank.thread == nullptr)
-    fail(FaultKind::bad_call, "host code calls a warp operation, at " + place_text(place));
+  if (rank.thread == nullptr) refuse_on_host("a warp operation", place);
   rank.thread->place = place;
   return *rank.thread;
 }

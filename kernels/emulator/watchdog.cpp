@@ -59,13 +59,16 @@ void conclude(Rank& rank) {
   if (rank.thread == nullptr || rank.in_atomic) return;
 
   Watch& watch = rank.watch;
+  for (const Saved& saved : watch.overwritten) watch.on &= saved.is_unchanged();
+  watch.overwritten.clear();
   if (watch.on) {
     Watch::Trace& trace = watch.traces[rank.thread->id];
     observe(trace, *rank.thread, place, frame);
     if (steps >= watch.until) return conclude(rank);
     if (trace.steps % kWatchSlice != 0) return;
   } else if (steps - rank.block.steps_before >= watch.next) {
-    watch = {true, 4 * watch.next, steps + kWatchSteps + kWatchStepsPerThread * rank.block.size,
+    watch = {true, 4 * watch.next,
+             steps + std::max(kWatchSteps + kWatchStepsPerThread * rank.block.size, watch.next / 8),
              std::vector<Watch::Trace>(rank.block.size)};
     count_steps(rank);
   }
@@ -77,7 +80,8 @@ void conclude(Rank& rank) {
 /// Puts the caller's registers on the stack, just above `mark`.
 [[gnu::noinline]] void out_of_fuel(const void* code) {
   __builtin_unwind_init();
-  alignas(8) const char mark[8] = {};
+  // It fills the frame, so that no stale padding lies between.
+  alignas(8) const char mark[24] = {};
   if (current != nullptr) {
     take_stock(*current, code, mark);
   } else {
@@ -94,12 +98,13 @@ void count_steps(Rank& rank) {
 
 void start_watching_block(Rank& rank) {
   rank.watch.on = false;
+  rank.watch.overwritten.clear();
   rank.watch.next = kFirstWatch;
   rank.block.steps_before = rank.report.steps + rank.fuel_given - fuel;
 }
 
 /// From -fsanitize-coverage=trace-pc, at each basic block.
-extern "C" void __wrap___sanitizer_cov_trace_pc() {  // NOLINT(bugprone-reserved-identifier)
+extern "C" void __wrap___sanitizer_cov_trace_pc() {
   if (--fuel < 0) out_of_fuel(__builtin_return_address(0));
 }
 

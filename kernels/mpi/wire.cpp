@@ -36,12 +36,15 @@ class MpiWire final : public Wire {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
 
+  // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): `drop_sent` completes the request
   void send(int to, Channel channel, Bytes message) override {
     if (message.size() > INT_MAX) throw std::length_error("a message over MPI may have at most 2 GiB");
     Outgoing& out = outbox_.emplace_back(Outgoing{std::move(message), MPI_REQUEST_NULL});
     MPI_Isend(out.message.data(), static_cast<int>(out.message.size()), MPI_BYTE, to,
               static_cast<int>(channel), comm_, &out.request);
   }
+
+  // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
   /// MPI_Recv spins, which starves the ranks that have work when there are more ranks than cores.
   Bytes receive(int from, Channel channel) override {

@@ -9,7 +9,7 @@
 namespace spmdcheck::detail {
 namespace {
 
-constexpr int64_t kMostElementsShown = 32;
+constexpr int64_t kMostElementsShown = 24;
 
 std::string nested(const Tensor& tensor, int dim, int64_t& at) {
   if (dim == tensor.ndim()) return exact_element(tensor, at++);
@@ -21,7 +21,7 @@ std::string nested(const Tensor& tensor, int dim, int64_t& at) {
 /// A fault that needs a large tensor seldom needs many of its values.
 std::string summary(const Tensor& tensor) {
   constexpr size_t kMostExceptions = 3;
-  const std::string shape = "shape " + to_string(tensor.shape());
+  std::string shape = "shape " + to_string(tensor.shape());
   const std::string usual = exact_element(tensor, tensor.numel() / 2);
   std::vector<std::string> exceptions;
   for (int64_t at = 0; at < tensor.numel() && exceptions.size() <= kMostExceptions; ++at) {

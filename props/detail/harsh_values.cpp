@@ -8,7 +8,8 @@ namespace {
 
 enum class Style : uint8_t {
   unchanged,
-  fractions,   ///< every bit of the significand in use
+  fractions,  ///< every bit of the significand in use
+  tiny,
   large_mean,  ///< and a small spread
   neighbours,  ///< apart only in their last bits
   few_values,  ///< heavy ties
@@ -45,6 +46,7 @@ void restyle_floats(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng) {
   for (int64_t i = 0; i < tensor.numel(); ++i) {
     double& value = values[i];
     if (style == Style::fractions) value = spread * rng.signed_unit();
+    if (style == Style::tiny) value = rng.signed_unit() * (dtype == DType::float16 ? 1e-2 : 1e-8);
     if (style == Style::large_mean) value = mean + spread * rng.signed_unit();
     if (style == Style::neighbours)
       value = few[0] * (1 + epsilon(dtype) * static_cast<double>(rng.below(300)));
@@ -100,10 +102,12 @@ void harshen(Tensor& tensor, Domain domain, int lane_dim, Harshness harshness, R
       tensor.set(i, round_to(tensor.dtype(), tensor.get(i) * (1 + rng.signed_unit() / 2)));
     return;
   }
-  const Style style = harshness.extremes ? rng.one_of(std::array{unchanged, fractions, neighbours, few_values,
-                                                                 few_values, ramp, spike, any_size})
-                                         : rng.one_of(std::array{unchanged, unchanged, fractions, fractions,
-                                                                 large_mean, large_mean, few_values, spike});
+  Style style = harshness.extremes ? rng.one_of(std::array{unchanged, fractions, neighbours, few_values,
+                                                           few_values, ramp, spike, any_size})
+                                   : rng.one_of(std::array{unchanged, unchanged, fractions, fractions,
+                                                           large_mean, large_mean, few_values, spike, tiny});
+  // In a long sum, only an element that outweighs the rest is missed if it is dropped.
+  if (rng.percent(30) && tensor.numel() > 1000) style = spike;
   const bool specials = harshness.specials && rng.percent(domain == Domain::keys ? 100 : 70);
   Rng sprinkler(rng.next());
   (floating ? restyle_floats : restyle_integers)(tensor, style, Lanes(tensor.shape(), lane_dim), rng);

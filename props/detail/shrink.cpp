@@ -62,6 +62,7 @@ class Shrinker {
         rng_(seed) {}
 
   Attempt run() {
+    if (examiner_.is_kernel) squeeze();
     descend();
     // Edits find a local minimum. A smaller or more silent failure may lie in another part of the guard.
     for (int round = 0; round < 4; ++round) {
@@ -74,6 +75,23 @@ class Shrinker {
   }
 
  private:
+  /// A kernel's large cases are too dear to whittle down. This tries every size but one at once.
+  void squeeze() {
+    for (const bool spare_one : {false, true}) {
+      for (int64_t most = 0; most < 3; ++most) {
+        for (size_t spared = 0; spared < (spare_one ? best_.draft.tape.size() : 1); ++spared) {
+          Tape tape = best_.draft.tape;
+          if (spare_one && (!is_extent(tape[spared].choice) || tape[spared].value <= most + 1)) continue;
+          for (size_t at = 0; at < tape.size(); ++at) {
+            if (is_extent(tape[at].choice) && !(spare_one && at == spared))
+              tape[at].value = std::min(tape[at].value, tape[at].choice.simplest + most);
+          }
+          offer_tape(tape, 24);
+        }
+      }
+    }
+  }
+
   void descend() {
     for (bool improved = true; improved && budget_ > 0;) {
       const std::vector<Tape> tapes = simpler_tapes(best_.draft.tape);

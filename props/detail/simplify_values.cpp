@@ -11,7 +11,7 @@ namespace {
 constexpr std::array<double, 9> kSimpleValues = {0, 1, 2, -1, 3, -2, 4, 5, -3};
 
 /// A longer tensor is shown by the few elements that differ from the rest.
-constexpr int64_t kMostShown = 32;
+constexpr int64_t kMostShown = 24;
 
 template <class F>
 Tensor tensor_like(const Tensor& model, const F& value_at) {

@@ -40,7 +40,7 @@ std::string heading(const Case& c, const std::string& variables, bool with_mesh 
       parts.push_back(fmt::format("{} is {}", spec.name, name_of(input->type.dtype)));
     }
   }
-  return "  " + printable(join(parts)) + "\n";
+  return parts.empty() ? "" : "  " + printable(join(parts)) + "\n";
 }
 
 std::vector<int> ranks_shown(int ranks, int focus) {

@@ -148,6 +148,8 @@ def test_a_kernel_that_takes_no_dtype_is_vacuous(kernels):
         ("void launch(", "void start(", ['must define: extern "C" void launch']),
         ("if (i < n)", 'asm volatile("membar.gl;"); if (i < n)', ["mine.cu:8:", "cannot run inline PTX"]),
         ("<spmdcheck/kernel.h>", "<cub/cub.cuh>", ["mine.cu:4:", "no verdict"]),
+        ("if (n == 0) return;", "atomicAdd(out, 1.0f);", ["mine.cu:18:", "in host code"]),
+        ("if (i < n)", "out = new float[n]; if (i < n)", ["mine.cu:8", "no verdict"]),
         ("if (i < n)", "add_updates<<<1, 1>>>(out, index, src, 0); if (i < n)", ["mine.cu:8:", "no verdict"]),
     ],
 )

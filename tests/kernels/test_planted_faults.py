@@ -31,6 +31,14 @@ FAULTS = {
     "missing_warp_barrier": ("topk", "__syncwarp();", "", "data_race", 2),
     "dropped_last_block": ("scatter_add", "(n + 63) / 64", "n < 64 ? 1 : n / 64", "wrong_values", 65),
     "capped_grid": ("scatter_add", "(n + 63) / 64", "min((n + 63) / 64, 128L)", "wrong_values", 8193),
+    "drops_tiny_updates": ("scatter_add", "if (i < n)", "if (i < n && !(fabsf(src[i]) < 1e-6f))", "wrong_values", 1),
+    "long_rows_cut": (
+        "norm",
+        "i < n; i += blockDim.x)\n    out[",
+        "i < min(n, 2048L); i += blockDim.x)\n    out[",
+        "unwritten_output",
+        2100,
+    ),
     "unwritten_output": ("norm", "rstds[blockIdx.x] = rstd;", "", "unwritten_output", 1),
     "output_not_cleared": (
         "scatter_add",
@@ -81,3 +89,11 @@ def test_planted_fault_is_caught_shrunk_and_replayed(kernels, name):
     assert max(math.prod(tensor["shape"]) for tensor in inputs) <= most_elements
     again = kernels.source("mine.cu", "--replay", result["saved"])
     assert (again["checks"], again["message"]) == (1, result["message"])
+
+
+def test_a_missing_retry_is_caught_between_blocks(kernels):
+    path, *flags = RIGHT["max"]
+    mine = kernels.program.folder / kernels.edited(path, "take_max<<<(n + 63) / 64, 64>>>", "take_max<<<n, 1>>>")
+    assert kernels.source(mine, *flags)["verdict"] == "holds"
+    mine.write_text(mine.read_text().replace("while (seen != expected)", "while (false)"))
+    assert kernels.source(mine, *flags)["verdict"] == "refuted"

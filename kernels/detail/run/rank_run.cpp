@@ -104,7 +104,8 @@ Fault run_on_device(const Job& job, Device& device, Communicator& world, bool wi
     });
     if (fault.kind != FaultKind::declined) device.finish();
     const std::vector<Bytes> earlier = std::move(reply.outputs);
-    if (fault || (fault = collect(device, outputs.pieces, reply.outputs))) return fault;
+    if (!fault) fault = collect(device, outputs.pieces, reply.outputs);
+    if (fault) return fault;
     if (run > 0 && builtin != nullptr && builtin->deterministic && earlier != reply.outputs)
       return {FaultKind::nondeterministic, "two runs give different bits, and it promises the same"};
   }

@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <condition_variable>
 #include <csignal>
 #include <deque>
 #include <mutex>
@@ -160,6 +159,8 @@ Fault cause_of_death(int status, unsigned seconds) {
       Reply reply = failed_with(cause_of_death(status, seconds));
       reply.printed = take_printed();
       reply.died = true;
+      if (WIFEXITED(status) && WEXITSTATUS(status) == kUnsupportedStatus)
+        reply.ranks[0].report.fault = {FaultKind::unsupported, reply.printed};
       send_message(socket, pack(reply));
     } else if (!WIFEXITED(status) || WEXITSTATUS(status) != kStartAgain) {
       _exit(0);
@@ -207,23 +208,24 @@ class Workers final : public Executor {
   }
 
   Reply run(const Job& job) override {
-    std::unique_lock lock(mutex_);
-    freed_.wait(lock, [&] { return !idle_.empty(); });
     const auto give_back = [this](Worker* worker) {
-      const std::lock_guard relock(mutex_);
+      const std::lock_guard lock(mutex_);
       idle_.push_back(worker);
-      freed_.notify_one();
     };
-    const std::unique_ptr<Worker, decltype(give_back)> worker(idle_.back(), give_back);
-    idle_.pop_back();
-    lock.unlock();
-    return worker->run(job);
+    return std::unique_ptr<Worker, decltype(give_back)>(take(), give_back)->run(job);
   }
 
  private:
+  Worker* take() {
+    const std::lock_guard lock(mutex_);
+    if (idle_.empty()) throw std::logic_error("more threads run jobs than there are workers");
+    Worker* worker = idle_.back();
+    idle_.pop_back();
+    return worker;
+  }
+
   std::deque<Worker> all_;
   std::mutex mutex_;
-  std::condition_variable freed_;
   std::vector<Worker*> idle_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace spmdcheck::detail {
 
-/// Runs jobs in `count` child processes, for any number of threads at once. A process that crashes, exits or
+/// Runs jobs in `count` child processes, for as many threads at once. A process that crashes, exits or
 /// takes more than `seconds` over a job gives that job a fault, and is replaced. What it prints is kept out
 /// of this program's output.
 ///

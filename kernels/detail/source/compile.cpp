@@ -83,7 +83,9 @@ std::vector<std::string> command(std::vector<std::string> words, std::string_vie
 std::string advice_on(const std::string& complaint) {
   if (complaint.find("`launch' not defined") != std::string::npos)
     return "The file must define: extern \"C\" void launch(const spmdcheck::Call& call)";
-  return "";
+  const bool unknown_name = complaint.find("was not declared") != std::string::npos ||
+                            complaint.find("has no member") != std::string::npos;
+  return unknown_name ? "If this is a name of CUDA's, the emulator lacks it; --backend cuda uses nvcc." : "";
 }
 
 /// Why a header of CUDA's is missing, if that is the complaint.

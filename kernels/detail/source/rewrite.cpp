@@ -1,6 +1,7 @@
 #include "spmdcheck/kernels/detail/source/rewrite.h"
 
 #include <map>
+#include <set>
 
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/kernels/detail/source/cpp_tokens.h"
@@ -23,12 +24,13 @@ class Rewriter {
       if (is(i, "__noinline__") && !is(i - 1, "(")) edits_[i] = "__attribute__((noinline))";
     }
     std::string result;
-    const char* copied = text_.data();
+    size_t copied = 0;
     for (const auto& [i, replacement] : edits_) {
-      result.append(copied, tokens_[i].text.data()).append(replacement);
-      copied = tokens_[i].text.data() + tokens_[i].text.size();
+      const auto at = static_cast<size_t>(tokens_[i].text.data() - text_.data());
+      result.append(text_.substr(copied, at - copied)).append(replacement);
+      copied = at + tokens_[i].text.size();
     }
-    return result.append(copied, text_.data() + text_.size());
+    return result.append(text_.substr(copied));
   }
 
  private:
@@ -111,14 +113,24 @@ class Rewriter {
                    ")) { return spmdcheck_f(" + callee + "); }, [&](const auto&... spmdcheck_a) { " + callee +
                    "(spmdcheck_a...); }, ::spmdcheck::emulator::Grid(";
     edits_[close] = edits_[close + 1] = ")";
+    // As a deduced argument, NULL would be an integer.
+    for (int64_t i = close + 3, last = partner(i); i < last; ++i) {
+      if (is(i, "__null")) edits_[i] = "nullptr";
+    }
+  }
+
+  /// The brace that opens the scope of a token, or -1.
+  int64_t scope_of(int64_t i) const {
+    while (--i >= 0 && !is(i, "{")) i = is(i, "}") ? partner(i) : i;
+    return std::max<int64_t>(i, -1);
   }
 
   /// The names that a declaration declares. It also erases what a typedef cannot have.
   std::vector<int64_t> declared_names(int64_t start, int64_t end) {
     std::vector<int64_t> names = {-1};
     for (int64_t i = start, angles = 0; i < end; ++i) {
-      if (is_attribute(i)) {
-        for (const int64_t last = partner(i + 1); i <= last && i < end; ++i) erase(i);
+      if (is_attribute(i) || (is(i, "[") && is(i + 1, "["))) {
+        for (const int64_t last = partner(is(i, "[") ? i : i + 1); i <= last && i < end; ++i) erase(i);
         --i;
       } else if (is(i, "__shared__") || is(i, "extern") || is(i, "static")) {
         erase(i);
@@ -157,8 +169,9 @@ class Rewriter {
       const std::string type = edits_[at] = "spmdcheck_type_" + name;
       std::string& after = edit(end);
       if (dynamic) {
-        after.append(" auto* const ").append(name).append(" = &(*(").append(type);
-        after.append("*)::spmdcheck_dynamic_shared.value)[0];");
+        if (!declared_.emplace(scope_of(start), name).second) continue;
+        after.append(" static const auto ").append(name).append(" = (::std::decay_t<").append(type);
+        after.append(">)::spmdcheck_dynamic_shared.value;");
       } else {
         after.append(" alignas(128) __attribute__((used)) static ::spmdcheck::emulator::Shared<")
             .append(type);
@@ -183,6 +196,8 @@ class Rewriter {
   std::vector<CppToken> tokens_;
   /// What stands in the place of a token.
   std::map<int64_t, std::string> edits_;
+  /// An `extern` may be repeated in one scope.
+  std::set<std::pair<int64_t, std::string>> declared_;
 };
 
 }  // namespace

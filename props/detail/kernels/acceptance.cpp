@@ -31,13 +31,14 @@ std::string value_fault(const std::string& name, const Tensor& got, const Tensor
   const Tensor stored = floating || is_floating(got.dtype()) ? got : rounded(got);
   for (int64_t at = 0; at < wanted.numel(); ++at) {
     const double bound = allowance ? allowance->get(at) : 0;
-    if (!floating && (at = next_difference(stored, wrapped, at)) < 0) break;
+    if (!floating) at = next_difference(stored, wrapped, at);
+    if (at < 0) break;
     if (floating && is_close(got.get(at), wanted.get(at), bound, wanted.dtype(), signed_zero)) continue;
-    return fmt::format("{} is {} and should be {}{}", element_name(name, wanted.shape(), at),
-                       exact_element(stored, at), exact_element(floating ? wanted : wrapped, at),
-                       bound > 0 && std::isfinite(got.get(at) - wanted.get(at))
-                           ? fmt::format(", within {:.2g}", bound)
-                           : "");
+    return fmt::format(
+        "{} is {} and should be {}{}", element_name(name, wanted.shape(), at), exact_element(stored, at),
+        std::isnan(wanted.get(at)) ? "nan" : exact_element(floating ? wanted : wrapped, at),
+        bound > 0 && std::isfinite(got.get(at) - wanted.get(at)) ? fmt::format(", within {:.2g}", bound)
+                                                                 : "");
   }
   return "";
 }

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kShapeBudget = 100'000'000;
 constexpr int64_t kValueBudget = 40'000'000;
 
+constexpr int64_t kStepsPerCall = 600'000;
+
 /// Runs cases for the shrinker until its budget is spent, and remembers the last that failed.
 class Retrier {
  public:
@@ -18,13 +20,15 @@ class Retrier {
       : failure(std::move(failure)), run(std::move(run)), rig_(rig), kernel_(kernel) {}
 
   /// The shrinker offers a call again after each of its successes, which a kernel is too slow to humour.
-  Examiner examiner(int64_t budget, int tries_per_call) {
+  Examiner examiner(int64_t budget, int64_t steps_per_call) {
     budget_ = budget;
-    tries_.clear();
-    return {[this, tries_per_call](const Case& c, bool /*generated*/) {
-              if (budget_ <= 0 || ++tries_[outline(c)] > tries_per_call) return Outcome{Status::skipped};
+    spent_.clear();
+    return {[this, steps_per_call](const Case& c, bool /*generated*/) {
+              int64_t& spent = spent_[outline(c)];
+              if (budget_ <= 0 || spent >= steps_per_call) return Outcome{Status::skipped};
               KernelRun next = rig_.run(kernel_, c);
               budget_ -= next.steps;
+              spent += next.steps;
               if (!next.outcome.failed()) return next.outcome;
               failure = c;
               run = std::move(next);
@@ -53,7 +57,7 @@ class Retrier {
   const Rig& rig_;
   const std::string& kernel_;
   int64_t budget_ = 0;
-  std::map<uint64_t, int> tries_;
+  std::map<uint64_t, int64_t> spent_;
 };
 
 std::string last_line(std::string_view text) {
@@ -80,10 +84,10 @@ void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, s
 
 void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter,
                    Attempt failure, KernelRun run, uint64_t seed) {
-  constexpr int kValueDraws = 32;
   const bool affordable = run.steps < 4 * Rig::kMostSteps;
   Retrier retrier(rig, subject.kernel, failure.instance, std::move(run));
-  const Examiner shapes = retrier.examiner(affordable ? kShapeBudget : 0, kValueDraws);
+  const Examiner shapes =
+      retrier.examiner(affordable ? kShapeBudget + 2 * retrier.run.steps : 0, kStepsPerCall);
   failure = blame(std::move(failure), shapes);
   const Rule& rule = failure.space.own();
   std::optional<Hunter> other;
@@ -95,7 +99,7 @@ void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject,
   }
   const Attempt best = shrink_shapes(std::move(failure), other ? *other : hunter, seed, shapes);
   retrier.settle_on(simplify_values(best.instance, Filler(to_claim(best.space, best.draft)),
-                                    retrier.examiner(affordable ? kValueBudget : 0, INT32_MAX)));
+                                    retrier.examiner(affordable ? kValueBudget : 0, INT64_MAX)));
 
   std::vector<std::string> variables;
   if (rule.uses_d) variables.push_back(fmt::format("d = {}", best.draft.axes.back().d));

@@ -65,6 +65,14 @@ std::vector<Rule> catalog_rules(const Op& op) {
   return rules;
 }
 
+void to_pytorch_shapes(const Op& op, Sketch& sketch) {
+  for (size_t i = 0; i < sketch.inputs.size() && op.name.starts_with("instance_norm"); ++i) {
+    std::optional<TensorType>& input = sketch.inputs[i];
+    const std::string& name = op.inputs[i].name;
+    if (input && input->shape.size() == 2 && (name == "input" || name == "grad")) input->shape.push_back(2);
+  }
+}
+
 void to_builtin_dtypes(const Op& op, Sketch& sketch) {
   for (size_t i = 0; i < sketch.inputs.size(); ++i) {
     std::optional<TensorType>& input = sketch.inputs[i];

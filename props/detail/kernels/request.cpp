@@ -85,8 +85,9 @@ class Agenda {
     if (!request.replay.empty()) {
       add_claims(request, kernels);
     } else if (!request.source.empty()) {
-      add("", request.source, rules_.emplace_back(rule_of(request)), kUsersKernel).space.most_ranks =
-          request.rule.empty() ? 1 : 0;
+      Space& space = add("", request.source, rules_.emplace_back(rule_of(request)), kUsersKernel).space;
+      space.most_ranks = request.rule.empty() ? 1 : 0;
+      space.adapt = to_pytorch_shapes;
     } else {
       for (const BuiltinKernel* kernel : kernels) add_builtin(*kernel);
     }

@@ -43,6 +43,9 @@ Rule rule_of(const KernelRequest& request);
 /// For an op, the catalog's rules.
 std::vector<Rule> catalog_rules(const Op& op);
 
+/// Gives instance_norm a spatial dim. The oracle does without, but PyTorch does not, so a kernel need not.
+void to_pytorch_shapes(const Op& op, Sketch& sketch);
+
 /// Makes float32, bfloat16 or int64 of any other dtype.
 void to_builtin_dtypes(const Op& op, Sketch& sketch);
 

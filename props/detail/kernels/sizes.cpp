@@ -1,22 +1,31 @@
 #include "spmdcheck/props/detail/kernels/sizes.h"
 
+#include <bit>
+#include <cmath>
+
 namespace spmdcheck::detail {
 namespace {
 
-/// Each tier costs about ten times the last, and is drawn less often.
-int64_t draw_threshold(std::span<const int64_t> numbers, Rng& rng) {
-  const int64_t tier = rng.below(100);
-  const int64_t most = tier < 76 ? 1024 : tier < 97 ? 16384 : Choices::kLargestSize / 2;
-  const int64_t least = tier < 76 ? 0 : tier < 97 ? 1024 : 16384;
-  // A grid that is capped runs out at its blocks times its threads.
-  for (int i = 0; i < 4 && !numbers.empty() && rng.percent(i == 0 ? 50 : 100); ++i) {
-    const int64_t number = rng.one_of(numbers) * (rng.percent(least > 0 ? 60 : 15) ? rng.one_of(numbers) : 1);
-    if (number > least && number <= most) return number;
-  }
-  if (tier >= 97) return rng.one_of(std::array{32768, 65536});
-  return tier < 76 ? rng.one_of(std::array{32, 32, 64, 64, 128, 256, 256, 512, 1024})
-                   : rng.one_of(std::array{2048, 2048, 4096, 4096, 8192, 16384});
-}
+struct KindSpec {
+  /// How often it is the op's own dim that is made large.
+  int own_percent;
+  /// Thresholds are above the first, and up to the second.
+  int64_t above;
+  int64_t most;
+  int percent_of_cases;
+  int percent_of_steps;
+};
+
+constexpr std::array<KindSpec, 6> kSpecs = {{{0, 0, 0, 45, 22},
+                                             {100, 16, 512, 25, 22},
+                                             {0, 16, 512, 12, 10},
+                                             {100, 512, 8192, 11, 26},
+                                             {0, 512, 8192, 4, 8},
+                                             {70, 8192, Choices::kLargestSize / 2, 3, 12}}};
+
+constexpr int64_t kFirstRoom = 4000;
+constexpr int64_t kLeastRoom = 100;
+constexpr int64_t kFewestSteps = 2'000'000;
 
 int64_t near(int64_t threshold, Rng& rng) {
   const int64_t multiple = threshold <= 4096 && rng.percent(20) ? rng.between(2, 3) : 1;
@@ -24,18 +33,17 @@ int64_t near(int64_t threshold, Rng& rng) {
   return threshold * multiple + rng.one_of(std::array<int64_t, 8>{-1, 0, 0, 1, 1, 8, beyond, beyond});
 }
 
-/// Mostly the size along the op's own dim, or the innermost if it has none.
-size_t draw_focus(const Tape& tape, const std::vector<size_t>& sizes, Rng& rng) {
+/// The size along the op's own dim, or the innermost if it has none.
+size_t own_size(const Tape& tape, const std::vector<size_t>& sizes) {
   const auto dim =
       std::find_if(tape.begin(), tape.end(), [](const Step& s) { return s.choice.kind == ChoiceKind::dim; });
   const bool has_dim = dim != tape.end() && dim->choice.hi > 0;
-  if (rng.percent(40)) return rng.one_of(sizes);
-  size_t focus = sizes.front();
+  size_t own = sizes.front();
   for (const size_t at : sizes) {
     const int axis = tape[at].choice.axis;
-    if (has_dim ? axis == dim->value : axis > tape[focus].choice.axis) focus = at;
+    if (has_dim ? axis == dim->value : axis > tape[own].choice.axis) own = at;
   }
-  return focus;
+  return own;
 }
 
 void redraw_counts(Tape& tape, int64_t size, std::span<const int64_t> numbers, Rng& rng) {
@@ -52,44 +60,109 @@ void redraw_counts(Tape& tape, int64_t size, std::span<const int64_t> numbers, R
 
 }  // namespace
 
-bool enlarge(const Space& space, Draft& draft, std::span<const int64_t> numbers, int64_t most_footprint,
-             Rng& rng) {
+SizePlan::SizePlan(std::vector<int64_t> numbers, int64_t cases, int64_t steps, int64_t most_footprint)
+    : numbers_(std::move(numbers)), cases_(cases), steps_(steps), most_footprint_(most_footprint) {
+  for (int kind = 0; kind < kKinds; ++kind) {
+    const KindSpec& spec = kSpecs[kind];
+    kinds_[kind] = {.share = steps / 100 * spec.percent_of_steps,
+                    .room = kFirstRoom,
+                    .reach = std::max<int64_t>(5 * spec.above, 400)};
+  }
+}
+
+/// What cheap kinds leave over goes to the others.
+bool SizePlan::is_open(int kind) const {
+  return kinds_[kind].reach > 2 * kSpecs[kind].above &&
+         (kinds_[kind].spent < kinds_[kind].share || spent_ < steps_ / 2);
+}
+
+int64_t SizePlan::most_steps(int kind) const { return std::max(kinds_[kind].share / 2, kFewestSteps); }
+
+double SizePlan::spent() const {
+  int64_t left = 0;
+  for (int kind = 0; kind < kKinds; ++kind)
+    left += is_open(kind) ? std::max<int64_t>(kinds_[kind].share - kinds_[kind].spent, 1) : 0;
+  return 1 - static_cast<double>(left) / static_cast<double>(steps_);
+}
+
+int SizePlan::draw_kind(Rng& rng) const {
+  const bool any = spent() >= 1;
+  std::vector<int> kinds;
+  for (int kind = 0; kind < kKinds; ++kind)
+    kinds.insert(kinds.end(), any || is_open(kind) ? kSpecs[kind].percent_of_cases : 0, kind);
+  return rng.one_of(kinds);
+}
+
+int64_t SizePlan::draw_size(int kind, int ranks, Rng& rng) const {
+  const KindSpec& spec = kSpecs[kind];
+  for (int tries = 0; tries < 16; ++tries) {
+    const auto doublings = static_cast<int64_t>(
+        std::bit_width(static_cast<uint64_t>(std::min<int64_t>(spec.most, 1 << 18) / spec.above)));
+    int64_t threshold = spec.above << rng.between(1, doublings - 1);
+    // A grid that is capped runs out at its blocks times its threads.
+    if (!numbers_.empty() && rng.percent(60)) {
+      threshold = rng.one_of(numbers_);
+      if (rng.percent(spec.above > 16 ? 50 : 15)) threshold *= rng.one_of(numbers_);
+    }
+    if (threshold > spec.most || (threshold <= spec.above && spec.above > 16)) continue;
+    // At times it is each rank's piece that is near the threshold.
+    const int64_t size = near(threshold, rng) * (threshold <= 4096 && rng.percent(30) ? ranks : 1);
+    if (size <= kinds_[kind].reach) return size;
+  }
+  return 2 * spec.above + 1;
+}
+
+Sizing SizePlan::resize(int kind, const Space& space, Draft& draft, Rng& rng) const {
   constexpr int kTries = 8;
   std::vector<size_t> sizes;
   for (size_t at = 0; at < draft.tape.size(); ++at) {
     if (draft.tape[at].choice.kind == ChoiceKind::size) sizes.push_back(at);
   }
-  if (sizes.empty() || rng.percent(50)) return false;
   Draft larger;
-  int64_t threshold = draw_threshold(numbers, rng);
-  for (int i = 0; i < kTries; ++i) {
-    if (i >= kTries / 2) threshold = draw_threshold(numbers, rng);
+  for (int i = 0; i < kTries && kind > 0 && !sizes.empty(); ++i) {
     Tape tape = draft.tape;
-    const size_t focus = draw_focus(tape, sizes, rng);
-    // So that it is each rank's piece that is near the threshold.
-    const int64_t size =
-        near(threshold, rng) * (threshold <= 4096 && rng.percent(30) ? draft.axes.back().ranks : 1);
+    const size_t focus = rng.percent(kSpecs[kind].own_percent) ? own_size(tape, sizes) : rng.one_of(sizes);
+    const int64_t size = draw_size(kind, draft.axes.back().ranks, rng);
     for (const size_t at : sizes) tape[at].value = std::max<int64_t>(tape[at].value, 1);
     if (size <= 100 && rng.percent(30)) tape[rng.one_of(sizes)].value = near(32, rng);
     tape[focus].value = size;
-    redraw_counts(tape, size, numbers, rng);
+    redraw_counts(tape, size, numbers_, rng);
 
-    const int64_t room =
-        std::min(most_footprint, std::max<int64_t>(12'000, size * rng.one_of(std::array{2, 8, 24})));
-    for (int64_t limit : {Choices::kLargestSize, int64_t{4}, int64_t{2}, int64_t{1}}) {
+    const int64_t wanted = std::max<int64_t>(12'000, size * rng.one_of(std::array{2, 8, 24}));
+    const int64_t room = std::min({wanted, kinds_[kind].room, most_footprint_});
+    bool minimal = false;
+    for (const int64_t limit : {Choices::kLargestSize, int64_t{4}, int64_t{2}, int64_t{1}}) {
       for (size_t at = 0; at < tape.size(); ++at) {
         Step& step = tape[at];
         if (at != focus && is_extent(step.choice))
           step.value = std::min(step.value, step.choice.simplest + limit - 1);
       }
       replay_draft(space, tape, nullptr, kAnyWay, larger);
+      minimal = limit == 1;
       if (larger.footprint <= room) break;
     }
-    if (!larger.applies() || larger.footprint > most_footprint) continue;
+    if (!larger.applies() || larger.footprint > most_footprint_) continue;
     draft = std::move(larger);
-    return true;
+    return {kind, size, minimal, most_steps(kind)};
   }
-  return false;
+  return {kind, 0, false, most_steps(0)};
+}
+
+void SizePlan::learn(const Sizing& sizing, int64_t footprint, int64_t steps, bool finished) {
+  Kind& kind = kinds_[sizing.kind];
+  kind.spent += steps;
+  spent_ += steps;
+  const int64_t usual =
+      kind.share / std::max<int64_t>(cases_ * kSpecs[sizing.kind].percent_of_cases / 100, 1);
+  if (steps < 2 * usual) kind.room = std::max(kind.room, 4 * footprint);
+  if (steps > 8 * usual && !sizing.minimal)
+    kind.room = std::max(std::min(kind.room, footprint) / 2, kLeastRoom);
+  if (!finished && sizing.minimal) kind.reach = std::min(kind.reach, sizing.size * 3 / 4);
+  if (!finished) return;
+  // As if its time grew with the square of the size.
+  const double growth = std::sqrt(static_cast<double>(sizing.most_steps) / static_cast<double>(steps));
+  kind.reach =
+      std::max(kind.reach, static_cast<int64_t>(static_cast<double>(sizing.size) * std::min(growth, 8.0)));
 }
 
 }  // namespace spmdcheck::detail

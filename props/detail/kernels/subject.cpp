@@ -15,11 +15,12 @@ namespace {
 
 /// What is learnt from one round steers the next, so results do not depend on how threads share a round.
 constexpr int64_t kRound = 32;
-constexpr int64_t kFewestCases = 64;
+/// Most faults show in a small case, which is far quicker to shrink.
+constexpr int64_t kSmallCasesFirst = 16;
 constexpr int64_t kMostDeclined = 200;
+constexpr int64_t kStepsPerSecond = 50'000'000;
 constexpr int kCombinedPercent = 20;
 constexpr int64_t kSmallFootprint = 600;
-constexpr int64_t kModestFootprint = 2400;
 
 /// The dtype of each input, if present.
 using Signature = std::vector<std::optional<DType>>;
@@ -40,20 +41,24 @@ std::string shapes_text(const Case& c) {
   return join(parts);
 }
 
+int64_t scaled(int64_t amount, double by) { return static_cast<int64_t>(static_cast<double>(amount) * by); }
+
 struct Drawn {
   Attempt attempt;
   KernelRun run;
   Coverage coverage;
+  Sizing sizing;
 };
 
 class KernelSearch {
  public:
-  KernelSearch(const Rig& rig, const KernelSubject& subject, uint64_t seed)
+  KernelSearch(const Rig& rig, const KernelSubject& subject, double effort, uint64_t seed)
       : rig_(rig),
         subject_(subject),
         seed_(seed),
         hunter_(subject.space, derive_seed(seed, 0)),
-        most_footprint_(subject.most_footprint) {}
+        plan_(subject.numbers, scaled(subject.cases, effort), scaled(subject.steps, effort),
+              subject.most_footprint) {}
 
   bool can_go_on() const { return hunter_.has_leads() && !failure_ && declined_in_a_row_ < kMostDeclined; }
   /// Not counting those of dtypes that the kernel does not take.
@@ -62,9 +67,11 @@ class KernelSearch {
     for (const auto& [signature, tally] : tallies_) cases += declined_.contains(signature) ? 0 : tally.passed;
     return cases;
   }
-  int64_t steps() const { return steps_; }
+  double spent() const { return plan_.spent(); }
 
-  void run_round(int64_t count, int threads) {
+  void run_round(int64_t most, int threads) {
+    // The first rounds are short, since nothing is known yet of what a case costs.
+    const int64_t count = std::min(most, std::clamp<int64_t>(drawn_ / 6, 2, kRound));
     const int64_t first = std::exchange(drawn_, drawn_ + count);
     const int64_t done = cases();
     std::vector<std::optional<Drawn>> round(count);
@@ -110,32 +117,27 @@ class KernelSearch {
     Coverage coverage;
   };
 
-  /// No few cases may use up the time of all the others.
-  int64_t most_steps_for_large() const {
-    return std::clamp<int64_t>(subject_.steps / 16, 4'000'000, Rig::kMostSteps);
-  }
-
   /// `stage` is how many cases have been judged before it.
   Drawn draw(int64_t number, int64_t stage) const {
     constexpr int kRedraws = 60;
     constexpr int kReruns = 4;
     Rng rng(derive_seed(derive_seed(seed_, 1), number));
     const bool combined = rng.percent(kCombinedPercent);
+    const int kind = stage < kSmallCasesFirst ? 0 : plan_.draw_kind(rng);
     for (int draws = 0, runs = 0;; ++draws) {
       auto [space, draft] = hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
       if (declined_.contains(signature_of(draft.sketch)) && draws < kRedraws) continue;
-      // Most faults show in a small case, which is far quicker to run and to shrink. So those come first.
-      const int64_t room =
-          stage < subject_.cases / 5 ? std::min(kModestFootprint, most_footprint_) : most_footprint_;
-      const bool large = stage >= kRound / 2 && enlarge(space, draft, subject_.numbers, room, rng);
-      const int64_t most_steps = large && draft.footprint > kSmallFootprint
-                                     ? most_steps_for_large() / draft.axes.back().ranks
-                                     : Rig::kMostSteps;
+      const Sizing sizing = plan_.resize(kind, space, draft, rng);
+      if (sizing.size == 0 && !plan_.has_room_for(draft) && draws < kRedraws / 2) continue;
+      // A small case gets all the steps, since it is a hang if it runs out of them.
+      const int64_t most_steps = draft.footprint <= kSmallFootprint
+                                     ? std::max(sizing.most_steps, Rig::kMostSteps)
+                                     : sizing.most_steps / draft.axes.back().ranks;
       Filler filler(to_claim(space, draft));
       const uint64_t value_seed = rng.next();
       // Not within the braces below: if it threw there, GCC 12 would destroy the draft twice.
       KernelRun run = rig_.run(subject_.kernel, filler.fill_harshly(value_seed), 0, most_steps);
-      Drawn drawn{{space, std::move(draft), {}, {}, value_seed}, std::move(run), {}};
+      Drawn drawn{{space, std::move(draft), {}, {}, value_seed}, std::move(run), {}, sizing};
       const Status status = drawn.run.outcome.status;
       if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
       if (status == Status::passed) {
@@ -153,16 +155,12 @@ class KernelSearch {
     const KernelRun& run = drawn.run;
     const Signature signature = signature_of(drawn.attempt.draft.sketch);
     const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
-    steps_ += run.steps;
+    if (run.fault != FaultKind::declined)
+      plan_.learn(drawn.sizing, drawn.attempt.draft.footprint, run.steps, !too_slow);
     declined_in_a_row_ = run.fault == FaultKind::declined ? declined_in_a_row_ + 1
                          : run.has_output                 ? 0
                                                           : declined_in_a_row_;
     unjudged_ += run.outcome.status == Status::skipped && run.fault != FaultKind::declined ? 1 : 0;
-    if (too_slow) {
-      // The work may depend on more than the size, so one slow case does not rule out all as large.
-      const int64_t footprint = drawn.attempt.draft.footprint;
-      most_footprint_ = std::min(most_footprint_, std::max(footprint * 3 / 4, most_footprint_ / 32));
-    }
     if (run.outcome.failed()) {
       failure_ = std::move(drawn);
     } else if (run.fault == FaultKind::declined) {
@@ -180,6 +178,10 @@ class KernelSearch {
       ++tally.passed;
       tally.has_output |= run.has_output;
       tally.coverage += drawn.coverage;
+      for (const auto& input : drawn.attempt.draft.sketch.inputs) {
+        for (const int64_t size : input&& run.has_output ? input->shape : Shape{})
+          longest_ = std::max(longest_, size);
+      }
       for (const std::string& hint : run.hints) {
         if (refused_launch_.empty() && hint.find("does not run") != std::string::npos) refused_launch_ = hint;
       }
@@ -210,6 +212,8 @@ class KernelSearch {
                                    dtypes_checked(), tensors)
                      : fmt::format("in every case, it asks for {} as a type that is not its dtype", tensors));
     }
+    if (has_output && subject_.kernel.empty())
+      notes.push_back(fmt::format("the longest dim tried had size {}", longest_));
     if (too_slow_ > 0 && subject_.kernel.empty()) {
       notes.push_back(fmt::format("gave up on {} as too slow to emulate; in the smallest, with {}",
                                   counted(too_slow_, "case"), rig_.readable(too_slow_text_)));
@@ -230,8 +234,8 @@ class KernelSearch {
   const KernelSubject& subject_;
   uint64_t seed_;
   Hunter hunter_;
-  int64_t most_footprint_;
-  int64_t steps_ = 0;
+  SizePlan plan_;
+  int64_t longest_ = 0;
   int64_t drawn_ = 0;
   int64_t unjudged_ = 0;
   int64_t declined_in_a_row_ = 0;
@@ -253,17 +257,21 @@ Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options&
   const Rule& rule = subject.space.own();
   const double start = pace.elapsed();
   const double deadline = pace.begin(1);
-  KernelSearch search(rig, subject, derive_seed(options.seed, fingerprint(subject.kernel + rule.text)));
   const bool by_default = options.cases == 0 && options.seconds == 0;
   const int64_t cases = options.cases > 0 ? options.cases : by_default ? subject.cases : INT64_MAX;
+  const auto share = [](int64_t part, int64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+  // A longer search can afford costlier cases too.
+  const double effort = options.cases > 0 || by_default
+                            ? share(cases, subject.cases)
+                            : (deadline - start) * share(kStepsPerSecond, subject.steps);
+  KernelSearch search(rig, subject, std::clamp(effort, 1.0, 1e3),
+                      derive_seed(options.seed, fingerprint(subject.kernel + rule.text)));
   double done = 0;
   while (search.can_go_on() && done < 1) {
-    search.run_round(std::min(kRound, cases - search.cases()), threads);
-    const auto share = [](int64_t part, int64_t whole) {
-      return static_cast<double>(part) / static_cast<double>(whole);
-    };
-    const double spent =
-        by_default ? std::min(share(search.steps(), subject.steps), share(search.cases(), kFewestCases)) : 0;
+    search.run_round(cases - search.cases(), threads);
+    const double spent = by_default ? search.spent() : 0;
     const double late = options.seconds > 0 ? (pace.elapsed() - start) / std::max(deadline - start, 1e-9) : 0;
     const double now = std::min(std::max({done, share(search.cases(), cases), spent, late}), 1.0);
     pace.advance(now - std::exchange(done, now));

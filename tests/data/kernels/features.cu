@@ -56,7 +56,7 @@ __global__ void shared_memory(int early) {
   extern __shared__ __align__(8) unsigned char raw[];
   if (threadIdx.x >= early) return;
   a[threadIdx.x][1] = threadIdx.x;
-  raw[threadIdx.x] = threadIdx.x;
+  [] { raw[threadIdx.x] = threadIdx.x; }();
   b = 3;
   if (threadIdx.x == 0) padded.tag = 1, padded.value = 2;
   __syncthreads();
@@ -99,10 +99,10 @@ __global__ void fences(int* parts, int* out) {
   out[1] += weight;
   __threadfence();
   atomicExch(&lock, 0);
-  if (threadIdx.x != 0) return;
-  parts[blockIdx.x] = blockIdx.x;
+  if (threadIdx.x == 5) parts[blockIdx.x] = blockIdx.x;
   __threadfence();
-  if (atomicInc(&finished, gridDim.x - 1) != gridDim.x - 1) return;
+  __syncthreads();
+  if (threadIdx.x != 0 || atomicInc(&finished, gridDim.x - 1) != gridDim.x - 1) return;
   for (unsigned i = 0; i < gridDim.x; ++i) out[0] += parts[i];
 }
 
@@ -110,6 +110,8 @@ __global__ void numbers(const float4* packs, float* absent, int given = 4) {
   assert(absent == nullptr && given == 4 && __ldg(packs).w == 0);
   assert(__half2float(__float2half(65520)) == CUDART_INF_F && __bfloat162float(__float2bfloat16(257)) == 256);
   assert(__high2float(__hadd2(__floats2half2_rn(1, 2), __floats2half2_rn(3, 4))) == 6);
+  assert(__byte_perm(0x33221100, 0x77665544, 0x0257) == 0x00225577 && __fns(0xb4, 0, 3) == 5);
+  assert(__funnelshift_l(0x80000000, 1, 1) == 3 && __half2float(__float2half_rz(2051)) == 2050);
   assert(max(1.0F, CUDART_NAN_F) == 1 && __clz(1) == 31 && __brev(1) == 0x80000000 && rsqrtf(4) == 0.5F);
 }
 
@@ -156,7 +158,7 @@ extern "C" void launch(const spmdcheck::Call& call) {
 
   const Zeros<float4> packs(1);
   numbers<<<1, 1>>>(packs.data, nullptr);
-  numbers<<<1, 1>>>(packs, NULL, 4);
+  numbers<<<1, 1>>>(packs, NULL, 4);  // NOLINT(modernize-use-nullptr): older code passes it
   assert(cudaGetLastError() == cudaSuccess);
   shuffles<<<1, 2048>>>();
   assert(cudaGetLastError() == cudaErrorInvalidConfiguration);

@@ -32,8 +32,16 @@ enum cudaFuncAttribute {
   cudaFuncAttributePreferredSharedMemoryCarveout = 9,
 };
 
+enum cudaFuncCache {
+  cudaFuncCachePreferNone,
+  cudaFuncCachePreferShared,
+  cudaFuncCachePreferL1,
+  cudaFuncCachePreferEqual
+};
+
 enum cudaDeviceAttr {
   cudaDevAttrMaxThreadsPerBlock = 1,
+  cudaDevAttrMaxBlockDimX = 2,
   cudaDevAttrMaxGridDimX = 5,
   cudaDevAttrMaxGridDimY = 6,
   cudaDevAttrMaxGridDimZ = 7,
@@ -52,6 +60,10 @@ struct cudaDeviceProp {
   size_t totalGlobalMem = size_t{16} << 30;
   size_t sharedMemPerBlock = spmdcheck::emulator::kUsualSharedBytes;
   size_t sharedMemPerBlockOptin = spmdcheck::emulator::kMostSharedBytes;
+  size_t sharedMemPerMultiprocessor = spmdcheck::emulator::kMostSharedBytes;
+  int regsPerBlock = 65536;
+  int l2CacheSize = 40 << 20;
+  int maxBlocksPerMultiProcessor = 32;
   int warpSize = 32;
   int maxThreadsPerBlock = 1024;
   int maxThreadsDim[3] = {1024, 1024, 64};
@@ -131,6 +143,20 @@ SPMDCHECK_INLINE cudaError_t cudaMemsetAsync(void* data, int value, size_t bytes
 }
 
 template <class T>
+SPMDCHECK_INLINE cudaError_t cudaMallocPitch(T** data, size_t* pitch, size_t width, size_t height) {
+  *pitch = (width + 511) / 512 * 512;
+  return cudaMalloc(data, *pitch * height);
+}
+SPMDCHECK_INLINE cudaError_t cudaMemset2DAsync(void* data, size_t pitch, int value, size_t width,
+                                               size_t height, cudaStream_t = nullptr) {
+  for (size_t row = 0; row < height; ++row) cudaMemset((char*)data + row * pitch, value, width);
+  return cudaSuccess;
+}
+SPMDCHECK_INLINE cudaError_t cudaMemset2D(void* data, size_t pitch, int value, size_t width, size_t height) {
+  return cudaMemset2DAsync(data, pitch, value, width, height);
+}
+
+template <class T>
 SPMDCHECK_INLINE cudaError_t cudaGetSymbolAddress(void** address, const T& symbol) {
   *address = (void*)&symbol;
   return cudaSuccess;
@@ -168,6 +194,22 @@ template <class Kernel>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int threads, size_t) {
   *blocks = cudaDeviceProp().maxThreadsPerMultiProcessor / (threads < 64 ? 64 : threads);
   return cudaSuccess;
+}
+template <class Kernel>
+cudaError_t cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, Kernel, size_t = 0, int limit = 0) {
+  *blocks = 2 * cudaDeviceProp().multiProcessorCount;
+  *threads = limit > 0 && limit < 1024 ? limit : 1024;
+  return cudaSuccess;
+}
+template <class Kernel>
+cudaError_t cudaFuncSetCacheConfig(Kernel*, cudaFuncCache) {
+  return cudaSuccess;
+}
+inline cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return *free = *total = cudaDeviceProp().totalGlobalMem, cudaSuccess;
+}
+inline cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t) {
+  return *milliseconds = 0, cudaSuccess;
 }
 inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
   *properties = {};

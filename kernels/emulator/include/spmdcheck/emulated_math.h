@@ -107,6 +107,19 @@ SPMDCHECK_UNARY(int, __float2int_rz, float, a != a ? 0 : min(max(double{a}, -214
 SPMDCHECK_UNARY(int, __float2int_rn, float, __float2int_rz(nearbyintf(a)))
 SPMDCHECK_UNARY(int, __float2int_rd, float, __float2int_rz(floorf(a)))
 SPMDCHECK_UNARY(int, __float2int_ru, float, __float2int_rz(ceilf(a)))
+SPMDCHECK_UNARY(unsigned, __float2uint_rz, float, min(max(double{a}, 0.0), 4294967295.0))
+SPMDCHECK_UNARY(unsigned, __float2uint_rn, float, __float2uint_rz(nearbyintf(a)))
+SPMDCHECK_UNARY(long long, __float2ll_rz, float, a >= 0x1p63F ? INT64_MAX : (long long)max(a, -0x1p63F))
+SPMDCHECK_UNARY(long long, __float2ll_rn, float, __float2ll_rz(nearbyintf(a)))
+SPMDCHECK_UNARY(float, __ull2float_rn, unsigned long long, a)
+SPMDCHECK_UNARY(double, __int2double_rn, int, a)
+SPMDCHECK_UNARY(double, __ll2double_rn, long long, a)
+SPMDCHECK_UNARY(double, __drcp_rn, double, 1 / a)
+SPMDCHECK_UNARY(int, __double2hiint, double, __double_as_longlong(a) >> 32)
+SPMDCHECK_UNARY(int, __double2loint, double, __double_as_longlong(a))
+SPMDCHECK_INLINE double __hiloint2double(unsigned high, unsigned low) {
+  return __longlong_as_double(uint64_t{high} << 32 | low);
+}
 SPMDCHECK_UNARY(float, __int2float_rn, int, a)
 SPMDCHECK_UNARY(float, __uint2float_rn, unsigned, a)
 SPMDCHECK_UNARY(float, __ll2float_rn, long long, a)
@@ -127,6 +140,36 @@ SPMDCHECK_INLINE unsigned long long __brevll(unsigned long long a) {
 }
 SPMDCHECK_UNARY(unsigned, __brev, unsigned, __brevll(a) >> 32)
 
+SPMDCHECK_BINARY(int, __mul24, (a << 8 >> 8) * (b << 8 >> 8))
+SPMDCHECK_BINARY(unsigned, __umul24, (a & 0xffffff) * (b & 0xffffff))
+
+SPMDCHECK_INLINE unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+  return (uint64_t{high} << 32 | low) << shift % 32 >> 32;
+}
+SPMDCHECK_INLINE unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (uint64_t{high} << 32 | low) >> shift % 32;
+}
+SPMDCHECK_INLINE unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i)
+    result |= ((uint64_t{high} << 32 | low) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
+
+/// The `offset`-th set bit, counting up from `base` or, if negative, down from it.
+SPMDCHECK_INLINE unsigned __fns(unsigned mask, unsigned base, int offset) {
+  if (offset == 0) return (mask >> base & 1) != 0 ? base : ~0U;
+  const int step = offset > 0 ? 1 : -1;
+  for (; base < 32; base += step) {
+    if ((mask >> base & 1) != 0 && (offset -= step) == 0) return base;
+  }
+  return ~0U;
+}
+
+template <class T>
+SPMDCHECK_INLINE T __ldcv(const T* at) {
+  return *static_cast<const volatile T*>(at);
+}
 template <class T>
 SPMDCHECK_INLINE T __ldg(const T* at) {
   return *at;
@@ -138,5 +181,7 @@ SPMDCHECK_INLINE void __stwb(T* at, std::common_type_t<T> value) {
 #define __ldca __ldg
 #define __ldcg __ldg
 #define __ldcs __ldg
+#define __ldlu __ldg
+#define __stwt __stwb
 #define __stcg __stwb
 #define __stcs __stwb

@@ -48,7 +48,9 @@ SPMDCHECK_INLINE int barrier_and(int site, bool predicate) { return barrier(site
 
 }  // namespace spmdcheck::emulator
 
-#define __syncthreads() static_cast<void>(::spmdcheck::emulator::barrier(__COUNTER__, false))
+SPMDCHECK_INLINE void spmdcheck_syncthreads(int site) { spmdcheck::emulator::barrier(site, false); }
+
+#define __syncthreads() spmdcheck_syncthreads(__COUNTER__)
 #define __syncthreads_count(...) ::spmdcheck::emulator::barrier(__COUNTER__, (__VA_ARGS__))
 #define __syncthreads_or(...) static_cast<int>(__syncthreads_count(__VA_ARGS__) != 0)
 #define __syncthreads_and(...) ::spmdcheck::emulator::barrier_and(__COUNTER__, (__VA_ARGS__))
