@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ROOT / "kernels/cuda"
+# The search seldom draws an index with eight dims that are all longer than 1.
+RARE_CASE = ROOT / "tests/data/kernels/eight_dims.json"
 # A throw, the test of a dtype just before one, and a destructor, which is also inlined where exceptions pass.
 ERROR_PATH = re.compile(r"\bthrow\b|return f\(__nv_bfloat16|cudaFreeAsync")
 
@@ -47,8 +49,12 @@ def main(build: Path) -> int:
     for data in folder.glob("*.gcda"):
         data.unlink()
     environment = os.environ | {"SPMDCHECK_EMULATED_KERNELS": f"{folder}.so"}
-    run = subprocess.run([build / "spmdcheck", "kernels"], env=environment, stdout=subprocess.PIPE, text=True)
-    print(run.stdout if run.returncode else run.stdout.splitlines()[-1])
+    for flags in ([], ["--replay", str(RARE_CASE)]):
+        command = [str(build / "spmdcheck"), "kernels", *flags]
+        run = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
+        print(run.stdout if run.returncode else run.stdout.splitlines()[-1])
+        if run.returncode:
+            return 1
     lines, branches = counts(folder)
     missed = {where for where, count in lines.items() if count == 0}
     missed |= {where for (where, _), count in branches.items() if count == 0}
@@ -58,7 +64,7 @@ def main(build: Path) -> int:
         )
     for name, reached in (("lines", list(lines.values())), ("branches", list(branches.values()))):
         print(f"{sum(map(bool, reached))} of {len(reached)} {name} reached")
-    return 1 if run.returncode or missed or not lines else 0
+    return 1 if missed or not lines else 0
 
 
 if __name__ == "__main__":

@@ -56,11 +56,13 @@ void conclude(Rank& rank) {
          (rank.thread != nullptr ? thread_text(*rank.thread) + " of " + rank.launch.name : "host code") +
              " is still running at " + place_text(place));
   }
-  if (rank.thread == nullptr || rank.in_atomic) return;
+  if (rank.thread == nullptr) return;
 
   Watch& watch = rank.watch;
   for (const Saved& saved : watch.overwritten) watch.on &= saved.is_unchanged();
-  watch.overwritten.clear();
+  // Within an atomic, the last store is still to come.
+  watch.overwritten.erase(watch.overwritten.begin(),
+                          watch.overwritten.end() - (rank.in_atomic && !watch.overwritten.empty() ? 1 : 0));
   if (watch.on) {
     Watch::Trace& trace = watch.traces[rank.thread->id];
     observe(trace, *rank.thread, place, frame);
@@ -72,6 +74,7 @@ void conclude(Rank& rank) {
              std::vector<Watch::Trace>(rank.block.size)};
     count_steps(rank);
   }
+  if (rank.in_atomic) return;
   // A thread that spins must not keep the others waiting for their __activemask.
   if (rank.block.ready.empty()) answer_active_masks(rank);
   yield(rank);

@@ -74,7 +74,7 @@ FINDINGS = {
     "endless_loop": ("if (t == 3) for (int i = 1; i < 9; i *= scratch[0] + 1) {}", "", "hang", f"thread 3: .*{DEVICE}"),
     "endless_stores": ("while (scratch[0] == 0) tile[t] = 1;", "", "hang", "in a loop that changes nothing"),
     "endless_retries": (
-        "int old = 0; while (old != 1) old = atomicCAS(scratch, 5, 6);",
+        "int a = -1, b; do b = a, a = atomicCAS(scratch, b, b) - 1; while (__int_as_float(a) != __int_as_float(b));",
         "",
         "hang",
         "in a loop that changes nothing",
