@@ -2,8 +2,9 @@
 # found, embedded in the library, and loaded on demand.
 spmdcheck_folder(kernels EXCEPT cuda emulator mpi tools)
 target_link_libraries(spmdcheck_kernels PUBLIC spmdcheck_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kernel.h" "${SPMDCHECK_INCLUDE_DIR}/spmdcheck/kernel.h" SYMBOLIC)
-install(FILES kernel.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spmdcheck")
+set(short_name "${SPMDCHECK_INCLUDE_DIR}/spmdcheck/kernel.h")
+file(CONFIGURE OUTPUT "${short_name}" CONTENT "#include \"spmdcheck/kernels/kernel.h\"\n")
+install(FILES "${short_name}" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spmdcheck")
 install(FILES detail/call_data.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spmdcheck/kernels/detail")
 
 set(embeds "")
@@ -47,8 +48,9 @@ if(SPMDCHECK_MPI AND MPI_CXX_FOUND)
   target_link_libraries(spmdcheck_module_mpi PRIVATE MPI::MPI_CXX)
 endif()
 
-embed(include/spmdcheck/kernel.h "${CMAKE_CURRENT_SOURCE_DIR}/kernel.h")
-foreach(header core/dtype.h core/inline_vector.h core/shape.h kernels/detail/call_data.h kernels/detail/small_floats.h)
+embed(include/spmdcheck/kernel.h "${short_name}")
+foreach(header core/dtype.h core/inline_vector.h core/shape.h kernels/kernel.h kernels/detail/call_data.h
+               kernels/detail/small_floats.h)
   embed(include/spmdcheck/${header} "${PROJECT_SOURCE_DIR}/${header}")
 endforeach()
 

@@ -1,7 +1,6 @@
 // The hooks that -fsanitize=thread calls for what only host code does: std::atomic, static guards, vtables.
 #include <cstdint>
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 extern "C" {
 
 void __tsan_init() {}
@@ -41,4 +40,3 @@ SPMDCHECK_ATOMICS(32)
 SPMDCHECK_ATOMICS(64)
 
 }  // extern "C"
-// NOLINTEND(bugprone-macro-parentheses)

@@ -157,6 +157,8 @@ template <Use kUse>
     if (rank.pending.region != nullptr) settle(rank);
     if (rank.watch.on) rank.watch.overwritten.emplace_back(at, bytes);
   }
+  // A check takes about as long as a step.
+  --fuel;
   check_cells<kUse>(rank, *region, at, bytes, {rank.clock, rank.thread->id, manner, place});
   if (rank.launch.replaced.empty()) return;
   if (kUse != Use::load) {

@@ -90,16 +90,12 @@ const Case& Filler::fill(uint64_t seed, bool tame) {
 
 const Case& Filler::fill_harshly(uint64_t seed) {
   fill(seed);
-  const auto is_partial = [](const std::optional<Operand>& input) {
-    return input && has_partial(input->placements);
-  };
   // Terms are made from small values, so that they combine exactly.
-  if (std::any_of(case_.inputs.begin(), case_.inputs.end(), is_partial)) return case_;
+  if (has_partial_input(case_)) return case_;
   Rng rng(derive_seed(seed, 1));
   if (rng.percent(25)) return case_;
-  const Harshness harshness{
-      .extremes = case_.op->copies && std::none_of(case_.outputs.begin(), case_.outputs.end(), has_partial),
-      .specials = rng.percent(45)};
+  const Harshness harshness{.extremes = case_.op->copies && !has_partial_output(case_),
+                            .specials = rng.percent(45)};
   for (size_t i = 0; i < plans_.size(); ++i) {
     std::optional<Operand>& input = case_.inputs[i];
     const Domain domain = case_.op->inputs[i].domain;

@@ -2,9 +2,18 @@
 #pragma once
 
 #include "spmdcheck/core/rng.h"
-#include "spmdcheck/oracles/op.h"
+#include "spmdcheck/rules/claim.h"
 
 namespace spmdcheck::detail {
+
+// A case with terms gets milder values, and is compared less strictly.
+inline bool has_partial_input(const Claim& claim) {
+  return std::any_of(claim.inputs.begin(), claim.inputs.end(),
+                     [](const auto& input) { return input && has_partial(input->placements); });
+}
+inline bool has_partial_output(const Claim& claim) {
+  return std::any_of(claim.outputs.begin(), claim.outputs.end(), has_partial);
+}
 
 struct Harshness {
   /// The whole range of the dtype, for an op that does no arithmetic.

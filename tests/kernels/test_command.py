@@ -48,6 +48,13 @@ def test_builtin_kernels_hold_over_mpi(spmdcheck, tmp_path):
 
 
 @pytest.mark.slow
+def test_mpi_without_mpirun_says_that_nothing_was_sharded(kernels):
+    alone, *sharded = kernels.results("argsort", "--comm", "mpi", "--cases", 8)
+    assert "notes" not in alone
+    assert all("only one rank" in result["notes"][-1] for result in sharded)
+
+
+@pytest.mark.slow
 def test_collectives_over_mpi(build):
     command = [*MPIRUN, build / "tests/spmdcheck_tests", "--gtest_filter=*emulator_mpi", "--gtest_color=no"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)

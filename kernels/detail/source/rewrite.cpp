@@ -121,7 +121,7 @@ class Rewriter {
 
   /// The brace that opens the scope of a token, or -1.
   int64_t scope_of(int64_t i) const {
-    while (--i >= 0 && !is(i, "{")) i = is(i, "}") ? partner(i) : i;
+    for (--i; i >= 0 && !is(i, "{"); --i) i = is(i, "}") ? partner(i) : i;
     return std::max<int64_t>(i, -1);
   }
 

@@ -9,6 +9,7 @@
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/props/detail/compare.h"
 #include "spmdcheck/props/detail/exact_text.h"
+#include "spmdcheck/props/detail/harsh_values.h"
 #include "spmdcheck/props/detail/kernels/allowance.h"
 
 namespace spmdcheck::detail {
@@ -99,11 +100,7 @@ std::string element_name(const std::string& tensor, const Shape& shape, int64_t 
 }
 
 Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& outputs) {
-  const auto is_partial = [](const std::optional<Operand>& input) {
-    return input && has_partial(input->placements);
-  };
-  const bool signed_zero = c.op->copies && std::none_of(c.inputs.begin(), c.inputs.end(), is_partial) &&
-                           std::none_of(c.outputs.begin(), c.outputs.end(), has_partial);
+  const bool signed_zero = c.op->copies && !has_partial_input(c) && !has_partial_output(c);
   std::vector<Allowance> allowed = allowances(c, dense);
   for (size_t o = 0; o < dense.size(); ++o)
     allow_for_terms(allowed[o], dense[o], outputs[o], c.layout(c.outputs[o]));

@@ -38,6 +38,8 @@ struct Item {
   int64_t line;
   KernelSubject subject;
   std::optional<Claim> claim = {};
+  /// Meant for one rank, and not just left with one.
+  bool is_whole = false;
 };
 
 void require(bool condition, const char* problem) {
@@ -176,6 +178,7 @@ Comm comm_for(const KernelRequest& request, const std::vector<Item>& items) {
 
 void fit_to(const Rig& rig, Item& item) {
   int& most = item.subject.space.most_ranks;
+  item.is_whole = most == 1;
   if (rig.most_ranks() < (most > 0 ? most : 8)) most = rig.most_ranks();
   // An axis of one rank tests nothing.
   if (most > 0 && most < 4) item.subject.partners.clear();
@@ -231,6 +234,8 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
                         : judge_kernel(rig, item.subject, options, threads / across, pace);
     result.file = item.file;
     result.line = item.line;
+    if (rig.most_ranks() == 1 && !item.claim && !item.is_whole)
+      result.notes.emplace_back("only one rank is available, so nothing was sharded");
     if (item.claim) result.label = item.subject.kernel;
     if (result.counterexample) result.counterexample->replay = replay_command(request, item, processes.get());
     save_counterexample(result, options.save_in);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/detail/harsh_values.h"
 #include "spmdcheck/props/detail/kernels/allowance.h"
 
 namespace spmdcheck::detail {
@@ -76,11 +77,7 @@ std::vector<Allowance> scatter_allowances(const Case& c, const Outputs& dense) {
     return std::abs(term);
   });
   const double unit = unit_roundoff(out.dtype());
-  const auto is_partial = [](const std::optional<Operand>& input) {
-    return input && has_partial(input->placements);
-  };
-  const bool has_terms =
-      std::any_of(c.inputs.begin(), c.inputs.end(), is_partial) || has_partial(c.outputs[0]);
+  const bool has_terms = has_partial_input(c) || has_partial(c.outputs[0]);
   // float16 runs out of exponent before a mean of small terms runs out of digits.
   const double smallest = reduce == "mean" ? 4 * epsilon(out.dtype()) / largest_finite(out.dtype()) : 0;
   for (int64_t at = 0; at < out.numel(); ++at) {
