@@ -154,7 +154,8 @@ class Shrinker {
   const Examiner& examiner_;
   Rng rng_;
   Draft scratch_;
-  int64_t budget_ = kBudget;
+  /// A kernel has a budget of its own, in steps; this one then only bounds the drawing of cases.
+  int64_t budget_ = examiner_.is_kernel ? 4 * kBudget : kBudget;
 };
 
 }  // namespace
