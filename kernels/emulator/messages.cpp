@@ -21,8 +21,7 @@ std::string region_text(const Region& region) {
 
 }  // namespace
 
-Rank& this_rank() {
-  if (current != nullptr) return *current;
+void refuse_thread() {
   std::fputs("the emulator cannot run CUDA calls on a thread that the kernel's file started", stderr);
   std::_Exit(detail::kUnsupportedStatus);
 }

@@ -241,8 +241,12 @@ extern SPMDCHECK_TLS int64_t fuel;
 /// Ends this rank's run.
 [[noreturn]] void fail(FaultKind kind, const std::string& message);
 [[noreturn]] void refuse_on_host(const char* what, Place place);
+[[noreturn]] void refuse_thread();
 /// The rank of this thread. The process ends if there is none.
-Rank& this_rank();
+inline Rank& this_rank() {
+  if (current == nullptr) refuse_thread();
+  return *current;
+}
 void hint(const std::string& text);
 std::string place_text(Place place);
 std::string index_text(uint3 index, dim3 size);

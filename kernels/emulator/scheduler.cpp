@@ -105,7 +105,7 @@ void become(Rank& rank, Thread& thread) {
 }
 
 /// Goes straight to the next thread that is ready, and to the scheduler only if there is none.
-void switch_away(Rank& rank, Context& own) {
+[[gnu::always_inline]] inline void switch_away(Rank& rank, Context& own) {
   if (rank.block.ready.empty()) {
     rank.thread = nullptr;
     return arrive(jump_fcontext(rank.scheduler, static_cast<void*>(&own)));
@@ -119,6 +119,8 @@ void switch_away(Rank& rank, Context& own) {
         make_fcontext(Range{nullptr, next.stack}.data() + next.stack_size, next.stack_size, run_threads);
   }
   become(rank, next);
+  // Hundreds of stacks take turns, so the one after this is not in the cache.
+  if (!rank.block.ready.empty()) __builtin_prefetch(rank.block.threads[rank.block.ready[0]].context);
   if (&next.context != &own) arrive(jump_fcontext(next.context, static_cast<void*>(&own)));
 }
 
@@ -239,10 +241,13 @@ Time tick(Rank& rank) {
   return ++rank.clock;
 }
 
-void suspend(Rank& rank) {
+// Each call that is open across a switch costs a mispredicted return, so barriers have this inlined.
+[[gnu::always_inline]] inline static void leave_thread(Rank& rank) {
   if (rank.pending.region != nullptr || rank.hidden.at != 0) settle(rank);
   switch_away(rank, rank.thread->context);
 }
+
+void suspend(Rank& rank) { leave_thread(rank); }
 
 void yield(Rank& rank) {
   if (rank.block.ready.empty()) return;
@@ -296,7 +301,7 @@ int barrier(int site, bool predicate) {
   thread.place = place;
   thread.value = predicate ? 1 : 0;
   ++rank.block.at_barrier;
-  suspend(rank);
+  leave_thread(rank);
   return static_cast<int>(thread.result);
 }
 

@@ -101,8 +101,8 @@ void reveal(Rank& rank) {
 
 template <Use kUse>
 [[gnu::always_inline]] inline void check_cells(Rank& rank, Region& region, uintptr_t at, size_t bytes,
-                                               Access now) {
-  const Manner manner = now.manner();
+                                               Manner manner, Place place) {
+  const Access now(rank.clock, rank.thread->id, manner, place);
   const bool shared = region.space == Space::shared;
   const Time written_since = shared ? rank.block.began : 1;
   const Time horizon = std::max(shared ? rank.block.began : rank.launch.began, rank.thread->acquired);
@@ -142,8 +142,8 @@ template <Use kUse>
 }
 
 template <Use kUse>
-[[gnu::noinline]] void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
-                                    const void* caller) {
+[[gnu::always_inline]] inline void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
+                                                const void* caller) {
   if (at - reinterpret_cast<uintptr_t>(rank.launch.arguments) < rank.launch.argument_bytes) return;
   if (rank.hidden.at != 0) reveal(rank);
   Region* region = rank.memory.find(at, bytes);
@@ -159,13 +159,20 @@ template <Use kUse>
   }
   // A check takes about as long as a step.
   --fuel;
-  check_cells<kUse>(rank, *region, at, bytes, {rank.clock, rank.thread->id, manner, place});
+  check_cells<kUse>(rank, *region, at, bytes, manner, place);
   if (rank.launch.replaced.empty()) return;
   if (kUse != Use::load) {
     rank.launch.replaced.erase(at);
   } else if (manner == Manner::plain) {
     show_older_value(rank, at, bytes);
   }
+}
+
+/// Nearly all accesses are plain, so those have a copy that knows it.
+template <Use kUse, bool kPlain>
+[[gnu::noinline]] void check_device_apart(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
+                                          const void* caller) {
+  check_device<kUse>(rank, at, bytes, kPlain ? Manner::plain : manner, caller);
 }
 
 template <Use kUse>
@@ -175,7 +182,9 @@ template <Use kUse>
   const auto at = reinterpret_cast<uintptr_t>(data);
   if (rank == nullptr || bytes == 0) return;
   if (rank->thread != nullptr) {
-    if (at - rank->thread->stack >= kStackBytes) check_device<kUse>(*rank, at, bytes, manner, caller);
+    if (at - rank->thread->stack < kStackBytes) return;
+    (manner == Manner::plain ? check_device_apart<kUse, true>
+                             : check_device_apart<kUse, false>)(*rank, at, bytes, manner, caller);
   } else if (rank->memory.in_arena(at)) {
     check_host(*rank, at, bytes, kUse, rank->module.place_of(static_cast<const char*>(caller) - 1));
   }

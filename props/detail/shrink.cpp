@@ -126,8 +126,9 @@ class Shrinker {
   bool offer(const Draft& draft, int draws) {
     if (!draft.applies() || cost_of(draft, Status::wrong_values) >= cost_) return false;
     Filler filler(to_claim(best_.space, draft));
-    // In a large tensor, some element is bound to show the fault.
-    draws = static_cast<int>(std::clamp<int64_t>(10'000 / (draft.footprint + 1), 1, draws));
+    // In a large tensor, some element is bound to show a rule's fault. A kernel's may be in just one.
+    draws = static_cast<int>(std::clamp<int64_t>(10'000 / (draft.footprint + 1),
+                                                 examiner_.is_kernel ? std::min(draws, 4) : 1, draws));
     for (int i = 0; i < draws && budget_ > 0; ++i) {
       budget_ -= draft.footprint + kOverhead;
       // The seed that failed gives the same style of values, which a kernel's fault may need.

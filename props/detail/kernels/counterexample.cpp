@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kShapeBudget = 100'000'000;
 constexpr int64_t kValueBudget = 40'000'000;
 
-constexpr int64_t kStepsPerCall = 600'000;
+constexpr int64_t kStepsPerCall = 1'000'000;
 
 /// Runs cases for the shrinker until its budget is spent, and remembers the last that failed.
 class Retrier {
