@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <deque>
 #include <mutex>
@@ -74,12 +75,17 @@ Log* log_page = nullptr;
 Executor* executor = nullptr;
 
 void on_signal(int number) {
+  // Ranks often crash together. The first must have time to say where, unless it gets stuck too.
+  static std::atomic_flag taken;
+  while (taken.test_and_set()) pause();
+  std::signal(SIGALRM, SIG_DFL);
+  alarm(5);
   // The first two are this function and the signal's trampoline.
   std::array<void*, 48> frames{};
-  alarm(1);
   const int count = backtrace(frames.data(), frames.size());
   if (executor != nullptr && count > 2)
     executor->describe_crash({&frames[2], &frames[count]}, log_page->whereabouts);
+  std::signal(number, SIG_DFL);
   raise(number);
 }
 
@@ -91,7 +97,7 @@ void catch_signals() {
   backtrace(frame.data(), 1);  // Its first call loads a library, which a handler should not.
   struct sigaction action{};
   action.sa_handler = on_signal;
-  action.sa_flags = SA_ONSTACK | SA_RESETHAND | SA_NODEFER;
+  action.sa_flags = SA_ONSTACK | SA_NODEFER;
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGALRM})
     sigaction(number, &action, nullptr);
 }
