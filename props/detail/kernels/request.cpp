@@ -198,9 +198,10 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
   std::vector<Item>& items = agenda.items;
   const Comm comm = comm_for(request, items);
   const bool on_gpu = request.backend == Backend::cuda;
-  const CompiledKernel compiled = request.source.empty()
-                                      ? CompiledKernel{std::string(builtin_module(request.backend)), {}}
-                                      : compile_kernel(request.source, request.backend);
+  // For a user's file too, since this is what says that the build left the back end out.
+  const std::string_view builtin = builtin_module(request.backend);
+  const CompiledKernel compiled = request.source.empty() ? CompiledKernel{std::string(builtin), {}}
+                                                         : compile_kernel(request.source, request.backend);
 
   const bool in_processes = comm == Comm::mpi || (comm == Comm::nccl && on_gpu && under_mpirun());
   const std::unique_ptr<Wire> processes = in_processes ? open_mpi() : nullptr;
