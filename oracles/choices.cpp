@@ -32,8 +32,20 @@ double Choices::real(std::initializer_list<double> usual, double least) {
   return std::isfinite(value) && value >= least ? value : *usual.begin();
 }
 
+int64_t Choices::next_incidental(ChoiceKind kind, size_t count) {
+  if (count == 0) throw std::logic_error("a generator asked for a choice from an empty range");
+  return pick({kind, 0, static_cast<int64_t>(count) - 1, 0, ++step_, -1, /*incidental=*/true});
+}
+
+bool Choices::incidentally() { return next_incidental(ChoiceKind::rare, 2) == 1; }
+DType Choices::dtype() { return kDTypes[next_incidental(ChoiceKind::option, kDTypes.size())]; }
+
+DType Choices::dtype_among(std::initializer_list<DType> dtypes) {
+  return dtypes.begin()[next_incidental(ChoiceKind::option, dtypes.size())];
+}
+
 DType Choices::floating_dtype() {
-  return one_of({DType::float64, DType::float32, DType::float16, DType::bfloat16});
+  return dtype_among({DType::float64, DType::float32, DType::float16, DType::bfloat16});
 }
 
 Shape Choices::shape(int min_ndim, int max_ndim) {

@@ -31,7 +31,9 @@ struct Choice {
   /// `step` counts the generator's calls, and `axis` is the dim within a shape, or -1.
   /// Together they name a choice in a way that survives a change to the number of dims.
   int step;
-  int axis;
+    int axis;
+  /// It picks a dtype, or one of two ways to write the same call, and so no shape or attribute.
+  bool incidental = false;
 };
 
 /// What a generator draws from. Random search, shrinking, RapidCheck, fuzzers and enumeration each supply
@@ -63,9 +65,13 @@ class Choices {
   /// One of `usual`, or a number at or near one that the guard mentions, no lower than `least`.
   double real(std::initializer_list<double> usual, double least = std::numeric_limits<double>::lowest());
 
-  DType dtype() { return kDTypes[option(kDTypes.size())]; }
+    DType dtype();
   DType floating_dtype();
-  DType index_dtype() { return rarely() ? DType::int32 : DType::int64; }
+  DType index_dtype() { return incidentally() ? DType::int32 : DType::int64; }
+  /// The first is the simplest.
+  DType dtype_among(std::initializer_list<DType> dtypes);
+  /// As `rarely`, for a choice that changes only a dtype, or how the call is written.
+  bool incidentally();
 
   /// The size of a dim: now and then 0, unless `least` forbids it.
   int64_t size(int64_t least = 0);
@@ -85,6 +91,8 @@ class Choices {
 
  private:
   int64_t next(ChoiceKind kind, int64_t lo, int64_t hi, int64_t simplest);
+
+    int64_t next_incidental(ChoiceKind kind, size_t count);
 
   int step_ = -1;
 };

@@ -72,7 +72,7 @@ Sketch draw_sketch(const Op& op, Choices& choices) {
       sketch.attrs.set(attr.name, *attr.fallback);
     } else if (!detail::is_of_kind(*value, attr.kind)) {
       bad_generator(op, fmt::format("must draw {} for {}", detail::describe(attr.kind), attr.name));
-    } else if ((attr.kind == AttrKind::dim || attr.kind == AttrKind::dims) && choices.rarely()) {
+    } else if ((attr.kind == AttrKind::dim || attr.kind == AttrKind::dims) && choices.incidentally()) {
       sketch.attrs.set(attr.name, counted_from_end(*value, ndim));
     }
   }

@@ -113,7 +113,7 @@ TensorType draw_instances(Choices& choices) {
 
 /// A 16-bit input may have its parameters and statistics in float32.
 DType draw_parameter_dtype(Choices& choices, DType input) {
-  return choices.rarely() && byte_size(input) == 2 ? DType::float32 : input;
+  return choices.incidentally() && byte_size(input) == 2 ? DType::float32 : input;
 }
 
 std::optional<TensorType> perhaps(Choices& choices, const TensorType& type) {
