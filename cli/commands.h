@@ -15,6 +15,22 @@ struct Argument {
   bool is_rule = false;
 };
 
+inline constexpr const char* kFailuresFolder = ".spmdcheck/failures";
+
+struct GateFlags {
+  std::string known;
+  std::string failures = kFailuresFolder;
+  std::string markdown;
+  std::optional<ShapeBound> bound;
+  bool github = false;
+};
+
+struct PlanFlags {
+  std::vector<std::string> rules;
+  bool cheapest = false;
+  bool explain = false;
+};
+
 /// The command line, parsed.
 struct Invocation {
   std::vector<Argument> arguments;
@@ -22,12 +38,18 @@ struct Invocation {
   std::vector<std::string> plugins;
   bool json = false;
   std::string junit;
+  bool missing = false;
+  GateFlags gate;
+  PlanFlags plan;
   detail::KernelRequest kernels;
 };
 
 ExitStatus check_command(const Invocation& invocation);
 ExitStatus eval_command(const Invocation& invocation);
+ExitStatus gate_command(const Invocation& invocation);
+ExitStatus infer_command(const Invocation& invocation);
 ExitStatus kernels_command(const Invocation& invocation);
 ExitStatus ops_command(const Invocation& invocation);
+ExitStatus plan_command(const Invocation& invocation);
 
 }  // namespace spmdcheck::cli

@@ -14,17 +14,17 @@ namespace {
 
 constexpr std::chrono::milliseconds kRedraw(100);
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 bool is_terminal(int descriptor) { return isatty(descriptor) == 1 && environment("TERM") != "dumb"; }
 
 /// There is nowhere left to report a failure to write here.
 void to_stderr(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
 
 }  // namespace
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 Console::Console()
     : colour_(is_terminal(STDOUT_FILENO) && environment("NO_COLOR").empty()),

@@ -38,6 +38,9 @@ class Console {
   std::chrono::steady_clock::time_point next_draw_;
 };
 
+/// Empty if it is not set.
+std::string_view environment(const char* name);
+
 void print_error(std::string_view message);
 
 }  // namespace spmdcheck::cli

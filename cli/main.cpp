@@ -3,40 +3,12 @@
 
 #include "commands.h"
 #include "console.h"
+#include "help.h"
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/registry.h"
 
 namespace spmdcheck::cli {
 namespace {
-
-constexpr const char* kAbout =
-    "Checks sharding rules and CUDA kernels against a dense oracle, and refutes the wrong ones with a tiny\n"
-    "counterexample.";
-constexpr const char* kExamples = R"(Examples:
-  spmdcheck check --rule 'gather(S(d), S(d)) -> S(d) if d != dim'
-  spmdcheck check my.rules decisions.jsonl
-  spmdcheck kernels --source mine.cu --op scatter_add
-  spmdcheck ops topk
-
-Exit status: 0 if everything holds, 1 if something is refuted or vacuous,
-2 for bad input or usage, 3 for a fault of spmdcheck or its surroundings.)";
-constexpr const char* kCheckExamples = R"(Examples:
-  spmdcheck check                                   the built-in catalog
-  spmdcheck check --rule 'topk(S(dim)) -> R, R'     one rule
-  spmdcheck check rules/ --junit report.xml         every .rules, .jsonl and .json file in a folder
-  spmdcheck check my.rules --time 10m --seed 7      a longer search, with other cases
-  spmdcheck check .spmdcheck/failures               replay the saved counterexamples)";
-constexpr const char* kKernelsExamples = R"(Examples:
-  spmdcheck kernels                                 every built-in kernel, in the emulator
-  mpirun -n 4 spmdcheck kernels topk --comm mpi     one op, with a process for each rank
-  spmdcheck kernels --source mine.cu --op gather --if 'input.ndim == 2 and dim == 1'
-  spmdcheck kernels --source mine.cu --rule 'topk(S(dim)) -> R, R')";
-
-constexpr const char* kEvalExamples = R"(Example:
-  echo '{"op": "sort", "inputs": [{"shape": [3], "values": [2, 0, 1]}]}' | spmdcheck eval -)";
-constexpr const char* kOpsExamples = R"(Examples:
-  spmdcheck ops
-  spmdcheck ops gather > my.rules       start from the catalog's rules)";
 
 template <class T>
 T whole_number(const std::string& text, T least, T most) {
@@ -103,20 +75,22 @@ void add_common_flags(CLI::App& app, Invocation& invocation, const std::vector<s
   tidy(app.add_flag_callback("--json", [&] { invocation.json = true; }, "Print JSON"));
 }
 
+void add_text(CLI::App& app, const std::string& name, const std::string& value, const std::string& help,
+              std::string& into) {
+  app.add_option(name, into, help)->type_name(value)->check([](const std::string& text) {
+    return text.empty() ? "it may not be empty" : "";
+  });
+}
+
 void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
-  const auto add = [&](const std::string& name, const std::string& value, const std::string& help,
-                       std::string& into) {
-    app.add_option(name, into, help)->type_name(value)->check([](const std::string& text) {
-      return text.empty() ? "it may not be empty" : "";
-    });
-  };
   app.add_option("OP", request.names, "Only the built-in kernels of these ops")->type_name("");
-  add("--source", "FILE.cu", "Check your own kernel", request.source);
-  add("--op", "OP", "The op that it computes", request.op);
-  add("--rule", "TEXT", "For a sharded kernel, in place of --op: how its inputs and outputs are placed",
-      request.rule);
-  add("--if", "GUARD", "Only the cases that it supports", request.guard);
-  add("--replay", "PATH", "Run saved counterexamples, or other claims, in place of a search", request.replay);
+  add_text(app, "--source", "FILE.cu", "Check your own kernel", request.source);
+  add_text(app, "--op", "OP", "The op that it computes", request.op);
+  add_text(app, "--rule", "TEXT",
+           "For a sharded kernel, in place of --op: how its inputs and outputs are placed", request.rule);
+  add_text(app, "--if", "GUARD", "Only the cases that it supports", request.guard);
+  add_text(app, "--replay", "PATH", "Run saved counterexamples, or other claims, in place of a search",
+           request.replay);
   app.add_flag("--no-fork", request.no_fork, "Run kernels in this process, for a debugger or a sanitizer");
   app.add_option_function<std::string>(
          "--backend",
@@ -146,37 +120,94 @@ std::vector<Argument> arguments_of(const CLI::App& command) {
   return arguments;
 }
 
+void add_subjects(CLI::App& app, Invocation& invocation) {
+  app.add_option("PATH", "Rule files, claim files or folders; - for standard input")
+      ->expected(0, -1)
+      ->allow_extra_args();
+  app.add_option("--rule", "A rule to judge; may be repeated")
+      ->type_name("TEXT")
+      ->expected(1)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  app.add_flag_callback(
+      "--no-fix", [&] { invocation.options.suggest_fixes = false; }, "Do not look for fixes");
+}
+
+void add_gate_flags(CLI::App& app, GateFlags& flags) {
+  add_text(app, "--known", "FILE", "Accepted failures, one rule a line", flags.known);
+  add_text(app, "--failures", "DIR", "Replay and save counterexamples here (default: .spmdcheck/failures)",
+           flags.failures);
+  add_text(app, "--markdown", "FILE", "Also write a summary to paste into a review", flags.markdown);
+  const auto bound = [&]() -> ShapeBound& { return *(flags.bound = flags.bound.value_or(ShapeBound{2, 0})); };
+  CLI::Option* size =
+      app.add_option("--bound", "Enumerate every size up to N (default: as far as is quick)")
+          ->type_name("N")
+          ->expected(1)
+          ->each([=](const std::string& text) { bound().size = whole_number(text, 1, 1024); });
+  app.add_option("--dims", "With --bound: in up to N dims (default: 2)")
+      ->type_name("N")
+      ->expected(1)
+      ->needs(size)
+      ->each([=](const std::string& text) { bound().ndim = whole_number(text, 1, kMaxDims); });
+  app.add_flag("--github,!--no-github", flags.github,
+               "Print GitHub annotations (default: under GitHub Actions)");
+  app.preparse_callback([&](size_t) { flags.github = environment("GITHUB_ACTIONS") == "true"; });
+}
+
+void add_plan_flags(CLI::App& app, PlanFlags& flags) {
+  app.add_option("FILE", "Claims without outputs; - for standard input")->required();
+  app.add_flag("--cheapest", flags.cheapest, "Move the fewest bytes over the whole mesh, by any means");
+  app.add_flag("--explain", flags.explain, "Print each plan for a person, in place of JSON");
+  app.add_option("--rules", flags.rules,
+                 "Check these rules, and use them in place of the catalog's; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+}
+
+using Command = ExitStatus (*)(const Invocation&);
+
+std::map<std::string, Command> add_commands(CLI::App& app, Invocation& invocation) {
+  std::map<std::string, Command> commands;
+  std::vector<std::pair<CLI::App*, std::vector<std::string>>> shown;
+  const auto add = [&](const char* name, const char* about, const char* examples, Command command,
+                       std::vector<std::string> flags) -> CLI::App& {
+    commands[name] = command;
+    return *shown.emplace_back(app.add_subcommand(name, about)->footer(examples), std::move(flags)).first;
+  };
+  const std::vector<std::string> all = {"--seed",  "--cases",  "--time",  "--jobs",
+                                        "--split", "--plugin", "--junit", "--json"};
+
+  CLI::App& check = add("check", "Judge rules and claims", kCheckExamples, check_command, all);
+  add_subjects(check, invocation);
+  check.add_flag("--missing", invocation.missing, "Also list the rules that hold and are left out");
+  CLI::App& gate = add("gate", "The strict check for CI", kGateExamples, gate_command, all);
+  add_subjects(gate, invocation);
+  add_gate_flags(gate, invocation.gate);
+  add("infer", "Print the rules that hold for an op", kInferExamples, infer_command,
+      {"--seed", "--jobs", "--split", "--plugin", "--json"})
+      .add_option("OP", "A built-in op, or a plugin's")
+      ->required();
+  add_plan_flags(add("plan", "Choose placements and collectives for calls", kPlanExamples, plan_command,
+                     {"--split", "--plugin"}),
+                 invocation.plan);
+  add_kernel_flags(
+      add("kernels", "Verify the built-in CUDA kernels, or your own", kKernelsExamples, kernels_command, all),
+      invocation.kernels);
+  add("eval", "Print the dense result of each claim", kEvalExamples, eval_command, {"--seed", "--plugin"})
+      .add_option("FILE", "A claim file; - for standard input")
+      ->required();
+  add("ops", "List signatures and catalog rules", kOpsExamples, ops_command, {"--plugin", "--json"})
+      .add_option("OP", "Only this op");
+  for (const auto& [command, flags] : shown) add_common_flags(*command, invocation, flags);
+  return commands;
+}
+
 int run(int argc, char** argv) {
   Invocation invocation;
   CLI::App app(kAbout, "spmdcheck");
   app.set_version_flag("--version", "spmdcheck " SPMDCHECK_VERSION);
   app.require_subcommand(0, 1)->footer(kExamples);
   add_common_flags(app, invocation, {});
-
-  CLI::App* check = app.add_subcommand("check", "Judge rules and claims")->footer(kCheckExamples);
-  check->add_option("PATH", "Rule files, claim files or folders; - for standard input")
-      ->expected(0, -1)
-      ->allow_extra_args();
-  check->add_option("--rule", "A rule to judge; may be repeated")
-      ->type_name("TEXT")
-      ->expected(1)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  const std::vector<std::string> all_flags = {"--seed",  "--cases",  "--time",  "--jobs",
-                                              "--split", "--plugin", "--junit", "--json"};
-  add_common_flags(*check, invocation, all_flags);
-
-  CLI::App* kernels = app.add_subcommand("kernels", "Verify the built-in CUDA kernels, or your own")
-                          ->footer(kKernelsExamples);
-  add_kernel_flags(*kernels, invocation.kernels);
-  add_common_flags(*kernels, invocation, all_flags);
-
-  CLI::App* eval = app.add_subcommand("eval", "Print the dense result of each claim")->footer(kEvalExamples);
-  eval->add_option("FILE", "A claim file; - for standard input")->required();
-  add_common_flags(*eval, invocation, {"--seed", "--plugin"});
-
-  CLI::App* ops = app.add_subcommand("ops", "List signatures and catalog rules")->footer(kOpsExamples);
-  ops->add_option("OP", "Only this op");
-  add_common_flags(*ops, invocation, {"--plugin", "--json"});
+  const std::map<std::string, Command> commands = add_commands(app, invocation);
 
   try {
     app.parse(argc, argv);
@@ -184,27 +215,29 @@ int run(int argc, char** argv) {
       print_error(app.help());
       return kBadInput;
     }
-    if (!invocation.junit.empty() && !check->parsed() && !kernels->parsed())
-      throw CLI::ValidationError("--junit", "only check and kernels have verdicts to report");
+    if (!invocation.junit.empty() && app.get_subcommands()[0]->get_option("--junit")->get_group().empty())
+      throw CLI::ValidationError("--junit", "only check, gate and kernels have verdicts to report");
+    if (invocation.json && invocation.plan.explain)
+      throw CLI::ValidationError("--explain", "it prints text, so leave out --json");
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const std::vector<std::string> extras = app.remaining();
     const bool unknown_command =
         app.get_subcommands().empty() && !extras.empty() && !extras[0].starts_with('-');
+    std::vector<std::string> names;
+    names.reserve(commands.size());
+    for (const auto& [name, command] : commands) names.push_back(name);
     const std::string cause =
-        unknown_command ? detail::unknown_name("command", extras[0], {"check", "eval", "kernels", "ops"})
-                        : error.what();
+        unknown_command ? detail::unknown_name("command", extras[0], names) : error.what();
     print_error("spmdcheck: " + detail::printable(cause) + "\nRun with --help for usage.");
     return kBadInput;
   }
 
-  invocation.arguments = arguments_of(*app.get_subcommands()[0]);
+  const CLI::App& command = *app.get_subcommands()[0];
+  invocation.arguments = arguments_of(command);
   for (const std::string& plugin : invocation.plugins) load_plugin(plugin);
-  const ExitStatus status = (check->parsed()     ? check_command
-                             : kernels->parsed() ? kernels_command
-                             : eval->parsed()    ? eval_command
-                                                 : ops_command)(invocation);
+  const ExitStatus status = commands.at(command.get_name())(invocation);
   Console::flush();
   return status;
 }

@@ -3,11 +3,22 @@
 namespace spmdcheck::cli {
 
 Reporting::Reporting(const Invocation& invocation, Console& console)
-    : summary_{.seed = invocation.options.seed} {
-  const detail::Writer write = [&console](std::string_view text) { console.write(text); };
+    : summary_{.seed = invocation.options.seed}, annotates_(invocation.gate.github) {
+  const bool json = invocation.json;
+  const detail::Writer write = [this, &console, json](std::string_view text) {
+    console.write(annotates_ ? detail::without_workflow_commands(text, json) : text);
+  };
   if (!invocation.junit.empty()) reports_.push_back(detail::junit_report(invocation.junit));
-  reports_.push_back(invocation.json ? detail::json_report(write, summary_.seed)
-                                     : detail::text_report(write, console.colour()));
+  if (!invocation.gate.markdown.empty())
+    reports_.push_back(detail::markdown_report(invocation.gate.markdown));
+  reports_.push_back(json ? detail::json_report(write, summary_.seed)
+                          : detail::text_report(write, console.colour()));
+  if (!annotates_) return;
+  // GitHub reads both streams, and JSON must have standard output to itself.
+  const detail::Writer annotate = [&console, json](std::string_view line) {
+    json ? print_error(line.substr(0, line.size() - 1)) : console.write(line);
+  };
+  reports_.push_back(detail::github_report(annotate, std::string(environment("GITHUB_WORKSPACE"))));
 }
 
 void Reporting::add(const Result& result) {
@@ -15,10 +26,14 @@ void Reporting::add(const Result& result) {
   for (const auto& report : reports_) report->add(result);
 }
 
+void Reporting::warn(const std::string& message) const {
+  print_error("spmdcheck: " + (annotates_ ? detail::without_workflow_commands(message, false) : message));
+}
+
 ExitStatus Reporting::finish(double seconds) {
   summary_.seconds = seconds;
   for (const auto& report : reports_) report->finish(summary_);
-  return summary_.refuted + summary_.vacuous == 0 ? kAllHold : kNotAllHold;
+  return summary_.failures() == 0 ? kAllHold : kNotAllHold;
 }
 
 }  // namespace spmdcheck::cli

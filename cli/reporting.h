@@ -6,19 +6,24 @@
 
 namespace spmdcheck::cli {
 
-inline constexpr const char* kFailuresFolder = ".spmdcheck/failures";
-
 /// The reports that the flags ask for.
 class Reporting {
  public:
   Reporting(const Invocation& invocation, Console& console);
 
+  Reporting(const Reporting&) = delete;
+  Reporting& operator=(const Reporting&) = delete;
+
   void add(const Result& result);
+  void warn(const std::string& message) const;
+  /// For what is known only at the end.
+  detail::Summary& summary() { return summary_; }
   ExitStatus finish(double seconds);
 
  private:
   std::vector<std::unique_ptr<detail::Report>> reports_;
   detail::Summary summary_;
+  bool annotates_;
 };
 
 }  // namespace spmdcheck::cli

@@ -2,12 +2,16 @@
 
 #include <limits>
 
+#include "spmdcheck/core/detail/moves.h"
 #include "spmdcheck/core/detail/pieces.h"
 #include "spmdcheck/core/detail/terms.h"
 
 namespace spmdcheck {
 namespace {
 
+using detail::blocks;
+using detail::collective_for;
+using detail::with_wrapped_dims;
 using Group = std::vector<Tensor>;
 
 int64_t bytes_of(const Tensor& tensor) { return tensor.numel() * byte_size(tensor.dtype()); }
@@ -80,12 +84,6 @@ int64_t all_to_all(Group& group, int from_dim, int to_dim, Split split) {
   return bytes;
 }
 
-std::optional<CollectiveKind> collective_for(Placement from, Placement to) {
-  if (from.is_partial()) return to.is_shard() ? CollectiveKind::reduce_scatter : CollectiveKind::all_reduce;
-  if (from.is_replicate() || to.is_partial()) return std::nullopt;
-  return to.is_shard() ? CollectiveKind::all_to_all : CollectiveKind::all_gather;
-}
-
 /// Changes the placement of the ranks along one line of the mesh, and returns the bytes moved.
 int64_t move_group(Group& group, Placement from, Placement to, Split split) {
   if (from.is_shard() && to.is_shard()) return all_to_all(group, from.dim(), to.dim(), split);
@@ -122,22 +120,6 @@ void move_axis(Redistribution& state, Layout& layout, int axis, Placement to) {
   if (auto kind = collective_for(from, to); kind && ranks > 1)
     state.collectives.push_back({axis, *kind, bytes});
   layout.placements[axis] = to;
-}
-
-/// Whether an earlier axis cannot take or give up `outer` while a later one is placed as `inner`.
-bool blocks(Placement inner, Placement outer) {
-  if (inner.is_shard()) return inner == outer;
-  const auto linear = [](Placement p) {
-    return p.reduction() == Reduction::sum || p.reduction() == Reduction::avg;
-  };
-  return inner.is_partial() && outer.is_partial() && inner != outer && !(linear(inner) && linear(outer));
-}
-
-Placements with_wrapped_dims(Placements placements, int ndim) {
-  for (Placement& placement : placements) {
-    if (placement.is_shard()) placement = Placement::shard(placement.dim_in(ndim));
-  }
-  return placements;
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ struct Choice {
   /// `step` counts the generator's calls, and `axis` is the dim within a shape, or -1.
   /// Together they name a choice in a way that survives a change to the number of dims.
   int step;
-    int axis;
+  int axis;
   /// It picks a dtype, or one of two ways to write the same call, and so no shape or attribute.
   bool incidental = false;
 };
@@ -65,7 +65,7 @@ class Choices {
   /// One of `usual`, or a number at or near one that the guard mentions, no lower than `least`.
   double real(std::initializer_list<double> usual, double least = std::numeric_limits<double>::lowest());
 
-    DType dtype();
+  DType dtype();
   DType floating_dtype();
   DType index_dtype() { return incidentally() ? DType::int32 : DType::int64; }
   /// The first is the simplest.
@@ -92,7 +92,7 @@ class Choices {
  private:
   int64_t next(ChoiceKind kind, int64_t lo, int64_t hi, int64_t simplest);
 
-    int64_t next_incidental(ChoiceKind kind, size_t count);
+  int64_t next_incidental(ChoiceKind kind, size_t count);
 
   int step_ = -1;
 };

@@ -1,6 +1,7 @@
 #include "spmdcheck/props/check.h"
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/infer/fix.h"
 #include "spmdcheck/props/detail/judge_claims.h"
 #include "spmdcheck/props/detail/report.h"
 #include "spmdcheck/props/detail/run.h"
@@ -47,6 +48,8 @@ Result check_claim(const Claim& claim, const Options& options) {
   detail::Pace pace(options, 1);
   Result result = detail::judge_claims({{claim, 1}}, options, pace).front();
   result.file = "claim";
+  if (result.verdict == Verdict::refuted && options.suggest_fixes)
+    result.fix = detail::fix_for(claim, options);
   detail::save_counterexample(result, options.save_in);
   return result;
 }

@@ -23,6 +23,8 @@ struct Options {
   Split split = Split::chunk;
   /// The folder in which counterexamples are saved as claims; empty for none.
   std::string save_in = {};
+  /// Whether to look for a fix to whatever is refuted.
+  bool suggest_fixes = true;
 };
 
 enum class Verdict : uint8_t {
@@ -45,6 +47,12 @@ struct Counterexample {
   std::string replay = {};
 };
 
+/// The calls whose inputs have at most `ndim` dims, each of at most `size`.
+struct ShapeBound {
+  int ndim;
+  int64_t size;
+};
+
 struct Result {
   std::string file;
   int64_t line = 0;
@@ -63,6 +71,16 @@ struct Result {
   /// Of a kernel: where it ran, such as "emulator", and its communicator, if it had one.
   std::string backend;
   std::string comm;
+  /// Whether it is the result of a claim, and not of a rule.
+  bool is_claim = false;
+  /// Of what is refuted: the same with a guard, or else the nearest placements, checked to hold. Or empty.
+  std::string fix;
+  /// From `gate`: how many of the checks were saved cases, and how many were all the cases within `bounds`.
+  int64_t replayed = 0;
+  int64_t enumerated = 0;
+  std::vector<ShapeBound> bounds;
+  /// From `gate`: it does not hold, but is listed as a known failure.
+  bool known = false;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.

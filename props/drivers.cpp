@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "spmdcheck/props/detail/odometer.h"
+
 namespace spmdcheck {
 namespace {
 
@@ -17,43 +19,6 @@ int64_t weighted(Rng& rng, const std::array<int, N>& percents) {
 }
 
 int64_t draw_ranks(Rng& rng) { return 2 + weighted(rng, std::array{28, 20, 16, 9, 9, 9, 9}); }
-
-/// Counts through the choices like an odometer whose wheels depend on the ones before them.
-class Odometer final : public Choices {
- public:
-  struct Wheel {
-    int64_t value;
-    int64_t last;
-  };
-
-  Odometer(const Bounds& bounds, std::vector<Wheel>& wheels) : bounds_(bounds), wheels_(wheels) {}
-
-  int64_t pick(const Choice& choice) override {
-    if (at_ == wheels_.size()) wheels_.push_back(wheel_for(choice));
-    return wheels_[at_++].value;
-  }
-
- private:
-  Wheel wheel_for(const Choice& choice) const {
-    const auto inside = [&](int64_t value) { return std::clamp(value, choice.lo, choice.hi); };
-    switch (choice.kind) {
-      case ChoiceKind::ndim:
-        return {choice.lo, inside(bounds_.ndim)};
-      case ChoiceKind::ranks:
-        return {choice.lo, inside(bounds_.ranks)};
-      case ChoiceKind::size:
-      case ChoiceKind::slack:
-      case ChoiceKind::integer:
-        return {inside(-bounds_.size), inside(bounds_.size)};
-      default:
-        return {choice.lo, choice.hi};
-    }
-  }
-
-  const Bounds& bounds_;
-  std::vector<Wheel>& wheels_;
-  size_t at_ = 0;
-};
 
 }  // namespace
 
@@ -140,13 +105,11 @@ int64_t ByteChoices::pick(const Choice& choice) {
 }
 
 int64_t enumerate_choices(const Bounds& bounds, const std::function<void(Choices&)>& draw) {
-  std::vector<Odometer::Wheel> wheels;
+  std::vector<detail::Odometer::Wheel> wheels;
   for (int64_t count = 1;; ++count) {
-    Odometer choices(bounds, wheels);
+    detail::Odometer choices(bounds, wheels);
     draw(choices);
-    while (!wheels.empty() && wheels.back().value == wheels.back().last) wheels.pop_back();
-    if (wheels.empty()) return count;
-    ++wheels.back().value;
+    if (!choices.turn()) return count;
   }
 }
 

@@ -26,6 +26,24 @@ std::string backend_json(const std::string& backend, const std::string& comm) {
          (comm.empty() ? "" : R"(, "comm": )" + json_string(comm));
 }
 
+std::string bound_json(const ShapeBound& bound) {
+  return fmt::format(R"({{"dims": {}, "size": {}}})", bound.ndim, bound.size);
+}
+
+std::string findings_json(const Summary& summary) {
+  const auto notice = [](const Notice& each) {
+    return fmt::format(R"({{"file": {}, "line": {}, "entry": {}, "holds": {}}})", json_string(each.file),
+                       each.line, json_string(each.entry), each.holds);
+  };
+  const auto missing = [](const MissingRule& each) {
+    return fmt::format(R"({{"op": {}, "rule": {}, "in_part": {}}})", json_string(each.op),
+                       json_string(each.rule), each.in_part);
+  };
+  return (summary.bound ? R"(, "bound": )" + bound_json(*summary.bound) : "") +
+         (summary.stale.empty() ? "" : R"(, "stale_known": [)" + join(summary.stale, ", ", notice) + "]") +
+         (summary.missing ? R"(, "missing": [)" + join(*summary.missing, ",\n ", missing) + "]" : "");
+}
+
 std::string result_json(const Result& result) {
   std::string json =
       fmt::format(R"({{"file": {}, "line": {}, "rule": {}, "op": {}, "verdict": "{}", "checks": {})",
@@ -42,6 +60,13 @@ std::string result_json(const Result& result) {
     add("message", json_string(example->outcome.message));
     add("counterexample", to_json(example->shrunk));
     if (!example->path.empty()) add("saved", json_string(example->path));
+  }
+  if (!result.fix.empty()) add("fix", json_string(result.fix));
+  if (result.known) add("known", "true");
+  if (result.replayed > 0) add("replayed", std::to_string(result.replayed));
+  if (!result.bounds.empty()) {
+    add("exhaustive", fmt::format(R"({{"checks": {}, "ranks": [2, 3, 4], "bounds": [{}]}})",
+                                  result.enumerated, join(result.bounds, ", ", bound_json)));
   }
   if (!result.notes.empty()) add("notes", "[" + join(result.notes, ", ", json_string) + "]");
   return json + "}";
@@ -60,8 +85,8 @@ class JsonReport final : public Report {
   }
 
   void finish(const Summary& summary) override {
-    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}{}}}\n", summary.checks, summary.seconds,
-                       backend_json(summary.backend, summary.comm)));
+    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}{}{}}}\n", summary.checks, summary.seconds,
+                       backend_json(summary.backend, summary.comm), findings_json(summary)));
   }
 
  private:

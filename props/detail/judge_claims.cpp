@@ -48,6 +48,7 @@ Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t see
   result.rule = to_string(claim);
   result.op = claim.op->name;
   result.label = claim.label;
+  result.is_claim = true;
   result.checks = tally.failure ? *tally.failure + 1 : tally.passed;
   if (!tally.failure && !tally.too_few()) {
     result.verdict = Verdict::holds;

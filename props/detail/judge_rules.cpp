@@ -6,30 +6,47 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/gate/gate.h"
 #include "spmdcheck/props/detail/shrink.h"
 #include "spmdcheck/props/detail/trials.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-constexpr int64_t kUsualCases = 10'000;
 constexpr int64_t kFewestCases = 100;
 /// One case in this many is on a mesh of several axes.
 constexpr int64_t kCombinedEvery = 5;
 constexpr double kCombinedWeight = 1.0 / kCombinedEvery;
 
-enum Stream : uint8_t { kScouting, kAlone, kCombined, kShrinking };
+enum Stream : uint8_t { kScouting, kAlone, kCombined, kShrinking, kEnumerated, kKinds };
 
 using Partners = std::vector<const Rule*>;
 
 /// One rule on its way to a verdict.
 class Subject {
  public:
-  Subject(const Rule& rule, const Options& options)
+  Subject(const Rule& rule, const Options& options, const Rigour& rigour)
       : rule_(rule),
+        gate_(rigour.gate),
+        shrinks_(rigour.shrink),
         seed_(options.seed),
         hunter_(rule, options.split, derive_seed(seed_, kScouting)),
-        cases_(case_count(options, kUsualCases, kFewestCases, work())) {}
+        cases_(case_count(options, rigour.cases, kFewestCases, work())) {}
+
+  /// What a gate does before the random cases.
+  void open_gate() {
+    if (gate_ == nullptr) return;
+    replayed_ = absorb(replay_saved(rule_, gate_->saved()));
+    shrinks_ &= !failure_ && hunter_.has_leads();
+    if (!failure_)
+      enumerated_ = absorb(exhaust(hunter_, gate_->calls_of(*rule_.op), derive_seed(seed_, kEnumerated)));
+  }
+
+  /// And after them.
+  void close_gate() {
+    if (gate_ != nullptr && holds())
+      absorb(reach_kinds(hunter_, tally_.coverage, derive_seed(seed_, kKinds)));
+  }
 
   const Rule& rule() const { return rule_; }
   bool standing() const { return hunter_.has_leads() && !failure_; }
@@ -74,13 +91,19 @@ class Subject {
     result.rule = rule_.text;
     result.op = rule_.op->name;
     result.checks = tally_.passed;
+    result.notes = gate_notes_;
+    result.replayed = replayed_;
     if (failure_) {
       result.verdict = Verdict::refuted;
-      result.counterexample =
-          counterexample(shrink(*failure_, hunter_, derive_seed(seed_, kShrinking)), result.notes);
+      result.counterexample = counterexample(
+          shrinks_ ? shrink(*failure_, hunter_, derive_seed(seed_, kShrinking)) : *failure_, result.notes);
+    } else if (!gate_notes_.empty()) {
+      result.verdict = Verdict::vacuous;
     } else if (holds()) {
       result.verdict = Verdict::holds;
       result.coverage = tally_.coverage;
+      result.enumerated = enumerated_;
+      if (gate_ != nullptr) result.bounds = gate_->calls_of(*rule_.op).bounds;
       note_unreached(result.notes);
     } else {
       result.notes.push_back(
@@ -93,6 +116,14 @@ class Subject {
   }
 
  private:
+  /// Returns the number of cases.
+  int64_t absorb(Finding finding) {
+    tally_ += finding.tally;
+    failure_ = std::move(finding.failure);
+    gate_notes_ = std::move(finding.notes);
+    return finding.tally.passed;
+  }
+
   /// Of one case, in elements. Finding it takes about ten tries of the guard.
   int64_t work() const { return hunter_.mean_footprint() + 10 * rule_.terms; }
 
@@ -128,11 +159,16 @@ class Subject {
   }
 
   const Rule& rule_;
+  const Gate* gate_;
+  bool shrinks_;
   uint64_t seed_;
   Hunter hunter_;
   int64_t cases_;
   Tally tally_;
   std::optional<Attempt> failure_;
+  int64_t replayed_ = 0;
+  int64_t enumerated_ = 0;
+  std::vector<std::string> gate_notes_;
 };
 
 using Subjects = std::vector<std::unique_ptr<Subject>>;
@@ -185,11 +221,15 @@ std::vector<Subject*> select(const Subjects& all, bool (*wanted)(const Subject&)
 
 }  // namespace
 
-std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, Pace& pace) {
+std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, Pace& pace,
+                                const Rigour& rigour) {
   const int threads = thread_count(options.jobs);
+  if (rigour.gate != nullptr) rigour.gate->prepare(rules, threads);
   Subjects all(rules.size());
-  parallel_for(rules.size(), threads,
-               [&](size_t i) { all[i] = std::make_unique<Subject>(rules[i], options); });
+  parallel_for(rules.size(), threads, [&](size_t i) {
+    all[i] = std::make_unique<Subject>(rules[i], options, rigour);
+    all[i]->open_gate();
+  });
 
   const double alone_weight = 1 - kCombinedWeight;
   run_round(select(
@@ -201,7 +241,10 @@ std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& opti
     entrants = run_round(entrants, all, true, weight, threads, pace);
 
   std::vector<Result> results(rules.size());
-  parallel_for(rules.size(), threads, [&](size_t i) { results[i] = all[i]->result(); });
+  parallel_for(rules.size(), threads, [&](size_t i) {
+    all[i]->close_gate();
+    results[i] = all[i]->result();
+  });
   return results;
 }
 

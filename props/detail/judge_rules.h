@@ -8,8 +8,21 @@
 
 namespace spmdcheck::detail {
 
+class Gate;
+
+inline constexpr int64_t kUsualRuleCases = 10'000;
+
+struct Rigour {
+  /// Random cases for each rule, unless the options say how many or for how long, or the cases are large.
+  int64_t cases = kUsualRuleCases;
+  /// If set, its saved and enumerated cases come first, and every kind of case must be reached.
+  Gate* gate = nullptr;
+  bool shrink = true;
+};
+
 /// Judges each rule alone on one axis, and then those that hold together on two and three. `file` is left
 /// empty.
-std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, Pace& pace);
+std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, Pace& pace,
+                                const Rigour& rigour = {});
 
 }  // namespace spmdcheck::detail

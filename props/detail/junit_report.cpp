@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <unordered_map>
+
 #include "spmdcheck/core/detail/files.h"
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/report.h"
@@ -36,19 +38,19 @@ class JunitReport final : public Report {
 
   void add(const Result& result) override {
     std::string body = "<system-out>" + escaped(result_text(result, false)) + "</system-out>";
-    if (result.verdict != Verdict::holds) {
+    if (result.known) {
+      body = R"(<skipped message="a known failure"/>)" + body;
+    } else if (result.verdict != Verdict::holds) {
       const std::string message =
           result.counterexample ? result.counterexample->outcome.message : join(result.notes, "; ");
       body = fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", name_of(result.verdict),
                          attribute(message), escaped(result_text(result, false)));
     }
-    // Claims in one array may share a line.
-    const bool same_line = result.file == last_file_ && result.line == last_line_;
-    on_this_line_ = same_line ? on_this_line_ + 1 : 1;
-    last_file_ = result.file;
-    last_line_ = result.line;
-    const std::string name = fmt::format("{}:{}{} {}", result.file, result.line,
-                                         same_line ? fmt::format("#{}", on_this_line_) : "", result.rule);
+    // Claims in one array may share a line, and a file may be given twice.
+    const std::string place = fmt::format("{}:{}", result.file, result.line);
+    const int64_t count = ++seen_[fingerprint(printable(place))];
+    const std::string name =
+        fmt::format("{}{} {}", place, count > 1 ? fmt::format("#{}", count) : "", result.rule);
     write_all(cases_.get(),
               fmt::format("<testcase classname=\"{}\" name=\"{}\" file=\"{}\" line=\"{}\">{}</testcase>\n",
                           attribute(result.op), attribute(name), attribute(result.file), result.line, body),
@@ -56,10 +58,10 @@ class JunitReport final : public Report {
   }
 
   void finish(const Summary& summary) override {
-    const int64_t failures = summary.refuted + summary.vacuous;
     const std::string counts =
-        fmt::format(R"(name="spmdcheck" tests="{}" failures="{}" errors="0" time="{:.3f}")",
-                    summary.holds + failures, failures, summary.seconds);
+        fmt::format(R"(name="spmdcheck" tests="{}" failures="{}" errors="0" skipped="{}" time="{:.3f}")",
+                    summary.holds + summary.refuted + summary.vacuous, summary.failures(), summary.known,
+                    summary.seconds);
     AtomicFile file(path_);
     file.write(fmt::format(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
@@ -73,9 +75,7 @@ class JunitReport final : public Report {
  private:
   std::string path_;
   File cases_;
-  std::string last_file_;
-  int64_t last_line_ = 0;
-  int64_t on_this_line_ = 0;
+  std::unordered_map<uint64_t, int64_t> seen_;
 };
 
 }  // namespace

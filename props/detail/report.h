@@ -10,6 +10,28 @@
 
 namespace spmdcheck::detail {
 
+/// An entry in a list of known failures that did not fail.
+struct Notice {
+  std::string file;
+  int64_t line;
+  std::string entry;
+  /// Otherwise it matched nothing.
+  bool holds;
+
+  std::string_view advice() const {
+    return holds ? "this known failure now holds; take it off the list"
+                 : "this known failure matches nothing that was checked";
+  }
+};
+
+/// A rule that holds, and that the files checked leave out.
+struct MissingRule {
+  std::string op;
+  std::string rule;
+  /// Whether their rules give some of its uses.
+  bool in_part;
+};
+
 struct Summary {
   uint64_t seed = 0;
   int64_t checks = 0;
@@ -17,19 +39,22 @@ struct Summary {
   int64_t holds = 0;
   int64_t refuted = 0;
   int64_t vacuous = 0;
+  /// Of those refuted or vacuous.
+  int64_t known = 0;
   /// Where kernels ran.
   std::string backend = {};
   std::string comm = {};
+  /// What was enumerated for every rule that holds and has bounds.
+  std::optional<ShapeBound> bound = {};
+  std::vector<Notice> stale = {};
+  /// If they were asked for.
+  std::optional<std::vector<MissingRule>> missing = {};
 
-  void count(const Result& result) {
-    backend = result.backend;
-    comm = result.comm;
-    checks += result.checks;
-    ++(result.verdict == Verdict::holds ? holds : result.verdict == Verdict::refuted ? refuted : vacuous);
-  }
+  void count(const Result& result);
+  int64_t failures() const { return refuted + vacuous - known; }
 };
 
-/// Takes results as they come, and keeps none in memory.
+/// Takes results as they come, and does not keep them in memory.
 class Report {
  public:
   Report() = default;
@@ -48,7 +73,16 @@ std::unique_ptr<Report> json_report(Writer write, uint64_t seed);
 /// Throws std::system_error at once if the file cannot be written.
 std::unique_ptr<Report> junit_report(const std::string& path);
 
-/// One result as `text_report` shows it.
+std::unique_ptr<Report> markdown_report(const std::string& path);
+/// Paths are given from `workspace`, or if that is empty from the current folder.
+std::unique_ptr<Report> github_report(Writer write, std::string workspace);
+
+/// A report's text, changed so that GitHub's runner takes no rule, label or file name in it for a command.
+std::string without_workflow_commands(std::string_view text, bool is_json);
+
+// Parts of what `text_report` shows.
 std::string result_text(const Result& result, bool colour);
+std::string example_table(const Counterexample& example);
+std::string summary_text(const Summary& summary, bool colour);
 
 }  // namespace spmdcheck::detail

@@ -8,8 +8,9 @@
 #include "spmdcheck/core/detail/text.h"
 
 #include "spmdcheck/props/detail/footprint.h"
+#include "spmdcheck/props/detail/infer/fix.h"
 #include "spmdcheck/props/detail/judge_claims.h"
-#include "spmdcheck/props/detail/judge_rules.h"
+#include "spmdcheck/props/detail/trials.h"
 #include "spmdcheck/props/detail/validation.h"
 #include "spmdcheck/rules/detail/tensor_json.h"
 
@@ -23,10 +24,33 @@ using TakeBatch = std::function<void(std::vector<Result>)>;
 
 [[noreturn]] void changed_since_vetted(const std::string& error) { throw InputError(error); }
 
-void judge_rule_source(const Source& source, const Options& options, Pace& pace, const TakeBatch& take) {
+/// Each refutation gets a share of the threads.
+void add_fixes(std::vector<Result>& results, const Options& options,
+               const std::function<std::string(size_t, const Case&, const Options&)>& fix) {
+  std::vector<size_t> refuted;
+  for (size_t i = 0; i < results.size() && options.suggest_fixes; ++i) {
+    if (results[i].verdict == Verdict::refuted) refuted.push_back(i);
+  }
+  if (refuted.empty()) return;
+  const int threads = thread_count(options.jobs);
+  Options own = options;
+  own.jobs = std::max(threads / static_cast<int>(refuted.size()), 1);
+  parallel_for(refuted.size(), threads, [&](size_t i) {
+    Result& result = results[refuted[i]];
+    if (result.counterexample) result.fix = fix(refuted[i], result.counterexample->shrunk, own);
+  });
+}
+
+void judge_rule_source(const Source& source, const Options& options, const Rigour& rigour, Pace& pace,
+                       const TakeBatch& take) {
   std::vector<Rule> batch;
   const auto flush = [&] {
-    if (!batch.empty()) take(judge_rules(batch, options, pace));
+    if (batch.empty()) return;
+    std::vector<Result> results = judge_rules(batch, options, pace, rigour);
+    add_fixes(results, options, [&](size_t i, const Case& example, const Options& own) {
+      return fix_for(batch[i], example, own);
+    });
+    take(std::move(results));
     batch.clear();
   };
   source.read_rules(changed_since_vetted, [&](Rule rule) {
@@ -40,7 +64,11 @@ void judge_claim_source(const Source& source, const Options& options, Pace& pace
   std::vector<NumberedClaim> batch;
   int64_t elements = 0;
   const auto flush = [&] {
-    if (!batch.empty()) take(judge_claims(batch, options, pace));
+    if (batch.empty()) return;
+    std::vector<Result> results = judge_claims(batch, options, pace);
+    add_fixes(results, options,
+              [&](size_t i, const Case&, const Options& own) { return fix_for(batch[i].claim, own); });
+    take(std::move(results));
     batch.clear();
     elements = 0;
   };
@@ -63,7 +91,8 @@ int64_t vet_sources(const std::vector<Source>& sources, const Options& options, 
       source.read_rules(errors, [&](const Rule&) { ++count; });
     } else {
       source.read_claims(errors, [&](const Excerpt& text) {
-        count += load_claim(text, {options.split}, /*vet=*/true, errors) ? 1 : 0;
+        count +=
+            load_claim(text, {.split = options.split, .allow_kernel = false}, /*vet=*/true, errors) ? 1 : 0;
       });
     }
   }
@@ -71,16 +100,20 @@ int64_t vet_sources(const std::vector<Source>& sources, const Options& options, 
 }
 
 void judge_sources(const std::vector<Source>& sources, const Options& options, Pace& pace,
-                   const std::function<void(Result)>& take) {
+                   const std::function<void(Result)>& take, const Rigour& rigour) {
   for (const Source& source : sources) {
-    (source.holds_rules() ? judge_rule_source : judge_claim_source)(
-        source, options, pace, [&](std::vector<Result> results) {
-          for (Result& result : results) {
-            result.file = source.name();
-            save_counterexample(result, options.save_in);
-            take(std::move(result));
-          }
-        });
+    const TakeBatch hand_over = [&](std::vector<Result> results) {
+      for (Result& result : results) {
+        result.file = source.name();
+        save_counterexample(result, options.save_in);
+        take(std::move(result));
+      }
+    };
+    if (source.holds_rules()) {
+      judge_rule_source(source, options, rigour, pace, hand_over);
+    } else {
+      judge_claim_source(source, options, pace, hand_over);
+    }
   }
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "spmdcheck/props/detail/pace.h"
+#include "spmdcheck/props/detail/judge_rules.h"
 #include "spmdcheck/rules/detail/source.h"
 
 namespace spmdcheck::detail {
@@ -16,7 +16,7 @@ int64_t vet_sources(const std::vector<Source>& sources, const Options& options, 
 
 /// Hands over a result for each rule and claim, in order. The sources must have been vetted.
 void judge_sources(const std::vector<Source>& sources, const Options& options, Pace& pace,
-                   const std::function<void(Result)>& take);
+                   const std::function<void(Result)>& take, const Rigour& rigour = {});
 
 /// Hands over a line of JSON with the dense result of each claim, unless there are faults, which go to
 /// `errors`.

@@ -14,19 +14,6 @@ constexpr int64_t kBudget = 6'000'000;
 /// What a check costs besides its elements.
 constexpr int64_t kOverhead = 100;
 
-Case without_last_axis(Case c) {
-  for (auto& input : c.inputs) {
-    if (!input) continue;
-    if (!input->pieces.empty())
-      input->pieces = join_axis(input->pieces, c.mesh.back(), input->placements.back());
-    input->placements.pop_back();
-    if (!has_partial(input->placements)) input->pieces.clear();
-  }
-  for (Placements& output : c.outputs) output.pop_back();
-  c.mesh.pop_back();
-  return c;
-}
-
 /// Lower is more telling. A fault that shows only in the shapes of empty tensors says the least.
 int obscurity(Status status, bool has_empty_input) {
   if (status == Status::wrong_values || status > Status::skipped) return has_empty_input ? 2 : 0;
@@ -160,6 +147,19 @@ class Shrinker {
 };
 
 }  // namespace
+
+Case without_last_axis(Case c) {
+  for (auto& input : c.inputs) {
+    if (!input) continue;
+    if (!input->pieces.empty())
+      input->pieces = join_axis(input->pieces, c.mesh.back(), input->placements.back());
+    input->placements.pop_back();
+    if (!has_partial(input->placements)) input->pieces.clear();
+  }
+  for (Placements& output : c.outputs) output.pop_back();
+  c.mesh.pop_back();
+  return c;
+}
 
 Attempt blame(Attempt failure, const Examiner& examiner) {
   if (failure.space.rules.size() == 1) return failure;

@@ -7,6 +7,9 @@
 
 namespace spmdcheck::detail {
 
+/// How the label of a kernel's counterexample starts.
+inline constexpr std::string_view kKernelFaultLabel = "a kernel's fault, under ";
+
 /// A case that was run, and where it came from.
 struct Attempt {
   Space space;
@@ -23,6 +26,9 @@ struct Examiner {
   /// Values are then drawn harshly, and need not be finite.
   bool is_kernel = false;
 };
+
+/// The same values and terms, before the last mesh axis has split them.
+Case without_last_axis(Case c);
 
 /// Of a failure on several axes: the failure on the fewest of them, counted from the first.
 /// Its last rule is the one at fault, since the rules before it gave that rule sound pieces.

@@ -76,6 +76,32 @@ std::string replay_text(const std::string& command, const std::string& path) {
   return (command.empty() ? "  saved       " : "  replay      " + command + " ") + shell_word(path) + "\n";
 }
 
+std::string bound_text(const ShapeBound& bound) {
+  return fmt::format("{} in {}", bound.size, counted(bound.ndim, "dim"));
+}
+
+std::string gate_text(const Result& result) {
+  std::string text;
+  if (result.replayed > 0) text += fmt::format("  {} replayed\n", counted(result.replayed, "saved case"));
+  if (result.bounds.empty()) return text;
+  return text + fmt::format("  all shapes up to {}, on 2 to 4 ranks: {}\n",
+                            join(result.bounds, ", ", bound_text), counted(result.enumerated, "case"));
+}
+
+/// Only the guard, if the placements are the same.
+std::string fix_text(const Result& result) {
+  const size_t guard = result.fix.find(" if ");
+  const bool same = guard != std::string::npos && result.rule.starts_with(result.fix.substr(0, guard));
+  return "  holds with  " + printable(same ? result.fix.substr(guard + 1) : result.fix) + "\n";
+}
+
+std::string missing_text(const std::vector<MissingRule>& missing) {
+  if (missing.empty()) return "No missing rules were found.\n";
+  return "Missing: these rules hold too.\n" + join(missing, "", [](const MissingRule& each) {
+           return "  " + printable(each.rule) + (each.in_part ? "  # yours cover part of it\n" : "\n");
+         });
+}
+
 class TextReport final : public Report {
  public:
   TextReport(Writer write, bool colour) : write_(std::move(write)), colour_(colour) {}
@@ -83,15 +109,12 @@ class TextReport final : public Report {
   void add(const Result& result) override { write_(result_text(result, colour_) + "\n"); }
 
   void finish(const Summary& summary) override {
-    const auto part = [&](int64_t count, std::string_view word, Verdict verdict) {
-      return painted(fmt::format("{} {}", count, word), verdict, colour_ && count > 0);
-    };
-    write_(fmt::format("{}, {}, {} ({} in {:.2f} s, seed {}{})\n",
-                       part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
-                       part(summary.refuted, "refuted", Verdict::refuted),
-                       part(summary.vacuous, "vacuous", Verdict::vacuous), counted(summary.checks, "check"),
-                       summary.seconds, summary.seed,
-                       summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm)));
+    for (const Notice& notice : summary.stale) {
+      write_(fmt::format("{}:{}: {}\n  {}\n\n", printable(notice.file), notice.line,
+                         painted(notice.advice(), Verdict::vacuous, colour_), printable(notice.entry)));
+    }
+    if (summary.missing) write_(missing_text(*summary.missing) + "\n");
+    write_(summary_text(summary, colour_) + "\n");
   }
 
  private:
@@ -101,6 +124,25 @@ class TextReport final : public Report {
 
 }  // namespace
 
+std::string summary_text(const Summary& summary, bool colour) {
+  const auto part = [&](int64_t count, std::string_view word, Verdict verdict) {
+    return painted(fmt::format("{} {}", count, word), verdict, colour && count > 0);
+  };
+  return fmt::format("{}, {}, {}{} ({} in {:.2f} s, seed {}{}{})",
+                     part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
+                     part(summary.refuted, "refuted", Verdict::refuted),
+                     part(summary.vacuous, "vacuous", Verdict::vacuous),
+                     summary.known > 0 ? fmt::format("; {} known", summary.known) : "",
+                     counted(summary.checks, "check"), summary.seconds, summary.seed,
+                     summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm),
+                     summary.bound ? "; all shapes up to " + bound_text(*summary.bound) : "");
+}
+
+std::string example_table(const Counterexample& example) {
+  return example.table.empty() ? case_table(example.shrunk, example.variables, example.outcome.rank)
+                               : example.table;
+}
+
 std::string result_text(const Result& result, bool colour) {
   const std::optional<Counterexample>& example = result.counterexample;
   const std::string cases = counted(result.checks, "case");
@@ -109,19 +151,18 @@ std::string result_text(const Result& result, bool colour) {
                              : result.verdict == Verdict::holds ? " on " + cases
                                                                 : " after " + cases;
   std::string text =
-      fmt::format("{}:{}: {}{}{}\n  {}\n", printable(result.file), result.line,
+      fmt::format("{}:{}: {}{}{}{}\n  {}\n", printable(result.file), result.line,
                   painted(name_of(result.verdict), result.verdict, colour), detail,
                   result.backend.empty() ? "" : " (" + where_it_ran(result.backend, result.comm) + ")",
-                  printable(result.rule));
+                  result.known ? " (a known failure)" : "", printable(result.rule));
   if (!result.label.empty()) text += "  " + printable(result.label) + "\n";
-  if (result.verdict == Verdict::holds) text += coverage_text(result);
+  if (result.verdict == Verdict::holds) text += coverage_text(result) + gate_text(result);
   if (example) {
-    text += "\n" + (example->table.empty()
-                        ? case_table(example->shrunk, example->variables, example->outcome.rank)
-                        : example->table);
+    text += "\n" + example_table(*example);
     text += message_text(example->outcome.message, colour);
-    if (!result.notes.empty() || !example->path.empty()) text += "\n";
+    if (!result.notes.empty() || !example->path.empty() || !result.fix.empty()) text += "\n";
   }
+  if (!result.fix.empty()) text += fix_text(result);
   for (const std::string& note : result.notes) text += "  note        " + printable(note) + "\n";
   if (example && !example->path.empty())
     text += replay_text(result.backend.empty() ? "spmdcheck check" : example->replay, example->path);

@@ -88,13 +88,16 @@ Outputs accepted_outputs(Claim claim, uint64_t seed) {
   }
 }
 
+ClaimFault rejection(const Op& op, const OpError& error) {
+  return {"/inputs", fmt::format("{} rejects these inputs: {}", op.name, error.what())};
+}
+
 std::optional<ClaimFault> vet_claim(const ReadClaim& read) {
   if (auto fault = memory_fault(footprint(read.claim))) return fault;
   try {
     return output_fault(read, accepted_outputs(read.claim, 0));
   } catch (const OpError& error) {
-    return ClaimFault{"/inputs",
-                      fmt::format("{} rejects these inputs: {}", read.claim.op->name, error.what())};
+    return rejection(*read.claim.op, error);
   }
 }
 

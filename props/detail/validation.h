@@ -19,6 +19,8 @@ struct ClaimFault {
   std::string message;
 };
 
+ClaimFault rejection(const Op& op, const OpError& error);
+
 /// Whether the claim fits in memory, the op accepts its inputs, and its outputs can be split as it says.
 std::optional<ClaimFault> vet_claim(const ReadClaim& read);
 

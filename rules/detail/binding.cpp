@@ -93,6 +93,19 @@ std::vector<Sketch> pieces_left(std::span<const Sketch> calls, const AxisRule& a
 
 }  // namespace
 
+int widest_ndim(const Sketch& call) {
+  int ndim = 0;
+  for (const auto& input : call.inputs) ndim = std::max(ndim, input ? input->shape.size() : 0);
+  return ndim;
+}
+
+Sketch sketch_of(const Claim& claim) {
+  Sketch call{{}, claim.attrs};
+  for (const auto& input : claim.inputs)
+    call.inputs.push_back(input ? std::optional(input->type) : std::nullopt);
+  return call;
+}
+
 void bind_rules(const AxisRules& axes, const Sketch& call, Split split, Aim aim, Binding& binding) {
   binding.applies = true;
   binding.distance = 0;

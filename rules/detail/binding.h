@@ -1,7 +1,9 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
+#include "spmdcheck/rules/claim.h"
 #include "spmdcheck/rules/detail/distance.h"
 #include "spmdcheck/rules/detail/rule.h"
 
@@ -30,5 +32,26 @@ struct Binding {
 
 /// Reuses the storage of `binding`, since search calls this millions of times.
 void bind_rules(const AxisRules& axes, const Sketch& call, Split split, Aim aim, Binding& binding);
+
+/// The number of dims that `d` and `e` range over.
+int widest_ndim(const Sketch& call);
+
+Sketch sketch_of(const Claim& claim);
+
+/// Calls `f` with the axes and their binding for each `d` and `e` with which `rule` applies, on an axis of
+/// `ranks` that follows `axes`.
+template <class F>
+void for_each_use(const Rule& rule, AxisRules axes, int ranks, const Sketch& call, Split split, const F& f) {
+  const int ndim = widest_ndim(call);
+  axes.push_back({&rule, ranks});
+  AxisRule& axis = axes[axes.size() - 1];
+  Binding binding;
+  for (axis.d = 0; axis.d < (rule.uses_d ? ndim : 1); ++axis.d) {
+    for (axis.e = 0; axis.e < (rule.uses_e ? ndim : 1); ++axis.e) {
+      bind_rules(axes, call, split, kAnyWay, binding);
+      if (binding.applies) f(std::as_const(axes), std::as_const(binding));
+    }
+  }
+}
 
 }  // namespace spmdcheck::detail

@@ -19,8 +19,10 @@ class ClaimReader {
   void read(const JsonNode& root) {
     // The keys of a later format would only be noise.
     if (!attempt([&] { read_format(root); })) return;
-    const std::vector<std::string> keys = {"op",      "attrs", "mesh",  "inputs",
-                                           "outputs", "split", "label", "format"};
+    // `plan` writes the last two, and a claim to plan may carry the answer that a test wants.
+    std::vector<std::string> keys = {"op",    "attrs", "mesh",   "inputs",      "outputs",
+                                     "split", "label", "format", "collectives", "kernel"};
+    if (options_.to_plan) keys.emplace_back("want");
     if (!attempt([&] { note(root.unknown_keys(keys)); })) return;
     attempt([&] { read_split(root); });
     attempt([&] {
@@ -32,7 +34,14 @@ class ClaimReader {
     if (!attempt([&] { read_op(root.at("op")); })) return;
     attempt([&] { read_attrs(root); });
     attempt([&] { read_inputs(root.at("inputs")); });
-    if (options_.placed) attempt([&] { read_outputs(root.at("outputs")); });
+    if (options_.placed && !options_.to_plan) attempt([&] { read_outputs(root.at("outputs")); });
+    attempt([&] {
+      if (const auto outputs = root.find("outputs"); outputs && options_.to_plan)
+        outputs->fail(
+            "plan chooses the outputs' placements, so leave them out; check judges a claim that has them");
+      if (const auto kernel = root.find("kernel"); kernel && !options_.allow_kernel)
+        kernel->fail("this plan needs a sharded kernel; run it with spmdcheck kernels --replay");
+    });
     if (claim().mesh.empty()) claim().mesh = {1};
   }
 

@@ -14,6 +14,10 @@ struct ReadOptions {
   Split split = Split::chunk;
   /// If false, a claim may leave out its mesh, placements and outputs, and everything is then on one rank.
   bool placed = true;
+  /// A claim to plan has a mesh and placements, but no outputs.
+  bool to_plan = false;
+  /// If false, a plan that needs a sharded kernel is refused.
+  bool allow_kernel = true;
 };
 
 struct ReadClaim {

@@ -148,21 +148,27 @@ std::optional<Placement> parse_placement(std::string_view text, std::vector<Prob
   }
 }
 
-void for_each_rule(const Excerpt& source, const ErrorSink& errors, const std::function<void(Rule)>& take) {
+void for_each_line(const Excerpt& source, const std::function<void(const Excerpt&)>& take) {
   std::string_view text = source.text;
-  bool blank = true;
   for (int64_t number = source.line; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
-    std::vector<Problem> problems;
-    std::optional<Rule> rule = parse_rule(line, problems);
-    blank &= !rule && problems.empty();
-    for (const Problem& problem : problems) errors(format_problem({source.file, number, 1, line}, problem));
-    if (!rule) continue;
-    rule->line = number;
-    take(std::move(*rule));
+    take({source.file, number, 1, line});
   }
+}
+
+void for_each_rule(const Excerpt& source, const ErrorSink& errors, const std::function<void(Rule)>& take) {
+  bool blank = true;
+  for_each_line(source, [&](const Excerpt& line) {
+    std::vector<Problem> problems;
+    std::optional<Rule> rule = parse_rule(line.text, problems);
+    blank &= !rule && problems.empty();
+    for (const Problem& problem : problems) errors(format_problem(line, problem));
+    if (!rule) return;
+    rule->line = line.line;
+    take(std::move(*rule));
+  });
   if (blank) {
     errors(fmt::format("{}:{}:1: no rules here; a rule looks like: gather(R, S(dim)) -> S(dim)",
                        printable(source.file), source.line));

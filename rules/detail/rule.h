@@ -48,6 +48,9 @@ std::optional<Rule> parse_rule(std::string_view line, std::vector<Problem>& prob
 /// A placement with no variables, as a claim writes it. Faults are added to `problems`.
 std::optional<Placement> parse_placement(std::string_view text, std::vector<Problem>& problems);
 
+/// Lines may end in LF, CR LF or CR.
+void for_each_line(const Excerpt& source, const std::function<void(const Excerpt&)>& take);
+
 /// Hands over the rules in a file's text one by one. Every fault goes to `errors`, and so does having no
 /// rules.
 void for_each_rule(const Excerpt& source, const ErrorSink& errors, const std::function<void(Rule)>& take);

@@ -134,23 +134,44 @@ std::shared_ptr<std::FILE> Source::open(const ErrorSink& errors) const {
   return nullptr;
 }
 
-void Source::read_rules(const ErrorSink& errors, const std::function<void(Rule)>& take) const {
+void Source::read_text(const ErrorSink& errors, const std::function<void(const Excerpt&)>& take) const {
   std::error_code unknown;
   const size_t size = text_ ? text_->size() : fs::file_size(name_, unknown);
   if (!unknown && size > kMaxRuleBytes) {
     errors(printable(name_) + ":1:1: past the limit of 64 MiB a rule file");
   } else if (text_) {
-    for_each_rule({name_, first_line_, 1, without_bom(*text_)}, errors, take);
+    take({name_, first_line_, 1, without_bom(*text_)});
   } else if (const auto file = open(errors)) {
     const std::string text = read_up_to(file.get(), kMaxRuleBytes);
     if (std::ferror(file.get()) != 0) errors(cannot_read(name_));
-    for_each_rule({name_, 1, 1, text}, errors, take);
+    take({name_, 1, 1, text});
   }
+}
+
+void Source::read_rules(const ErrorSink& errors, const std::function<void(Rule)>& take) const {
+  read_text(errors, [&](const Excerpt& text) { for_each_rule(text, errors, take); });
 }
 
 void Source::read_claims(const ErrorSink& errors, const std::function<void(const Excerpt&)>& take) const {
   if (const auto file = open(errors))
     for_each_claim_text(file.get(), name_, kind_ == Kind::claim_lines, errors, take);
+}
+
+std::vector<Rule> Source::all_rules() const {
+  std::vector<Rule> rules;
+  read_rules([](const std::string& error) { throw InputError(error); },
+             [&](Rule rule) { rules.push_back(std::move(rule)); });
+  return rules;
+}
+
+std::vector<Rule> catalog_rules(const Op& op) {
+  std::vector<Rule> rules;
+  for (const Source& source : Source::catalog()) {
+    for (Rule& rule : source.all_rules()) {
+      if (rule.op == &op) rules.push_back(std::move(rule));
+    }
+  }
+  return rules;
 }
 
 }  // namespace spmdcheck::detail

@@ -22,8 +22,12 @@ class Source {
   const std::string& name() const { return name_; }
   bool holds_rules() const { return kind_ == Kind::rules; }
 
+  /// All of a file that does not hold claims.
+  void read_text(const ErrorSink& errors, const std::function<void(const Excerpt&)>& take) const;
   void read_rules(const ErrorSink& errors, const std::function<void(Rule)>& take) const;
   void read_claims(const ErrorSink& errors, const std::function<void(const Excerpt&)>& take) const;
+  /// Throws InputError at the first fault.
+  std::vector<Rule> all_rules() const;
 
  private:
   enum class Kind : uint8_t { rules, claim_lines, claim_values };
@@ -42,5 +46,7 @@ class Source {
   /// A copy of what a pipe gave.
   std::shared_ptr<std::FILE> spool_;
 };
+
+std::vector<Rule> catalog_rules(const Op& op);
 
 }  // namespace spmdcheck::detail

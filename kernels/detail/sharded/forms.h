@@ -54,6 +54,9 @@ void run_sort_backward(const Share& share);
 void run_topk(const Share& share);
 /// sort and argsort.
 void run_sort(const Share& share);
+/// Of a splitter's key, found in each round. More would take fewer rounds, but more bytes.
+inline constexpr int kBitsPerRound = 2;
+inline constexpr int64_t kProbes = (1 << kBitsPerRound) - 1;
 
 void run_instance_norm(const Share& share);
 void run_instance_norm_backward(const Share& share);

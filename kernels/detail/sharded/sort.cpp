@@ -8,10 +8,6 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// Of the key, found in each round. More would take fewer rounds, but more bytes.
-constexpr int kBitsPerRound = 2;
-constexpr int64_t kProbes = (1 << kBitsPerRound) - 1;
-
 class ShardedSort {
  public:
   ShardedSort(const Share& share, Communicator& group, const Selection& selection)

@@ -104,7 +104,7 @@ void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject,
   std::vector<std::string> variables;
   if (rule.uses_d) variables.push_back(fmt::format("d = {}", best.draft.axes.back().d));
   if (rule.uses_e) variables.push_back(fmt::format("e = {}", best.draft.axes.back().e));
-  retrier.failure.label = "a kernel's fault, under " + rule.text;
+  retrier.failure.label = std::string(kKernelFaultLabel) + rule.text;
   refute_with(result, rig, std::move(retrier.failure), retrier.run, join(variables));
 }
 

@@ -3,12 +3,10 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/detail/kernels/request.h"
-#include "spmdcheck/rules/detail/source.h"
+#include "spmdcheck/rules/detail/rule_text.h"
 
 namespace spmdcheck::detail {
 namespace {
-
-std::string replicated(size_t count) { return join(std::vector<std::string>(count, "R")); }
 
 /// Faults are shown in `shown`, the end of the text, as the flag that gave it.
 Rule parsed(const std::string& text, std::string_view flag, std::string_view shown) {
@@ -25,19 +23,10 @@ Rule parsed(const std::string& text, std::string_view flag, std::string_view sho
   }));
 }
 
-/// The placements, and the guard. The language has no other `if`, and no string comes before it.
-std::pair<std::string, std::string> cut_at_guard(const Rule& rule) {
-  if (!rule.guard) return {rule.text, ""};
-  const size_t at = rule.text.rfind("if", rule.guard->begin - rule.indent - 2);
-  const size_t last = rule.text.find_last_not_of(' ', at - 1);
-  return {rule.text.substr(0, last + 1), rule.text.substr(rule.text.find_first_not_of(' ', at + 2))};
-}
-
 }  // namespace
 
 Rule whole_rule(const Op& op, std::string_view guard) {
-  const std::string text = fmt::format("{}({}) -> {}{}{}", op.name, replicated(op.inputs.size()),
-                                       replicated(op.outputs.size()), guard.empty() ? "" : " if ", guard);
+  const std::string text = to_string(RuleParts{replicated_text(op), std::string(guard)});
   return parsed(text, "--if", guard);
 }
 
@@ -48,21 +37,10 @@ Rule rule_of(const KernelRequest& request) {
     throw InputError(fmt::format("--op is {}, but the rule is for {}", in_quotes(request.op), rule.op->name));
   if (request.guard.empty()) return rule;
   const auto [placements, own] = cut_at_guard(rule);
-  const std::string extra = cut_at_guard(whole_rule(*rule.op, request.guard)).second;
+  const std::string extra = cut_at_guard(whole_rule(*rule.op, request.guard)).guard;
   const std::string text =
       placements + " if " + (own.empty() ? extra : fmt::format("({}) and ({})", own, extra));
   return parsed(text, "--rule", text);
-}
-
-std::vector<Rule> catalog_rules(const Op& op) {
-  std::vector<Rule> rules;
-  for (const Source& source : Source::catalog()) {
-    source.read_rules([](const std::string& error) { throw std::logic_error(error); },
-                      [&](Rule rule) {
-                        if (rule.op == &op) rules.push_back(std::move(rule));
-                      });
-  }
-  return rules;
 }
 
 void to_pytorch_shapes(const Op& op, Sketch& sketch) {

@@ -40,9 +40,6 @@ Rule whole_rule(const Op& op, std::string_view guard);
 /// The rule of a user's kernel: `rule`, or else the whole rule of `op`, limited by `guard`.
 Rule rule_of(const KernelRequest& request);
 
-/// For an op, the catalog's rules.
-std::vector<Rule> catalog_rules(const Op& op);
-
 /// Gives instance_norm a spatial dim. The oracle does without, but PyTorch does not, so a kernel need not.
 void to_pytorch_shapes(const Op& op, Sketch& sketch);
 

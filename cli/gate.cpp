@@ -1,0 +1,59 @@
+#include "spmdcheck/props/detail/gate/gate.h"
+
+#include <filesystem>
+
+#include "reporting.h"
+#include "sources.h"
+#include "spmdcheck/props/detail/gate/known_failures.h"
+#include "spmdcheck/props/detail/run.h"
+
+namespace spmdcheck::cli {
+namespace {
+
+using detail::Source;
+
+/// The list is taken out of `sources`, in case it lies in a folder among them.
+detail::KnownFailures known_failures(const std::string& path, std::vector<Source>& sources,
+                                     const detail::ErrorSink& errors) {
+  if (path.empty()) return {};
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored))
+    throw InputError("--known: expected a file, not a folder");
+  const auto is_the_list = [&](const Source& source) {
+    return std::filesystem::equivalent(source.name(), path, ignored);
+  };
+  if (!std::all_of(sources.begin(), sources.end(), is_the_list)) std::erase_if(sources, is_the_list);
+  const std::vector<Source> list = Source::at_path(path, errors);
+  return list.empty() ? detail::KnownFailures() : detail::KnownFailures(list[0], errors);
+}
+
+}  // namespace
+
+ExitStatus gate_command(const Invocation& invocation) {
+  const GateFlags& flags = invocation.gate;
+  Options options = invocation.options;
+  options.save_in = flags.failures;
+  Console console;
+  std::vector<Source> sources = sources_of(invocation.arguments, console.error_sink());
+  detail::KnownFailures known = known_failures(flags.known, sources, console.error_sink());
+  const int64_t subjects = detail::vet_sources(sources, options, console.error_sink());
+  if (console.had_errors()) return kBadInput;
+
+  Reporting reporting(invocation, console);
+  detail::Pace pace(options, subjects, [&](double fraction) { console.show_progress(fraction); });
+  const detail::GateEffort effort = detail::gate_effort(subjects, flags.bound);
+  detail::Gate gate(effort.reach,
+                    detail::load_saved_cases(flags.failures, options.split, [&](const std::string& error) {
+                      reporting.warn("this saved counterexample is not replayed: " + error);
+                    }));
+  detail::judge_sources(sources, options, pace,
+                        [&](Result result) {
+                          known.mark(result);
+                          reporting.add(result);
+                        },
+                        {effort.cases, &gate});
+  reporting.summary().stale = known.stale();
+  return reporting.finish(pace.elapsed());
+}
+
+}  // namespace spmdcheck::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "commands.h"
+#include "spmdcheck/rules/detail/source.h"
+
+namespace spmdcheck::cli {
+
+/// The catalog if there are no arguments.
+std::vector<detail::Source> sources_of(const std::vector<Argument>& arguments,
+                                       const detail::ErrorSink& errors);
+
+/// The rule files at these paths, vetted.
+std::vector<detail::Source> rule_files_at(const std::vector<std::string>& paths,
+                                          const detail::ErrorSink& errors);
+
+}  // namespace spmdcheck::cli

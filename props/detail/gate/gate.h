@@ -1,0 +1,71 @@
+// What `gate` does to a rule besides trying random cases.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "spmdcheck/props/detail/gate/small_calls.h"
+#include "spmdcheck/props/detail/shrink.h"
+#include "spmdcheck/props/detail/trials.h"
+#include "spmdcheck/rules/detail/diagnostic.h"
+
+namespace spmdcheck::detail {
+
+/// The outcome of one stage.
+struct Finding {
+  Tally tally;
+  std::optional<Attempt> failure;
+  std::vector<std::string> notes;
+
+  /// Runs the filler's case and counts it. True if it passed.
+  bool run(const Filler& filler, const Space& space, const Draft& draft);
+};
+
+struct SavedCase {
+  std::string path;
+  Case instance;
+};
+
+/// The counterexamples to rules and claims under `folder`, which need not exist. Files that cannot be read go
+/// to `warn`.
+std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, const ErrorSink& warn);
+
+/// Tries a rule on the saved calls and values that it applies to, with its own placements on each axis in
+/// turn. A failure has no tape, and so cannot be shrunk.
+Finding replay_saved(const Rule& rule, std::span<const SavedCase> saved);
+
+/// Tries a rule on every one of the calls that it applies to, on 2, 3 and 4 ranks, with every `d` and `e`.
+Finding exhaust(const Hunter& hunter, const SmallCalls& calls, uint64_t seed);
+
+/// Seeks cases of the kinds that `coverage` lacks. There is a note for each kind that the guard and the
+/// oracle allow, but that the generator does not reach.
+Finding reach_kinds(const Hunter& hunter, const Coverage& coverage, uint64_t seed);
+
+struct GateEffort {
+  Reach reach;
+  /// Random ones, for each rule.
+  int64_t cases;
+};
+
+/// A few rules get all that `check` gives them, and more. Hundreds share the work, so that CI stays quick.
+GateEffort gate_effort(int64_t rules, std::optional<ShapeBound> fixed);
+
+class Gate {
+ public:
+  explicit Gate(const Reach& reach, std::vector<SavedCase> saved = {})
+      : reach_(reach), saved_(std::move(saved)) {}
+
+  /// Enumerates the calls of these rules' ops, and forgets any others.
+  void prepare(std::span<const Rule> rules, int threads);
+
+  const SmallCalls& calls_of(const Op& op) const { return calls_.at(&op); }
+  std::span<const SavedCase> saved() const { return saved_; }
+
+ private:
+  Reach reach_;
+  std::vector<SavedCase> saved_;
+  std::map<const Op*, SmallCalls> calls_;
+};
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,78 @@
+#include "spmdcheck/props/detail/planning.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/infer/infer.h"
+#include "spmdcheck/props/detail/judge_rules.h"
+#include "spmdcheck/props/detail/validation.h"
+#include "spmdcheck/rules/detail/json_outline.h"
+
+namespace spmdcheck::detail {
+
+void RuleBook::add(const std::vector<Source>& sources, const std::function<void(const Result&)>& reject) {
+  for (const Source& source : sources) {
+    std::vector<Rule> rules = source.all_rules();
+    Pace pace(options_, std::ssize(rules));
+    std::vector<Result> results = judge_rules(rules, options_, pace);
+    for (size_t i = 0; i < rules.size(); ++i) {
+      std::vector<Rule>& kept = rules_[rules[i].op];
+      results[i].file = source.name();
+      if (results[i].verdict == Verdict::holds) {
+        kept.push_back(std::move(rules[i]));
+      } else {
+        reject(results[i]);
+      }
+    }
+  }
+}
+
+const std::vector<Rule>& RuleBook::rules_of(const Op& op) {
+  const auto [entry, is_new] = rules_.try_emplace(&op);
+  if (is_new) entry->second = catalog_rules(op);
+  if (is_new && entry->second.empty()) entry->second = infer_rules(op, options_).rules;
+  return entry->second;
+}
+
+PlanRequest plan_request(Claim source) {
+  Claim dense{source.op, source.attrs, {1}, source.split, source.inputs, {}, ""};
+  for (std::optional<Operand>& input : dense.inputs) {
+    if (input) input = Operand{input->type, {Placement::replicate()}, std::move(input->values)};
+  }
+  const auto run = [&] {
+    // Zeros cost nothing to draw, and a product of them nothing to compute.
+    try {
+      Case zeros = dense;
+      for (std::optional<Operand>& input : zeros.inputs) {
+        if (input && !input->values) input->values.emplace(input->type.shape, input->type.dtype);
+      }
+      return dense_outputs(zeros);
+    } catch (const OpError&) {
+      return accepted_outputs(dense, 0);
+    }
+  };
+  PlanRequest request{std::move(source), {}};
+  for (const Tensor& output : run()) request.output_shapes.push_back(output.shape());
+  return request;
+}
+
+void read_plan_requests(const Source& source, Split split, const ErrorSink& errors,
+                        const std::function<void(const PlanRequest&, int64_t line)>& take) {
+  if (source.holds_rules())
+    return errors(printable(source.name()) + ":1:1: no claims here; plan reads .jsonl and .json files");
+  source.read_claims(errors, [&](const Excerpt& text) {
+    const std::optional<Claim> claim =
+        load_claim(text, {.split = split, .to_plan = true}, /*vet=*/false, errors);
+    if (!claim) return;
+    std::optional<PlanRequest> request;
+    try {
+      request = plan_request(*claim);
+    } catch (const OpError& error) {
+      const ClaimFault fault = rejection(*claim->op, error);
+      return errors(format_problem(text, problem_at(text.text, fault.path, fault.message)));
+    }
+    take(*request, text.line);
+  });
+}
+
+}  // namespace spmdcheck::detail
