@@ -14,6 +14,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/libraries.cmake)
 include(cmake/plugin.cmake)
+include(cmake/gate.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt 8 REQUIRED)

@@ -16,7 +16,7 @@ configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1
 with_python = bin=$$(scripts/python-env) &&
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build verify test gpu-test kernel-coverage lint format bench install clean configure
+.PHONY: build verify gate test gpu-test kernel-coverage lint format bench install clean configure
 .NOTPARALLEL:
 
 build: configure
@@ -24,6 +24,9 @@ build: configure
 
 verify: build
 	build/release/spmdcheck check
+
+gate: build
+	build/release/spmdcheck gate rules/catalog --junit build/gate.xml --markdown build/gate.md
 
 test: configure
 	@scripts/install-packages $(TEST_PACKAGES)
@@ -51,6 +54,7 @@ lint: configure
 	@scripts/install-packages $(LINT_PACKAGES)
 	clang-format-19 --dry-run --Werror $(SOURCES)
 	$(with_python) $$bin/ruff format --check && $$bin/ruff check && $$bin/mypy
+	$(with_python) PATH="$$bin:$$PATH" actionlint
 	$(with_python) $$bin/python scripts/tidy.py build/release $(SOURCES)
 
 format:

@@ -16,10 +16,13 @@ ExitStatus check_command(const Invocation& invocation) {
   Reporting reporting(invocation, console);
   detail::MissingRules missing;
   detail::Pace pace(options, subjects, [&](double fraction) { console.show_progress(fraction); });
-  detail::judge_sources(sources, options, pace, [&](const Result& result) {
-    reporting.add(result);
-    if (invocation.missing) missing.add(result);
-  });
+  detail::judge_sources(
+      sources, options, pace,
+      [&](const Result& result) {
+        reporting.add(result);
+        if (invocation.missing) missing.add(result);
+      },
+      {invocation.arguments.empty() ? detail::shared_cases(subjects) : detail::kUsualRuleCases});
   if (invocation.missing) reporting.summary().missing = missing.find(options);
   return reporting.finish(pace.elapsed());
 }

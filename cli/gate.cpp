@@ -41,8 +41,8 @@ ExitStatus gate_command(const Invocation& invocation) {
 
   Reporting reporting(invocation, console);
   detail::Pace pace(options, subjects, [&](double fraction) { console.show_progress(fraction); });
-  const detail::GateEffort effort = detail::gate_effort(subjects, flags.bound);
-  detail::Gate gate(effort.reach,
+  const int64_t cases = detail::shared_cases(subjects);
+  detail::Gate gate({.calls = cases / 4, .fixed = flags.bound},
                     detail::load_saved_cases(flags.failures, options.split, [&](const std::string& error) {
                       reporting.warn("this saved counterexample is not replayed: " + error);
                     }));
@@ -51,7 +51,7 @@ ExitStatus gate_command(const Invocation& invocation) {
                           known.mark(result);
                           reporting.add(result);
                         },
-                        {effort.cases, &gate});
+                        {cases, &gate});
   reporting.summary().stale = known.stale();
   return reporting.finish(pace.elapsed());
 }

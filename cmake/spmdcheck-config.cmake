@@ -7,3 +7,4 @@ find_package(GTest QUIET)
 
 include("${CMAKE_CURRENT_LIST_DIR}/spmdcheck-targets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/plugin.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/gate.cmake")

@@ -11,6 +11,10 @@ ROOT = Path(__file__).parents[1]
 BUILD = Path(os.environ.get("SPMDCHECK_BUILD", ROOT / "build/release")).resolve()
 
 
+# The tests ask for annotations where they want them.
+os.environ.pop("GITHUB_ACTIONS", None)
+
+
 class Program:
     path = BUILD / "spmdcheck"
 
@@ -21,12 +25,15 @@ class Program:
         command = [self.path, *map(str, args)]
         return subprocess.run(command, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=600)
 
-    def check(self, *args, **kwargs):
-        done = self.run("check", "--json", *args, **kwargs)
+    def report(self, command, *args, **kwargs):
+        done = self.run(command, "--json", *args, **kwargs)
         assert done.returncode in (0, 1), done.stderr
         report = json.loads(done.stdout)
-        assert done.returncode == any(result["verdict"] != "holds" for result in report["results"])
-        return report["results"]
+        assert done.returncode == any(r["verdict"] != "holds" and not r.get("known") for r in report["results"])
+        return report
+
+    def check(self, *args, fix=False, **kwargs):
+        return self.report("check", *args, *([] if fix else ["--no-fix"]), **kwargs)["results"]
 
     def eval(self, claims):
         done = self.run("eval", "-", stdin="\n".join(map(json.dumps, claims)))

@@ -25,3 +25,18 @@ jobs:
           key: ci-${{ github.sha }}
           restore-keys: ci-
       - run: git config --global --add safe.directory "$PWD" && bash .ci/run
+
+  action:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - id: gate
+        uses: ./
+        with:
+          paths: rules/catalog
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: gate
+          path: ${{ steps.gate.outputs.junit }}

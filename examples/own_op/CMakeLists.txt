@@ -19,5 +19,4 @@ target_compile_definitions(row_sum_test PRIVATE RULES_FILE="${CMAKE_CURRENT_SOUR
 
 enable_testing()
 add_test(NAME row_sum_test COMMAND row_sum_test)
-add_test(NAME row_sum_rules
-         COMMAND spmdcheck::cli check --plugin $<TARGET_FILE:row_sum> "${CMAKE_CURRENT_SOURCE_DIR}/row_sum.rules")
+spmdcheck_add_gate(row_sum_rules RULES row_sum.rules PLUGINS row_sum)

@@ -12,6 +12,11 @@ class Gate;
 
 inline constexpr int64_t kUsualRuleCases = 10'000;
 
+/// For each of so many rules: as usual for a few dozen, and fewer for hundreds, so that CI stays quick.
+constexpr int64_t shared_cases(int64_t rules) {
+  return std::clamp<int64_t>(800'000 / std::max<int64_t>(rules, 1), 2000, kUsualRuleCases);
+}
+
 struct Rigour {
   /// Random cases for each rule, unless the options say how many or for how long, or the cases are large.
   int64_t cases = kUsualRuleCases;

@@ -1,7 +1,5 @@
 #include "spmdcheck/props/detail/gate/gate.h"
 
-#include "spmdcheck/props/detail/judge_rules.h"
-
 namespace spmdcheck::detail {
 
 bool Finding::run(const Filler& filler, const Space& space, const Draft& draft) {
@@ -14,13 +12,6 @@ bool Finding::run(const Filler& filler, const Space& space, const Draft& draft) 
   }
   filler.count(tally.coverage);
   return true;
-}
-
-GateEffort gate_effort(int64_t rules, std::optional<ShapeBound> fixed) {
-  constexpr int64_t kCasesInAll = 800'000;
-  constexpr int64_t kFewestCases = 2000;
-  const int64_t cases = std::clamp(kCasesInAll / std::max<int64_t>(rules, 1), kFewestCases, kUsualRuleCases);
-  return {{.calls = cases / 4, .fixed = fixed}, cases};
 }
 
 void Gate::prepare(std::span<const Rule> rules, int threads) {

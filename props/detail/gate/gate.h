@@ -42,15 +42,6 @@ Finding exhaust(const Hunter& hunter, const SmallCalls& calls, uint64_t seed);
 /// oracle allow, but that the generator does not reach.
 Finding reach_kinds(const Hunter& hunter, const Coverage& coverage, uint64_t seed);
 
-struct GateEffort {
-  Reach reach;
-  /// Random ones, for each rule.
-  int64_t cases;
-};
-
-/// A few rules get all that `check` gives them, and more. Hundreds share the work, so that CI stays quick.
-GateEffort gate_effort(int64_t rules, std::optional<ShapeBound> fixed);
-
 class Gate {
  public:
   explicit Gate(const Reach& reach, std::vector<SavedCase> saved = {})

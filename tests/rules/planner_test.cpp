@@ -1,0 +1,136 @@
+// Generated plans are carried out, collectives and all, and compared with the oracle.
+#include "spmdcheck/core/distribute.h"
+#include "spmdcheck/kernels/detail/run/modules.h"
+#include "spmdcheck/kernels/detail/run/runner.h"
+#include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/infer/survey.h"
+#include "spmdcheck/props/detail/kernels/request.h"
+#include "spmdcheck/props/detail/kernels/rig.h"
+#include "spmdcheck/props/detail/planning.h"
+#include "support/properties.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+const std::vector<Rule>& rules_of(const Op& op) {
+  static RuleBook book({});
+  return book.rules_of(op);
+}
+
+/// With values, and with any placements on a mesh of up to three axes.
+std::optional<Case> draw_source(const Op& op, const Sketch& call, uint64_t seed) {
+  RandomChoices choices(seed);
+  Claim claim{&op, call.attrs, {}, kSplits[seed % kSplits.size()], {}, {}, ""};
+  for (int64_t axes = 1 + choices.option(3); axes > 0; --axes)
+    claim.mesh.push_back(choices.one_of({1, 2, 2, 2, 3, 3, claim.mesh.empty() ? 4 : 2}));
+  for (const auto& input : call.inputs) {
+    claim.inputs.emplace_back();
+    if (!input) continue;
+    const Placements placements = draw_placements(choices, *input, claim.mesh);
+    if (split_problem(input->shape, claim.layout(placements))) return std::nullopt;
+    claim.inputs.back() = Operand{*input, placements};
+  }
+  claim.outputs.assign(op.outputs.size(), claim.inputs[0]->placements);
+  Case source = with_values(claim, seed);
+  source.outputs.clear();
+  return source;
+}
+
+/// Moves the real pieces as the plan says. Throws if a move sends anything but what was planned.
+Case carry_out(const Case& source, const Plan& plan) {
+  Case moved = plan.claim;
+  const Pieces all = split_inputs(source);
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!source.inputs[i]) continue;
+    std::vector<Tensor> pieces = all[i];
+    Layout layout = source.layout(source.inputs[i]->placements);
+    for (const Move& move : plan.routes[i].moves) {
+      Placements next = layout.placements;
+      next[move.axis] = move.to;
+      Redistribution done = redistribute(std::move(pieces), layout, next);
+      std::vector<Collective> planned;
+      if (const auto kind = collective_for(move.from, move.to); kind && layout.mesh[move.axis] > 1)
+        planned.push_back({move.axis, *kind, move.bytes});
+      if (done.collectives != planned) throw std::logic_error("a move was not as planned");
+      pieces = std::move(done.pieces);
+      layout.placements = next;
+    }
+    moved.inputs[i]->pieces = std::move(pieces);
+  }
+  return moved;
+}
+
+RC_GTEST_PROP(Plans, GiveTheDenseResult, ()) {
+  const uint64_t seed = *gen::seeds();
+  const std::vector<const Op*> ops = all_ops();
+  for (int i = 0; i < 8; ++i) {
+    const uint64_t own = derive_seed(seed, i);
+    const Op& op = *ops[own % ops.size()];
+    if (catalog_rules(op).empty()) continue;
+    const auto source = draw_source(op, (i % 2 == 0 ? plain_site : awkward_site)(op, own).call, own);
+    if (!source) continue;
+    const PlanRequest request = plan_request(*source);
+    const Plan plain = plan_by_axis(request, rules_of(op));
+    const Plan cheapest = plan_cheapest(request, rules_of(op));
+    RC_LOG() << to_json(*source) << "\n";
+    RC_ASSERT(!plain.needs_kernel && cheapest.bytes() <= plain.bytes());
+    for (const Route& route : plain.routes) {
+      for (const Move& move : route.moves)
+        RC_ASSERT(move.to.is_replicate() || (move.from.is_replicate() && move.to.is_shard()));
+    }
+    for (const Plan* plan : {&plain, &cheapest}) {
+      const Case moved = carry_out(*source, *plan);
+      RC_ASSERT(plan->needs_kernel || !try_case(moved, /*generated=*/true).failed());
+    }
+    RC_TAG(plain.bytes() == 0 ? "free" : cheapest.bytes() < plain.bytes() ? "cheaper" : "same");
+  }
+}
+
+TEST(Plans, ThatSkipACollectiveAreCaught) {
+  Case source = with_values(parse_claim(R"json({"op": "cumsum", "attrs": {"dim": 0}, "mesh": [2],
+      "inputs": [{"shape": [4], "placements": ["S(0)"], "values": [1, 2, 3, 4]}], "outputs": [{"placements": ["R"]}]})json"),
+                            0);
+  Plan plan = plan_by_axis(plan_request(source), rules_of(*source.op));
+  EXPECT_FALSE(try_case(carry_out(source, plan), true).failed());
+  ++plan.routes[0].moves[0].bytes;
+  EXPECT_THROW(carry_out(source, plan), std::logic_error);
+  plan.routes[0].moves.clear();
+  EXPECT_TRUE(try_case(carry_out(source, plan), true).failed());
+}
+
+TEST(Plans, WithShardedKernelsRunAndSendWhatTheySay) {
+  const Rig rig(std::make_unique<Runner>(Backend::emulator, Comm::threads, builtin_module(Backend::emulator)),
+                "", "");
+  for (const char* name :
+       {"topk", "sort", "argsort", "gather", "scatter_add", "instance_norm", "instance_norm_backward"}) {
+    const Op& op = op_named(name);
+    const bool sorts = op.name.ends_with("sort");
+    int ran = 0;
+    for (uint64_t seed = 0; seed < 3000 && ran < 4; ++seed) {
+      Sketch call = plain_site(op, seed).call;
+      to_builtin_dtypes(op, call);
+      // Only a long lane is worth the splitters, or has far more than k elements.
+      if (op.inputs.size() == 1 && call.inputs[0]->shape.size() == 1) call.inputs[0]->shape[0] *= 1500;
+      const auto source = draw_source(op, call, seed);
+      if (!source || rank_count(source->mesh) > 8) continue;
+      const Plan plan = plan_cheapest(plan_request(*source), rules_of(op));
+      if (!plan.needs_kernel || has_partial(source->inputs[0]->placements)) continue;
+      const KernelRun run = rig.run(name, carry_out(*source, plan), 0, INT64_MAX);
+      ASSERT_EQ(run.outcome.status, Status::passed) << run.outcome.message << to_json(plan.claim);
+      int64_t sent = 0;
+      int64_t planned = 0;
+      for (const std::vector<Traffic>& rank : run.traffic) {
+        for (const Traffic& traffic : rank) sent += traffic.bytes;
+      }
+      for (const Collective& collective : plan.kernel_traffic) planned += collective.bytes;
+      EXPECT_TRUE(sorts ? sent <= planned : sent == planned)
+          << sent << " of " << planned << to_json(plan.claim);
+      ++ran;
+    }
+    EXPECT_EQ(ran, 4) << name;
+  }
+}
+
+}  // namespace
+}  // namespace spmdcheck::detail
