@@ -48,10 +48,20 @@ DType Choices::floating_dtype() {
   return dtype_among({DType::float64, DType::float32, DType::float16, DType::bfloat16});
 }
 
+int Choices::ndim(int least, int most) {
+  return static_cast<int>(next(ChoiceKind::ndim, least, std::min(most, kMaxDims), 1));
+}
+
+DimSet Choices::dims_by(ChoiceKind kind, DimSet among) {
+  ++step_;
+  for (int d = 0; d < kMaxDims; ++d) among[d] = among[d] && pick({kind, 0, 1, 0, step_, d}) == 1;
+  return among;
+}
+
 Shape Choices::shape(int min_ndim, int max_ndim) {
-  const int64_t ndim = next(ChoiceKind::ndim, min_ndim, std::min(max_ndim, kMaxDims), 1);
+  const int count = ndim(min_ndim, max_ndim);
   Shape shape;
-  for (int d = 0; d < ndim; ++d) shape.push_back(pick({ChoiceKind::size, 0, kLargestSize, 1, step_, d}));
+  for (int d = 0; d < count; ++d) shape.push_back(pick({ChoiceKind::size, 0, kLargestSize, 1, step_, d}));
   return shape;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <initializer_list>
 #include <limits>
 #include <span>
@@ -31,10 +32,12 @@ struct Choice {
   /// `step` counts the generator's calls, and `axis` is the dim within a shape, or -1.
   /// Together they name a choice in a way that survives a change to the number of dims.
   int step;
-    int axis;
+  int axis;
   /// It picks a dtype, or one of two ways to write the same call, and so no shape or attribute.
   bool incidental = false;
 };
+
+using DimSet = std::bitset<kMaxDims>;
 
 /// What a generator draws from. Random search, shrinking, RapidCheck, fuzzers and enumeration each supply
 /// `pick`.
@@ -65,7 +68,7 @@ class Choices {
   /// One of `usual`, or a number at or near one that the guard mentions, no lower than `least`.
   double real(std::initializer_list<double> usual, double least = std::numeric_limits<double>::lowest());
 
-    DType dtype();
+  DType dtype();
   DType floating_dtype();
   DType index_dtype() { return incidentally() ? DType::int32 : DType::int64; }
   /// The first is the simplest.
@@ -80,6 +83,14 @@ class Choices {
   Shape shape_around(Shape inner);
   /// A non-negative dim; 0 for a shape with none. An attribute `dim` is made negative at times by the caller.
   int dim_of(const Shape& shape);
+  /// How many dims a shape has, for a generator that works out the sizes itself.
+  int ndim(int least = 0, int most = kMaxDims);
+  /// Each of `among`, as by `flag`.
+  DimSet some_dims(DimSet among) { return dims_by(ChoiceKind::option, among); }
+  /// Each of `among`, as by `rarely`.
+  DimSet rare_dims(DimSet among) { return dims_by(ChoiceKind::rare, among); }
+  /// Stands for calls that this branch of a generator does not make, so that later choices keep their steps.
+  void skip(int calls = 1) { step_ += calls; }
   /// The size of a mesh axis: 2 to 8.
   int ranks();
 
@@ -91,8 +102,9 @@ class Choices {
 
  private:
   int64_t next(ChoiceKind kind, int64_t lo, int64_t hi, int64_t simplest);
+  DimSet dims_by(ChoiceKind kind, DimSet among);
 
-    int64_t next_incidental(ChoiceKind kind, size_t count);
+  int64_t next_incidental(ChoiceKind kind, size_t count);
 
   int step_ = -1;
 };

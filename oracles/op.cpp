@@ -21,8 +21,8 @@ void require_inputs(const Op& op, const Sketch& sketch) {
   }
 }
 
-AttrValue counted_from_end(AttrValue value, int ndim) {
-  const auto flip = [&](int64_t& dim) { dim -= dim >= 0 ? std::max(ndim, 1) : 0; };
+AttrValue counted_from_end(AttrValue value, int count) {
+  const auto flip = [&](int64_t& dim) { dim -= dim >= 0 ? count : 0; };
   if (auto* dim = std::get_if<int64_t>(&value)) flip(*dim);
   if (auto* dims = std::get_if<Shape>(&value)) std::for_each(dims->begin(), dims->end(), flip);
   return value;
@@ -72,8 +72,8 @@ Sketch draw_sketch(const Op& op, Choices& choices) {
       sketch.attrs.set(attr.name, *attr.fallback);
     } else if (!detail::is_of_kind(*value, attr.kind)) {
       bad_generator(op, fmt::format("must draw {} for {}", detail::describe(attr.kind), attr.name));
-    } else if ((attr.kind == AttrKind::dim || attr.kind == AttrKind::dims) && choices.incidentally()) {
-      sketch.attrs.set(attr.name, counted_from_end(*value, ndim));
+    } else if (detail::names_dims(attr.kind) && choices.incidentally()) {
+      sketch.attrs.set(attr.name, counted_from_end(*value, detail::dim_count(attr.kind, ndim)));
     }
   }
   if (std::ssize(op.attrs) != sketch.attrs.end() - sketch.attrs.begin()) {

@@ -18,9 +18,14 @@ enum class Domain : uint8_t {
   keys,            ///< compared along `dim`, so ties are planted and counted
   index,           ///< positions along `dim` of the input named by `into`; along dim 0 if the op has no `dim`
   distinct_index,  ///< the same, with no repeats along `dim`
+  class_index,     ///< positions along dim 1 of the input named by `into`; along dim 0 if it has no other
+  nonzero,
+  mask,  ///< any, and bool unless a claim says otherwise
 };
 
-constexpr bool is_index(Domain domain) { return domain == Domain::index || domain == Domain::distinct_index; }
+constexpr bool is_index(Domain domain) {
+  return domain == Domain::index || domain == Domain::distinct_index || domain == Domain::class_index;
+}
 
 inline constexpr int kMaxInputs = 16;
 
@@ -36,9 +41,11 @@ enum class AttrKind : uint8_t {
   integer,
   real,
   text,
-  dim,           ///< an integer: a dim of the first input, which may count from the end
-  dims,          ///< a reduction's dims: an integer, a list, or None or [] for all
-  output_shape,  ///< a list: the first output's shape, of which each rank is given its own piece
+  dim,            ///< an integer: a dim of the first input, which may count from the end
+  dims,           ///< a reduction's dims: an integer, a list, or None or [] for all
+  output_shape,   ///< a list: the first output's shape, of which each rank is given its own piece
+  optional_real,  ///< a real, or None
+  new_dim,  ///< an integer: where a dim is inserted among the first input's, which may count from the end
 };
 
 struct AttrSpec {

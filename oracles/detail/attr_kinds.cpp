@@ -8,6 +8,8 @@ bool is_of_kind(const AttrValue& value, AttrKind kind) {
       return std::holds_alternative<bool>(value);
     case AttrKind::real:
       return std::holds_alternative<double>(value);
+    case AttrKind::optional_real:
+      return std::holds_alternative<double>(value) || std::holds_alternative<std::monostate>(value);
     case AttrKind::text:
       return std::holds_alternative<std::string>(value);
     case AttrKind::output_shape:
@@ -26,6 +28,8 @@ std::string_view describe(AttrKind kind) {
       return "true or false";
     case AttrKind::real:
       return "a number";
+    case AttrKind::optional_real:
+      return "a number or null";
     case AttrKind::text:
       return "a string";
     case AttrKind::output_shape:

@@ -12,13 +12,6 @@ void require_index_dtype(const Tensor& index, std::string_view name) {
   }
 }
 
-void require_shape(const Tensor& tensor, std::string_view name, const Shape& shape, std::string_view whose) {
-  if (tensor.shape() != shape) {
-    throw OpError(fmt::format("{} has shape {}, and needs {} to match {}", name, to_string(tensor.shape()),
-                              to_string(shape), whose));
-  }
-}
-
 void require_within(const Tensor& index, const Tensor& other, std::string_view other_name, int except) {
   const auto fail = [&](std::string_view relation, const std::string& where) {
     throw OpError(fmt::format("index {} {} {} {}{}", to_string(index.shape()), relation, other_name,

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "spmdcheck/core/tensor.h"
+#include "spmdcheck/oracles/detail/requirements.h"
 
 namespace spmdcheck::detail {
 
 // Each of these throws OpError, naming the tensors.
 
 void require_index_dtype(const Tensor& index, std::string_view name);
-void require_shape(const Tensor& tensor, std::string_view name, const Shape& shape, std::string_view whose);
 /// `index` has as many dims as `other`, and is no larger in any but `except`. An empty index may have any
 /// shape.
 void require_within(const Tensor& index, const Tensor& other, std::string_view other_name, int except);

@@ -1,10 +1,7 @@
 // Ops that read or write along one dim through an index tensor.
 
-#include <fmt/core.h>
-
-#include <cmath>
-
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/op.h"
 
@@ -24,32 +21,32 @@ Reduce reduce_named(std::string_view name) {
 
 template <class T>
 T reduced(Reduce reduce, T total, T update) {
-  // Integers wrap, as they do on a device.
-  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   switch (reduce) {
     case Reduce::prod:
-      return static_cast<T>(static_cast<Ring>(total) * static_cast<Ring>(update));
+      return times(total, update);
     case Reduce::amax:
-      return update > total || std::isnan(update) ? update : total;
+      return greater_of(total, update);
     case Reduce::amin:
-      return update < total || std::isnan(update) ? update : total;
+      return lesser_of(total, update);
     default:
-      return static_cast<T>(static_cast<Ring>(total) + static_cast<Ring>(update));
+      return plus(total, update);
   }
 }
 
 double mean_of(double sum, int64_t count) { return sum / static_cast<double>(count); }
 int64_t mean_of(int64_t sum, int64_t count) { return sum / count - (sum % count < 0 ? 1 : 0); }
 
+void require_scatter(const Tensor& input, const Tensor& index, const Tensor& src, int dim) {
+  require_index_dtype(index, "index");
+  require_within(index, input, "input", dim);
+  require_within(index, src, "src", -1);
+  require_dtype(src, "src", input.dtype(), "input");
+}
+
 // out[i, with i[dim] replaced by index[i]] = reduce(that element, src[i])
 Tensor scatter(Tensor out, const Tensor& index, const Tensor& src, int dim, Reduce reduce,
                bool include_self) {
-  require_index_dtype(index, "index");
-  require_within(index, out, "input", dim);
-  require_within(index, src, "src", -1);
-  if (src.dtype() != out.dtype()) {
-    throw OpError(fmt::format("src is {} but input is {}", name_of(src.dtype()), name_of(out.dtype())));
-  }
+  require_scatter(out, index, src, dim);
   if (out.dtype() == DType::boolean) {
     if (reduce == Reduce::mean) throw OpError("the mean of bool values is not defined");
     if (reduce == Reduce::sum) reduce = Reduce::amax;

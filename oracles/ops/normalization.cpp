@@ -4,31 +4,18 @@
 
 #include <Eigen/Core>
 
-#include "spmdcheck/oracles/detail/indexing.h"
+#include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/op.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-void require_floating(const Tensor& tensor, std::string_view name) {
-  if (!is_floating(tensor.dtype())) {
-    throw OpError(fmt::format("{} must be floating point, not {}", name, name_of(tensor.dtype())));
-  }
-}
-
-void require_floats(const Tensor* tensor, std::string_view name, const Shape& shape) {
-  if (tensor == nullptr) return;
-  require_floating(*tensor, name);
-  require_shape(*tensor, name, shape, "input");
-}
-
 /// An [N, C, ...] tensor as N * C runs of `length` elements. [N, C] has one element in each.
 struct Instances {
   explicit Instances(const Tensor& input) {
     require_floating(input, "input");
-    if (input.ndim() < 2) {
-      throw OpError(fmt::format("input has shape {}, and needs at least [N, C]", to_string(input.shape())));
-    }
+    require_ndim(input, "input", 2, kMaxDims);
     stats = {input.shape()[0], input.shape()[1]};
     channels = {input.shape()[1]};
     length = Lanes(input.shape(), 1).inner;
@@ -111,20 +98,11 @@ TensorType draw_instances(Choices& choices) {
   return input;
 }
 
-/// A 16-bit input may have its parameters and statistics in float32.
-DType draw_parameter_dtype(Choices& choices, DType input) {
-  return choices.incidentally() && byte_size(input) == 2 ? DType::float32 : input;
-}
-
-std::optional<TensorType> perhaps(Choices& choices, const TensorType& type) {
-  return choices.flag() ? std::optional(type) : std::nullopt;
-}
-
 Sketch draw_instance_norm(Choices& choices) {
   const TensorType input = draw_instances(choices);
   const TensorType per_channel{{input.shape[1]}, draw_parameter_dtype(choices, input.dtype)};
   return {{input, perhaps(choices, per_channel), perhaps(choices, per_channel)},
-          {{"eps", choices.real({1e-5, 1e-3, 0.25, 1e-8}, /*least=*/0)}}};
+          {{"eps", draw_eps(choices)}}};
 }
 
 Sketch draw_instance_norm_backward(Choices& choices) {

@@ -53,7 +53,9 @@ void Filler::plan_lanes(size_t input, const Operand& operand) {
   if (!is_index(spec.domain) || !plans_[input].draws_values) return;
   const std::optional<Operand>& target = case_.inputs[input_position(*case_.op, spec.into)];
   if (!target) return;
-  const std::vector<int64_t> starts = cuts(case_, *target, dim_in(case_.attrs, target->type.shape));
+  const Shape& shape = target->type.shape;
+  const int dim = spec.domain == Domain::class_index && shape.size() > 1 ? 1 : dim_in(case_.attrs, shape);
+  const std::vector<int64_t> starts = cuts(case_, *target, dim);
   plan.slots = starts.back();
   for (size_t i = 0; i + 1 < starts.size(); ++i)
     plan.edges.insert(plan.edges.end(), {starts[i], starts[i + 1] - 1});
@@ -113,8 +115,9 @@ void Filler::count(Coverage& coverage) const {
   for (size_t i = 0; i < plans_.size(); ++i) {
     const std::optional<Operand>& input = case_.inputs[i];
     const Domain domain = case_.op->inputs[i].domain;
-    if (!input || !input->values || (domain != Domain::index && domain != Domain::keys)) continue;
-    (domain == Domain::index ? colliding : tied) |= repeats_in_a_lane(*input->values, lane_dim(i));
+    const bool may_collide = is_index(domain) && domain != Domain::distinct_index;
+    if (!input || !input->values || (!may_collide && domain != Domain::keys)) continue;
+    (may_collide ? colliding : tied) |= repeats_in_a_lane(*input->values, lane_dim(i));
   }
   coverage.uneven += uneven_ ? 1 : 0;
   coverage.empty += empty_ ? 1 : 0;

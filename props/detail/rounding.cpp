@@ -71,6 +71,11 @@ void measure_sensitivity(Case c, Pieces inputs, Suspects& suspects, Rng& rng) {
     return;
   }
   if (run_ranks(c, inputs, dense, outputs) || shape_fault(c, dense, outputs)) return;
+  // Terms made from integers or attributes round too, though no nudge to an input reaches them.
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    if (!rounds_when_combined(c.outputs[o])) continue;
+    for (Tensor& term : outputs[o]) nudge(term, rng);
+  }
   size_t position = 0;
   for_each_comparison(c, dense, outputs, [&](const Comparison& comparison) {
     for (Suspect& suspect : suspects[position++]) {

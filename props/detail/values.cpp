@@ -169,7 +169,9 @@ void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng) {
   if (tensor.numel() == 0) return;
   const DType dtype = tensor.dtype();
   if (dtype == DType::boolean) {
-    const int share = domain == Domain::positive ? 100 : rng.one_of(std::array{50, 50, 15, 85});
+    const int share = domain == Domain::positive || domain == Domain::nonzero
+                          ? 100
+                          : rng.one_of(std::array{50, 50, 15, 85});
     for (int64_t& value : tensor.values<int64_t>()) value = rng.percent(share) ? 1 : 0;
     return;
   }
@@ -180,6 +182,7 @@ void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng) {
     if (domain == Domain::positive) {
       for (T& value : values) value = std::abs(value);
     }
+    if (domain == Domain::nonzero) std::replace(values.begin(), values.end(), T{0}, T{3});
     if (is_floating(dtype) && style != Style::units && rng.percent(35)) {
       const T scale = rng.percent(70) ? 4 : 16;
       for (T& value : values) value /= scale;

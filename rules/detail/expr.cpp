@@ -1,5 +1,7 @@
 #include "spmdcheck/rules/detail/expr.h"
 
+#include "spmdcheck/oracles/detail/attr_kinds.h"
+
 namespace spmdcheck::detail {
 namespace {
 
@@ -28,7 +30,8 @@ Shape dims_in(const Expr& expr, const Sketch& call) {
   Shape dims;
   if (const auto* dim = std::get_if<int64_t>(attr)) dims.push_back(*dim);
   if (const auto* list = std::get_if<Shape>(attr)) dims = *list;
-  for (int64_t& dim : dims) dim += dim < 0 ? std::max(ndim, 1) : 0;
+  const int count = dim_count(expr.kind == Kind::new_dim ? AttrKind::new_dim : AttrKind::dim, ndim);
+  for (int64_t& dim : dims) dim += dim < 0 ? count : 0;
   if (dims.empty()) {
     for (int d = 0; d < ndim; ++d) dims.push_back(d);
   }
@@ -40,6 +43,18 @@ std::optional<int64_t> size_at(const std::optional<TensorType>& input, const Val
   const int ndim = input->shape.size();
   if (*dim.integer() < -ndim || *dim.integer() >= ndim) return std::nullopt;
   return input->shape[wrap_dim(*dim.integer(), ndim)];
+}
+
+Value kept_dim(const Expr& expr, const Scope& scope) {
+  const Value asked = evaluate(expr.args[0], scope);
+  const auto& input = scope.call->inputs[0];
+  if (!input || !size_at(input, asked)) return {};
+  const int64_t dim = wrap_dim(*asked.integer(), input->shape.size());
+  const Shape reduced = dims_in(expr, *scope.call);
+  if (std::find(reduced.begin(), reduced.end(), dim) != reduced.end()) return {};
+  const auto* keepdim = std::get_if<bool>(scope.call->attrs.find("keepdim"));
+  if (keepdim != nullptr && *keepdim) return {dim};
+  return {dim - std::count_if(reduced.begin(), reduced.end(), [&](int64_t other) { return other < dim; })};
 }
 
 Value input_property(const Expr& expr, const Scope& scope) {
@@ -121,12 +136,15 @@ Value evaluate(const Expr& expr, const Scope& scope) {
       return {int64_t{scope.ranks}};
     case Kind::attr:
       return attr_value(scope.call->attrs.find(expr.name));
-    case Kind::dim: {
+    case Kind::dim:
+    case Kind::new_dim: {
       const Shape dims = dims_in(expr, *scope.call);
       return dims.size() == 1 ? Value{dims[0]} : Value{};
     }
     case Kind::dims:
       return tuple_of(dims_in(expr, *scope.call));
+    case Kind::kept:
+      return kept_dim(expr, scope);
     case Kind::shape:
     case Kind::ndim:
     case Kind::dtype:

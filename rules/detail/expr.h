@@ -17,10 +17,12 @@ struct Expr {
     d,
     e,
     ranks,
-    attr,   ///< the attribute `name`
-    dim,    ///< the one dim in attribute `name`, made non-negative
-    dims,   ///< all the dims in it
-    shape,  ///< this and the next four read `input`
+    attr,     ///< the attribute `name`
+    dim,      ///< the one dim in attribute `name`, made non-negative
+    dims,     ///< all the dims in it
+    new_dim,  ///< as `dim`, among one more than the first input has
+    kept,     ///< where dim args[0] lies once the dims in `name` are reduced
+    shape,    ///< this and the next four read `input`
     ndim,
     dtype,
     even,

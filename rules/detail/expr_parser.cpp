@@ -188,7 +188,7 @@ Expr ExprParser::atom() {
     if (tokens_.at(keyword)) tokens_.unexpected("an expression");
   }
   const Token word = tokens_.expect_name("an expression");
-  return tokens_.at("(") ? split_test(word) : tokens_.at(".") ? property(word) : name(word);
+  return tokens_.at("(") ? function(word) : tokens_.at(".") ? property(word) : name(word);
 }
 
 Expr ExprParser::tuple(size_t begin, std::string_view close) {
@@ -217,6 +217,7 @@ Expr ExprParser::name(const Token& word) {
     if (!all_dims && attr.name != word.text) continue;
     if (attr.kind == AttrKind::dim || attr.kind == AttrKind::dims)
       expr.kind = all_dims ? Kind::dims : Kind::dim;
+    if (attr.kind == AttrKind::new_dim) expr.kind = Kind::new_dim;
     expr.type = all_dims ? Type::sizes : type_of(attr.kind);
     expr.name = attr.name;
     return expr;
@@ -258,18 +259,38 @@ Expr ExprParser::property(const Token& word) {
   return expr;
 }
 
-Expr ExprParser::split_test(const Token& word) {
-  if (word.text != "even" && word.text != "filled") {
-    tokens_.fail(word.begin, word.end(), unknown_name("function", word.text, {"even", "filled"}));
+Expr ExprParser::function(const Token& word) {
+  if (word.text != "even" && word.text != "filled" && word.text != "kept") {
+    tokens_.fail(word.begin, word.end(), unknown_name("function", word.text, {"even", "filled", "kept"}));
   }
   tokens_.expect("(");
-  const int input = input_named(tokens_.expect_name("an input's name"));
-  if (!tokens_.accept(",")) tokens_.unexpected(fmt::format("a dim too, as in {}(input, d)", word.text));
+  return word.text == "kept" ? kept(word) : split_test(word);
+}
+
+Expr ExprParser::dim_argument() {
   Expr dim = nested(&ExprParser::parse);
   if (!may_be_integer(dim)) tokens_.complain(dim.begin, dim.end, "a dim must be an integer");
   tokens_.expect(")");
+  return dim;
+}
+
+Expr ExprParser::kept(const Token& word) {
+  Expr expr = node(Kind::kept, Type::number, word.begin, list_of(dim_argument()));
+  if (op_ == nullptr) return expr;
+  for (const AttrSpec& attr : op_->attrs) {
+    if (attr.kind == AttrKind::dims) expr.name = attr.name;
+  }
+  if (expr.name.empty())
+    tokens_.complain(word.begin, word.end(),
+                     fmt::format("kept is for reductions, and {} is not one", op_->name));
+  return expr;
+}
+
+Expr ExprParser::split_test(const Token& word) {
+  const int input = input_named(tokens_.expect_name("an input's name"));
+  if (!tokens_.accept(",")) tokens_.unexpected(fmt::format("a dim too, as in {}(input, d)", word.text));
   Expr expr = node(word.text == "even" ? Kind::even : Kind::filled, Type::number, word.begin,
-                   list_of(std::move(dim)));
+                   list_of(dim_argument()));
   expr.input = input;
   return expr;
 }

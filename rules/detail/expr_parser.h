@@ -34,7 +34,11 @@ class ExprParser {
   Expr tuple(size_t begin, std::string_view close);
   Expr name(const Token& word);
   Expr property(const Token& word);
+  Expr function(const Token& word);
   Expr split_test(const Token& word);
+  Expr kept(const Token& word);
+  /// A function's last argument, and the bracket after it.
+  Expr dim_argument();
 
   std::optional<Operator> accept_operator(Operator first, Operator last);
   int input_named(const Token& word);

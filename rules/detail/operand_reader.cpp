@@ -140,6 +140,7 @@ Placements read_placements(const JsonNode& tensor, const Mesh& mesh, bool requir
 
 TensorType read_type(const JsonNode& tensor, const InputSpec& spec) {
   TensorType type{{}, is_index(spec.domain) ? DType::int64 : DType::float64};
+  if (spec.domain == Domain::mask) type.dtype = DType::boolean;
   const JsonNode sizes = tensor.at("shape");
   if (sizes.size() > kMaxDims)
     sizes.fail(fmt::format("{} dims is past the limit of {} dims a tensor", sizes.size(), kMaxDims));

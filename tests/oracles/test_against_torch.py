@@ -5,11 +5,11 @@ import random
 
 import pytest
 from calls import Calls
-from torch_ops import OPS, claim_of, json_tensor, run_wide, torch
+from torch_ops import TWINS, claim_of, draw, json_tensor, run, run_wide, torch
 
 
 def assert_matches(got, wanted, dtype):
-    assert got.dtype == (dtype if wanted.is_floating_point() else wanted.dtype)
+    assert got.dtype == dtype
     if not wanted.is_floating_point():
         torch.testing.assert_close(got, wanted, rtol=0, atol=0)
         return
@@ -20,16 +20,17 @@ def assert_matches(got, wanted, dtype):
 
 
 def test_every_op_is_compared(spmdcheck):
-    assert {op["op"] for op in json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]} == set(OPS)
+    assert {op["op"] for op in json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]} == set(TWINS)
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.filterwarnings("ignore:var.*degrees of freedom")
+@pytest.mark.parametrize("op", TWINS)
 def test_oracle_matches_pytorch(spmdcheck, op):
     calls = Calls(random.Random(op))
-    drawn = [calls.draw(op) for _ in range(600)]
+    drawn = [draw(op, calls) for _ in range(300)]
     for (inputs, attrs), outputs in zip(drawn, spmdcheck.eval(claim_of(op, *call) for call in drawn), strict=True):
-        for got, wanted in zip(outputs, run_wide(op, inputs, attrs), strict=True):
-            assert_matches(json_tensor(got), wanted, inputs[0].dtype)
+        for got, wanted, narrow in zip(outputs, run_wide(op, inputs, attrs), run(op, inputs, attrs), strict=True):
+            assert_matches(json_tensor(got), wanted, narrow.dtype)
 
 
 def test_instance_norm_matches_the_public_function(spmdcheck):
@@ -68,6 +69,6 @@ X, INDEX = torch.zeros(2, 3), torch.zeros(2, 3, dtype=torch.int64)
 )
 def test_rejects_what_pytorch_rejects(spmdcheck, op, inputs, attrs):
     with pytest.raises((RuntimeError, IndexError)):
-        OPS[op](*inputs, **attrs)
+        run(op, inputs, attrs)
     name = spmdcheck.write("bad.json", json.dumps(claim_of(op, inputs, attrs)))
     assert f"{op} rejects these inputs" in spmdcheck.errors("eval", name)

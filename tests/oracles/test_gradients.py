@@ -4,7 +4,7 @@ import random
 
 import pytest
 from calls import Calls
-from torch_ops import claim_of, json_tensor, torch
+from torch_ops import claim_of, draw, json_tensor, torch
 
 STEP = 1e-6
 
@@ -33,7 +33,7 @@ def numeric_gradient(spmdcheck, op, inputs, attrs, which, grad):
 def test_backward_matches_finite_differences(spmdcheck, op):
     calls = Calls(random.Random(op), smooth=True)
     for _ in range(25):
-        inputs, attrs = calls.draw(op)
+        inputs, attrs = draw(op, calls)
         [outputs] = evaluate(spmdcheck, op, [(inputs, attrs)])
         grad = calls.values(outputs[0].shape, torch.float64)
         [gradients] = evaluate(spmdcheck, f"{op}_backward", [BACKWARD[op](grad, inputs, outputs, attrs)])

@@ -1,6 +1,7 @@
 #include "spmdcheck/props/detail/kernels/encoding.h"
 
 #include "spmdcheck/kernels/detail/reduce.h"
+#include "spmdcheck/oracles/detail/attr_kinds.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -14,9 +15,8 @@ std::optional<JobAttr> attr_of(const Case& c, const AttrSpec& spec) {
   if (const auto* flag = std::get_if<bool>(value)) {
     attr.integer = *flag ? 1 : 0;
   } else if (const auto* integer = std::get_if<int64_t>(value)) {
-    const bool is_dim = spec.kind == AttrKind::dim || spec.kind == AttrKind::dims;
     const int ndim = c.inputs[0].value_or(Operand{}).type.shape.size();
-    attr.integer = *integer + (is_dim && *integer < 0 ? std::max(ndim, 1) : 0);
+    attr.integer = *integer + (names_dims(spec.kind) && *integer < 0 ? dim_count(spec.kind, ndim) : 0);
   } else if (const auto* real = std::get_if<double>(value)) {
     attr.is_real = true;
     attr.real = *real;

@@ -1,0 +1,43 @@
+"""Normalization."""
+
+from calls import FLOATS, aten
+
+
+def instance_norm(calls):
+    shape = [calls.rng.randint(1, 2 if calls.smooth else 4) for _ in range(calls.rng.randint(2, 5))]
+    dtype = calls.dtype(FLOATS)
+    per_channel = [calls.values(shape[1:2], dtype, special=False) if calls.flag() else None for _ in range(2)]
+    return [calls.values(shape, dtype, special=False), *per_channel], {"eps": calls.rng.choice([1e-5, 1e-2, 1.0])}
+
+
+def instance_norm_backward(calls):
+    (x, weight, _), _ = instance_norm(calls)
+    grad, mean, rstd = (calls.values(shape, x.dtype, special=False) for shape in (x.shape, x.shape[:2], x.shape[:2]))
+    return [grad, x, weight, mean, rstd.abs()], {}
+
+
+def _instance_norm(x, weight, bias, eps):
+    n, c = x.shape[:2]
+    if n * c == 0 and all(t is None or t.shape == (c,) for t in (weight, bias)):
+        return x, x.new_zeros(n, c), x.new_zeros(n, c)  # Batch norm refuses what the mathematics allows.
+    per_instance = [None if t is None else t.repeat(n) for t in (weight, bias)]
+    out, mean, rstd = aten.native_batch_norm(x.reshape(1, n * c, -1), *per_instance, None, None, True, 0.0, eps)
+    return out.reshape(x.shape), mean.reshape(n, c), rstd.reshape(n, c)
+
+
+def _instance_norm_backward(grad, x, weight, mean, rstd):
+    n, c = x.shape[:2]
+    weight = x.new_ones(c) if weight is None else weight
+    if x.numel() == 0:
+        return x, x.new_zeros(c), x.new_zeros(c)
+    as_batch = [t.reshape(1, n * c, -1).contiguous() for t in (grad, x)]
+    dx, dw, db = aten.native_batch_norm_backward(
+        *as_batch, weight.repeat(n), None, None, mean.flatten(), rstd.flatten(), True, 0.0, [True] * 3
+    )
+    return dx.reshape(x.shape), dw.reshape(n, c).sum(0), db.reshape(n, c).sum(0)
+
+
+TWINS = {
+    "instance_norm": (instance_norm, _instance_norm),
+    "instance_norm_backward": (instance_norm_backward, _instance_norm_backward),
+}
