@@ -27,6 +27,16 @@ int64_t draw_offset(Choices& choices, int64_t size) {
   return choices.integer(-reach, reach);
 }
 
+int64_t greatest_divisor(int64_t number, int64_t most) {
+  int64_t best = 1;
+  for (int64_t small = 1; small <= most && small * small <= number; ++small) {
+    if (number % small != 0) continue;
+    if (number / small <= most) return number / small;
+    best = small;
+  }
+  return best;
+}
+
 Sketch draw_any_tensor(Choices& choices) { return {{TensorType{choices.shape(), choices.dtype()}}}; }
 
 Shape Broadcaster::draw(bool is_last) {

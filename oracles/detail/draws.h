@@ -23,6 +23,9 @@ double draw_eps(Choices& choices);
 /// A shift or a diagonal, which may reach well past a dim of this size.
 int64_t draw_offset(Choices& choices, int64_t size);
 
+/// The greatest that is at most `most`. Both are positive.
+int64_t greatest_divisor(int64_t number, int64_t most);
+
 /// One input, of any shape and dtype.
 Sketch draw_any_tensor(Choices& choices);
 

@@ -68,13 +68,6 @@ void View::swap_dims(int a, int b) {
   std::swap(strides[a], strides[b]);
 }
 
-void View::narrow(int dim, int64_t first, int64_t count, int64_t step) {
-  if (shape.empty()) return;
-  offset += first * strides[dim];
-  shape[dim] = count;
-  if (count > 1) strides[dim] *= step;
-}
-
 void View::expand(const Shape& to) {
   if (broadcast(shape, to) != to)
     throw OpError(fmt::format("shape {} does not broadcast to {}", to_string(shape), to_string(to)));
@@ -83,6 +76,15 @@ void View::expand(const Shape& to) {
     spread.push_back(d < 0 || shape[d] == 1 ? 0 : strides[d]);
   shape = to;
   strides = spread;
+}
+
+View narrowed(const Shape& whole, int dim, int64_t first, int64_t count, int64_t step) {
+  View view(whole);
+  if (whole.empty()) return view;
+  view.offset = first * view.strides[dim];
+  view.shape[dim] = count;
+  if (count > 1) view.strides[dim] *= step;
+  return view;
 }
 
 Tensor read(const Tensor& tensor, const View& view) {

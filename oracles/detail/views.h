@@ -19,8 +19,6 @@ struct View {
   explicit View(const Shape& whole);
 
   void swap_dims(int a, int b);
-  /// Keeps `count` positions along `dim`, `step` apart from `first` on.
-  void narrow(int dim, int64_t first, int64_t count, int64_t step = 1);
   /// Throws OpError unless broadcasting to `to` leaves that shape as it is.
   void expand(const Shape& to);
 
@@ -28,6 +26,9 @@ struct View {
   Shape strides;
   int64_t offset = 0;
 };
+
+/// `count` positions along `dim`, `step` apart from `first` on.
+View narrowed(const Shape& whole, int dim, int64_t first, int64_t count, int64_t step = 1);
 
 /// The elements that `view` picks, as a tensor of their own.
 Tensor read(const Tensor& tensor, const View& view);

@@ -105,6 +105,16 @@ Outputs scatter_reduce(const OpCall& call) {
                          reduce_named(call.attr<std::string>("reduce")), call.attr<bool>("include_self")));
 }
 
+// out[i, with i[dim] replaced by index[i]] = src[i]; of several for one slot, the last
+Outputs overwrite(const OpCall& call) {
+  Tensor out = call.input(0);
+  const Tensor& src = call.input(2);
+  require_scatter(out, call.input(1), src, call.dim());
+  for_each_pick(call.input(1), call.dim(), out.shape(), src.shape(),
+                [&](int64_t to, int64_t from) { out.copy(to, src, from); });
+  return outputs(std::move(out));
+}
+
 /// An index, and the tensor that it points into: at least as large off `dim`, and of any size along it.
 struct Picks {
   explicit Picks(Choices& choices)
@@ -130,6 +140,14 @@ Sketch draw_gather(Choices& choices) {
 Sketch draw_gather_backward(Choices& choices) {
   const Picks picks(choices);
   return {{TensorType{picks.index.shape, picks.input.dtype}, picks.input, picks.index}, {{"dim", picks.dim}}};
+}
+
+/// The index is no longer than the input along dim either, so that it need not repeat.
+Sketch draw_scatter(Choices& choices) {
+  const TensorType index{choices.shape(), choices.index_dtype()};
+  const TensorType input{choices.shape_around(index.shape), choices.dtype()};
+  return {{input, index, TensorType{choices.shape_around(index.shape), input.dtype}},
+          {{"dim", choices.dim_of(index.shape)}}};
 }
 
 Sketch draw_scatter_add(Choices& choices) {
@@ -166,6 +184,12 @@ std::vector<Op> gather_scatter_ops() {
        .run = gather_backward,
        .draw = draw_gather_backward,
        .check_whole = whole_gather_backward},
+      {.name = "scatter",
+       .inputs = {{"input"}, {"index", Domain::distinct_index, "input"}, {"src"}},
+       .attrs = {dim},
+       .run = overwrite,
+       .draw = draw_scatter,
+       .copies = true},
       {.name = "scatter_add",
        .inputs = {{"input"}, index, {"src"}},
        .attrs = {dim},

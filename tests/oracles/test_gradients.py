@@ -8,12 +8,20 @@ from torch_ops import claim_of, draw, json_tensor, torch
 
 STEP = 1e-6
 
+
+def layer_statistics(x, weight, eps):
+    return torch.native_layer_norm(x, weight.shape, weight, None, eps)[1:]
+
+
 # The arguments of the backward op, from the gradient and the forward op's inputs, outputs and attributes.
 BACKWARD = {
     "gather": lambda grad, ins, outs, attrs: ([grad, *ins], attrs),
     "sort": lambda grad, ins, outs, attrs: ([grad, outs[1]], {"dim": attrs["dim"]}),
     "topk": lambda grad, ins, outs, attrs: ([grad, outs[1], ins[0]], {"dim": attrs["dim"]}),
     "instance_norm": lambda grad, ins, outs, attrs: ([grad, *ins[:2], *outs[1:]], {}),
+    "layer_norm": lambda grad, ins, outs, attrs: ([grad, *ins[:2], *layer_statistics(*ins[:2], **attrs)], {}),
+    "softmax": lambda grad, ins, outs, attrs: ([grad, outs[0]], attrs),
+    "embedding": lambda grad, ins, outs, attrs: ([grad, ins[1], ins[0]], {}),
 }
 
 

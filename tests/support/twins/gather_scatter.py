@@ -34,6 +34,8 @@ def scatter_reduce(calls):
 TWINS = {
     "gather": (gather, lambda x, index, dim: torch.gather(x, dim, index)),
     "gather_backward": (gather_backward, lambda grad, x, index, dim: aten.gather_backward(grad, x, dim, index, False)),
+    # On the CPU, the last of several writes to one slot wins.
+    "scatter": (scatter_add, lambda x, index, src, dim: torch.scatter(x, dim, index, src)),
     "scatter_add": (scatter_add, lambda x, index, src, dim: torch.scatter_add(x, dim, index, src)),
     "scatter_reduce": (
         scatter_reduce,

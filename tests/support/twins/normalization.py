@@ -1,6 +1,6 @@
 """Normalization."""
 
-from calls import FLOATS, aten
+from calls import FLOATS, aten, torch
 
 
 def instance_norm(calls):
@@ -14,6 +14,30 @@ def instance_norm_backward(calls):
     (x, weight, _), _ = instance_norm(calls)
     grad, mean, rstd = (calls.values(shape, x.dtype, special=False) for shape in (x.shape, x.shape[:2], x.shape[:2]))
     return [grad, x, weight, mean, rstd.abs()], {}
+
+
+def group_norm(calls):
+    (x, weight, bias), attrs = instance_norm(calls)
+    groups = calls.rng.choice([count for count in range(1, 5) if x.shape[1] % count == 0])
+    return [x, weight, bias], attrs | {"num_groups": groups}
+
+
+def layer_norm(calls):
+    shape, dtype = calls.shape(1, 3), calls.dtype(FLOATS)
+    normalized = shape[calls.rng.randrange(len(shape)) :]
+    x, weight, bias = (calls.values(each, dtype, special=False) for each in (shape, normalized, normalized))
+    return [x, weight, bias if calls.flag() else None], {"eps": calls.rng.choice([1e-5, 1e-2, 1.0])}
+
+
+def layer_norm_backward(calls):
+    (x, weight, _), _ = layer_norm(calls)
+    statistics = [*x.shape[: x.ndim - weight.ndim], *[1] * weight.ndim]
+    grad, mean, rstd = (calls.values(shape, x.dtype, special=False) for shape in (x.shape, statistics, statistics))
+    return [grad, x, weight, mean, rstd.abs()], {}
+
+
+def _layer_norm_backward(grad, x, weight, mean, rstd):
+    return aten.native_layer_norm_backward(grad, x, weight.shape, mean, rstd, weight, weight, [True] * 3)
 
 
 def _instance_norm(x, weight, bias, eps):
@@ -38,6 +62,13 @@ def _instance_norm_backward(grad, x, weight, mean, rstd):
 
 
 TWINS = {
+    "layer_norm": (layer_norm, lambda x, weight, bias, eps: torch.layer_norm(x, weight.shape, weight, bias, eps)),
+    "layer_norm_backward": (layer_norm_backward, _layer_norm_backward),
+    "group_norm": (
+        group_norm,
+        lambda x, weight, bias, num_groups, eps: torch.group_norm(x, num_groups, weight, bias, eps),
+    ),
+    "batch_norm": (instance_norm, lambda *inputs, eps: aten.native_batch_norm(*inputs, None, None, True, 0.0, eps)),
     "instance_norm": (instance_norm, _instance_norm),
     "instance_norm_backward": (instance_norm_backward, _instance_norm_backward),
 }

@@ -1,0 +1,193 @@
+// Ops that read or write whole slices of a tensor, one for each element of an index.
+
+#include "spmdcheck/oracles/detail/arithmetic.h"
+#include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/indexing.h"
+#include "spmdcheck/oracles/detail/views.h"
+#include "spmdcheck/oracles/op.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// Calls `f(aimed, beside, length)` for each run of elements in the slices that `index` names along `dim` of
+/// `table`: its offset in `table`, and in a tensor that has those slices one after another.
+template <class F>
+void for_each_slice(const Shape& table, int dim, const Tensor& index, const F& f) {
+  require_index_dtype(index, "the index");
+  const std::span<const int64_t> picks = index.values<int64_t>();
+  const Lanes lanes(table, dim);
+  for (int64_t pick : picks) {
+    if (pick < 0 || pick >= lanes.size) throw_out_of_range(pick, lanes.size, dim);
+  }
+  int64_t beside = 0;
+  for (int64_t outer = 0; outer < lanes.outer; ++outer) {
+    for (int64_t pick : picks) {
+      f((outer * lanes.size + pick) * lanes.inner, beside, lanes.inner);
+      beside += lanes.inner;
+    }
+  }
+}
+
+Outputs slices_of(const Tensor& table, int dim, const Tensor& index, const Shape& shape) {
+  Tensor out(shape, table.dtype());
+  for_each_slice(table.shape(), dim, index,
+                 [&](int64_t from, int64_t to, int64_t length) { out.copy(to, table, from, length); });
+  return outputs(std::move(out));
+}
+
+Outputs with_slices_added(Tensor table, int dim, const Tensor& index, const Tensor& slices) {
+  with_storage_type(table.dtype(), [&]<class T>(T) {
+    const std::span<T> totals = table.values<T>();
+    const std::span<const T> updates = slices.values<T>();
+    for_each_slice(table.shape(), dim, index, [&](int64_t to, int64_t from, int64_t length) {
+      for (int64_t i = 0; i < length; ++i) totals[to + i] = plus(totals[to + i], updates[from + i]);
+    });
+  });
+  return outputs(table.dtype() == DType::boolean ? rounded(std::move(table)) : std::move(table));
+}
+
+/// The shape of the slices that a 1-D index names along `dim`.
+Shape selection_shape(const OpCall& call) {
+  const Tensor& index = call.input(1);
+  require_ndim(index, "index", 0, 1);
+  if (call.input(0).ndim() == 0 && index.numel() != 1)
+    throw OpError("the index into a 0-dim input must have one element");
+  return with_size(call.input(0).shape(), call.dim(), index.numel());
+}
+
+Outputs index_select(const OpCall& call) {
+  return slices_of(call.input(0), call.dim(), call.input(1), selection_shape(call));
+}
+
+Outputs index_add(const OpCall& call) {
+  const Tensor& source = call.input(2);
+  require_shape(source, "source", selection_shape(call), "input and index");
+  require_dtype(source, "source", call.input(0).dtype(), "input");
+  return with_slices_added(call.input(0), call.dim(), call.input(1), source);
+}
+
+/// The shape of `table[index]`.
+Shape lookup_shape(const Shape& table, const Shape& index) {
+  return joined(index, dims_between(table, 1, table.size()));
+}
+
+// out[index] = values, or += values
+Outputs index_put(const OpCall& call) {
+  Tensor out = call.input(0);
+  Tensor index = call.input(1);
+  require_ndim(out, "input", 1, kMaxDims);
+  require_index_dtype(index, "index");
+  require_dtype(call.input(2), "values", out.dtype(), "input");
+  const int64_t rows = out.shape()[0];
+  for (int64_t& pick : index.values<int64_t>()) pick += pick < 0 && pick >= -rows ? rows : 0;
+  const Conformed values(call.input(2), lookup_shape(out.shape(), index.shape()), out.dtype());
+  if (call.attr<bool>("accumulate")) return with_slices_added(std::move(out), 0, index, values.tensor());
+  for_each_slice(out.shape(), 0, index, [&](int64_t to, int64_t from, int64_t length) {
+    out.copy(to, values.tensor(), from, length);
+  });
+  return outputs(std::move(out));
+}
+
+Outputs embedding(const OpCall& call) {
+  const Tensor& weight = call.input(0);
+  require_ndim(weight, "weight", 2, 2);
+  return slices_of(weight, 0, call.input(1), lookup_shape(weight.shape(), call.input(1).shape()));
+}
+
+Outputs embedding_backward(const OpCall& call) {
+  const Tensor& grad = call.input(0);
+  const Tensor& indices = call.input(1);
+  const Tensor& weight = call.input(2);
+  require_floating(grad, "grad");
+  require_ndim(weight, "weight", 2, 2);
+  require_shape(grad, "grad", lookup_shape(weight.shape(), indices.shape()), "indices and weight");
+  return with_slices_added(Tensor(weight.shape(), grad.dtype()), 0, indices, grad);
+}
+
+/// A dim that an index points into has a slot, unless the index is empty.
+Shape with_a_slot(const Shape& table, int dim, const Shape& index) {
+  const bool has_picks = std::count(index.begin(), index.end(), 0) == 0;
+  return has_picks && size_along(table, dim) == 0 ? with_size(table, dim, 1) : table;
+}
+
+Sketch draw_selection(Choices& choices, bool with_source) {
+  // index_select's result has the index's dim, so its input is drawn with one to put in its place.
+  const TensorType table{choices.shape(with_source ? 0 : 1), choices.dtype()};
+  const int dim = choices.dim_of(table.shape);
+  if (table.shape.empty()) choices.skip();
+  const TensorType index{{table.shape.empty() ? 1 : choices.size()}, choices.index_dtype()};
+  Sketch sketch{{TensorType{with_a_slot(table.shape, dim, index.shape), table.dtype}, index}, {{"dim", dim}}};
+  if (with_source)
+    sketch.inputs.emplace_back(TensorType{with_size(table.shape, dim, index.shape[0]), table.dtype});
+  return sketch;
+}
+
+Sketch draw_index_select(Choices& choices) { return draw_selection(choices, /*with_source=*/false); }
+Sketch draw_index_add(Choices& choices) { return draw_selection(choices, /*with_source=*/true); }
+
+/// A table, and an index of any shape into its rows.
+struct Lookup {
+  Lookup(Choices& choices, const TensorType& drawn)
+      : table(drawn), index{choices.shape(0, kMaxDims + 1 - drawn.shape.size()), choices.index_dtype()} {
+    table.shape = with_a_slot(table.shape, 0, index.shape);
+  }
+
+  Shape result() const { return lookup_shape(table.shape, index.shape); }
+
+  TensorType table;
+  TensorType index;
+};
+
+Sketch draw_index_put(Choices& choices) {
+  const Lookup lookup(choices, {choices.shape(1), choices.dtype()});
+  const TensorType values{Broadcaster(choices, lookup.result()).operand(), lookup.table.dtype};
+  return {{lookup.table, lookup.index, values}, {{"accumulate", choices.flag()}}};
+}
+
+Sketch draw_embedding(Choices& choices) {
+  const Lookup lookup(choices, {choices.shape(2, 2), choices.dtype()});
+  return {{lookup.table, lookup.index}};
+}
+
+Sketch draw_embedding_backward(Choices& choices) {
+  const Lookup lookup(choices, {choices.shape(2, 2), choices.floating_dtype()});
+  return {{TensorType{lookup.result(), lookup.table.dtype}, lookup.index, lookup.table}};
+}
+
+}  // namespace
+
+std::vector<Op> lookup_ops() {
+  const InputSpec index{"index", Domain::index, "input"};
+  const InputSpec indices{"indices", Domain::index, "weight"};
+  const AttrSpec dim{"dim", AttrKind::dim};
+  return {
+      {.name = "index_select",
+       .inputs = {{"input"}, index},
+       .attrs = {dim},
+       .run = index_select,
+       .draw = draw_index_select,
+       .copies = true},
+      {.name = "index_add",
+       .inputs = {{"input"}, index, {"source"}},
+       .attrs = {dim},
+       .run = index_add,
+       .draw = draw_index_add},
+      {.name = "index_put",
+       .inputs = {{"input"}, index, {"values"}},
+       .attrs = {{"accumulate", AttrKind::boolean, false}},
+       .run = index_put,
+       .draw = draw_index_put},
+      {.name = "embedding",
+       .inputs = {{"weight"}, indices},
+       .run = embedding,
+       .draw = draw_embedding,
+       .copies = true},
+      {.name = "embedding_backward",
+       .inputs = {{"grad"}, indices, {"weight"}},
+       .outputs = {"grad_weight"},
+       .run = embedding_backward,
+       .draw = draw_embedding_backward},
+  };
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,175 @@
+// Matrix products.
+
+#include <fmt/core.h>
+
+#include "spmdcheck/oracles/detail/arithmetic.h"
+#include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/requirements.h"
+#include "spmdcheck/oracles/detail/views.h"
+#include "spmdcheck/oracles/op.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// [m, k] times [k, n].
+struct Sizes {
+  int64_t m;
+  int64_t k;
+  int64_t n;
+};
+
+// out[i, j] += sum of a[i, p] * b[p, j], always in the order of p
+template <class T>
+void multiply(const T* a, const T* b, T* out, Sizes sizes) {
+  // A band of b stays in the cache while every row of a passes over it.
+  constexpr int64_t kBand = 64;
+  const auto [m, k, n] = sizes;
+  for (int64_t band = 0; band < k; band += kBand) {
+    for (int64_t i = 0; i < m; ++i) {
+      for (int64_t p = band; p < std::min(band + kBand, k); ++p) {
+        const T factor = a[i * k + p];
+        for (int64_t j = 0; j < n; ++j) out[i * n + j] = plus(out[i * n + j], times(factor, b[p * n + j]));
+      }
+    }
+  }
+}
+
+template <class T>
+bool is_zero(std::span<const T> values) {
+  return std::all_of(values.begin(), values.end(), [](T value) { return value == 0; });
+}
+
+Shape batch_of(const Tensor& operand) { return dims_between(operand.shape(), 0, operand.ndim() - 2); }
+
+/// For each matrix of the broadcast batch, its position among the operand's own.
+Tensor batch_positions(const Tensor& operand, const Shape& batch) {
+  Tensor own(batch_of(operand), DType::int64);
+  for (int64_t i = 0; i < own.numel(); ++i) own.values<int64_t>()[i] = i;
+  return Conformed(own, batch, DType::int64).tensor();
+}
+
+/// A 1-D operand is a row on the left and a column on the right, and leaves no dim in the result.
+Tensor product(const Tensor& a, const Tensor& b) {
+  require_not_bool(a, "each operand");
+  require_dtype(b, "the right operand", a.dtype(), "the left");
+  const Sizes sizes{a.ndim() > 1 ? a.shape()[a.ndim() - 2] : 1, a.shape().back(),
+                    b.ndim() > 1 ? b.shape().back() : 1};
+  if (b.shape()[std::max(b.ndim() - 2, 0)] != sizes.k)
+    throw OpError(
+        fmt::format("shapes {} and {} cannot be multiplied", to_string(a.shape()), to_string(b.shape())));
+  const Shape batch = broadcast(batch_of(a), batch_of(b));
+  Shape shape = batch;
+  if (a.ndim() > 1) shape.push_back(sizes.m);
+  if (b.ndim() > 1) shape.push_back(sizes.n);
+  Tensor out(shape, a.dtype());
+  with_storage_type(out.dtype(), [&]<class T>(T) {
+    // Zeros are how a caller asks for the shape alone.
+    if (out.numel() == 0 || (is_zero(a.values<T>()) && is_zero(b.values<T>()))) return;
+    const Tensor left = batch_positions(a, batch);
+    const Tensor right = batch_positions(b, batch);
+    for (int64_t i = 0; i < left.numel(); ++i) {
+      multiply(a.values<T>().data() + left.values<int64_t>()[i] * sizes.m * sizes.k,
+               b.values<T>().data() + right.values<int64_t>()[i] * sizes.k * sizes.n,
+               out.values<T>().data() + i * sizes.m * sizes.n, sizes);
+    }
+  });
+  return out;
+}
+
+void require_operands(const OpCall& call, int least, int most) {
+  require_ndim(call.input(0), "input", least, most);
+  require_ndim(call.input(1), "other", least, most);
+}
+
+Outputs matmul(const OpCall& call) {
+  require_operands(call, 1, kMaxDims);
+  return outputs(product(call.input(0), call.input(1)));
+}
+
+Outputs mm(const OpCall& call) {
+  require_operands(call, 2, 2);
+  return matmul(call);
+}
+
+Outputs bmm(const OpCall& call) {
+  require_operands(call, 3, 3);
+  const Tensor& other = call.input(1);
+  require_shape(other, "other", with_size(other.shape(), 0, call.input(0).shape()[0]), "input");
+  return matmul(call);
+}
+
+// out = input + mat1 @ mat2
+Outputs addmm(const OpCall& call) {
+  require_ndim(call.input(1), "mat1", 2, 2);
+  require_ndim(call.input(2), "mat2", 2, 2);
+  require_dtype(call.input(0), "input", call.input(1).dtype(), "mat1");
+  Tensor out = product(call.input(1), call.input(2));
+  const Conformed bias(call.input(0), out.shape(), out.dtype());
+  with_storage_type(out.dtype(), [&]<class T>(T) {
+    const std::span<T> totals = out.values<T>();
+    std::transform(totals.begin(), totals.end(), bias.values<T>().begin(), totals.begin(), plus);
+  });
+  return outputs(std::move(out));
+}
+
+/// Two operands with the same batch dims, and their product.
+struct Factors {
+  Factors(Choices& choices, int ndim) : dtype(draw_numeric_dtype(choices)) {
+    // One shape holds the batch and m, k and n, so that sizes are drawn to suit their number.
+    const Shape sizes = choices.shape(ndim + 1, ndim + 1);
+    left = dims_between(sizes, 0, ndim);
+    right = joined(dims_between(sizes, 0, ndim - 2), dims_between(sizes, ndim - 1, ndim + 1));
+  }
+
+  std::vector<std::optional<TensorType>> operands() const {
+    return {TensorType{left, dtype}, TensorType{right, dtype}};
+  }
+
+  DType dtype;
+  Shape left;
+  Shape right;
+};
+
+Sketch draw_mm(Choices& choices) { return {Factors(choices, 2).operands()}; }
+Sketch draw_bmm(Choices& choices) { return {Factors(choices, 3).operands()}; }
+
+Sketch draw_addmm(Choices& choices) {
+  const Factors factors(choices, 2);
+  Sketch sketch{factors.operands()};
+  const TensorType bias{Broadcaster(choices, {factors.left[0], factors.right[1]}).operand(), factors.dtype};
+  sketch.inputs.insert(sketch.inputs.begin(), bias);
+  return sketch;
+}
+
+Sketch draw_matmul(Choices& choices) {
+  const DType dtype = draw_numeric_dtype(choices);
+  const bool left_is_vector = choices.rarely();
+  const bool right_is_vector = choices.rarely();
+  // The batch dims, then [m, k], or [k, n] if only the right operand is a matrix.
+  const Shape drawn = left_is_vector && right_is_vector ? choices.shape(1, 1) : choices.shape(2);
+  const int batch = drawn.size() - 2;
+  if (left_is_vector || right_is_vector) {
+    choices.skip(7);  // n, and three for each operand's broadcasting
+    const TensorType vector{{drawn[right_is_vector ? batch + 1 : batch]}, dtype};
+    const TensorType rest{drawn, dtype};
+    return {{left_is_vector ? vector : rest, right_is_vector ? vector : rest}};
+  }
+  const int64_t n = choices.size();
+  Broadcaster batches(choices, dims_between(drawn, 0, batch));
+  return {{TensorType{joined(batches.operand(), {drawn[batch], drawn.back()}), dtype},
+           TensorType{joined(batches.last_operand(), {drawn.back(), n}), dtype}}};
+}
+
+}  // namespace
+
+std::vector<Op> products_ops() {
+  const std::vector<InputSpec> pair = {{"input"}, {"other"}};
+  return {
+      {.name = "mm", .inputs = pair, .run = mm, .draw = draw_mm},
+      {.name = "bmm", .inputs = pair, .run = bmm, .draw = draw_bmm},
+      {.name = "matmul", .inputs = pair, .run = matmul, .draw = draw_matmul},
+      {.name = "addmm", .inputs = {{"input"}, {"mat1"}, {"mat2"}}, .run = addmm, .draw = draw_addmm},
+  };
+}
+
+}  // namespace spmdcheck::detail
