@@ -1,0 +1,32 @@
+"""The generators reach what tells a wrong rule from its right neighbour."""
+
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize("name", ["public_unsound", "ops_unsound"])
+def test_wrong_rules_are_refuted(spmdcheck, data, name):
+    results = spmdcheck.check(data / f"{name}.rules")
+    assert [result["rule"] for result in results if result["verdict"] != "refuted"] == []
+
+
+@pytest.mark.parametrize("name", ["public_sound", "ops_sound"])
+def test_right_rules_hold(spmdcheck, data, name):
+    results = spmdcheck.check(data / f"{name}.rules", "--cases", 1000)
+    assert [result["rule"] for result in results if result["verdict"] != "holds"] == []
+
+
+@pytest.mark.parametrize(("dim", "placement"), [(-1, "S(1)"), (-2, "S(2)"), (2, "S(1)")])
+def test_a_negative_dim_of_stack_counts_the_new_dim(spmdcheck, dim, placement):
+    operand = {"shape": [3, 4], "placements": ["S(1)"]}
+    claim = {"op": "stack", "attrs": {"dim": dim}, "mesh": [2], "inputs": [operand] * 2}
+    name = spmdcheck.write("stack.json", json.dumps(claim | {"outputs": [{"placements": [placement]}]}))
+    assert spmdcheck.check(name)[0]["verdict"] == "holds"
+
+
+def test_a_value_cast_out_of_range_refutes_nothing(spmdcheck):
+    operand = {"shape": [2], "dtype": "int64", "placements": ["P(max)"], "values": [2**31 - 1, 1 - 2**31]}
+    claim = {"op": "to", "attrs": {"dtype": "int32"}, "mesh": [4], "inputs": [operand]}
+    name = spmdcheck.write("to.json", json.dumps(claim | {"outputs": [{"placements": ["P(max)"]}]}))
+    assert spmdcheck.check(name)[0]["verdict"] == "holds"
