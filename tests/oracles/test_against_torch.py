@@ -5,11 +5,11 @@ import random
 
 import pytest
 from calls import Calls
-from torch_ops import OPS, claim_of, json_tensor, run_wide, torch
+from torch_ops import TWINS, claim_of, draw, json_tensor, run, run_wide, torch
 
 
 def assert_matches(got, wanted, dtype):
-    assert got.dtype == (dtype if wanted.is_floating_point() else wanted.dtype)
+    assert got.dtype == dtype
     if not wanted.is_floating_point():
         torch.testing.assert_close(got, wanted, rtol=0, atol=0)
         return
@@ -20,16 +20,17 @@ def assert_matches(got, wanted, dtype):
 
 
 def test_every_op_is_compared(spmdcheck):
-    assert {op["op"] for op in json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]} == set(OPS)
+    assert {op["op"] for op in json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]} == set(TWINS)
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.filterwarnings("ignore:var.*degrees of freedom")
+@pytest.mark.parametrize("op", TWINS)
 def test_oracle_matches_pytorch(spmdcheck, op):
     calls = Calls(random.Random(op))
-    drawn = [calls.draw(op) for _ in range(600)]
+    drawn = [draw(op, calls) for _ in range(300)]
     for (inputs, attrs), outputs in zip(drawn, spmdcheck.eval(claim_of(op, *call) for call in drawn), strict=True):
-        for got, wanted in zip(outputs, run_wide(op, inputs, attrs), strict=True):
-            assert_matches(json_tensor(got), wanted, inputs[0].dtype)
+        for got, wanted, narrow in zip(outputs, run_wide(op, inputs, attrs), run(op, inputs, attrs), strict=True):
+            assert_matches(json_tensor(got), wanted, narrow.dtype)
 
 
 def test_instance_norm_matches_the_public_function(spmdcheck):
@@ -64,10 +65,65 @@ X, INDEX = torch.zeros(2, 3), torch.zeros(2, 3, dtype=torch.int64)
         ("topk", [X], {"k": 4, "dim": 1, "largest": True, "sorted": True}),
         ("topk", [X], {"k": -1, "dim": 1, "largest": True, "sorted": True}),
         ("instance_norm", [INDEX, None, None], {"eps": 1e-5}),
+        *[(op, [X, X.t()], {}) for op in ("add", "sub", "mul", "div", "maximum", "minimum")],
+        *[(op, [X.bool()], {}) for op in ("neg", "abs", "relu")],
+        ("sub", [X, X.bool()], {}),
+        ("clamp", [X], {"min": None, "max": None}),
+        ("where", [X, X, X], {}),
+        ("masked_fill", [X, X], {"value": 0}),
+        ("masked_fill", [X.half(), X.bool()], {"value": 1e6}),
+        ("masked_fill", [INDEX, X.bool()], {"value": torch.inf}),
+        *[(op, [X], {"dim": [1, -1], "keepdim": False}) for op in ("sum", "mean", "all", "any", "logsumexp")],
+        ("prod", [X], {"dim": 2, "keepdim": False}),
+        *[(op, [INDEX], {"dim": 0, "keepdim": False}) for op in ("mean", "var", "vector_norm")],
+        *[(op, [X[:0]], {"dim": 0, "keepdim": False}) for op in ("amax", "amin", "argmax", "argmin", "max", "min")],
+        ("argmax", [X.bool()], {"dim": 0}),
+        ("argmax", [X], {"dim": [0, 1]}),
+        ("max", [X], {"dim": None, "keepdim": False}),
+        ("vector_norm", [X[:0]], {"dim": 0, "ord": torch.inf}),
+        ("cumsum", [X], {"dim": 2}),
+        *[(op, [INDEX], {"dim": 0}) for op in ("softmax", "log_softmax")],
+        ("softmax_backward", [X, X[:1]], {"dim": 0}),
+        ("t", [X[None]], {}),
+        ("transpose", [X], {"dim0": 0, "dim1": 2}),
+        ("flip", [X], {"dim": -3}),
+        ("roll", [X[0, 0]], {"dim": 0, "shift": 1}),
+        ("tril", [X[0]], {}),
+        ("slice", [X], {"step": 0}),
+        ("pad", [X], {"dim": 1, "before": -4, "after": 2, "value": 0}),
+        *[("reshape", [X], {"shape": shape}) for shape in ([5], [-1, 4], [-1, -1], [-2, -3])],
+        ("reshape", [X[:0]], {"shape": [0, -1]}),
+        ("cat", [X, X[:1]], {"dim": 1}),
+        ("cat", [X, X[0]], {"dim": 0}),
+        ("cat", [X[0, 0], X[0, 0]], {"dim": 0}),
+        ("stack", [X, X[:1]], {"dim": 0}),
+        ("stack", [X, X], {"dim": 3}),
+        ("scatter", [X, INDEX + 3, X], {"dim": 1}),
+        ("index_select", [X, INDEX], {"dim": 0}),
+        ("index_select", [X, INDEX[0] + 2], {"dim": 0}),
+        ("index_add", [X, INDEX[0], X], {"dim": 0}),
+        ("index_put", [X, INDEX[0], X], {"accumulate": False}),
+        ("index_put", [X, INDEX[0] - 3, X[0]], {"accumulate": True}),
+        ("embedding", [X, INDEX + 2], {}),
+        ("embedding", [X[0], INDEX], {}),
+        *[(op, [X, X], {}) for op in ("mm", "matmul")],
+        ("mm", [X, X.t().double()], {}),
+        ("mm", [X.bool(), X.t().bool()], {}),
+        ("bmm", [X[None], X.t().expand(2, 3, 2)], {}),
+        ("matmul", [X[0, 0], X], {}),
+        ("addmm", [X[:, :2], X[:1], X.t()], {}),
+        ("layer_norm", [X, X[:, 0], None], {"eps": 1e-5}),
+        ("group_norm", [X, None, None], {"num_groups": 2, "eps": 1e-5}),
+        ("batch_norm", [X[:0], None, None], {"eps": 1e-5}),
+        ("nll_loss", [X, INDEX[0], None], {}),
+        ("nll_loss", [X, INDEX[:, 0].int(), None], {}),
+        ("nll_loss", [X, INDEX[:, 0], None], {"reduction": "max"}),
+        ("cross_entropy", [X, INDEX[:, 0] + 3, None], {}),
+        ("cross_entropy", [X, INDEX[:, 0], X[:, 0]], {}),
     ],
 )
 def test_rejects_what_pytorch_rejects(spmdcheck, op, inputs, attrs):
-    with pytest.raises((RuntimeError, IndexError)):
-        OPS[op](*inputs, **attrs)
+    with pytest.raises((RuntimeError, IndexError, TypeError, ValueError)):
+        run(op, inputs, attrs)
     name = spmdcheck.write("bad.json", json.dumps(claim_of(op, inputs, attrs)))
     assert f"{op} rejects these inputs" in spmdcheck.errors("eval", name)

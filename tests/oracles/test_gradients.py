@@ -4,9 +4,14 @@ import random
 
 import pytest
 from calls import Calls
-from torch_ops import claim_of, json_tensor, torch
+from torch_ops import claim_of, draw, json_tensor, torch
 
 STEP = 1e-6
+
+
+def layer_statistics(x, weight, eps):
+    return torch.native_layer_norm(x, weight.shape, weight, None, eps)[1:]
+
 
 # The arguments of the backward op, from the gradient and the forward op's inputs, outputs and attributes.
 BACKWARD = {
@@ -14,6 +19,9 @@ BACKWARD = {
     "sort": lambda grad, ins, outs, attrs: ([grad, outs[1]], {"dim": attrs["dim"]}),
     "topk": lambda grad, ins, outs, attrs: ([grad, outs[1], ins[0]], {"dim": attrs["dim"]}),
     "instance_norm": lambda grad, ins, outs, attrs: ([grad, *ins[:2], *outs[1:]], {}),
+    "layer_norm": lambda grad, ins, outs, attrs: ([grad, *ins[:2], *layer_statistics(*ins[:2], **attrs)], {}),
+    "softmax": lambda grad, ins, outs, attrs: ([grad, outs[0]], attrs),
+    "embedding": lambda grad, ins, outs, attrs: ([grad, ins[1], ins[0]], {}),
 }
 
 
@@ -33,7 +41,7 @@ def numeric_gradient(spmdcheck, op, inputs, attrs, which, grad):
 def test_backward_matches_finite_differences(spmdcheck, op):
     calls = Calls(random.Random(op), smooth=True)
     for _ in range(25):
-        inputs, attrs = calls.draw(op)
+        inputs, attrs = draw(op, calls)
         [outputs] = evaluate(spmdcheck, op, [(inputs, attrs)])
         grad = calls.values(outputs[0].shape, torch.float64)
         [gradients] = evaluate(spmdcheck, f"{op}_backward", [BACKWARD[op](grad, inputs, outputs, attrs)])
