@@ -51,7 +51,7 @@ ExitStatus gate_command(const Invocation& invocation) {
                           known.mark(result);
                           reporting.add(result);
                         },
-                        {cases, &gate});
+                        {.cases = cases, .gate = &gate, .every_kind = true});
   reporting.summary().stale = known.stale();
   return reporting.finish(pace.elapsed());
 }

@@ -28,6 +28,7 @@ class Subject {
   Subject(const Rule& rule, const Options& options, const Rigour& rigour)
       : rule_(rule),
         gate_(rigour.gate),
+        every_kind_(rigour.every_kind),
         shrinks_(rigour.shrink),
         seed_(options.seed),
         hunter_(rule, options.split, derive_seed(seed_, kScouting)),
@@ -44,8 +45,7 @@ class Subject {
 
   /// And after them.
   void close_gate() {
-    if (gate_ != nullptr && holds())
-      absorb(reach_kinds(hunter_, tally_.coverage, derive_seed(seed_, kKinds)));
+    if (every_kind_ && holds()) absorb(reach_kinds(hunter_, tally_.coverage, derive_seed(seed_, kKinds)));
   }
 
   const Rule& rule() const { return rule_; }
@@ -160,6 +160,7 @@ class Subject {
 
   const Rule& rule_;
   const Gate* gate_;
+  bool every_kind_;
   bool shrinks_;
   uint64_t seed_;
   Hunter hunter_;

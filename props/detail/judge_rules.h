@@ -20,8 +20,10 @@ constexpr int64_t shared_cases(int64_t rules) {
 struct Rigour {
   /// Random cases for each rule, unless the options say how many or for how long, or the cases are large.
   int64_t cases = kUsualRuleCases;
-  /// If set, its saved and enumerated cases come first, and every kind of case must be reached.
+  /// If set, its saved and enumerated cases come first.
   Gate* gate = nullptr;
+  /// Whether a rule must reach every kind of case that its guard allows.
+  bool every_kind = false;
   bool shrink = true;
 };
 

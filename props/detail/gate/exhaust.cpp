@@ -1,3 +1,4 @@
+#include "spmdcheck/oracles/detail/attr_kinds.h"
 #include "spmdcheck/props/detail/gate/gate.h"
 
 namespace spmdcheck::detail {
@@ -36,8 +37,7 @@ bool is_variant(const Op& op, const Sketch& a, const Sketch& b) {
   };
   return std::equal(a.inputs.begin(), a.inputs.end(), b.inputs.begin(), same_shape) &&
          std::all_of(op.attrs.begin(), op.attrs.end(), [&](const AttrSpec& attr) {
-           return attr.kind == AttrKind::dim || attr.kind == AttrKind::dims ||
-                  *a.attrs.find(attr.name) == *b.attrs.find(attr.name);
+           return names_dims(attr.kind) || *a.attrs.find(attr.name) == *b.attrs.find(attr.name);
          });
 }
 

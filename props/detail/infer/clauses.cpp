@@ -6,6 +6,7 @@
 #include <set>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/detail/attr_kinds.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -13,8 +14,6 @@ namespace {
 constexpr double kUsual = 0.94;
 constexpr double kLessUsual = 0.92;
 constexpr double kUnusual = 0.88;
-
-bool names_dims(AttrKind kind) { return kind == AttrKind::dim || kind == AttrKind::dims; }
 
 /// A sharded input.
 struct Shard {
@@ -43,7 +42,8 @@ class Writer {
       const std::string dim = dim_text(rule, pattern);
       const int literal = pattern.placement.dim();
       shards_.push_back(literal < 0 ? Shard{name, dim, fmt::format("{}.ndim - {}", name, -literal), dim}
-                                    : Shard{name, dim, dim, fmt::format("{} - {}.ndim", dim, name)});
+                                    : Shard{name, dim, dim,
+                                            fmt::format("{}{}.ndim", dim == "0" ? "-" : dim + " - ", name)});
     }
   }
 
@@ -102,8 +102,10 @@ class Writer {
       for (const Shard& shard : shards_) {
         if (shard.input == input.name) continue;
         for (const char* relation : {"==", ">=", "<="}) {
-          if (relation[0] != '=' || input_position(op_, shard.input) < input_position(op_, input.name))
-            add(kLessUsual, "{}.ndim {} {}.ndim", shard.input, relation, input.name);
+          const bool swapped =
+              relation[0] == '=' && input_position(op_, input.name) < input_position(op_, shard.input);
+          add(kLessUsual, "{}.ndim {} {}.ndim", swapped ? input.name : shard.input, relation,
+              swapped ? shard.input : input.name);
         }
       }
     }
@@ -118,6 +120,7 @@ class Writer {
       for (size_t i = 0; i < op_.inputs.size(); ++i) {
         if (rule_.inputs[i].placement.is_shard() || is_index(op_.inputs[i].domain)) continue;
         add(kLessUsual, "{}.shape[{}] == 1", op_.inputs[i].name, a->from_end);
+        for (const int ndim : {1, 2}) add(kUnusual + 0.02, "{}.ndim < {}", op_.inputs[i].name, ndim);
       }
     }
     for (const Shard& shard : shards_) {
@@ -176,7 +179,8 @@ class Writer {
 
   void on_numbers(const std::string& name, const std::set<double>& numbers, bool special_values) {
     if (numbers.empty()) return;
-    subject_ = name;
+    // Tests of two numbers would only single out calls that do nothing, or give a constant.
+    subject_ = "a number";
     for (const char* relation : {">=", "<=", ">", "<"}) add(kLessUsual, "{} {} 0", name, relation);
     for (const double number : numbers) {
       if (!special_values) continue;

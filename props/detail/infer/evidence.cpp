@@ -102,6 +102,14 @@ void Evidence::update(const Rule& rule, bool strict, Record& record) {
   }
 }
 
+bool Evidence::pins_d(const Bits& rows) const {
+  const size_t first = rows.next(0);
+  for (size_t row = first; row < rows.size(); row = rows.next(row + 1)) {
+    if (rows_[row].d != rows_[first].d) return false;
+  }
+  return true;
+}
+
 const Bits* Evidence::truth_of(const std::string& guard) {
   const auto [entry, is_new] = truths_.try_emplace(guard);
   Truth& truth = entry->second;

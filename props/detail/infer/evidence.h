@@ -47,6 +47,9 @@ class Evidence {
   /// end.
   void update(const Rule& rule, bool strict, Record& record);
 
+  /// Whether `d` is the same on all these rows.
+  bool pins_d(const Bits& rows) const;
+
   /// The rows on which a guard is true. Null if it does not parse.
   const Bits* truth_of(const std::string& guard);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/detail/attr_kinds.h"
 #include "spmdcheck/props/detail/trials.h"
 #include "spmdcheck/rules/detail/rule_text.h"
 
@@ -14,6 +15,7 @@ struct Spelling {
   std::string text;
   double ease;
   bool uses_d = false;
+  bool is_number = false;
 };
 
 /// The slots that shard the same dim of as many dims, and so are written alike.
@@ -21,6 +23,16 @@ struct Group {
   int dim;
   int ndim;
   std::vector<size_t> slots;
+};
+
+struct Entry {
+  Form form;
+  bool is_special_case;
+  /// A bit for each dim that `d` has stood for, counted from the start and from the end.
+  unsigned starts = 0;
+  unsigned ends = 0;
+
+  bool roams() const { return std::popcount(starts) > 1 && std::popcount(ends) > 1; }
 };
 
 using NamedDims = std::vector<std::pair<std::string, int64_t>>;
@@ -31,7 +43,7 @@ class Generaliser {
     for (const AttrSpec& attr : op_.attrs) {
       std::vector<Problem> ignored;
       const auto rule = parse_rule(to_string(RuleParts{replicated_text(op_), attr.name}), ignored);
-      if (rule && rule->guard && rule->guard->kind == Expr::Kind::dim) dim_attrs_.push_back(*rule->guard);
+      if (names_dims(attr.kind) && rule && rule->guard) dim_attrs_.push_back(*rule->guard);
     }
     const size_t inputs = op_.inputs.size();
     gap_varies_.assign(inputs, std::vector<bool>(inputs));
@@ -48,12 +60,26 @@ class Generaliser {
     for (const auto& [name, dim] : named) key.push_back(dim);
     for (size_t slot = 0; slot < sighting.use.size(); ++slot)
       key.insert(key.end(), {code_of(sighting.use[slot]), ndim_of(specimen, slot)});
-    const auto [entry, is_new] = forms_by_key_.try_emplace(key);
-    if (is_new) spell(specimen, sighting.use, named, entry->second);
-    for (Form* form : entry->second) form->sightings.push_back(key_of(sighting.specimen, sighting.use));
+    const auto [known, is_new] = forms_by_key_.try_emplace(key);
+    if (is_new) spell(specimen, sighting.use, named, known->second);
+    for (Entry* entry : known->second)
+      entry->form.sightings.push_back(key_of(sighting.specimen, sighting.use));
   }
 
-  std::map<std::string, Form> forms;
+  /// A form with a number for its dim is marked down if it is only ever a case of one with `d`.
+  std::vector<Form> finish() {
+    constexpr double kSpecialCase = 0.4;
+    for (const auto& [key, entries] : forms_by_key_) {
+      if (std::any_of(entries.begin(), entries.end(), [](const Entry* entry) { return entry->roams(); }))
+        continue;
+      for (Entry* entry : entries) entry->is_special_case = false;
+    }
+    std::vector<Form> forms;
+    forms.reserve(entries_.size());
+    for (auto& [text, entry] : entries_)
+      forms.emplace_back(std::move(entry.form)).ease *= entry.is_special_case ? kSpecialCase : 1;
+    return forms;
+  }
 
  private:
   static int ndim_of(const Specimen& specimen, size_t slot) {
@@ -104,8 +130,9 @@ class Generaliser {
     for (const auto& [name, dim] : named) {
       if (dim == group.dim) options.push_back({name, 1});
     }
-    if (group.dim <= 2) options.push_back({std::to_string(group.dim), 0.997});
-    if (group.ndim - group.dim <= 2) options.push_back({std::to_string(group.dim - group.ndim), 0.99});
+    if (group.dim <= 2) options.push_back({std::to_string(group.dim), 0.997, false, true});
+    if (group.ndim - group.dim <= 2)
+      options.push_back({std::to_string(group.dim - group.ndim), 0.99, false, true});
     return options;
   }
 
@@ -126,7 +153,7 @@ class Generaliser {
     return groups;
   }
 
-  void spell(const Specimen& specimen, const Use& use, const NamedDims& named, std::vector<Form*>& into) {
+  void spell(const Specimen& specimen, const Use& use, const NamedDims& named, std::vector<Entry*>& into) {
     constexpr size_t kMostGroups = 4;
     std::vector<Group> groups = groups_of(specimen, use);
     if (groups.size() > kMostGroups) return;
@@ -139,14 +166,21 @@ class Generaliser {
     });
     std::vector<std::string> placements;
     for (const Placement placement : use) placements.push_back(to_string(placement));
+    Spelling first{};
     const std::function<void(size_t, double, bool)> from = [&](size_t at, double ease, bool has_d) {
       if (at == groups.size()) {
         const std::string text = placements_text(op_, placements);
-        return into.push_back(&forms.try_emplace(text, Form{text, ease, {}}).first->second);
+        Entry& entry = entries_.try_emplace(text, Entry{{text, ease, {}}, first.is_number}).first->second;
+        if (has_d) {
+          entry.starts |= 1U << groups[0].dim;
+          entry.ends |= 1U << (groups[0].ndim - groups[0].dim);
+        }
+        return into.push_back(&entry);
       }
       for (const Spelling& spelling : spellings(specimen, groups[at], groups[0], named)) {
         if (at > 0 && spelling.uses_d && !has_d) continue;
         if (spelling.uses_d && groups[0].slots[0] >= op_.inputs.size()) continue;
+        if (at == 0) first = spelling;
         double own = ease;
         for (const size_t slot : groups[at].slots) {
           placements[slot] = "S(" + spelling.text + ")";
@@ -162,7 +196,8 @@ class Generaliser {
   const Op& op_;
   std::vector<Expr> dim_attrs_;
   std::vector<std::vector<bool>> gap_varies_;
-  std::map<std::vector<int64_t>, std::vector<Form*>> forms_by_key_;
+  std::map<std::string, Entry> entries_;
+  std::map<std::vector<int64_t>, std::vector<Entry*>> forms_by_key_;
 };
 
 /// Those of the first `count` that have most inputs. An absent one would hide how it must be placed.
@@ -200,10 +235,7 @@ std::vector<Sighting> explore(Evidence& evidence, size_t count, int64_t runs) {
 std::vector<Form> forms_of(Evidence& evidence, const std::vector<Sighting>& sightings) {
   Generaliser generaliser(evidence);
   for (const Sighting& sighting : sightings) generaliser.add(sighting);
-  std::vector<Form> forms;
-  forms.reserve(generaliser.forms.size());
-  for (auto& [text, form] : generaliser.forms) forms.push_back(std::move(form));
-  return forms;
+  return generaliser.finish();
 }
 
 }  // namespace spmdcheck::detail

@@ -62,7 +62,7 @@ class Cover {
  private:
   void offer(size_t i, double worth) {
     // One sighting may be an accident of the values.
-    if (worth > 1) queue_.emplace(worth, -static_cast<int64_t>(i));
+    if (worth > candidates_[i].form.ease) queue_.emplace(worth, -static_cast<int64_t>(i));
   }
 
   double new_sightings(const std::vector<UseKey>& uses) const {

@@ -44,7 +44,12 @@ std::optional<Conjunction> Learner::propose(Lesson& lesson, int64_t least) {
   for (size_t row = 0; row < evidence_.rows(); ++row)
     wanted.push_back(record.telling[row] && !covered.contains(record.uses[row]));
   if (wanted.count() < least) return std::nullopt;
-  return weakest_guard(evidence_, lesson.clauses, record, wanted, least);
+  std::optional<Conjunction> guard = weakest_guard(evidence_, lesson.clauses, record, wanted, least);
+  // S(0) says better what `S(d) if d < 2 and d != 1` says.
+  if (guard && lesson.rule.uses_d &&
+      evidence_.pins_d(rows_meeting(evidence_, guard->clauses, record.telling)))
+    guard->ease /= 4;
+  return guard;
 }
 
 std::vector<UseKey> Learner::uses_under(Lesson& lesson, const Conjunction& guard) {
@@ -76,7 +81,8 @@ bool Learner::verify(const std::string& text, int64_t cases) {
   if (!rule) return false;  // A user's guard was already at a limit of the language.
   const Options options{.seed = seed_, .jobs = evidence_.threads(), .split = evidence_.split()};
   Pace pace(options, 1);
-  const Result result = judge_rules({&*rule, 1}, options, pace, {cases, &gate_, /*shrink=*/false}).front();
+  const Result result =
+      judge_rules({&*rule, 1}, options, pace, {.cases = cases, .gate = &gate_, .shrink = false}).front();
   checks_ += result.checks;
   if (result.counterexample) evidence_.add_counterexample(result.counterexample->shrunk);
   return result.verdict == Verdict::holds;

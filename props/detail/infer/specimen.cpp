@@ -56,7 +56,9 @@ uint16_t shaped_as(const std::vector<Tensor>& pieces, const Tensor& dense, Split
 
 /// Those of `bits` with which the pieces make up the dense result.
 uint16_t valued_as(const std::vector<Tensor>& pieces, const Tensor& dense, uint16_t bits) {
-  const double slack = 1e-9 * (1 + magnitude(dense));
+  // Wide, since rounding that is taken for a fault would bend a guard, while a fault that is missed here is
+  // caught later.
+  const double slack = 1e-5 * (1 + magnitude(dense)) + 1e-12 * magnitude(pieces[0]);
   for (int code = 0; bits >> code != 0; ++code) {
     const Placement placement = placement_of(code);
     if ((bits & bit_of(placement)) == 0) continue;
@@ -67,10 +69,6 @@ uint16_t valued_as(const std::vector<Tensor>& pieces, const Tensor& dense, uint1
     if (!right) bits ^= bit_of(placement);
   }
   return bits;
-}
-
-bool has_size(const Shape& shape, int64_t size) {
-  return std::find(shape.begin(), shape.end(), size) != shape.end();
 }
 
 }  // namespace
@@ -183,8 +181,9 @@ bool Specimen::is_telling(const Use& use) {
   for (size_t slot = 0; slot < use.size(); ++slot) {
     const Shape* shape = shape_of(slot);
     if (shape == nullptr) continue;
-    if (has_size(*shape, 0)) return false;
-    if (slot < inputs && !use[slot].is_replicate() && (shape->empty() || has_size(*shape, 1))) return false;
+    if (numel(*shape) == 0) return false;
+    if (slot < inputs && use[slot].is_shard() && (*shape)[use[slot].dim()] == 1) return false;
+    if (slot < inputs && use[slot].is_partial() && numel(*shape) == 1) return false;
     if (slot < inputs || !use[slot].is_partial()) continue;
     // Of bool terms, the sum is the max and the product is the min.
     const Reduction reduction = use[slot].reduction();
@@ -219,7 +218,7 @@ void Specimen::explore_partials(const Use& shards, int64_t& runs, std::vector<Us
     for (size_t i = 0; i < call_.inputs.size() && open.size() < kMostPartials; ++i) {
       const std::optional<TensorType>& input = call_.inputs[i];
       if (input && shards[i].is_replicate() && !is_index(op_->inputs[i].domain) &&
-          can_be_partial(input->dtype, reduction) && !has_size(input->shape, 1) && !input->shape.empty()) {
+          can_be_partial(input->dtype, reduction) && numel(input->shape) > 1) {
         Use alone(shards.size());
         alone[i] = Placement::partial(reduction);
         // An input whose values are not read can be any Partial in any rule. It is enough to say so once.
@@ -250,8 +249,9 @@ std::vector<Use> Specimen::explore(int64_t& runs) {
     if (answer(use).fits_shapes) explore_partials(use, runs, uses);
     for (carried = 0; carried < inputs; ++carried) {
       const Shape* shape = shape_of(carried);
-      const int dim = use[carried].is_shard() ? use[carried].dim() + 1 : 0;
-      const bool has_next = shape != nullptr && dim < shape->size() && !has_size(*shape, 1);
+      int dim = use[carried].is_shard() ? use[carried].dim() + 1 : 0;
+      while (shape != nullptr && dim < shape->size() && (*shape)[dim] == 1) ++dim;
+      const bool has_next = shape != nullptr && dim < shape->size();
       use[carried] = has_next ? Placement::shard(dim) : Placement::replicate();
       if (has_next) break;
     }
