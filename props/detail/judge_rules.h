@@ -14,7 +14,7 @@ inline constexpr int64_t kUsualRuleCases = 10'000;
 
 /// For each of so many rules: as usual for a few dozen, and fewer for hundreds, so that CI stays quick.
 constexpr int64_t shared_cases(int64_t rules) {
-  return std::clamp<int64_t>(800'000 / std::max<int64_t>(rules, 1), 2000, kUsualRuleCases);
+  return std::clamp<int64_t>(1'200'000 / std::max<int64_t>(rules, 1), 2000, kUsualRuleCases);
 }
 
 struct Rigour {

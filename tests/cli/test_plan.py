@@ -61,7 +61,7 @@ def test_cheapest(spmdcheck):
     assert moves(relu) == [("all_reduce", 6 * 512)]
     assert moves(relu, "--cheapest") == [("reduce_scatter", 3 * 512)]
     # Slicing along an idle axis first leaves less to move along the other.
-    assert moves(call("softmax", [4, 2], ([8, 8], "S(1)", "R"), dim=1), "--cheapest") == [("all_to_all", 384)]
+    assert moves(call("softmax", [4, 2], ([4, 8, 2], "S(1)", "R"), dim=1), "--cheapest") == [("all_to_all", 384)]
 
 
 def test_a_sharded_kernel_is_weighed_and_named(spmdcheck):
