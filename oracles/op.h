@@ -20,7 +20,8 @@ enum class Domain : uint8_t {
   distinct_index,  ///< the same, with no repeats along `dim`
   class_index,     ///< positions along dim 1 of the input named by `into`; along dim 0 if it has no other
   nonzero,
-  mask,  ///< any, and bool unless a claim says otherwise
+  truths,  ///< tested for non-zero, so at times all but one have the same answer
+  mask,    ///< any, and bool unless a claim says otherwise
 };
 
 constexpr bool is_index(Domain domain) {

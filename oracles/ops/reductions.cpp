@@ -247,6 +247,11 @@ Op reduction(const char* name, Outputs (*run)(const OpCall&), Sketch (*draw)(Cho
   return op;
 }
 
+Op logical(Op op) {
+  op.inputs[0].domain = Domain::truths;
+  return op;
+}
+
 /// An op that says where it found its extreme.
 Op search(Op op, std::vector<std::string> outputs) {
   op.inputs[0].domain = Domain::keys;
@@ -264,8 +269,8 @@ std::vector<Op> reductions_ops() {
       reduction("sum", sum, draw_any),
       reduction("mean", mean, draw_floats),
       reduction("prod", prod, draw_any),
-      reduction("all", all, draw_any),
-      reduction("any", any, draw_any),
+      logical(reduction("all", all, draw_any)),
+      logical(reduction("any", any, draw_any)),
       reduction("logsumexp", logsumexp, draw_any),
       reduction("var", var, draw_var, AttrSpec{"correction", AttrKind::real, 1.0}),
       reduction("vector_norm", vector_norm, draw_vector_norm, AttrSpec{"ord", AttrKind::real, 2.0}),

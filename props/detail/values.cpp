@@ -84,6 +84,13 @@ void draw_integers(std::span<T> values, Style style, Rng& rng) {
   }
 }
 
+/// One true among falses, or the reverse: in a long tensor, nothing else makes ranks disagree on all or any.
+void draw_odd_one_out(Tensor& tensor, Rng& rng) {
+  const bool usual = rng.percent(50);
+  const int64_t odd = rng.below(tensor.numel());
+  for (int64_t i = 0; i < tensor.numel(); ++i) tensor.set(i, usual != (i == odd) ? 1 : 0);
+}
+
 /// Draws the lanes of an index, one at a time.
 class LaneDrawer {
  public:
@@ -167,6 +174,10 @@ bool lane_repeats(const T* lane, int64_t length, int64_t stride) {
 
 void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng) {
   if (tensor.numel() == 0) return;
+  if (domain == Domain::truths && rng.percent(30)) {
+    draw_odd_one_out(tensor, rng);
+    return;
+  }
   const DType dtype = tensor.dtype();
   if (dtype == DType::boolean) {
     const int share = domain == Domain::positive || domain == Domain::nonzero

@@ -20,7 +20,9 @@ def assert_all_hold_under_every_rule(spmdcheck, results, comm):
     assert {(result["backend"], result["comm"]) for result in results} == {("emulator", comm)}
     ops = json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]
     ran = {(result["file"], result["rule"]) for result in results}
-    assert {(op["op"], rule) for op in ops for rule in op["rules"]} < ran
+    with_kernels = [op for op in ops if op["op"] in {result["op"] for result in results}]
+    assert len(with_kernels) == 11
+    assert {(op["op"], rule) for op in with_kernels for rule in op["rules"]} < ran
     assert ("scatter_add_deterministic", "scatter_add(S(dim), R, R) -> S(dim)") in ran
     for result in results:
         if result["rule"].startswith(("topk(S(dim))", "sort(S(dim))", "instance_norm(S(d), R")):
@@ -165,10 +167,21 @@ def test_a_file_that_cannot_be_run_gets_no_verdict(spmdcheck, kernels, old, new,
     assert [part for part in parts if part not in errors] == [], errors
 
 
+@pytest.mark.parametrize("op", ["logsumexp", "log_softmax", "softmax"])
+def test_a_kernel_for_an_op_that_has_no_built_in_one(kernels, op):
+    flags = ["--op", op, "--if", "input.ndim > 0 and input.dtype == 'float32'", "--cases", 300]
+    path = "tests/data/kernels/softmax.cu"
+    right = kernels.edited(path, "kForm = Form::softmax", f"kForm = Form::{op}")
+    assert kernels.source(right, *flags)["verdict"] == "holds"
+    text = (kernels.program.folder / right).read_text().replace("j < size; ++j) total", "j + 1 < size; ++j) total")
+    assert kernels.source(kernels.program.write("wrong.cu", text), *flags)["verdict"] == "refuted"
+
+
 @pytest.mark.parametrize(
     ("flags", "part"),
     [
         (["gater"], "did you mean 'gather'"),
+        (["relu"], "unknown built-in kernel 'relu'"),
         (["--backend", "gpu"], "unknown back end"),
         (["--backend", "cpu"], "no cpu kernels"),
         (["--comm", "gloo"], "unknown communicator"),

@@ -30,3 +30,10 @@ def test_a_value_cast_out_of_range_refutes_nothing(spmdcheck):
     claim = {"op": "to", "attrs": {"dtype": "int32"}, "mesh": [4], "inputs": [operand]}
     name = spmdcheck.write("to.json", json.dumps(claim | {"outputs": [{"placements": ["P(max)"]}]}))
     assert spmdcheck.check(name)[0]["verdict"] == "holds"
+
+
+@pytest.mark.parametrize(("op", "placement"), [("all", "P(max)"), ("any", "P(min)")])
+def test_ranks_disagree_on_all_and_any_of_a_long_tensor(spmdcheck, op, placement):
+    claim = {"op": op, "mesh": [2], "inputs": [{"shape": [4096], "dtype": "bool", "placements": ["S(0)"]}]}
+    name = spmdcheck.write("long.json", json.dumps(claim | {"outputs": [{"placements": [placement]}]}))
+    assert spmdcheck.check(name)[0]["verdict"] == "refuted"

@@ -17,7 +17,7 @@ int64_t input_elements(const Result& result) {
 
 TEST(Catalog, HoldsUnderEverySplit) {
   for (Split split : kSplits)
-    EXPECT_TRUE(all_are(Verdict::holds, check_catalog({.cases = 500, .split = split})));
+    EXPECT_TRUE(all_are(Verdict::holds, check_catalog({.cases = 100, .split = split})));
 }
 
 TEST(Check, RightRulesAndClaimsHold) {

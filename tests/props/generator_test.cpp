@@ -1,5 +1,6 @@
 #include <set>
 
+#include "spmdcheck/oracles/detail/builtin_ops.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/detail/values.h"
 #include "support/properties.h"
@@ -10,9 +11,6 @@ namespace {
 constexpr const char* kWrongGather = "gather(S(d), S(d)) -> S(d) if d != dim";
 constexpr const char* kRightGather =
     "gather(S(d), S(d)) -> S(d) if d != dim and input.shape[d] == index.shape[d]";
-constexpr std::array kBuiltIn = {
-    "gather",  "gather_backward", "scatter_add",   "scatter_reduce",        "topk", "topk_backward", "sort",
-    "argsort", "sort_backward",   "instance_norm", "instance_norm_backward"};
 
 Outputs run_whole(const Op& op, const Sketch& sketch) {
   Claim claim{&op, sketch.attrs, {1}, Split::chunk, {}, std::vector(op.outputs.size(), Placements{kR}), ""};
@@ -34,10 +32,62 @@ size_t kinds_in(const std::vector<int64_t>& lane, int begin, int end) {
 }
 
 RC_GTEST_PROP(Generators, DrawOnlyCallsThatTheOpAccepts, ()) {
-  const Op& op = op_named(*rc::gen::elementOf(kBuiltIn));
+  static const std::vector<Op> kBuiltIn = detail::builtin_ops();
+  const Op& op = kBuiltIn[*rc::gen::resize(100, rc::gen::inRange<size_t>(0, kBuiltIn.size()))];
   RC_ASSERT(
       run_whole(op, *gen::from_choices([&](Choices& choices) { return draw_sketch(op, choices); })).size() ==
       op.outputs.size());
+}
+
+TEST(Generators, OfEveryOpDrawOnlyCallsThatItAccepts) {
+  for (const Op& op : detail::builtin_ops()) {
+    for (uint64_t seed = 0; seed < 400; ++seed) {
+      RandomChoices choices(seed);
+      EXPECT_NO_THROW(run_whole(op, draw_sketch(op, choices))) << op.name << ", seed " << seed;
+    }
+  }
+}
+
+/// The distinct pairs of shapes, of at most 2 dims and sizes at most `size`, that `pair_of` finds in any
+/// call.
+template <class F>
+std::set<std::pair<Shape, Shape>> pairs_drawn(const char* op, int64_t size, const F& pair_of) {
+  std::set<std::pair<Shape, Shape>> pairs;
+  enumerate_choices({.ndim = 2, .size = size},
+                    [&](Choices& choices) { pairs.insert(pair_of(op_named(op).draw(choices))); });
+  return pairs;
+}
+
+std::vector<Shape> small_shapes(int64_t size) {
+  std::vector<Shape> shapes;
+  enumerate_choices({.ndim = 2, .size = size}, [&](Choices& choices) { shapes.push_back(choices.shape()); });
+  return shapes;
+}
+
+TEST(Generators, ReachEveryBroadcast) {
+  const auto drawn = pairs_drawn("add", 2, [](const Sketch& call) {
+    return std::pair(call.inputs[0].value().shape, call.inputs[1].value().shape);
+  });
+  const auto fit = [](const Shape& a, const Shape& b) {
+    for (int i = a.size() - 1, j = b.size() - 1; i >= 0 && j >= 0; --i, --j) {
+      if (a[i] != b[j] && a[i] != 1 && b[j] != 1) return false;
+    }
+    return true;
+  };
+  for (const Shape& a : small_shapes(2)) {
+    for (const Shape& b : small_shapes(2))
+      EXPECT_EQ(drawn.contains({a, b}), fit(a, b)) << to_string(a) << to_string(b);
+  }
+}
+
+TEST(Generators, ReachEveryReshape) {
+  const auto drawn = pairs_drawn("reshape", 6, [](const Sketch& call) {
+    return std::pair(call.inputs[0].value().shape, call.attrs.get<Shape>("shape"));
+  });
+  for (const Shape& from : small_shapes(6)) {
+    for (const Shape& to : small_shapes(6))
+      EXPECT_EQ(drawn.contains({from, to}), numel(from) == numel(to)) << to_string(from) << to_string(to);
+  }
 }
 
 TEST(Generators, ReachEveryKindOfCall) {

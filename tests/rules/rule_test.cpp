@@ -96,6 +96,25 @@ TEST(Rule, DimNeedsExactlyOneReducedDim) {
   EXPECT_FALSE(bound("total(R) -> R if True or dim == 0", total(Shape{0, 1})).applies);
 }
 
+TEST(Rule, KeptSaysWhereADimLiesInAReductionsOutput) {
+  const auto holds = [](const std::string& guard, bool keepdim) {
+    const Sketch call{{TensorType{{2, 3, 4, 5}}}, {{"dim", Shape{-2, 0}}, {"keepdim", keepdim}}};
+    return bound("sum(R) -> R if " + guard, call).applies;
+  };
+  EXPECT_TRUE(holds("kept(1) == 0 and kept(3) == kept(-1) == 1", false));
+  EXPECT_TRUE(holds("kept(1) == 1 and kept(3) == 3", true));
+  for (bool keepdim : {false, true}) {
+    EXPECT_FALSE(holds("kept(2) == 0 or True", keepdim));
+    EXPECT_FALSE(holds("kept(4) == 0 or True", keepdim));
+  }
+}
+
+TEST(Rule, TheDimOfStackCountsTheNewDim) {
+  const TensorType matrix{{2, 3}};
+  EXPECT_TRUE(bound("stack(R, R) -> R if dim == 2", {{matrix, matrix}, {{"dim", -1}}}).applies);
+  EXPECT_TRUE(bound("stack(R, R) -> R if dim == 0", {{matrix, matrix}, {{"dim", -3}}}).applies);
+}
+
 TEST(Rule, ErrorsSayWhereAndWhat) {
   EXPECT_EQ(error_in("gather(S(d), S(d)) -> S(d) if idx.shape[d] == 1"),
             "rule:1:31: gather has no input named 'idx'; its inputs are input, index; did you mean 'index'?\n"
@@ -116,6 +135,7 @@ TEST(Rule, ErrorsSayWhereAndWhat) {
       {"sort(R) -> R, R if input.shape < 3", "'<' does not work on a tuple and a number"},
       {"sort(R) -> R, R if input.shape == [1]", "write a tuple"},
       {"sort(R) -> R, R if len(input.shape)", "unknown function 'len'"},
+      {"sort(S(d)) -> S(kept(d)), R", "kept is for reductions, and sort is not one"},
       {"sort(R) -> R, R if even(input)", "a dim too"},
       {"sort(R) -> R, R if input.dtype == 'x", "no closing quote"},
       {"sort(R) -> R, R if 99999999999999999999", "fits in 64 bits"},

@@ -28,6 +28,9 @@ std::vector<Allowance> measured_allowances(const Case& c, const Outputs& dense) 
   constexpr double kFraction = 0x1p-30;
   int64_t elements = 1;
   for (const auto& input : c.inputs) elements = std::max(elements, input ? numel(input->type.shape) : 0);
+  // The logarithm of a sum near 1 keeps that sum's error, however near 0 it is itself.
+  const std::string& op = c.op->name;
+  const double least_condition = op == "log_softmax" || op == "logsumexp" || op == "cross_entropy" ? 1 : 0;
   std::vector<Allowance> result(dense.size());
   Rng rng(elements);
   for (int i = 0; i < kNudges; ++i) {
@@ -40,9 +43,10 @@ std::vector<Allowance> measured_allowances(const Case& c, const Outputs& dense) 
       const double stored = unit_roundoff(exact.dtype());
       const double working = std::min(stored, unit_roundoff(DType::float32));
       for (int64_t at = 0; moved && (*moved)[o].shape() == exact.shape() && at < exact.numel(); ++at) {
-        const double condition =
-            std::abs(exact.get(at)) + std::abs((*moved)[o].get(at) - exact.get(at)) / kFraction;
-        const double bound = condition * (4 * stored + static_cast<double>(elements + 16) * working);
+        const double condition = least_condition + std::abs(exact.get(at)) +
+                                 std::abs((*moved)[o].get(at) - exact.get(at)) / kFraction;
+        const double bound = condition * (4 * stored + static_cast<double>(elements + 16) * working) +
+                             smallest_step(exact.dtype());
         if (std::isfinite(bound)) allowance->set(at, std::max(allowance->get(at), bound));
       }
     }

@@ -21,6 +21,9 @@ std::vector<Allowance> allowances(const Case& c, const Outputs& dense);
 /// Half the gap between 1 and the next value.
 inline double unit_roundoff(DType dtype) { return epsilon(dtype) / 2; }
 
+/// The gap between the values nearest 0, which underflow may lose.
+inline double smallest_step(DType dtype) { return 4 * epsilon(dtype) / largest_finite(dtype); }
+
 /// The sum of `f` over an input's terms: its pieces if it is Partial, and otherwise just its values.
 Tensor over_terms(const Case& c, size_t input, const std::function<double(double)>& f);
 

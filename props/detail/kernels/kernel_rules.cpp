@@ -43,7 +43,16 @@ Rule rule_of(const KernelRequest& request) {
   return parsed(text, "--rule", text);
 }
 
-void to_pytorch_shapes(const Op& op, Sketch& sketch) {
+void to_user_calls(const Op& op, Sketch& sketch) {
+  for (const AttrSpec& spec : op.attrs) {
+    const AttrValue* value = sketch.attrs.find(spec.name);
+    if (spec.kind == AttrKind::optional_real && !std::holds_alternative<double>(*value)) {
+      sketch.attrs.set(spec.name, 0.0);
+    } else if (spec.kind == AttrKind::dims && !std::holds_alternative<int64_t>(*value)) {
+      const auto* list = std::get_if<Shape>(value);
+      sketch.attrs.set(spec.name, list != nullptr && !list->empty() ? list->back() : 0);
+    }
+  }
   for (size_t i = 0; i < sketch.inputs.size() && op.name.starts_with("instance_norm"); ++i) {
     std::optional<TensorType>& input = sketch.inputs[i];
     const std::string& name = op.inputs[i].name;

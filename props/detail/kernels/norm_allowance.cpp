@@ -32,8 +32,7 @@ class Bounds {
   void set(size_t output, int64_t at, double error) {
     const DType dtype = dense_[output].dtype();
     const double exact = dense_[output].get(at);
-    const double smallest = 4 * epsilon(dtype) / largest_finite(dtype);
-    const double bound = error + 2 * unit_roundoff(dtype) * std::abs(exact) + smallest;
+    const double bound = error + 2 * unit_roundoff(dtype) * std::abs(exact) + smallest_step(dtype);
     bounds_[output].set(at, !std::isfinite(exact) ? kNotFinite : std::isfinite(bound) ? bound : kAnything);
   }
 

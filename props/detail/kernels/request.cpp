@@ -89,7 +89,7 @@ class Agenda {
     } else if (!request.source.empty()) {
       Space& space = add("", request.source, rules_.emplace_back(rule_of(request)), kUsersKernel).space;
       space.most_ranks = request.rule.empty() ? 1 : 0;
-      space.adapt = to_pytorch_shapes;
+      space.adapt = to_user_calls;
     } else {
       for (const BuiltinKernel* kernel : kernels) add_builtin(*kernel);
     }

@@ -40,8 +40,9 @@ Rule whole_rule(const Op& op, std::string_view guard);
 /// The rule of a user's kernel: `rule`, or else the whole rule of `op`, limited by `guard`.
 Rule rule_of(const KernelRequest& request);
 
-/// Gives instance_norm a spatial dim. The oracle does without, but PyTorch does not, so a kernel need not.
-void to_pytorch_shapes(const Op& op, Sketch& sketch);
+/// Keeps to the calls that a user's kernel must handle. It cannot read a list or None, so a reduction gets
+/// one dim and clamp both bounds. instance_norm gets a spatial dim, as PyTorch requires.
+void to_user_calls(const Op& op, Sketch& sketch);
 
 /// Makes float32, bfloat16 or int64 of any other dtype.
 void to_builtin_dtypes(const Op& op, Sketch& sketch);

@@ -79,7 +79,7 @@ std::vector<Allowance> scatter_allowances(const Case& c, const Outputs& dense) {
   const double unit = unit_roundoff(out.dtype());
   const bool has_terms = has_partial_input(c) || has_partial(c.outputs[0]);
   // float16 runs out of exponent before a mean of small terms runs out of digits.
-  const double smallest = reduce == "mean" ? 4 * epsilon(out.dtype()) / largest_finite(out.dtype()) : 0;
+  const double smallest = reduce == "mean" ? smallest_step(out.dtype()) : 0;
   for (int64_t at = 0; at < out.numel(); ++at) {
     const double total = bounds.get(at);
     const double count = counts.get(at);
