@@ -48,7 +48,7 @@ inline double log_sum_exp(std::span<const double> row, double shift) {
 
 /// Shifted by the greatest value first, which keeps the digits of a row that lies far from 0.
 inline void log_softmax_in_place(std::span<double> row) {
-  const double top = fold<double>(row, -HUGE_VAL, greater_of);
+  const auto top = fold<double>(row, -HUGE_VAL, greater_of);
   const double log_total = log_sum_exp(row, top);
   for (double& value : row) value = value - top - log_total;
 }
