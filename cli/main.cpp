@@ -201,6 +201,17 @@ std::map<std::string, Command> add_commands(CLI::App& app, Invocation& invocatio
   return commands;
 }
 
+/// In reverse, as CLI11 takes them. It would leave the command at `--`, so what follows that is made plain here.
+std::vector<std::string> words_of(int argc, char** argv) {
+  std::vector<std::string> words;
+  bool only_paths = false;
+  for (const std::string word : std::span(argv, argc).subspan(1)) {
+    if (word == "--" && !std::exchange(only_paths, true)) continue;
+    words.push_back(only_paths && word.size() > 1 && word[0] == '-' ? "./" + word : word);
+  }
+  return {words.rbegin(), words.rend()};
+}
+
 int run(int argc, char** argv) {
   Invocation invocation;
   CLI::App app(kAbout, "spmdcheck");
@@ -210,7 +221,7 @@ int run(int argc, char** argv) {
   const std::map<std::string, Command> commands = add_commands(app, invocation);
 
   try {
-    app.parse(argc, argv);
+    app.parse(words_of(argc, argv));
     if (app.get_subcommands().empty()) {
       print_error(app.help());
       return kBadInput;

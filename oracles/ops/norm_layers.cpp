@@ -197,7 +197,7 @@ Sketch draw_group_norm(Choices& choices) {
   return sketch;
 }
 
-Sketch draw_batch_norm(Choices& choices) { return draw_per_channel(choices, draw_channels(choices, -1)); }
+Sketch draw_batch_norm(Choices& choices) { return draw_per_channel(choices, draw_channels(choices, 1)); }
 
 }  // namespace
 

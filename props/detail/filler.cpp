@@ -115,9 +115,8 @@ void Filler::count(Coverage& coverage) const {
   for (size_t i = 0; i < plans_.size(); ++i) {
     const std::optional<Operand>& input = case_.inputs[i];
     const Domain domain = case_.op->inputs[i].domain;
-    const bool may_collide = is_index(domain) && domain != Domain::distinct_index;
-    if (!input || !input->values || (!may_collide && domain != Domain::keys)) continue;
-    (may_collide ? colliding : tied) |= repeats_in_a_lane(*input->values, lane_dim(i));
+    if (!input || !input->values || (!may_collide(domain) && domain != Domain::keys)) continue;
+    (may_collide(domain) ? colliding : tied) |= repeats_in_a_lane(*input->values, lane_dim(i));
   }
   coverage.uneven += uneven_ ? 1 : 0;
   coverage.empty += empty_ ? 1 : 0;

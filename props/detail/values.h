@@ -13,6 +13,8 @@ namespace spmdcheck::detail {
 /// `tame` keeps them at about 1, for an op that overflowed on the others.
 void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng);
 
+constexpr bool may_collide(Domain domain) { return is_index(domain) && domain != Domain::distinct_index; }
+
 /// What an index tensor points into, and how the ranks share it.
 struct IndexPlan {
   int lane_dim = 0;

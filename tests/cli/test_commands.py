@@ -74,3 +74,9 @@ def test_the_docs_examples_are_accepted(spmdcheck, root):
     assert {r["verdict"] for r in spmdcheck.check("-", "--cases", 500, stdin=rules)} == {"holds"}
     claim = re.search(r"```json\n(.+?)```", (root / "docs/claims.md").read_text(), re.DOTALL)[1]
     assert spmdcheck.check("-", stdin=claim)[0]["verdict"] == "refuted"
+
+
+def test_two_dashes_end_the_flags(spmdcheck):
+    spmdcheck.write("--json.rules", "neg(R) -> R")
+    done = spmdcheck.run("check", "--", "--json.rules")
+    assert (done.returncode, "./--json.rules:1" in done.stdout) == (0, True), done.stderr

@@ -1,5 +1,6 @@
 #include "spmdcheck/kernels/detail/run/runner.h"
 
+#include <future>
 #include <thread>
 
 #include "spmdcheck/core/rng.h"
@@ -55,7 +56,20 @@ std::vector<RankReply> Runner::run_here(const Job& job, const Work& work) {
   std::vector<RankReply> replies(ranks);
   const auto run = [&](int rank) { replies[rank] = run_rank(job, *wires[rank], transports_[rank], work); };
   std::vector<std::jthread> others;
-  for (int rank = 1; rank < ranks; ++rank) others.emplace_back(run, rank);
+  // No rank starts until all have a thread, or it would wait for ever for one that the system refused.
+  std::promise<void> start;
+  const std::shared_future<void> started = start.get_future();
+  for (int rank = 1; rank < ranks; ++rank) {
+    others.emplace_back([&run, started, rank] {
+      try {
+        started.get();
+      } catch (const std::future_error&) {
+        return;
+      }
+      run(rank);
+    });
+  }
+  start.set_value();
   run(0);
   others.clear();
   return replies;

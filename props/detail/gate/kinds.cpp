@@ -17,7 +17,7 @@ constexpr std::array<Kind, 3> kKinds = {{{&Coverage::uneven, "uneven pieces"},
 constexpr int kStarts = 6;
 constexpr int kMostRuns = 48;
 
-bool may_collide(Domain domain) { return is_index(domain) && domain != Domain::distinct_index; }
+
 
 /// Whether the shapes leave room for a case of this kind.
 bool may_be(const Kind& kind, const Space& space, const Draft& draft) {
