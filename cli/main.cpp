@@ -201,7 +201,8 @@ std::map<std::string, Command> add_commands(CLI::App& app, Invocation& invocatio
   return commands;
 }
 
-/// In reverse, as CLI11 takes them. It would leave the command at `--`, so what follows that is made plain here.
+/// In reverse, as CLI11 takes them. It would leave the command at `--`, so what follows that is made plain
+/// here.
 std::vector<std::string> words_of(int argc, char** argv) {
   std::vector<std::string> words;
   bool only_paths = false;
@@ -239,6 +240,11 @@ int run(int argc, char** argv) {
     std::vector<std::string> names;
     names.reserve(commands.size());
     for (const auto& [name, command] : commands) names.push_back(name);
+    if (unknown_command && extras[0] == "audit") {
+      print_error(
+          "spmdcheck: audit is part of the Python package, which `pip install .` in a checkout installs.");
+      return kBadInput;
+    }
     const std::string cause =
         unknown_command ? detail::unknown_name("command", extras[0], names) : error.what();
     print_error("spmdcheck: " + detail::printable(cause) + "\nRun with --help for usage.");

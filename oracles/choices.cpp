@@ -15,17 +15,19 @@ int64_t Choices::size(int64_t least) { return next(ChoiceKind::size, least, kLar
 int Choices::ranks() { return static_cast<int>(next(ChoiceKind::ranks, 2, 8, 2)); }
 
 double Choices::real(std::initializer_list<double> usual, double least) {
-  // Each number mentioned, just below it and just above; and, for `x * 1000 == 7`, ratios of the first few.
+  // Each number mentioned, just below it, just above, and its negative; and, for `x * 1000 == 7`, ratios of
+  // the first few.
   const std::span<const double> numbers = mentioned();
-  const int64_t near = 3 * std::ssize(numbers);
+  const int64_t near = 4 * std::ssize(numbers);
   const int64_t few = std::min<int64_t>(std::ssize(numbers), 4);
   int64_t picked = option(std::ssize(usual) + near + few * few);
   if (picked < std::ssize(usual) || few == 0) return usual.begin()[picked];
   picked -= std::ssize(usual);
   double value = 0;
   if (picked < near) {
-    const double number = numbers[picked / 3];
-    value = number + static_cast<double>(picked % 3 - 1) * (number == 0 ? 1 : std::abs(number)) / 64;
+    const double number = numbers[picked / 4];
+    const double nudge = (number == 0 ? 1 : std::abs(number)) / 64;
+    value = std::array{number - nudge, number, number + nudge, 0 - number}[picked % 4];
   } else {
     value = numbers[(picked - near) / few] / numbers[(picked - near) % few];
   }

@@ -182,22 +182,19 @@ Sketch draw_per_channel(Choices& choices, const Shape& shape) {
   return {{input, perhaps(choices, parameter), perhaps(choices, parameter)}, {{"eps", draw_eps(choices)}}};
 }
 
-/// [N, C, ...], in which only dim `may_be_empty` may be.
-Shape draw_channels(Choices& choices, int may_be_empty) {
-  Shape shape = choices.shape(2);
-  for (int d = 0; d < shape.size(); ++d) shape[d] = std::max<int64_t>(shape[d], d == may_be_empty ? 0 : 1);
-  return shape;
-}
-
 Sketch draw_group_norm(Choices& choices) {
-  const Shape shape = draw_channels(choices, 0);
-  const int64_t groups = greatest_divisor(shape[1], choices.integer(1, shape[1]));
+  const Shape shape = choices.shape(2);
+  const int64_t groups = greatest_divisor(shape[1], choices.integer(1, std::max<int64_t>(shape[1], 1)));
   Sketch sketch = draw_per_channel(choices, shape);
   sketch.attrs.set("num_groups", groups);
   return sketch;
 }
 
-Sketch draw_batch_norm(Choices& choices) { return draw_per_channel(choices, draw_channels(choices, 1)); }
+Sketch draw_batch_norm(Choices& choices) {
+  Shape shape = choices.shape(2);
+  for (int d = 0; d < shape.size() && shape[1] > 0; ++d) shape[d] = std::max<int64_t>(shape[d], 1);
+  return draw_per_channel(choices, shape);
+}
 
 }  // namespace
 

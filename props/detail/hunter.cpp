@@ -72,6 +72,7 @@ Draft Hunter::find(Rng& rng) const {
   Walker walker(space_, lead.aim, rng);
   walker.start_at(lead.tape);
   walker.wander(14);
+  if (!space_.own().numbers.empty() && rng.percent(20)) walker.outgrow();
   walker.trim();
   return walker.take();
 }

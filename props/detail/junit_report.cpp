@@ -29,6 +29,25 @@ std::string property(std::string_view name, std::string_view value) {
   return value.empty() ? "" : fmt::format(R"(<property name="{}" value="{}"/>)", name, attribute(value));
 }
 
+/// Numbers the results on one line of a file, without remembering every line. Claims in one array may share a
+/// line, and a file may be given twice.
+class Repeats {
+ public:
+  int64_t next(int64_t line) {
+    if (line < line_) base_ = greatest_;
+    count_ = line == line_ ? count_ + 1 : base_ + 1;
+    line_ = line;
+    greatest_ = std::max(greatest_, count_);
+    return count_;
+  }
+
+ private:
+  int64_t line_ = -1;
+  int64_t base_ = 0;
+  int64_t count_ = 0;
+  int64_t greatest_ = 0;
+};
+
 /// The counts come first in the file, so the cases wait in a scratch file.
 class JunitReport final : public Report {
  public:
@@ -46,9 +65,8 @@ class JunitReport final : public Report {
       body = fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", name_of(result.verdict),
                          attribute(message), escaped(result_text(result, false)));
     }
-    // Claims in one array may share a line, and a file may be given twice.
     const std::string place = fmt::format("{}:{}", result.file, result.line);
-    const int64_t count = ++seen_[fingerprint(printable(place))];
+    const int64_t count = seen_[printable(result.file)].next(result.line);
     const std::string name =
         fmt::format("{}{} {}", place, count > 1 ? fmt::format("#{}", count) : "", result.rule);
     write_all(cases_.get(),
@@ -75,7 +93,7 @@ class JunitReport final : public Report {
  private:
   std::string path_;
   File cases_;
-  std::unordered_map<uint64_t, int64_t> seen_;
+  std::unordered_map<std::string, Repeats> seen_;
 };
 
 }  // namespace

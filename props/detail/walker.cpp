@@ -1,5 +1,7 @@
 #include "spmdcheck/props/detail/walker.h"
 
+#include <cmath>
+
 namespace spmdcheck::detail {
 
 void Walker::start_at(const Tape& tape) {
@@ -41,6 +43,30 @@ void Walker::scan(int64_t first, int64_t count) {
       matters |= !offer_with(at, value) || draft_.distance() < before;
     }
     if (draft_.distance() > 0) offer_with(at, original);
+  }
+}
+
+void Walker::outgrow() {
+  constexpr double kUsualSize = 8;
+  const std::vector<double>& numbers = space_.own().numbers;
+  const double number = numbers.empty() ? 0 : std::abs(rng_.one_of(numbers));
+  if (!(number > kUsualSize && number < static_cast<double>(kLargestFootprint))) return;
+  const auto bound = static_cast<int64_t>(number);
+  const size_t start = any_step();
+  for (size_t i = 0; i < draft_.tape.size(); ++i) {
+    const size_t at = (start + i) % draft_.tape.size();
+    if (is_extent(draft_.tape[at].choice) && offer_with(at, bound + rng_.between(1, bound))) break;
+  }
+  // Then each attribute to the number, with each option that might bring one into play.
+  for (size_t at = 0; at < draft_.tape.size(); ++at) {
+    const Choice choice = draft_.tape[at].choice;
+    if (choice.kind != ChoiceKind::option || choice.incidental) continue;
+    for (int i = 0; i < 4; ++i) offer_with(at, rng_.between(choice.lo, choice.hi));
+  }
+  for (size_t at = 0; at < draft_.tape.size(); ++at) {
+    const ChoiceKind kind = draft_.tape[at].choice.kind;
+    if ((kind == ChoiceKind::integer || kind == ChoiceKind::count) && rng_.percent(30))
+      offer_with(at, bound + rng_.between(-1, 1));
   }
 }
 

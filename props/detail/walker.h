@@ -25,6 +25,9 @@ class Walker {
   /// Tries value after value of each size that matters, for guards such as `n % 16 == 0 and n % 13 == 7`
   /// that have no slope to climb.
   void scan(int64_t first, int64_t count);
+  /// Takes one size past a number in the guard, since a bound on an attribute, such as `end > 100`, bites
+  /// only there.
+  void outgrow();
   /// Redraws whatever the guard leaves free.
   void wander(int moves);
   /// Makes a large draft smaller, but leaves it several times the least that the guard allows.

@@ -175,3 +175,19 @@ def test_the_markdown_is_short_and_keeps_text_as_text(spmdcheck):
     assert f"\n````\n{rules[0]}\n" in text
     assert "- and 31 more" in text
     assert len(text.splitlines()) < 60
+
+
+def test_an_op_of_more_dims_than_the_bound_is_still_enumerated(spmdcheck):
+    [result] = gate(spmdcheck, "--rule", "bmm(S(0), S(0)) -> S(0)", *QUICK)
+    assert result["exhaustive"]["bounds"] == [{"dims": 3, "size": 2}]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "group_norm(S(0), R, R) -> S(0) if filled(input, 0)",
+        "batch_norm(S(1), S(0), S(0)) -> S(1), S(0), S(0) if even(input, 1)",
+    ],
+)
+def test_a_guard_against_empty_pieces_does_not_make_a_right_rule_vacuous(spmdcheck, rule):
+    assert gate(spmdcheck, "--rule", rule, *QUICK)[0]["verdict"] == "holds"

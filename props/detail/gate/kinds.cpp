@@ -17,8 +17,6 @@ constexpr std::array<Kind, 3> kKinds = {{{&Coverage::uneven, "uneven pieces"},
 constexpr int kStarts = 6;
 constexpr int kMostRuns = 48;
 
-
-
 /// Whether the shapes leave room for a case of this kind.
 bool may_be(const Kind& kind, const Space& space, const Draft& draft) {
   const int ranks = draft.axes[0].ranks;

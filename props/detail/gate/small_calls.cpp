@@ -95,7 +95,9 @@ Level fixed_level(const Op& op, ShapeBound bound) {
 SmallCalls small_calls(const Op& op, const Reach& reach) {
   SmallCalls calls;
   ShapeBound bound = {0, reach.fixed ? reach.fixed->size : kLargestUsualSize};
-  for (; bound.ndim <= (reach.fixed ? reach.fixed->ndim : kUsualDims); ++bound.ndim) {
+  const int most_dims = reach.fixed ? reach.fixed->ndim : kUsualDims;
+  // An op that takes more dims than that is enumerated in the fewest that it takes.
+  for (; bound.ndim <= most_dims || (calls.scripts.empty() && bound.ndim <= kMaxDims); ++bound.ndim) {
     ShapeBound reached = bound;
     Level level = reach.fixed ? fixed_level(op, bound) : climb(op, reached, reach);
     if (reached.size == 0) break;

@@ -59,7 +59,8 @@ class ClaimFixer {
       std::vector<Placement> options = {Placement::replicate()};
       for (int dim = 0; dim < slot.type.shape.size(); ++dim) options.push_back(Placement::shard(dim));
       for (const Reduction reduction : kReductions) {
-        if (!slot.is_input || can_be_partial(slot.type.dtype, reduction))
+        if (!slot.is_input ||
+            ((*slot.placements)[axis].is_partial() && can_be_partial(slot.type.dtype, reduction)))
           options.push_back(Placement::partial(reduction));
       }
       Placement& placement = (*slot.placements)[axis];

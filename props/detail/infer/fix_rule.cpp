@@ -15,6 +15,7 @@ constexpr int64_t kLeastUses = 3;
 constexpr int64_t kTrialCases = 500;
 constexpr size_t kMostAlternatives = 3;
 constexpr int kMostRounds = 3;
+constexpr int kFar = 100;
 constexpr size_t kFormsEachDistance = 8;
 
 /// Calls that the rule applies to, however narrow its guard: the plainest of those found.
@@ -72,7 +73,8 @@ class Fixer {
     std::unordered_set<size_t> explored;
     for (Sighting& sighting : explore(evidence_, std::min<size_t>(own_specimens_, 64), 6000)) {
       explored.insert(sighting.specimen);
-      if (const int far = distance(sighting); far > 0) by_distance[far].push_back(std::move(sighting));
+      if (const int far = distance(sighting); far > 0 && far < kFar)
+        by_distance[far].push_back(std::move(sighting));
     }
     for (const auto& [far, sightings] : by_distance) {
       // It must serve a fair share of the calls that the rule was meant for.
@@ -100,7 +102,9 @@ class Fixer {
             const Shape* shape = specimen.shape_of(slot);
             if (shape == nullptr) continue;
             const Placement wrapped = own.is_shard() ? Placement::shard(own.dim_in(shape->size())) : own;
-            differences += wrapped != sighting.use[slot] ? 1 : 0;
+            if (wrapped == sighting.use[slot]) continue;
+            // Nobody mends a rule by asking for a Partial input that it did not take.
+            differences += slot < inputs && sighting.use[slot].is_partial() && !own.is_partial() ? kFar : 1;
           }
           least = std::min(least.value_or(differences), differences);
         });
