@@ -4,6 +4,7 @@ project(spmdcheck VERSION 0.1.0 LANGUAGES CXX
 
 option(SPMDCHECK_BUILD_TESTS "Build spmdcheck's own tests" OFF)
 option(SPMDCHECK_WERROR "Treat warnings as errors" OFF)
+option(SPMDCHECK_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(SPMDCHECK_CUDA "Build the cuda and nccl back ends, if nvcc is found" ${PROJECT_IS_TOP_LEVEL})
 option(SPMDCHECK_MPI "Build the mpi back end, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 
@@ -17,10 +18,16 @@ include(cmake/plugin.cmake)
 include(cmake/gate.cmake)
 
 find_package(Threads REQUIRED)
-find_package(fmt 8 REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(CLI11 2 REQUIRED)
+find_package(fmt 8 QUIET)
+find_package(Eigen3 QUIET NO_MODULE)
+find_package(nlohmann_json 3.10 QUIET)
+find_package(CLI11 2 QUIET)
+foreach(package fmt Eigen3 nlohmann_json CLI11)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "spmdcheck needs ${package}, which is missing or too old. On Debian or Ubuntu:\n"
+            "  apt install libfmt-dev libeigen3-dev nlohmann-json3-dev libcli11-dev libboost-context-dev")
+  endif()
+endforeach()
 find_package(rapidcheck QUIET)
 find_package(GTest QUIET)
 
@@ -30,6 +37,9 @@ add_subdirectory(kernels)
 add_subdirectory(rules)
 add_subdirectory(props)
 add_subdirectory(cli)
+if(SPMDCHECK_PYTHON)
+  add_subdirectory(python)
+endif()
 include(cmake/install.cmake)
 
 if(SPMDCHECK_BUILD_TESTS)

@@ -1,6 +1,6 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
                   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev
-TEST_PACKAGES := git time openmpi-bin python3-venv
+TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev
 LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
 
 PREFIX ?= /usr/local
@@ -16,7 +16,7 @@ configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1
 with_python = bin=$$(scripts/python-env) &&
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build verify gate test gpu-test kernel-coverage lint format bench install clean configure
+.PHONY: build verify gate test gpu-test kernel-coverage lint format bench install clean configure configure-python
 .NOTPARALLEL:
 
 build: configure
@@ -28,8 +28,7 @@ verify: build
 gate: build
 	build/release/spmdcheck gate rules/catalog --junit build/gate.xml --markdown build/gate.md
 
-test: configure
-	@scripts/install-packages $(TEST_PACKAGES)
+test: configure-python
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 	$(with_python) $$bin/python -m pytest
@@ -50,7 +49,7 @@ kernel-coverage: build
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_counted_kernels
 	python3 scripts/kernel_coverage.py build/release
 
-lint: configure
+lint: configure-python
 	@scripts/install-packages $(LINT_PACKAGES)
 	clang-format-19 --dry-run --Werror $(SOURCES)
 	$(with_python) $$bin/ruff format --check && $$bin/ruff check && $$bin/mypy
@@ -74,6 +73,10 @@ install: build
 configure:
 	@scripts/install-packages $(BUILD_PACKAGES)
 	$(call configure,release)
+
+configure-python:
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	$(with_python) $(call configure,release) -DSPMDCHECK_PYTHON=ON -DPython_EXECUTABLE="$$bin/python"
 
 clean:
 	rm -rf build

@@ -39,7 +39,7 @@ ExitStatus plan_command(const Invocation& invocation) {
     detail::read_plan_requests(source, invocation.options.split, console.error_sink(), plan_one);
   }
   if (console.had_errors()) return kBadInput;
-  std::rewind(plans.get());
+  if (std::fseek(plans.get(), 0, SEEK_SET) != 0) throw std::runtime_error("cannot write a scratch file");
   detail::copy_rest(plans.get(), stdout, "standard output");
   return status;
 }

@@ -47,3 +47,11 @@ function(spmdcheck_folder name)
   file(GLOB headers CONFIGURE_DEPENDS *.h)
   install(FILES ${headers} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spmdcheck/${name}")
 endfunction()
+
+# A plugin takes its symbols from whatever loads it, which therefore carries all of them.
+function(spmdcheck_link_whole target)
+  target_compile_definitions(${target} PRIVATE SPMDCHECK_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${target} PRIVATE
+    -Wl,--whole-archive spmdcheck_props spmdcheck_rules spmdcheck_oracles spmdcheck_kernels spmdcheck_core
+    -Wl,--no-whole-archive fmt::fmt)
+endfunction()

@@ -63,6 +63,13 @@ Source Source::of_rules(std::string name, std::string text, int64_t first_line) 
   return source;
 }
 
+Source Source::of_claims(std::string name, std::string_view text) {
+  Source source(std::move(name), Kind::claim_lines);
+  source.spool_ = scratch_file();
+  write_all(source.spool_.get(), text, "a scratch file");
+  return source;
+}
+
 std::vector<Source> Source::catalog() {
   std::vector<Source> sources;
   for (const CatalogFile& file : catalog_files())

@@ -14,6 +14,8 @@ namespace spmdcheck::detail {
 class Source {
  public:
   static Source of_rules(std::string name, std::string text, int64_t first_line = 1);
+  /// Claims one a line.
+  static Source of_claims(std::string name, std::string_view text);
   static std::vector<Source> catalog();
 
   /// The file at `path`, the rule and claim files under it, or standard input for "-". Faults go to `errors`.

@@ -1,0 +1,160 @@
+// check, infer and plan. Each gives the JSON and the text that the program prints.
+#include <atomic>
+#include <future>
+
+#include "convert.h"
+#include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/detail/infer/infer.h"
+#include "spmdcheck/props/detail/planning.h"
+#include "spmdcheck/props/detail/run.h"
+#include "spmdcheck/props/kernels.h"
+#include "spmdcheck/rules/detail/plan_text.h"
+
+namespace spmdcheck::python {
+namespace {
+
+using namespace detail;
+using Texts = std::vector<std::string>;
+/// "path", "rules" or "claims", and the path or the text.
+using Subjects = std::vector<std::pair<std::string, std::string>>;
+/// The JSON report, the text of each result, and the summary.
+using Reported = std::tuple<std::string, Texts, std::string>;
+
+class Errors {
+ public:
+  ErrorSink sink() {
+    return [this](const std::string& error) { errors_.push_back(error); };
+  }
+  void raise_any() const {
+    if (!errors_.empty()) throw InputError(join(errors_, "\n"));
+  }
+
+ private:
+  Texts errors_;
+};
+
+std::vector<Source> open_all(const Subjects& subjects, const ErrorSink& errors) {
+  std::vector<Source> sources;
+  for (const auto& [kind, text] : subjects) {
+    if (kind == "path") {
+      for (Source& source : Source::at_path(text, errors)) sources.push_back(std::move(source));
+    } else {
+      sources.push_back(kind == "rules" ? Source::of_rules("rule", text) : Source::of_claims("claim", text));
+    }
+  }
+  return sources;
+}
+
+Reported report_on(const std::vector<Result>& results, Summary summary) {
+  std::string json;
+  Texts texts;
+  const auto report = json_report([&](std::string_view part) { json += part; }, summary.seed);
+  for (const Result& result : results) {
+    summary.count(result);
+    report->add(result);
+    texts.push_back(to_string(result));
+  }
+  report->finish(summary);
+  return {json, texts, summary_text(summary, /*colour=*/false)};
+}
+
+/// Runs `work` on another thread, so that this one can see Ctrl-C. `work` calls what it is given now and
+/// then.
+void interruptibly(const std::function<void(const Pace::Progress&)>& work) {
+  std::atomic<bool> stop = false;
+  const nb::gil_scoped_release release;
+  std::future<void> done = std::async(std::launch::async, work, [&](double /*fraction*/) {
+    if (stop) throw Interrupted();
+  });
+  while (!stop && done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+    const nb::gil_scoped_acquire acquire;
+    stop = PyErr_CheckSignals() != 0;
+  }
+  done.wait();
+  if (stop) throw Interrupted();
+  done.get();
+}
+
+Reported check(const Subjects& subjects, const Options& options, bool list_missing) {
+  std::vector<Result> results;
+  Summary summary{.seed = options.seed};
+  interruptibly([&](const Pace::Progress& progress) {
+    Errors errors;
+    const std::vector<Source> sources =
+        subjects.empty() ? Source::catalog() : open_all(subjects, errors.sink());
+    const int64_t count = vet_sources(sources, options, errors.sink());
+    errors.raise_any();
+    Pace pace(options, count, progress);
+    MissingRules missing;
+    const auto take = [&](Result result) {
+      if (list_missing) missing.add(result);
+      results.push_back(std::move(result));
+    };
+    judge_sources(sources, options, pace, take, {subjects.empty() ? shared_cases(count) : kUsualRuleCases});
+    if (list_missing) summary.missing = missing.find(options);
+    summary.seconds = pace.elapsed();
+  });
+  return report_on(results, summary);
+}
+
+Reported check_python_function(const std::string& op, const nb::callable& function, const std::string& guard,
+                               const Options& options) {
+  const auto run = [&](const OpCall& call) {
+    return run_in_python(function, call, op_named(op).inputs.size());
+  };
+  const Pace pace(options, 1);
+  const Result result = check_function(op, run, guard, options);
+  return report_on({result}, {.seed = options.seed, .seconds = pace.elapsed()});
+}
+
+std::tuple<std::string, Texts, int64_t> infer(const std::string& name, const Options& options) {
+  const nb::gil_scoped_release release;
+  const Op& op = op_named(name);
+  const Inference found = infer_rules(op, options);
+  Texts rules;
+  rules.reserve(found.rules.size());
+  for (const Rule& rule : found.rules) rules.push_back(rule.text);
+  return {signature(op), rules, found.checks};
+}
+
+Subjects plan(const Subjects& claims, const Subjects& rules, bool cheapest, const Options& options) {
+  const nb::gil_scoped_release release;
+  Errors errors;
+  const std::vector<Source> sources = open_all(claims, errors.sink());
+  const std::vector<Source> own_rules = open_all(rules, errors.sink());
+  for (const Source& source : own_rules) {
+    if (!source.holds_rules())
+      throw InputError(printable(source.name()) + ":1:1: no rules here, only claims");
+    source.read_rules(errors.sink(), [](const Rule&) {});
+  }
+  errors.raise_any();
+  RuleBook book(options);
+  book.add(own_rules, [&](const Result& result) { errors.sink()(to_string(result)); });
+  Subjects plans;
+  for (const Source& source : sources) {
+    read_plan_requests(
+        source, options.split, errors.sink(), [&](const PlanRequest& request, int64_t /*line*/) {
+          const Plan chosen =
+              (cheapest ? plan_cheapest : plan_by_axis)(request, book.rules_of(*request.source.op));
+          plans.emplace_back(plan_json(chosen), plan_explanation(request, chosen));
+        });
+  }
+  errors.raise_any();
+  return plans;
+}
+
+}  // namespace
+
+void bind_commands(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def("__init__", [](Options* self, uint64_t seed, int64_t cases, double seconds, int jobs,
+                          const std::string& split, bool fix) {
+        new (self) Options{seed, cases, seconds, jobs, named(kSplits, "split", split), "", fix};
+      });
+  module.def("check", check);
+  module.def("check_function", check_python_function);
+  module.def("infer", infer);
+  module.def("plan", plan);
+}
+
+}  // namespace spmdcheck::python

@@ -1,0 +1,60 @@
+// spmdcheck._core, which is private to the package. _core.pyi says what each function does.
+#include <dlfcn.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <system_error>
+
+#include "convert.h"
+#include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/oracles/registry.h"
+
+namespace spmdcheck::python {
+namespace {
+
+void translate(const std::exception_ptr& error, void* /*payload*/) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Interrupted&) {
+    if (PyErr_Occurred() == nullptr) PyErr_SetNone(PyExc_KeyboardInterrupt);
+  } catch (const std::system_error& failure) {
+    PyErr_SetString(PyExc_OSError, detail::printable(failure.what()).c_str());
+  }
+}
+
+/// A plugin takes its symbols from whoever loads it, and Python keeps a module's to itself.
+void load_plugin_here(const std::string& path) {
+  Dl_info self;
+  if (dladdr(reinterpret_cast<void*>(&translate), &self) != 0)
+    dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+  load_plugin(path);
+}
+
+void write_file(const std::string& path, std::string_view text) {
+  detail::AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+}  // namespace
+}  // namespace spmdcheck::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace spmdcheck;
+  using namespace spmdcheck::python;
+  // Ops that are defined in Python live as long as the program.
+  nb::set_leak_warnings(false);
+  const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
+  input_error.attr("__module__") = "spmdcheck";
+  const nb::exception<OpError> op_error(module, "OpError", PyExc_ValueError);
+  nb::register_exception_translator(translate);
+  module.attr("version") = SPMDCHECK_VERSION;
+  module.def("load_plugin", load_plugin_here);
+  module.def("write_file", write_file);
+  module.def("printable", detail::printable);
+  module.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
+  bind_choices(module);
+  bind_commands(module);
+  bind_ops(module);
+  bind_values(module);
+}

@@ -1,0 +1,1 @@
+"""`spmdcheck audit`: what is common to all frameworks, and a package for each."""

@@ -1,0 +1,134 @@
+"""The flags of `spmdcheck audit`."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import importlib
+import math
+import os
+import re
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from .. import _core
+from .findings import Budget, Framework, Unusable
+from .known import mark_known, read_known
+from .report import json_report, junit_report, printable, text_report
+from .run import run_audit
+
+_EXAMPLES = """examples:
+  spmdcheck audit torch --ops gather,scatter_add
+  spmdcheck audit torch --all --time 1h --known known.txt --junit audit.xml
+  spmdcheck audit paddle
+
+Exit status: 0 if nothing is found but what is known, 1 for a finding, 2 for bad usage,
+3 if the framework is missing or cannot be driven, or for a fault of spmdcheck."""
+
+
+def _whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,20}", text) or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {least} to {most}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+)([smh]?)", text)
+    if not match or not 0 < float(match[1]) < 1e9:
+        raise argparse.ArgumentTypeError(f"expected a time such as 30s, 10m or 8h, not {text!r}")
+    return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "spmdcheck audit",
+        description="Check the sharding rules of an installed framework.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("framework", choices=["torch", "paddle"])
+    add("--ops", metavar="A,B", action="append", help="only these ops")
+    add("--all", action="store_true", help="also every op that PyTorch has a strategy and sample inputs for")
+    add("--seed", metavar="N", type=_whole_number(0, 2**64 - 1), default=0, help="(default: 0)")
+    add("--cases", metavar="N", type=_whole_number(1, 2**62), help="for each op")
+    add("--time", metavar="30s|10m|8h", type=_seconds, help="take about this long; with --cases, at most this long")
+    add("--jobs", metavar="N", type=_whole_number(1, 1024), help="ops at a time (default: one for each core)")
+    add("--known", metavar="FILE", help="findings to accept: on each line an op, an op and a kind, or an id")
+    add("--failures", metavar="DIR", default=".spmdcheck/failures", help="where the reproducers go")
+    add("--junit", metavar="FILE", help="also write a JUnit XML report")
+    add("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def _select(framework: Framework, lists: list[str]) -> None:
+    known = [*framework.ops, *framework.skipped]
+    wanted = []
+    for given in (name.strip() for text in lists for name in text.split(",")):
+        # A backward op is audited with its forward op.
+        name = given if given in known else re.sub("_(backward|grad)$", "", given)
+        if name not in known:
+            near = difflib.get_close_matches(name, known, 1)
+            hint = f"; did you mean '{near[0]}'?" if near else ""
+            raise _core.InputError(f"--ops: there is no op {given!r} to audit in {framework.name}{hint}")
+        wanted.append(name)
+    framework.ops = [op for op in framework.ops if op in wanted]
+    framework.skipped = {op: reason for op, reason in framework.skipped.items() if op in wanted}
+
+
+def _show_progress(done: float | None) -> None:
+    if sys.stderr.isatty():
+        bar = "" if done is None else f"[{'#' * int(30 * done):<30}] {done:.0%}"
+        print(f"\r{bar}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _audit(flags: argparse.Namespace) -> int:
+    start = time.monotonic()
+    known = read_known(flags.known) if flags.known is not None else {}
+    if flags.all and flags.framework != "torch":
+        raise _core.InputError("--all: only PyTorch has sample inputs")
+    if flags.junit is not None:  # Better to fail now than after the run.
+        Path(flags.junit).parent.mkdir(parents=True, exist_ok=True)
+        if os.path.isdir(flags.junit or "."):
+            raise _core.InputError("--junit: expected a file's name")
+    _show_progress(0)
+    framework: Framework = importlib.import_module(f".{flags.framework}", __package__).load(flags.all)
+    if flags.ops:
+        _select(framework, flags.ops)
+    cases = flags.cases or (None if flags.time else framework.usual_cases)
+    budget = Budget(flags.seed, cases, start + (flags.time or math.inf))
+    folder = os.path.join(flags.failures, re.sub(r"[^\w.-]", "_", f"{framework.name}-{framework.version}"))
+    audit = run_audit(framework, budget, flags.jobs or len(os.sched_getaffinity(0)), folder, _show_progress)
+    audit.seconds = time.monotonic() - start
+    mark_known(audit, known)
+    _show_progress(None)
+    sys.stdout.write(json_report(audit) if flags.json else text_report(audit))
+    if flags.junit:
+        _core.write_file(flags.junit, junit_report(audit))
+    if all(outcome.skipped for outcome in audit.outcomes):
+        raise Unusable("no op could be checked.")
+    return int(any(not finding.known for finding in audit.findings))
+
+
+def audit_command(words: list[str]) -> int:
+    flags = _parser().parse_args(words)
+    try:
+        return _audit(flags)
+    except KeyboardInterrupt:
+        message, status = "interrupted", 130
+    except _core.InputError as error:
+        message, status = str(error), 2
+    except (Unusable, OSError) as error:
+        message, status = str(error), 3
+    except Exception:
+        message, status = traceback.format_exc(), 3
+    _show_progress(None)
+    print(f"spmdcheck: {printable(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,100 @@
+"""What an audit is asked for, and what it finds."""
+
+from __future__ import annotations
+
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+Kind = Literal["wrong_value", "exception"]
+
+
+class Unusable(Exception):
+    """The framework is missing, or cannot be driven. The text is one sentence."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For one op. With no `cases` it goes on until the deadline."""
+
+    seed: int
+    cases: int | None
+    deadline: float = float("inf")
+
+    def seeds(self, op: str) -> Iterator[int]:
+        first = (self.seed * 2**32 + zlib.crc32(op.encode())) * 1_000_003
+        number = 0
+        while number != self.cases and (number == 0 or not self.is_spent()):
+            yield (first + 16 * number) % 2**63
+            number += 1
+
+    def is_spent(self, grace: float = 0) -> bool:
+        return time.monotonic() > self.deadline + grace
+
+
+@dataclass
+class Finding:
+    """One cause, with the smallest case that shows it."""
+
+    op: str
+    kind: Kind
+    cause: str
+    """A few words that stay the same from run to run."""
+    message: str
+    example: str
+    script: str
+    size: list[int]
+    cases: int = 1
+    other_ops: list[str] = field(default_factory=list)
+    reproducer: str = ""
+    known: bool = False
+
+    @property
+    def id(self) -> str:
+        return f"{self.op} {self.kind} {self.cause}"
+
+
+@dataclass
+class Outcome:
+    """Of one op."""
+
+    op: str
+    cases: int = 0
+    """Those that were compared, or that failed."""
+    claims: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    unsupported: Counter[str] = field(default_factory=Counter)
+    """The number of cases that met each refusal."""
+    latent: list[dict[str, Any]] = field(default_factory=list)
+    """Refuted claims that the framework offers and did not choose."""
+    missing: list[str] = field(default_factory=list)
+    skipped: str = ""
+    """Why nothing was checked."""
+
+
+@dataclass
+class Audit:
+    framework: str
+    version: str
+    seed: int
+    outcomes: list[Outcome]
+    findings: list[Finding]
+    unconfirmed: list[Finding]
+    """Their scripts did not reproduce them."""
+    skipped: dict[str, str]
+    stale_known: list[tuple[int, str]] = field(default_factory=list)
+    seconds: float = 0
+
+
+class Framework(Protocol):
+    name: str
+    version: str
+    ops: list[str]
+    skipped: dict[str, str]
+    usual_cases: int
+
+    def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
+        """Called once in each worker process, with a folder that is removed afterwards."""

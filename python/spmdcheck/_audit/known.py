@@ -1,0 +1,47 @@
+"""The findings that a user accepts for now. Each line is an op, then optionally a kind, then optionally a cause."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import get_args
+
+from .. import _core
+from .findings import Audit, Kind
+
+Entries = dict[tuple[str, ...], int]
+
+
+def read_known(path: str) -> Entries:
+    """Each entry's words, and its line."""
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise _core.InputError(f"{path}: {error.strerror}") from None
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _core.InputError(f"{path}:{line}: this is not UTF-8") from None
+    entries: Entries = {}
+    for number, entry in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+        words = tuple(entry.partition("#")[0].split())
+        if words and not (re.fullmatch(r"[\w.]+", words[0]) and set(words[1:2]) <= set(get_args(Kind))):
+            raise _core.InputError(f"{path}:{number}: expected an op, then wrong_value or exception, then a cause")
+        if words:
+            entries.setdefault(words, number)
+    return entries
+
+
+def mark_known(audit: Audit, entries: Entries) -> None:
+    used: set[tuple[str, ...]] = set()
+    for finding in audit.findings:
+        # One cause is one finding, whichever op gave its smallest case.
+        for op in (finding.op, *finding.other_ops):
+            matches = {(op,), (op, finding.kind), (op, finding.kind, *finding.cause.split())} & entries.keys()
+            finding.known |= bool(matches)
+            used |= matches
+    audited = {outcome.op for outcome in audit.outcomes if not outcome.skipped}
+    audit.stale_known = [
+        (line, " ".join(words)) for words, line in entries.items() if words not in used and words[0] in audited
+    ]

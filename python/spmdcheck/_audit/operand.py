@@ -1,0 +1,118 @@
+"""The inputs of a call to a framework: how they are drawn, weighed and shown."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _core
+from .._api import claim_text
+
+Shape = tuple[int, ...]
+Tensor = tuple[Shape, str, list[Any]]
+"""A shape, a dtype's name, and flat values."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    shape: Shape
+    dtype: str
+    values: list[Any] | None = None
+    placements: tuple[str, ...] = ()
+    pieces: tuple[Tensor, ...] = ()
+    is_free: bool = True
+    """Whether any values make a call whose result is defined."""
+
+    @property
+    def whole(self) -> Tensor:
+        return self.shape, self.dtype, self.values or []
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_partial(self) -> bool:
+        return any(placement.startswith("P") for placement in self.placements)
+
+
+@dataclass(frozen=True)
+class Input:
+    """Among a call's arguments, stands for the operand of this name."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A call of an oracle, which can draw values for it."""
+
+    op: str
+    attrs: dict[str, Any]
+    inputs: tuple[Operand | None, ...]
+
+    @classmethod
+    def of(cls, op: str, types: Sequence[tuple[Shape, str] | None], attrs: dict[str, Any]) -> Sketch:
+        inputs, defaults, _ = _core.describe(op)
+        operands = (
+            Operand(name, tuple(each[0]), each[1], is_free=domain in ("any", "keys")) if each else None
+            for (name, domain, _, _), each in zip(inputs, types, strict=True)
+        )
+        return cls(op, defaults | attrs, tuple(operands))
+
+    def claim(self, mesh: Shape, placements: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+        def entry(each: Operand) -> dict[str, Any]:
+            placed = list(placements.get(each.name, ["R"] * len(mesh)))
+            return {"shape": list(each.shape), "dtype": each.dtype, "placements": placed}
+
+        inputs = [each and entry(each) for each in self.inputs]
+        return {"op": self.op, "attrs": self.attrs, "mesh": list(mesh), "inputs": inputs}
+
+    def values(
+        self, mesh: Shape, placements: Mapping[str, Sequence[str]], seed: int
+    ) -> dict[str, tuple[Tensor, tuple[Tensor, ...]]]:
+        """Each input's whole and pieces, with collisions and ties across ranks."""
+        filled = _core.fill(claim_text(self.claim(mesh, placements)), seed)
+        return {each.name: values for each, values in zip(self.inputs, filled, strict=True) if each and values}
+
+    def output_shapes(self) -> list[Shape]:
+        return [shape for shape, _ in _core.output_types(claim_text(self.claim((1,), {})))]
+
+
+def cost_of(mesh: Shape, operands: Sequence[Operand]) -> list[int]:
+    """What shrinking lowers, the weightiest first."""
+    placements = [placement for each in operands for placement in each.placements]
+    return [
+        len(mesh),
+        sum(each.is_partial for each in operands),
+        sum(each.numel == 0 for each in operands),
+        sum(max(each.numel, sum(each.shape)) + len(each.shape) for each in operands),
+        math.prod(mesh),
+        len(placements) - placements.count("R"),
+    ]
+
+
+def nested(tensor: Tensor) -> Any:
+    """As lists of lists, for a script."""
+    shape, dtype, values = tensor
+    if not shape:
+        return bool(values[0]) if dtype == "bool" else values[0]
+    step = math.prod(shape[1:])
+    return [nested((shape[1:], dtype, values[i * step : (i + 1) * step])) for i in range(shape[0])]
+
+
+def operands_text(operands: Sequence[Operand]) -> list[str]:
+    rows = []
+    for each in operands:
+        values = _core.show(each.whole) if each.numel else f"of shape {list(each.shape)}"
+        if each.is_partial and each.numel and each.pieces:
+            values += ", from " + " and ".join(map(_core.show, each.pieces))
+        rows.append((each.name, " ".join(each.placements), each.dtype, values))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

@@ -1,0 +1,15 @@
+"""The audit of Paddle's SPMD rules. Every other module here imports paddle."""
+
+from __future__ import annotations
+
+from ..findings import Framework
+from ..installed import driving
+
+
+def load(everything: bool) -> Framework:
+    with driving("paddle", "Paddle", "paddlepaddle") as paddle:
+        if not hasattr(paddle.base.core, "get_phi_spmd_rule"):
+            raise RuntimeError("it does not expose its rules, so write its decisions as claims and `check` those")
+        from .search import Paddle
+
+        return Paddle()

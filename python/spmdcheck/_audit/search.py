@@ -1,0 +1,168 @@
+"""The search of one op, whatever the framework: draws cases, shrinks each new fault, and groups faults by cause."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from .. import _core
+from .findings import Budget, Finding, Kind, Outcome
+
+_DRAWS_EACH = 8
+_SHRINKING_RUNS = {"wrong_value": 120, "exception": 30}
+_SHRINKING_GRACE = 3
+"""Seconds past the deadline."""
+
+
+class _Case(Protocol):
+    @property
+    def cost(self) -> list[int]: ...
+    @property
+    def key(self) -> str: ...
+
+
+C = TypeVar("C", bound=_Case)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Kind
+    case: Any
+    message: str
+    traits: frozenset[str]
+    """What it took to get there. Another fault with all of these is put down to the same cause."""
+    is_hang: bool = False
+    allowance: tuple[float, float] = (0, 0)
+    """The tolerance and the scale that values were compared with."""
+
+    def is_like(self, verdict: Verdict) -> bool:
+        if not isinstance(verdict, Fault) or verdict.kind != self.kind:
+            return False
+        return self.kind == "wrong_value" or verdict.traits == self.traits
+
+
+@dataclass(frozen=True)
+class Refused:
+    message: str
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    reason: str
+
+
+Verdict = Fault | Refused | Unjudged | None
+"""None if the case passes."""
+
+
+@dataclass
+class _Cause:
+    fault: Fault
+    traits: list[frozenset[str]]
+    """Of the shrunk case, and of others that shrank to it."""
+    cases: int = 1
+
+    def explains(self, fault: Fault) -> bool:
+        return fault.kind == self.fault.kind and any(traits <= fault.traits for traits in self.traits)
+
+
+class Search(ABC, Generic[C]):
+    def __init__(self, op: str, budget: Budget) -> None:
+        self.budget = budget
+        self.outcome = Outcome(op)
+        self._causes: list[_Cause] = []
+        self._unjudged: Counter[str] = Counter()
+
+    @abstractmethod
+    def draw(self, choices: _core.Choices) -> C | None: ...
+
+    @abstractmethod
+    def verdict(self, case: C, seed: int) -> Verdict:
+        """With values from the seed."""
+
+    @abstractmethod
+    def texts(self, fault: Fault) -> tuple[str, str]:
+        """The example and the script."""
+
+    def look_further(self, tape: _core.Tape, case: C, seed: int) -> None:
+        """Called after each drawn case that was valid."""
+
+    def simplified(self, fault: Fault) -> Fault:
+        """With simpler values."""
+        return fault
+
+    def may_shrink(self, fault: Fault) -> bool:
+        """Each run of a hang costs its whole time limit."""
+        return not fault.is_hang and not self.budget.is_spent(_SHRINKING_GRACE)
+
+    def run(self) -> Outcome:
+        outcome = self.outcome
+        for first in self.budget.seeds(outcome.op):
+            for seed in range(first, first + _DRAWS_EACH):
+                tape, case = _core.Tape().read(self.draw, seed)
+                if case and not isinstance(self.attempt(tape, case, seed), Unjudged):
+                    self.look_further(tape, case, seed)
+                    break
+        for cause in self._causes:
+            fault, words = cause.fault, " ".join(sorted(cause.fault.traits)) or "replicated"
+            example, script = self.texts(fault)
+            finding = Finding(outcome.op, fault.kind, words, fault.message, example, script, fault.case.cost)
+            finding.cases = cause.cases
+            outcome.findings.append(finding)
+        if not outcome.cases:
+            commonest = max(self._unjudged, key=self._unjudged.__getitem__, default="no call could be drawn")
+            outcome.skipped = "every call is refused" if outcome.unsupported else commonest
+        return outcome
+
+    def attempt(self, tape: _core.Tape, case: C, seed: int) -> Verdict:
+        verdict = self.verdict(case, seed)
+        if isinstance(verdict, Unjudged):
+            self._unjudged[verdict.reason] += 1
+        elif isinstance(verdict, Refused):
+            self.outcome.unsupported[verdict.message] += 1
+        else:
+            self.outcome.cases += 1
+        if isinstance(verdict, Fault):
+            self._file(tape, verdict, seed)
+        return verdict
+
+    def _cause_of(self, fault: Fault) -> _Cause | None:
+        return next((cause for cause in self._causes if cause.explains(fault)), None)
+
+    def _file(self, tape: _core.Tape, fault: Fault, seed: int) -> None:
+        if cause := self._cause_of(fault):
+            cause.cases += 1
+            return
+        shrunk = self.simplified(self._shrunk(tape, fault, seed))
+        if cause := self._cause_of(shrunk):
+            cause.cases += 1
+            cause.traits.append(fault.traits)
+            cause.fault = min(cause.fault, shrunk, key=lambda each: each.case.cost)
+            return
+        # Earlier ones that this explains had only stopped shrinking sooner.
+        new = _Cause(shrunk, [shrunk.traits, fault.traits])
+        new.cases += sum(each.cases for each in self._causes if new.explains(each.fault))
+        self._causes = [*(each for each in self._causes if not new.explains(each.fault)), new]
+
+    def _shrunk(self, tape: _core.Tape, fault: Fault, seed: int) -> Fault:
+        best, runs = fault, _SHRINKING_RUNS[fault.kind]
+
+        def fails(case: C) -> bool | None:
+            nonlocal best, runs
+            if runs <= 0 or not self.may_shrink(fault):
+                return None
+            # Whether values come out wrong depends on the values.
+            for each in range(seed, seed + (2 if fault.kind == "wrong_value" else 1)):
+                verdict = self.verdict(case, each)
+                runs -= each == seed and not isinstance(verdict, Unjudged)
+                if isinstance(verdict, Fault) and fault.is_like(verdict):
+                    best = verdict
+                    return True
+                if verdict is not None:
+                    break
+            return False
+
+        tape.shrink(self.draw, fails)
+        return best

@@ -1,0 +1,141 @@
+"""Runs a case on DTensors, and compares it with dense PyTorch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from ... import _core
+from ..._child import Lost
+from ..operand import Tensor
+from ..search import Fault, Refused, Unjudged, Verdict
+from .case import Case
+from .errors import Raised
+from .pool import Pool
+
+
+class _Ended(Exception):
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+def _is_finite(tensors: Iterable[Tensor]) -> bool:
+    return all(all(map(math.isfinite, values)) for _, _, values in tensors)
+
+
+def _traits(case: Case, output_kinds: Iterable[str]) -> set[str]:
+    traits = {f"{kind.lstrip('_')}-output" for kind in output_kinds if kind != "Replicate"} | case.extras
+    placements = [placement for each in case.operands for placement in each.placements]
+    traits |= {{"S": "Shard-input", "P": "Partial-input"}[each[0]] for each in placements if each != "R"}
+    traits |= {"two-axes"} if len(case.mesh) > 1 else set()
+    if case.earlier:
+        own = case.call.arguments
+        traits |= {f"after-other-{name}" for name, value in case.earlier.arguments.items() if own.get(name) != value}
+    return traits
+
+
+class _Trial:
+    def __init__(self, pool: Pool, case: Case) -> None:
+        self._pool, self._case = pool, case
+        self._traits: set[str] = set()
+        terms = [piece for each in case.operands if each.is_partial for piece in each.pieces]
+        self._scale = max((abs(value) for _, _, values in terms for value in values), default=0)
+        self._tolerance = 0.0
+        self.agrees_on_types = True
+
+    def _phase(self, name: str, *arguments: Any, is_judged: bool = True) -> list[Any]:
+        answers = self._pool.ask_all(name, *arguments)
+        if isinstance(answers, list):
+            return answers
+        if isinstance(answers, Raised) and answers.is_refusal:
+            raise _Ended(Refused(answers.message))
+        if not is_judged:
+            raise _Ended(Unjudged("the call could not be set up"))
+        is_hang = answers == Lost("hung")
+        if isinstance(answers, Lost):
+            # Nothing more is known of where, so each op has its own.
+            op = self._case.call.op.split(".")[1]
+            answers = Raised(f"a rank {answers.how}", f"{answers.how} in {name} of {op}", is_refusal=False)
+        raise _Ended(
+            Fault(
+                "exception",
+                self._case,
+                answers.message,
+                frozenset([answers.cause]),
+                is_hang,
+                (self._tolerance, self._scale),
+            )
+        )
+
+    def _wrong(self, message: str) -> _Ended:
+        traits = frozenset(self._traits)
+        return _Ended(Fault("wrong_value", self._case, message, traits, allowance=(self._tolerance, self._scale)))
+
+    def _compare(self, names: list[str], ranks: list[list[Tensor]], wanted: list[Tensor]) -> None:
+        for rank, tensors in enumerate(ranks):
+            for name, got, want in zip(names, tensors, wanted, strict=True):
+                if difference := _core.difference(name, got, want, self._tolerance, self._scale):
+                    self.agrees_on_types = got[:2] == want[:2]
+                    self._traits |= {"dtype"} if got[1] != want[1] else set()
+                    raise self._wrong(difference + (f", on rank {rank}" if rank else ""))
+
+    def run(self) -> None:
+        case = self._case
+        dense = self._pool.ask_one("dense", case)
+        if isinstance(dense, Raised | Lost):
+            raise _Ended(Unjudged("dense PyTorch rejects the calls that were drawn"))
+        outputs, gradients = dense
+        if not outputs or not _is_finite(outputs):
+            raise _Ended(Unjudged("it gives no finite tensor"))
+        dtypes = {dtype for _, dtype, _ in outputs if "float" in dtype}
+        self._tolerance = max([1e-7, *(16 * torch.finfo(getattr(torch, dtype)).eps for dtype in dtypes)])
+        if not all(self._phase("prepare", case, is_judged=False)):
+            raise _Ended(Unjudged("the call could not be set up"))
+        if case.earlier:
+            self._phase("earlier", case, is_judged=False)
+
+        declared = self._phase("forward", case)[0]
+        self._traits = _traits(case, (kind for _, _, kinds in declared for kind in kinds))
+        if len(declared) != len(outputs):
+            raise self._wrong(f"there are {len(declared)} outputs and there should be {len(outputs)}")
+        names = ["output"] if len(outputs) == 1 else [f"output {number}" for number in range(len(outputs))]
+        for name, (shape, dtype, _), want in zip(names, declared, outputs, strict=True):
+            self._traits |= {"shape"} if shape != want[0] and "complex" not in dtype else set()
+            if "complex" not in dtype:
+                self._compare([name], [[(shape, dtype, [])]], [(want[0], want[1], [])])
+        self._compare(names, self._phase("collect"), outputs)
+
+        if gradients and _is_finite(gradients.values()):
+            self._traits.add("backward")
+            self._phase("backward")
+            ranks = [list(each.values()) for each in self._phase("gradients")]
+            self._compare([f"{name}.grad" for name in gradients], ranks, list(gradients.values()))
+
+
+class Judge:
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
+        self._pools: dict[int, Pool] = {}
+
+    def pool(self, case: Case) -> Pool:
+        size = math.prod(case.mesh)
+        return self._pools.setdefault(size, Pool(size, self._scratch))
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+
+    def __call__(self, case: Case) -> Verdict:
+        """None if it passes. Wrong values count only if they are wrong in float64 too, where rounding is no excuse."""
+        trial = _Trial(self.pool(case), case)
+        try:
+            trial.run()
+        except _Ended as ended:
+            is_of_values = (
+                isinstance(ended.verdict, Fault) and ended.verdict.kind == "wrong_value" and trial.agrees_on_types
+            )
+            return self(wide) if is_of_values and (wide := case.widened()) != case else ended.verdict
+        return None

@@ -1,0 +1,74 @@
+"""Real gloo ranks on loopback, which are replaced when one hangs or crashes."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+import uuid
+from multiprocessing.connection import wait
+from typing import Any
+
+from ..._child import Child, Lost
+from .errors import Raised
+from .rank import Rank
+
+HANG_SECONDS = 20.0
+_START_SECONDS = 120.0
+_STRAGGLER_SECONDS = 0.15
+"""Once a rank has failed, the others may be waiting for it. New ranks cost about as much."""
+
+
+class Pool:
+    def __init__(self, size: int, scratch: str) -> None:
+        self._size = size
+        self._scratch = scratch
+        self._ranks: list[Child] = []
+
+    def _start(self) -> None:
+        store = os.path.join(self._scratch, uuid.uuid4().hex)
+        self._ranks = [Child(functools.partial(Rank, rank, self._size, store)) for rank in range(self._size)]
+        if (answers := self._exchange(self._ranks, ("is_in_step", ()), _START_SECONDS)) != [True] * self._size:
+            raise RuntimeError(f"gloo ranks do not start on loopback: {answers}")
+
+    def close(self) -> None:
+        for rank in self._ranks:
+            rank.close()
+        self._ranks = []
+
+    def _exchange(self, ranks: list[Child], request: Any, seconds: float) -> list[Any]:
+        for rank in ranks:
+            rank.send(request)
+        answers: dict[Child, Any] = {}
+        deadline = time.monotonic() + seconds
+        while len(answers) < len(ranks):
+            waiting: dict[Any, Child] = {rank.connection: rank for rank in ranks if rank not in answers}
+            ready = wait(list(waiting), max(deadline - time.monotonic(), 0))
+            if not ready:
+                break
+            for connection in ready:
+                answer = answers[waiting[connection]] = waiting[connection].receive()
+                if isinstance(answer, Raised | Lost):
+                    deadline = min(deadline, time.monotonic() + _STRAGGLER_SECONDS * isinstance(answer, Raised))
+        ordered = [answers.get(rank, Lost("hung")) for rank in ranks]
+        if any(isinstance(answer, Lost) for answer in ordered):
+            self.close()
+        return ordered
+
+    def ask_one(self, method: str, *arguments: Any) -> Any:
+        """For what needs no collective."""
+        if not self._ranks:
+            self._start()
+        return self._exchange(self._ranks[:1], (method, arguments), HANG_SECONDS)[0]
+
+    def ask_all(self, method: str, *arguments: Any) -> list[Any] | Raised | Lost:
+        """Each rank's answer, or the failure that best explains the others."""
+        if not self._ranks:
+            self._start()
+        answers = self._exchange(self._ranks, (method, arguments), HANG_SECONDS)
+        failures = [answer for answer in answers if isinstance(answer, Raised | Lost)]
+        if not failures:
+            return answers
+        if self._ranks and self._exchange(self._ranks, ("is_in_step", ()), _STRAGGLER_SECONDS) != [True] * self._size:
+            self.close()
+        return min(failures, key=lambda each: 1 if isinstance(each, Raised) else 2 if each.how == "hung" else 0)

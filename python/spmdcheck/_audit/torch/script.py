@@ -1,0 +1,59 @@
+"""A fault as a few lines to read, and as a script that needs only PyTorch."""
+
+from __future__ import annotations
+
+import string
+import textwrap
+from pathlib import Path
+
+import torch
+
+from ..operand import Operand, Tensor, nested, operands_text
+from ..report import printable
+from ..search import Fault
+from .case import Call, Case
+from .errors import REFUSAL
+from .tensors import placement_source
+
+
+def example_text(case: Case) -> str:
+    calls = f"{case.earlier}, then {case.call}" if case.earlier else str(case.call)
+    return "\n".join([f"{calls} on mesh {list(case.mesh)}", *operands_text(case.operands)])
+
+
+def _tensor_source(tensor: Tensor) -> str:
+    shape, dtype, values = tensor
+    return (
+        f"torch.tensor({nested(tensor)}, dtype=torch.{dtype})"
+        if values
+        else f"torch.zeros({shape}, dtype=torch.{dtype})"
+    )
+
+
+def _operand_source(operand: Operand) -> str:
+    words = [_tensor_source(operand.whole), f"[{', '.join(map(placement_source, operand.placements))}]"]
+    if operand.is_partial:
+        words.append(f"pieces=[{', '.join(map(_tensor_source, operand.pieces))}]")
+    return f"{operand.name} = put({', '.join(words)})"
+
+
+def _function_source(name: str, call: Call, case: Case) -> str:
+    lines = [*map(_operand_source, case.operands), f"return torch.ops.{call}"]
+    return f"def {name}(put):\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+def script_text(fault: Fault) -> str:
+    case, (tolerance, scale) = fault.case, fault.allowance
+    calls = {"earlier": case.earlier, "call": case.call} if case.earlier else {"call": case.call}
+    template = string.Template(Path(__file__).with_name("script.py.in").read_text(encoding="utf-8"))
+    return template.substitute(
+        about=textwrap.indent(printable(f"Seen on PyTorch {torch.__version__}:\n{fault.message}"), "# "),
+        mesh=case.mesh,
+        functions="\n\n\n".join(_function_source(name, call, case) for name, call in calls.items()),
+        calls=", ".join(calls),
+        backward=case.backward,
+        symptom=repr("wrong" if fault.kind == "wrong_value" else "hung" if fault.is_hang else "failed"),
+        tolerance=f"{tolerance or 1e-7:.3g}",
+        scale=max(scale, 1),
+        refusal=repr(REFUSAL),
+    )

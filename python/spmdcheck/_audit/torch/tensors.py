@@ -1,0 +1,59 @@
+"""Between the library's tensors and placements, and PyTorch's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+from ..operand import Operand, Tensor
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def to_torch(tensor: Tensor) -> Any:
+    shape, dtype, values = tensor
+    return torch.tensor(values, dtype=getattr(torch, dtype)).reshape(shape).clone()
+
+
+def from_torch(tensor: Any) -> Tensor:
+    tensor = tensor.detach().resolve_conj()
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor)
+    return tuple(tensor.shape), dtype_name(tensor.dtype), tensor.flatten().tolist()
+
+
+def outputs_in(result: Any) -> list[Any]:
+    if isinstance(result, list | tuple):
+        return [output for each in result for output in outputs_in(each)]
+    return [] if result is None else [result if isinstance(result, torch.Tensor) else torch.tensor(result)]
+
+
+def _parts(placement: str) -> tuple[Any, tuple[Any, ...]]:
+    inside = placement[2:-1]
+    if placement.startswith("S"):
+        return Shard, (int(inside),)
+    return (Replicate, ()) if placement == "R" else (Partial, ("product" if inside == "prod" else inside,))
+
+
+def placement_source(placement: str) -> str:
+    kind, arguments = _parts(placement)
+    return f"{kind.__name__}({', '.join(map(repr, arguments))})"
+
+
+def placement_text(placement: Any) -> str | None:
+    """None for a kind that does more than a claim can say, such as a masked Partial."""
+    if type(placement) is Shard:
+        return f"S({placement.dim})"
+    if type(placement) is Partial and placement.reduce_op in ("sum", "avg", "max", "min", "product"):
+        return f"P({placement.reduce_op.removesuffix('uct')})"
+    return "R" if type(placement) is Replicate else None
+
+
+def distributed(operand: Operand, piece: Any, mesh: Any) -> Any:
+    placements = [kind(*arguments) for kind, arguments in map(_parts, operand.placements)]
+    whole = torch.empty(operand.shape, device="meta")
+    return DTensor.from_local(piece, mesh, placements, run_check=False, shape=whole.shape, stride=whole.stride())

@@ -1,0 +1,101 @@
+"""Forked processes, in which a framework may crash or hang at no cost to the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import resource
+import signal
+import traceback
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from typing import Any, TypeVar
+
+from . import _core
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Lost:
+    """In place of an answer. `how` is "hung", or how the process ended."""
+
+    how: str
+
+
+@dataclass(frozen=True)
+class _Failed:
+    is_bad_input: bool
+    text: str
+
+
+class Child:
+    """Answers requests with the function that `start` returns there. What either raises is raised by `receive`."""
+
+    def __init__(self, start: Callable[[], Callable[[Any], Any]], *, quiet: bool = True) -> None:
+        self.connection, theirs = Pipe()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # About a library's idle threads.
+            self._pid = os.fork()
+        if self._pid != 0:
+            theirs.close()
+            return
+        try:
+            self.connection.close()
+            _core.die_with_parent()
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            warnings.simplefilter("ignore")
+            for stream in (1, 2) if quiet else ():
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+            answer = start()
+            while True:
+                theirs.send(answer(theirs.recv()))
+        except _core.InputError as error:
+            theirs.send(_Failed(True, str(error)))
+        except BaseException:
+            theirs.send(_Failed(False, traceback.format_exc()))
+        finally:
+            os._exit(1)
+
+    def send(self, request: Any) -> None:
+        with contextlib.suppress(OSError):  # `receive` says how it ended.
+            self.connection.send(request)
+
+    def receive(self, seconds: float | None = None) -> Any:
+        """After a `Lost`, the child is gone."""
+        if not self.connection.poll(seconds):
+            self.close()
+            return Lost("hung")
+        try:
+            answer = self.connection.recv()
+        except (EOFError, OSError):
+            code = self.close()
+            return Lost(f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}")
+        if isinstance(answer, _Failed):
+            raise (_core.InputError if answer.is_bad_input else RuntimeError)(answer.text)
+        return answer
+
+    def ask(self, request: Any, seconds: float | None = None) -> Any:
+        self.send(request)
+        return self.receive(seconds)
+
+    def close(self) -> int:
+        if self.connection.closed:
+            return 0
+        os.kill(self._pid, signal.SIGKILL)
+        self.connection.close()
+        return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+
+def in_child(work: Callable[[], _T]) -> _T:
+    """For work that would leave its mark on this process."""
+    with contextlib.closing(Child(lambda: lambda _: work(), quiet=False)) as child:
+        answer = child.ask(None)
+    if isinstance(answer, Lost):
+        raise RuntimeError(f"the process that ran the check {answer.how}")
+    return answer  # type: ignore[no-any-return]

@@ -1,0 +1,137 @@
+"""What the functions return. Each prints as the program does, and has a form for notebooks."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, Literal
+
+_COLOURS = {"holds": "#2da44e", "refuted": "#e5534b", "vacuous": "#bf8700"}
+
+
+def preformatted(text: str) -> str:
+    return f'<pre style="text-align: left">{escape(text)}</pre>'
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The verdict on one rule or claim. `data` is its entry in the JSON report."""
+
+    data: dict[str, Any]
+    text: str
+
+    @property
+    def verdict(self) -> Literal["holds", "refuted", "vacuous"]:
+        return self.data["verdict"]  # type: ignore[no-any-return]
+
+    @property
+    def rule(self) -> str:
+        return str(self.data["rule"])
+
+    @property
+    def op(self) -> str:
+        return str(self.data["op"])
+
+    @property
+    def checks(self) -> int:
+        return int(self.data["checks"])
+
+    @property
+    def counterexample(self) -> dict[str, Any] | None:
+        """A claim with values, which `check` replays."""
+        return self.data.get("counterexample")
+
+    @property
+    def fix(self) -> str | None:
+        return self.data.get("fix")
+
+    def __bool__(self) -> bool:
+        return self.verdict == "holds"
+
+    def __repr__(self) -> str:
+        return self.text.rstrip()
+
+    def _repr_html_(self) -> str:
+        verdict = f'<b style="color: {_COLOURS[self.verdict]}">{self.verdict}</b>'
+        summary = f"<summary>{verdict} <code>{escape(self.rule)}</code></summary>"
+        return f"<details{'' if self else ' open'}>{summary}{preformatted(repr(self))}</details>"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Results in input order. It is true if all hold. `data` is the JSON report."""
+
+    results: list[Result]
+    data: dict[str, Any]
+    summary: str
+
+    def __bool__(self) -> bool:
+        return all(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self.results)
+
+    def __getitem__(self, index: int) -> Result:
+        return self.results[index]
+
+    def __repr__(self) -> str:
+        return "\n\n".join([*map(repr, self.results), self.summary.strip()])
+
+    def _repr_html_(self) -> str:
+        failures_first = sorted(self.results, key=bool)
+        return preformatted(self.summary.strip()) + "".join(result._repr_html_() for result in failures_first)
+
+
+def report_of(text: str, texts: list[str], summary: str) -> Report:
+    data = json.loads(text)
+    return Report([Result(*each) for each in zip(data["results"], texts, strict=True)], data, summary)
+
+
+@dataclass(frozen=True, repr=False)
+class Inference:
+    """The rules that hold for an op. As text it is a rule file."""
+
+    signature: str
+    rules: list[str]
+    checks: int
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.rules)
+
+    def __repr__(self) -> str:
+        return "\n".join([f"# {self.signature}", *self.rules])
+
+    def _repr_html_(self) -> str:
+        return preformatted(repr(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """`claim` is what `spmdcheck plan` prints, and the text is its explanation."""
+
+    claim: dict[str, Any]
+    text: str = field(compare=False)
+
+    @property
+    def inputs(self) -> list[list[str] | None]:
+        """The placements to move each input to."""
+        return [each and each["placements"] for each in self.claim["inputs"]]
+
+    @property
+    def outputs(self) -> list[list[str]]:
+        return [each["placements"] for each in self.claim["outputs"]]
+
+    @property
+    def collectives(self) -> list[dict[str, Any]]:
+        return list(self.claim["collectives"])
+
+    def __repr__(self) -> str:
+        return self.text.rstrip()
+
+    def _repr_html_(self) -> str:
+        return preformatted(repr(self))
