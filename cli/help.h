@@ -11,6 +11,7 @@ inline constexpr const char* kExamples = R"(Examples:
   spmdcheck infer scatter_add
   spmdcheck gate rules/ --known known.txt
   spmdcheck kernels --source mine.cu --op scatter_add
+  spmdcheck audit torch     (with the Python package)
 
 Exit status: 0 if everything holds, 1 if something is refuted or vacuous,
 2 for bad input or usage, 3 for a fault of spmdcheck or its surroundings.)";

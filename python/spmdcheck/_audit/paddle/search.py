@@ -115,10 +115,10 @@ class PaddleSearch(Search[Case]):
         if isinstance(case, _Decided) and case.decision:
             inputs, outputs = (", ".join(map(" ".join, each)) for each in (case.decision.inputs, case.decision.outputs))
             lines.append(f"it decides ({inputs}) -> {outputs}")
-        rows = [
-            f'    "{each.name}": (np.array({nested(each.whole)}, "{each.dtype}"), {dims_mapping(each)}, {partial_axes(each)}),'
-            for each in case.operands
-        ]
+        rows = []
+        for each in case.operands:
+            values = f'np.array({nested(each.whole)}, "{each.dtype}")'
+            rows.append(f'    "{each.name}": ({values}, {dims_mapping(each)}, {partial_axes(each)}),')
         template = string.Template(Path(__file__).with_name("script.py.in").read_text(encoding="utf-8"))
         script = template.substitute(
             about=textwrap.indent(printable(f"Seen on Paddle {paddle.__version__}:\n{fault.message}"), "# "),

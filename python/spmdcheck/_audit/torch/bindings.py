@@ -108,7 +108,8 @@ def _operands_in(value: Any) -> list[Operand]:
 
 def _bind(op: str, given: Given, sketch: Sketch, defaults: Given) -> Case | None:
     """An overload may leave out attributes, or take a number in place of the last tensor."""
-    arguments, left, operands, extras = {}, dict(given), {}, set()
+    arguments, left, extras = {}, dict(given), set()
+    operands: dict[str, Operand] = {}
     for parameter in parameters_of(op):
         name = "input" if parameter.name == "self" and "input" in given else parameter.name
         value = left.pop(name, _UNFIT)

@@ -7,11 +7,20 @@ from dataclasses import replace
 from typing import Protocol
 
 from ... import _core
+from ..operand import Shape
 from .arguments import one_of, with_one_changed
 from .case import Case
 
 # Each is a mesh, and the axes whose placements it takes. So a case on two axes can shrink to either of them.
-_MESHES = [((2,), [0]), ((2,), [1]), ((2,), [0]), ((2,), [0]), ((3,), [0]), ((3,), [1]), ((4,), [0])]
+_MESHES: list[tuple[Shape, list[int]]] = [
+    ((2,), [0]),
+    ((2,), [1]),
+    ((2,), [0]),
+    ((2,), [0]),
+    ((3,), [0]),
+    ((3,), [1]),
+    ((4,), [0]),
+]
 _MESHES += [((2, 2), [0, 1])] * 2
 MESHES = sorted({mesh for mesh, _ in _MESHES})
 _MOST_ELEMENTS = 4000

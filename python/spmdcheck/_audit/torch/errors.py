@@ -7,9 +7,9 @@ import traceback
 from dataclasses import dataclass
 
 REFUSAL = (
-    r"(?i)not (yet |currently )?(support|implemented)|unsupported|only supports?|n't support|no (valid )?sharding strategy"
-    r"|please (re)?(distribute|shard)|redistribute the tensor|requires? redistribution|without redistribution"
-    r"|cannot use ReduceOp"
+    r"(?i)not (yet |currently )?(support|implemented)|unsupported|only supports?|n't support"
+    r"|no (valid )?sharding strategy|please (re)?(distribute|shard)|redistribute the tensor"
+    r"|requires? redistribution|without redistribution|cannot use ReduceOp"
 )
 """Of an exception's type and message. Reproducers have it too."""
 _WRAPPER = re.compile(r"Sharding propagation failed (for|on)")

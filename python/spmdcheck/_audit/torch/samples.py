@@ -163,7 +163,7 @@ def sample_sources() -> tuple[dict[str, SampleSource], dict[str, str]]:
     found: dict[str, dict[str, tuple[bool, Case]]] = {}
     tracer = None
     for number in range(len(infos)):
-        tracer = tracer or Child(lambda: lambda number: _trace(infos[number], wanted))
+        tracer = tracer or Child(lambda: lambda asked: _trace(infos[asked], wanted))
         calls = tracer.ask(number, _TRACING_SECONDS)
         if isinstance(calls, Lost):
             tracer, calls = None, []

@@ -1,0 +1,126 @@
+"""Short, seeded audits of real PyTorch, with its own faults and with planted ones."""
+
+from xml.etree import ElementTree
+
+import pytest
+from calls import torch
+
+pytestmark = pytest.mark.slow
+
+PLANT = """
+import os, time, torch
+from torch.distributed.tensor import DTensor
+dispatcher = DTensor._op_dispatcher
+
+def handler(op, args, kwargs):
+    x = args[0]
+    local = torch.neg(x._local_tensor)
+    {fault}
+    y = DTensor(local, x._spec, requires_grad=False)
+    return y if all(not p.is_partial() or p.reduce_op == "sum" for p in x.placements) else -1 * x
+
+dispatcher._custom_op_handlers[torch.ops.aten.neg.default] = handler
+"""
+
+
+def planted(python, fault, *args):
+    """The reproducers get the fault too, as they would from a faulty PyTorch."""
+    (python.folder / "sitecustomize.py").write_text(PLANT.format(fault=fault))
+    return python.report(
+        "torch",
+        "--ops",
+        "neg",
+        "--cases",
+        40,
+        *args,
+        before="import spmdcheck._audit.torch.pool as p\np.HANG_SECONDS = 3",
+    )
+
+
+@pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
+def test_the_faults_that_ship(python):
+    (python.folder / "known.txt").write_text("# accepted\r\nscatter_add wrong_value\r\nexp\r\n", encoding="utf-8-sig")
+    ops = "gather_backward,scatter_add,topk,exp,scatter_reduce"
+    report = python.report("torch", "--ops", ops, "--cases", 50, "--known", "known.txt", "--junit", "out/audit.xml")
+    findings = report["findings"]
+    silent = {each["op"]: each for each in findings if each["kind"] == "wrong_value"}
+    assert {"gather", "scatter_add", "topk"} == set(silent)
+    assert findings == sorted(findings, key=lambda each: each["kind"] == "exception")
+    assert silent["topk"]["id"].startswith("topk wrong_value after-other-k")
+    assert (silent["scatter_add"]["known"], silent["gather"]["known"]) == (True, False)
+    assert report["stale_known"] == [{"line": 3, "entry": "exp"}]
+    assert report["skipped"] == [{"op": "scatter_reduce", "reason": "every call is refused"}]
+    assert {"op": "gather", "rule": "gather(P(sum), R) -> P(sum)"} in report["missing"]
+    assert all(each["claims"] > 0 for each in report["ops"])
+
+    script = python.folder / silent["gather"]["reproducer"]
+    assert "spmdcheck" not in script.read_text()
+    done = python.run(script)
+    assert (done.returncode, "fault reproduced" in done.stdout) == (1, True)
+    suite = ElementTree.parse(python.folder / "out/audit.xml").find("testsuite")
+    names = [case.get("name") for case in suite]
+    assert len(set(names)) == len(names)
+    assert int(suite.get("failures")) == sum(not each["known"] for each in findings)
+
+
+def test_a_planted_fault_is_shrunk_and_its_script_passes_once_it_is_mended(python):
+    [finding] = planted(python, "local += torch.distributed.get_rank() == 2 and x.placements[0].is_shard()")["findings"]
+    assert (finding["op"], finding["kind"]) == ("neg", "wrong_value")
+    assert "on mesh [3]" in finding["example"]
+    assert "[0 0 0]" in finding["example"]
+    (python.folder / "sitecustomize.py").unlink()
+    done = python.run(finding["reproducer"])
+    assert (done.returncode, "fault reproduced" in done.stdout) == (0, False)
+
+
+def test_a_crash_costs_one_case(python):
+    report = planted(python, "if x.device_mesh.ndim == 2 and torch.distributed.get_rank() == 1: os.abort()")
+    assert {each["message"] for each in report["findings"]} == {"a rank crashed with SIGABRT"}
+    assert report["ops"][0]["cases"] > 30
+
+
+def test_a_hang_costs_one_case_and_is_not_reported_unless_its_script_hangs(python):
+    once = "os.path.exists('hung') or not open('hung', 'w')"
+    report = planted(python, f"if torch.distributed.get_rank() == 2 and not ({once}): time.sleep(1000)")
+    assert (report["findings"], [each["message"] for each in report["unconfirmed"]]) == ([], ["a rank hung"])
+    assert report["ops"][0]["cases"] > 30
+
+
+def test_a_refusal_is_no_fault(python):
+    report = planted(python, "if x.ndim > 1: raise NotImplementedError('no rule')")
+    assert report["findings"] == []
+    assert report["ops"][0]["unsupported"]["NotImplementedError: no rule"] > 0
+
+
+def test_ops_beyond_the_oracles(python):
+    report = python.report("torch", "--all", "--ops", "sin,avg_pool2d,bernoulli", "--cases", 8)
+    assert {each["op"] for each in report["ops"] if each["cases"]} == {"sin", "avg_pool2d"}
+    assert report["skipped"] == [{"op": "bernoulli", "reason": "its result is random"}]
+
+
+@pytest.mark.parametrize(
+    ("before", "cause"),
+    [
+        ("import torch; torch.__version__ = '2.4.0'", "2.4.0: the oldest"),
+        ("from torch.distributed.tensor import _sharding_prop as p; del p._select_min_cost_strategy", "sharded neg"),
+    ],
+)
+def test_a_version_that_cannot_be_driven(python, before, cause):
+    done = python.audit("torch", before=before)
+    [sentence] = done.stderr.splitlines()
+    assert (done.returncode, sentence.startswith("spmdcheck: cannot drive PyTorch"), cause in sentence) == (
+        3,
+        True,
+        True,
+    )
+
+
+def test_bad_usage(python):
+    (python.folder / "known.txt").write_text("gather\ngather wrong\n")
+    for args, cause in [
+        (["--known", "known.txt"], "known.txt:2: expected"),
+        (["--time", "soon"], "30s"),
+        (["--ops", "gahter"], "did you mean 'gather'"),
+    ]:
+        done = python.audit("torch", *args)
+        assert (done.returncode, cause in done.stderr) == (2, True), done.stderr

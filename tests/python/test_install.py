@@ -1,0 +1,45 @@
+"""The package as a user gets it: built from a git URL, and run where there is nothing else."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_wheel_from_a_git_url(root, package, tmp_path):
+    def run(*command, cwd=tmp_path, status=0):
+        done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    # With the same flags and relative paths as the main build, most of this comes from the compiler's cache.
+    env = os.environ | {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path), "CCACHE_NOHASHDIR": "1"}
+    env |= {"CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "", "CMAKE_ARGS": env.get("CMAKE_FLAGS", "")}
+    env.pop("PYTHONPATH", None)
+    source = tmp_path / "source"
+    for name in run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=root).split("\0")[:-1]:
+        if (root / name).exists():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(root / name, source / name)
+    for words in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Source"]):
+        run("git", *words, cwd=source)
+    run(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-deps", f"git+file://{source}")
+    shutil.rmtree(source)
+    run(sys.executable, "-m", "venv", "env")
+    run("env/bin/pip", "install", "--no-index", *tmp_path.glob("*.whl"))
+
+    assert "refuted" in run("env/bin/spmdcheck", "check", "--rule", "sort(S(d)) -> S(d), S(d)", status=1)
+    assert "holds" in run("env/bin/python", "-c", "import spmdcheck; print(spmdcheck.check('neg(S(d)) -> S(d)'))")
+    for framework in ("torch", "paddle"):
+        [sentence] = run("env/bin/python", "-m", "spmdcheck", "audit", framework, status=3).splitlines()
+        assert "is not installed" in sentence
+    kernel = ["--source", root / "examples/kernels/scatter_add.cu", "--op", "scatter_add", "--if", "input.ndim == 1"]
+    assert "holds" in run("env/bin/spmdcheck", "kernels", *kernel, "--cases", "20")
+    [installed] = tmp_path.glob("env/lib/*/site-packages/spmdcheck")
+    assert all((installed / name).exists() for name in ("py.typed", "_core.pyi", "_audit/torch/script.py.in"))
+    libraries = run("ldd", installed / "spmdcheck", *installed.glob("_core*.so"))
+    assert not any(name in libraries for name in ("libcuda", "libmpi", "libtorch", "not found"))
