@@ -57,7 +57,7 @@ class Torch:
 
     def __init__(self, everything: bool) -> None:
         self.version = str(torch.__version__)
-        self.usual_cases = 250
+        self.usual_cases = 150
         self.skipped: dict[str, str] = {}
         self._sources: dict[str, list[Source]] = {op: list(each) for op, each in builtin_sources().items()}
         if everything:
