@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Protocol
 
 from ... import _core
-from ..operand import Shape
-from .arguments import one_of, with_one_changed
+from ..operand import Input, Shape
+from .arguments import one_of, parameters_of, with_one_changed
 from .case import Case
 
 # Each is a mesh, and the axes whose placements it takes. So a case on two axes can shrink to either of them.
@@ -44,6 +44,8 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
     choices.section(3)
     ndim = max(len(each.shape) for each in case.operands)
     earlier = with_one_changed(choices, case.call, ndim) if is_sequence else None
+    # What an out= tensor holds is never read, so it has no terms to be Partial of.
+    destinations = [case.call.arguments.get(each.name) for each in parameters_of(case.call.op) if each.is_out]
     operands = []
     leads: list[tuple[str, ...]] = [(), ()]
     for number, operand in enumerate(case.operands):
@@ -52,6 +54,8 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
             choices.section(_section(number, axis))
             drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
         leads = leads if number else drawn
+        if Input(operand.name) in destinations:
+            drawn = [("R",) if each[0].startswith("P") else each for each in drawn]
         operands.append(replace(operand, placements=tuple(drawn[axis][0] for axis in axes)))
     backward &= not case.call.writes and any("float" in each.dtype for each in operands)
     return replace(case, operands=tuple(operands), mesh=mesh, backward=backward, earlier=earlier)
