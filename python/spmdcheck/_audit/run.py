@@ -20,7 +20,7 @@ from .. import _core
 from .._child import Child, Lost
 from .findings import Audit, Budget, Finding, Framework, Outcome
 
-_SEARCH_SHARE = 0.75
+_SEARCH_SHARE = 0.7
 """Of the time. The rest is for the reproducers."""
 _SCRIPT_SECONDS = 180
 

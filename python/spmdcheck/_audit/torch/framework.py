@@ -57,11 +57,11 @@ class Torch:
 
     def __init__(self, everything: bool) -> None:
         self.version = str(torch.__version__)
-        self.usual_cases = 100
+        self.usual_cases = 60
         self.skipped: dict[str, str] = {}
         self._sources: dict[str, list[Source]] = {op: list(each) for op, each in builtin_sources().items()}
         if everything:
-            self.usual_cases = 40
+            self.usual_cases = 30
             names = {packet_of(op): op for op in self._sources} | {op: op for op in self._sources}
             samples, skipped = sample_sources()
             for packet, source in samples.items():
