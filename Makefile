@@ -1,5 +1,6 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
                   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev
+FUZZ_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
 TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev
 LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
 
@@ -16,23 +17,33 @@ configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1
 with_python = bin=$$(scripts/python-env) &&
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build verify gate test gpu-test kernel-coverage lint format bench install clean configure configure-python
+.PHONY: build program fuzzer verify gate test gpu-test kernel-coverage lint format bench install clean configure configure-python
 .NOTPARALLEL:
 
-build: configure
+# Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
+build: program
+	@if scripts/install-packages $(FUZZ_PACKAGES) && command -v clang++-19 >/dev/null; then $(MAKE) --no-print-directory fuzzer; \
+	else echo "spmdcheck-fuzzer is left out. It needs: $(FUZZ_PACKAGES)" >&2; fi
+
+program: configure
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_cli
 
-verify: build
+fuzzer:
+	@scripts/install-packages $(BUILD_PACKAGES) $(FUZZ_PACKAGES)
+	$(call configure,debug)
+	cmake --build --preset debug -j $(JOBS) --target spmdcheck_fuzzer
+	mkdir -p build/release && ln -sf ../debug/spmdcheck-fuzzer build/release/
+
+verify: program
 	build/release/spmdcheck check
 
-gate: build
+gate: program
 	build/release/spmdcheck gate rules/catalog --junit build/gate.xml --markdown build/gate.md
 
-test: configure-python
+test: configure-python fuzzer
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
 	$(with_python) $$bin/python -m pytest
-	$(call configure,debug)
 	cmake --build --preset debug -j $(JOBS)
 	ctest --preset debug -j $(JOBS)
 	$(with_python) SPMDCHECK_BUILD=build/debug $$bin/python -m pytest -m 'not slow'
@@ -45,7 +56,7 @@ ifndef PROGRAM
 endif
 	python3 scripts/gpu_test.py "$(or $(PROGRAM),build/gpu/spmdcheck)"
 
-kernel-coverage: build
+kernel-coverage: program
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_counted_kernels
 	python3 scripts/kernel_coverage.py build/release
 
@@ -61,7 +72,7 @@ format:
 	clang-format-19 -i $(SOURCES)
 	$(with_python) $$bin/ruff format
 
-bench: build
+bench: program
 	@scripts/install-packages $(TEST_PACKAGES)
 	$(with_python) $$bin/python bench/check_rate.py build/release/spmdcheck
 	cmake --build --preset release -j $(JOBS) --target emulator_rate
@@ -69,6 +80,7 @@ bench: build
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"
+	if [ -e build/release/spmdcheck-fuzzer ]; then install build/release/spmdcheck-fuzzer "$(DESTDIR)$(PREFIX)/bin"; fi
 
 configure:
 	@scripts/install-packages $(BUILD_PACKAGES)

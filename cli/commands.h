@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "spmdcheck/props/detail/kernels/request.h"
+#include "spmdcheck/props/detail/share.h"
 
 namespace spmdcheck::cli {
 
@@ -31,6 +32,20 @@ struct PlanFlags {
   bool explain = false;
 };
 
+struct FuzzFlags {
+  std::string corpus = ".spmdcheck/corpus";
+  std::vector<std::string> only;
+  bool list = false;
+  std::optional<double> hang_seconds;
+  std::optional<int64_t> megabytes;
+};
+
+struct MutateFlags {
+  /// The built-in kernels of these ops, or all of them for none.
+  std::optional<std::vector<std::string>> kernels;
+  int recheck = 2;
+};
+
 /// The command line, parsed.
 struct Invocation {
   std::vector<Argument> arguments;
@@ -39,16 +54,23 @@ struct Invocation {
   bool json = false;
   std::string junit;
   bool missing = false;
+  std::optional<detail::Share> shard;
+  bool no_mpi = false;
   GateFlags gate;
+  FuzzFlags fuzz;
+  MutateFlags mutate;
   PlanFlags plan;
   detail::KernelRequest kernels;
 };
 
 ExitStatus check_command(const Invocation& invocation);
 ExitStatus eval_command(const Invocation& invocation);
+ExitStatus fuzz_command(const Invocation& invocation);
 ExitStatus gate_command(const Invocation& invocation);
 ExitStatus infer_command(const Invocation& invocation);
 ExitStatus kernels_command(const Invocation& invocation);
+ExitStatus merge_command(const Invocation& invocation);
+ExitStatus mutate_command(const Invocation& invocation);
 ExitStatus ops_command(const Invocation& invocation);
 ExitStatus plan_command(const Invocation& invocation);
 

@@ -1,6 +1,7 @@
 #include "console.h"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -51,6 +52,26 @@ void Console::show_progress(double fraction) {
   const auto filled = static_cast<size_t>(fraction * kCells);
   to_stderr(fmt::format("\r[{:{}}] {:3.0f}%", std::string(filled, '#'), kCells, 100 * fraction));
   bar_shown_ = true;
+}
+
+void Console::show_status(const std::string& status) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_draw_) return;
+  if (bar_allowed_) {
+    winsize size{};
+    const size_t width = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+    to_stderr("\r" + status.substr(0, width - 1) + "\x1b[K");
+    bar_shown_ = true;
+    return;
+  }
+  print_error(status);
+  between_lines_ = std::min(2 * between_lines_, std::chrono::seconds(60));
+  next_draw_ = now + between_lines_;
+}
+
+void Console::tell(std::string_view message) {
+  clear_bar();
+  print_error(message);
 }
 
 void Console::clear_bar() {

@@ -23,6 +23,10 @@ class Console {
   static void flush();
 
   void show_progress(double fraction);
+  /// In place of the bar; and where that is not allowed, as a line now and then.
+  void show_status(const std::string& status);
+  /// A line on standard error.
+  void tell(std::string_view message);
 
   /// Prints each error as it comes.
   detail::ErrorSink error_sink();
@@ -35,6 +39,7 @@ class Console {
   bool bar_allowed_;
   bool bar_shown_ = false;
   bool had_errors_ = false;
+  std::chrono::seconds between_lines_{1};
   std::chrono::steady_clock::time_point next_draw_;
 };
 

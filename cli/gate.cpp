@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "judging.h"
 #include "reporting.h"
 #include "sources.h"
 #include "spmdcheck/props/detail/gate/known_failures.h"
@@ -31,29 +32,24 @@ detail::KnownFailures known_failures(const std::string& path, std::vector<Source
 
 ExitStatus gate_command(const Invocation& invocation) {
   const GateFlags& flags = invocation.gate;
-  Options options = invocation.options;
-  options.save_in = flags.failures;
+  const Options& options = invocation.options;
   Console console;
   std::vector<Source> sources = sources_of(invocation.arguments, console.error_sink());
   detail::KnownFailures known = known_failures(flags.known, sources, console.error_sink());
   const int64_t subjects = detail::vet_sources(sources, options, console.error_sink());
   if (console.had_errors()) return kBadInput;
 
-  Reporting reporting(invocation, console);
-  detail::Pace pace(options, subjects, [&](double fraction) { console.show_progress(fraction); });
   const int64_t cases = detail::shared_cases(subjects);
   detail::Gate gate({.calls = cases / 4, .fixed = flags.bound},
                     detail::load_saved_cases(flags.failures, options.split, [&](const std::string& error) {
-                      reporting.warn("this saved counterexample is not replayed: " + error);
+                      warn(invocation, "this saved counterexample is not replayed: " + error);
                     }));
-  detail::judge_sources(sources, options, pace,
-                        [&](Result result) {
-                          known.mark(result);
-                          reporting.add(result);
-                        },
-                        {.cases = cases, .gate = &gate, .every_kind = true});
-  reporting.summary().stale = known.stale();
-  return reporting.finish(pace.elapsed());
+  return judge_and_report(invocation, console,
+                          {.sources = sources,
+                           .subjects = subjects,
+                           .rigour = {.cases = cases, .gate = &gate, .every_kind = true},
+                           .observe = [&](Result& result) { known.mark(result); },
+                           .conclude = [&](detail::Summary& summary) { summary.stale = known.stale(); }});
 }
 
 }  // namespace spmdcheck::cli

@@ -11,6 +11,7 @@ inline constexpr const char* kExamples = R"(Examples:
   spmdcheck infer scatter_add
   spmdcheck gate rules/ --known known.txt
   spmdcheck kernels --source mine.cu --op scatter_add
+  spmdcheck fuzz rules/ --time 8h
   spmdcheck audit torch     (with the Python package)
 
 Exit status: 0 if everything holds, 1 if something is refuted or vacuous,
@@ -30,6 +31,23 @@ inline constexpr const char* kKernelsExamples = R"(Examples:
 inline constexpr const char* kGateExamples = R"(Examples:
   spmdcheck gate rules/ --known known.txt --junit report.xml --markdown summary.md
   spmdcheck gate my.rules --bound 4 --dims 3        all shapes up to 4, in up to 3 dims)";
+inline constexpr const char* kFuzzExamples =
+    R"(Without --time or --cases, it goes on until Ctrl-C. --cases counts the fuzzer's runs.
+
+Examples:
+  spmdcheck fuzz my.rules --time 8h
+  spmdcheck fuzz --source mine.cu --op gather --time 30m
+  spmdcheck fuzz --time 8h                          the catalog, the built-in kernels, plans and the parsers
+  mpirun -n 4 spmdcheck fuzz rules/ --time 8h)";
+inline constexpr const char* kMergeExamples = R"(Example:
+  spmdcheck gate rules/ --shard 1/2 --json > 1.json
+  spmdcheck gate rules/ --shard 2/2 --json > 2.json
+  spmdcheck merge 1.json 2.json --junit report.xml)";
+inline constexpr const char* kMutateExamples = R"(Examples:
+  spmdcheck mutate my.rules                         also finds guards that are stricter than they need be
+  spmdcheck mutate --source mine.cu --op gather
+  spmdcheck mutate                                  the catalog
+  spmdcheck mutate --kernels)";
 inline constexpr const char* kInferExamples = R"(Examples:
   spmdcheck infer gather
   spmdcheck infer row_sum --plugin row_sum.so > row_sum.rules)";

@@ -2,6 +2,11 @@
 
 namespace spmdcheck::cli {
 
+void warn(const Invocation& invocation, const std::string& message) {
+  print_error("spmdcheck: " +
+              (invocation.gate.github ? detail::without_workflow_commands(message, false) : message));
+}
+
 Reporting::Reporting(const Invocation& invocation, Console& console)
     : summary_{.seed = invocation.options.seed}, annotates_(invocation.gate.github) {
   const bool json = invocation.json;
@@ -24,10 +29,6 @@ Reporting::Reporting(const Invocation& invocation, Console& console)
 void Reporting::add(const Result& result) {
   summary_.count(result);
   for (const auto& report : reports_) report->add(result);
-}
-
-void Reporting::warn(const std::string& message) const {
-  print_error("spmdcheck: " + (annotates_ ? detail::without_workflow_commands(message, false) : message));
 }
 
 ExitStatus Reporting::finish(double seconds) {

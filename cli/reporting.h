@@ -6,6 +6,8 @@
 
 namespace spmdcheck::cli {
 
+void warn(const Invocation& invocation, const std::string& message);
+
 /// The reports that the flags ask for.
 class Reporting {
  public:
@@ -15,7 +17,6 @@ class Reporting {
   Reporting& operator=(const Reporting&) = delete;
 
   void add(const Result& result);
-  void warn(const std::string& message) const;
   /// For what is known only at the end.
   detail::Summary& summary() { return summary_; }
   ExitStatus finish(double seconds);

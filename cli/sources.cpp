@@ -39,4 +39,17 @@ std::vector<Source> rule_files_at(const std::vector<std::string>& paths, const d
   return sources;
 }
 
+detail::KernelRequest kernel_request_of(const Invocation& invocation) {
+  detail::KernelRequest request = invocation.kernels;
+  const std::vector<Argument>& arguments = invocation.arguments;
+  if (request.source.empty() && (!request.op.empty() || !request.guard.empty()))
+    throw InputError("spmdcheck: --op and --if describe your own kernel, so they need --source");
+  if (request.source.empty() || arguments.empty()) return request;
+  if (arguments.size() > 1 || !arguments[0].is_rule)
+    throw InputError(
+        "spmdcheck: with --source, give no paths, and at most one --rule, which is the kernel's");
+  request.rule = arguments[0].text;
+  return request;
+}
+
 }  // namespace spmdcheck::cli

@@ -13,4 +13,7 @@ std::vector<detail::Source> sources_of(const std::vector<Argument>& arguments,
 std::vector<detail::Source> rule_files_at(const std::vector<std::string>& paths,
                                           const detail::ErrorSink& errors);
 
+/// For a command that takes rules or else a kernel: with --source, --rule is the kernel's. Throws InputError.
+detail::KernelRequest kernel_request_of(const Invocation& invocation);
+
 }  // namespace spmdcheck::cli

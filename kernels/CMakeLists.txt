@@ -17,6 +17,7 @@ macro(embed name path)
   list(APPEND embedded "${path}")
 endmacro()
 
+set(no_coverage $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize-coverage=inline-8bit-counters>)
 # Sanitizers are kept out of modules: they know nothing of fibers, and a user's kernel links to the emulator.
 macro(add_module name)
   add_library(spmdcheck_module_${name} SHARED ${ARGN})
@@ -25,7 +26,7 @@ macro(add_module name)
     CXX_STANDARD 20)
   target_include_directories(spmdcheck_module_${name} PRIVATE "${SPMDCHECK_INCLUDE_DIR}")
   target_compile_options(spmdcheck_module_${name} PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-sanitize=all -fno-semantic-interposition -fno-plt>
+    $<$<COMPILE_LANGUAGE:CXX>:-O2 -fno-sanitize=all ${no_coverage} -fno-semantic-interposition -fno-plt>
     # CMake 3.25 does not know C++20 for CUDA.
     $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
   target_link_options(spmdcheck_module_${name} PRIVATE $<HOST_LINK:-fno-sanitize=all> LINKER:-Bsymbolic)
@@ -50,8 +51,13 @@ endif()
 
 embed(include/spmdcheck/kernel.h "${short_name}")
 foreach(header core/dtype.h core/inline_vector.h core/shape.h kernels/kernel.h kernels/detail/call_data.h
-               kernels/detail/small_floats.h)
+               kernels/detail/small_floats.h core/placement.h kernels/detail/kernel_set.h kernels/detail/platform.h)
   embed(include/spmdcheck/${header} "${PROJECT_SOURCE_DIR}/${header}")
+endforeach()
+# For `spmdcheck mutate`.
+file(GLOB own_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" cuda/*.cu cuda/*.cuh)
+foreach(file IN LISTS own_files)
+  embed(${file} "${PROJECT_SOURCE_DIR}/${file}")
 endforeach()
 
 configure_file(detail/resources.cpp.in resources.cpp @ONLY)

@@ -81,6 +81,8 @@ struct Result {
   std::vector<ShapeBound> bounds;
   /// From `gate`: it does not hold, but is listed as a known failure.
   bool known = false;
+  /// Its place among the results of a whole run, if the run was shared out. Or -1.
+  int64_t position = -1;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.

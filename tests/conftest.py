@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -24,6 +25,20 @@ class Program:
     def run(self, *args, stdin=""):
         command = [self.path, *map(str, args)]
         return subprocess.run(command, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=600)
+
+    def start(self, *args):
+        command = [self.path, *map(str, args)]
+        return subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def mpirun(self, *each):
+        """One process for each list of arguments. A list may start with `-wdir` and a folder."""
+        if not shutil.which("mpirun"):
+            pytest.skip("there is no mpirun")
+        command = ["mpirun", "--allow-run-as-root", "--oversubscribe"]
+        for args in each:
+            place = 2 if args[0] == "-wdir" else 0
+            command += ["-n", "1", *args[:place], self.path, *args[place:], ":"]
+        return subprocess.run(list(map(str, command[:-1])), cwd=self.folder, capture_output=True, text=True, timeout=300)
 
     def report(self, command, *args, **kwargs):
         done = self.run(command, "--json", *args, **kwargs)

@@ -73,10 +73,10 @@ void AtomicFile::append(std::FILE* scratch) {
   copy_rest(scratch, file_.get(), path_);
 }
 
-void AtomicFile::commit() {
+void AtomicFile::commit(bool durably) {
   if (std::fflush(file_.get()) != 0) fail("write", path_);
   if (draft_.empty()) return;
-  if (fsync(fileno(file_.get())) != 0 || std::rename(draft_.c_str(), path_.c_str()) != 0)
+  if ((durably && fsync(fileno(file_.get())) != 0) || std::rename(draft_.c_str(), path_.c_str()) != 0)
     fail("write", path_);
   draft_.clear();
 }

@@ -31,7 +31,8 @@ class AtomicFile {
   void write(std::string_view text) { write_all(file_.get(), text, path_); }
   /// All that was written to a scratch file.
   void append(std::FILE* scratch);
-  void commit();
+  /// Unless `durably`, a power cut may yet lose it.
+  void commit(bool durably = true);
 
  private:
   std::string path_;

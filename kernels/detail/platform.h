@@ -87,6 +87,15 @@ struct RankSetup {
   /// Picks the order of blocks and threads.
   uint64_t schedule = 0;
   int64_t most_steps = 0;
+  bool traces = false;
+};
+
+/// Something that the kernel's own code did, for a fuzzer.
+struct Footstep {
+  /// The offset of a basic block or a comparison in the kernel's module.
+  uint32_t place;
+  /// The bit width of how often the block ran, or of the least gap between the numbers compared.
+  uint32_t magnitude;
 };
 
 struct RankReport {
@@ -98,9 +107,11 @@ struct RankReport {
   std::vector<std::string> hints;
   /// The process can run nothing more, as after an illegal address on a GPU.
   bool spoiled = false;
+  /// Only from the emulator, and if the setup `traces`.
+  std::vector<Footstep> trace = {};
 
   static void fields(auto& self, auto& visit) {
-    visit(self.fault, self.steps, self.threads, self.hints, self.spoiled);
+    visit(self.fault, self.steps, self.threads, self.hints, self.spoiled, self.trace);
   }
 };
 

@@ -11,7 +11,7 @@ struct Resource {
   std::string_view bytes;
 };
 
-/// Modules by their names, and the headers that a user's kernel needs by their paths.
+/// Modules by their names; by their paths, the headers that kernels need and the built-in kernels' sources.
 std::span<const Resource> resources();
 
 /// Empty if the build left it out.

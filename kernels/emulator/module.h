@@ -26,6 +26,8 @@ class Module {
     const uintptr_t offset = reinterpret_cast<uintptr_t>(code) - base_;
     return offset < size_ ? offset : 0;
   }
+  /// Every place is below this.
+  size_t size() const { return size_; }
   /// Whether this is a literal, a table or the like, which any thread may read.
   bool is_constant(uintptr_t at) const { return at - base_ < variables_begin_; }
 

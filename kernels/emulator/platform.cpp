@@ -81,6 +81,7 @@ void run_guarded(Rank& rank, const std::function<void(detail::Device&)>& body) {
   // Whether it had to be loaded again must not show in the steps, or in where threads are switched.
   fuel = rank.fuel_given = 0;
   rank.report.steps = rank.block.steps_before = 0;
+  if (rank.setup.traces) start_trace(rank);
   EmulatedDevice device(rank);
   body(device);
 }
@@ -132,6 +133,7 @@ class Emulator final : public detail::Platform {
  private:
   static void leave(Rank& rank, bool failed) {
     count_steps(rank);
+    end_trace(rank);
     forget_group();
     leave_network(failed);
     rank.memory.release_all();

@@ -191,6 +191,13 @@ class Stacks {
   std::vector<uintptr_t> free_;
 };
 
+/// What a run has done so far at each place in the module; 0 for nothing.
+struct Trace {
+  std::vector<uint8_t> marks;
+  std::vector<Place> blocks;
+  std::vector<Place> comparisons;
+};
+
 struct Rank {
   explicit Rank(std::string_view image) : module(image, memory) {}
 
@@ -206,6 +213,7 @@ struct Rank {
   /// What memory really holds, while a load is being shown an older value.
   Saved hidden;
   Watch watch;
+  Trace trace;
   Stacks stacks;
   Context scheduler = nullptr;
 
@@ -232,6 +240,8 @@ struct Rank {
 extern SPMDCHECK_TLS Rank* current;
 /// Steps left until the watchdog is called.
 extern SPMDCHECK_TLS int64_t fuel;
+/// The rank of this thread, if it is being traced.
+extern SPMDCHECK_TLS Rank* traced;
 
 /// Where the enclosing function was called from.
 #define SPMDCHECK_CALLER(rank) \
@@ -280,6 +290,12 @@ void settle(Rank& rank);
 /// Brings `report.steps` up to date, and refuels.
 void count_steps(Rank& rank);
 void start_watching_block(Rank& rank);
+
+// trace.cpp
+void start_trace(Rank& rank);
+void trace_block(const void* code);
+/// Puts it in the report.
+void end_trace(Rank& rank);
 
 // cuda_api.cpp
 /// Fails unless these bytes are live device memory that `call` may use so.

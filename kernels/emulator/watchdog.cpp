@@ -108,7 +108,8 @@ void start_watching_block(Rank& rank) {
 
 /// From -fsanitize-coverage=trace-pc, at each basic block.
 extern "C" void __wrap___sanitizer_cov_trace_pc() {
-  if (--fuel < 0) out_of_fuel(__builtin_return_address(0));
+  if (--fuel < 0) return out_of_fuel(__builtin_return_address(0));
+  if (traced != nullptr) trace_block(__builtin_return_address(0));
 }
 
 }  // namespace spmdcheck::emulator

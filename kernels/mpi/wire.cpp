@@ -67,6 +67,13 @@ class MpiWire final : public Wire {
     return message;
   }
 
+  bool has_message(Channel channel) override {
+    drop_sent();
+    int found = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, static_cast<int>(channel), comm_, &found, MPI_STATUS_IGNORE);
+    return found != 0;
+  }
+
  private:
   struct Outgoing {
     Bytes message;

@@ -29,7 +29,8 @@ class GithubReport final : public Report {
 
   void finish(const Summary& summary) override {
     for (const Notice& notice : summary.stale)
-      annotate("warning", notice.file, notice.line, notice.entry, std::string(notice.advice()));
+      if (notice.holds || summary.share.count == 1)
+        annotate("warning", notice.file, notice.line, notice.entry, std::string(notice.advice()));
   }
 
  private:

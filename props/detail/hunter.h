@@ -32,6 +32,9 @@ class Hunter {
   const std::vector<Side>& unreached() const { return unreached_; }
   int64_t mean_footprint() const;
 
+  /// For a draft that applies, and was found by other means.
+  void add_lead(const Draft& draft) { leads_.push_back({draft.tape, kAnyWay, draft.footprint}); }
+
   /// A draft on one axis that applies. There must be leads.
   Draft find(Rng& rng) const;
   /// A draft in a space that ends in this rule, if one turns up soon.

@@ -39,37 +39,20 @@ std::string findings_json(const Summary& summary) {
     return fmt::format(R"({{"op": {}, "rule": {}, "in_part": {}}})", json_string(each.op),
                        json_string(each.rule), each.in_part);
   };
-  return (summary.bound ? R"(, "bound": )" + bound_json(*summary.bound) : "") +
+  const auto fuzzed = [](const Fuzzed& each) {
+    const auto point = [](const auto& at) { return fmt::format("[{:.1f}, {}]", at.first, at.second); };
+    return fmt::format(
+        R"({{"name": {}, "runs": {}, "seconds": {:.1f}, "corpus": {}, "peak_megabytes": {}, "features": [{}]}})",
+        json_string(each.name), each.runs, each.seconds, each.corpus, each.peak_megabytes,
+        join(each.features, ", ", point));
+  };
+  const std::string share = fmt::format(R"(, "shard": {{"number": {}, "of": {}, "inputs": "{:x}"}})",
+                                        summary.share.index + 1, summary.share.count, summary.inputs);
+  return (summary.inputs != 0 ? share : "") +
+         (summary.fuzzed.empty() ? "" : ", \"targets\": [\n " + join(summary.fuzzed, ",\n ", fuzzed) + "]") +
+         (summary.bound ? R"(, "bound": )" + bound_json(*summary.bound) : "") +
          (summary.stale.empty() ? "" : R"(, "stale_known": [)" + join(summary.stale, ", ", notice) + "]") +
          (summary.missing ? R"(, "missing": [)" + join(*summary.missing, ",\n ", missing) + "]" : "");
-}
-
-std::string result_json(const Result& result) {
-  std::string json =
-      fmt::format(R"({{"file": {}, "line": {}, "rule": {}, "op": {}, "verdict": "{}", "checks": {})",
-                  json_string(result.file), result.line, json_string(result.rule), json_string(result.op),
-                  name_of(result.verdict), result.checks);
-  const auto add = [&](std::string_view key, const std::string& value) {
-    json += fmt::format(R"(, "{}": {})", key, value);
-  };
-  json += backend_json(result.backend, result.comm);
-  if (!result.label.empty()) add("label", json_string(result.label));
-  if (result.verdict == Verdict::holds) add("coverage", coverage_json(result.coverage));
-  if (const auto& example = result.counterexample) {
-    add("failure", json_string(name_of(example->outcome.status)));
-    add("message", json_string(example->outcome.message));
-    add("counterexample", to_json(example->shrunk));
-    if (!example->path.empty()) add("saved", json_string(example->path));
-  }
-  if (!result.fix.empty()) add("fix", json_string(result.fix));
-  if (result.known) add("known", "true");
-  if (result.replayed > 0) add("replayed", std::to_string(result.replayed));
-  if (!result.bounds.empty()) {
-    add("exhaustive", fmt::format(R"({{"checks": {}, "ranks": [2, 3, 4], "bounds": [{}]}})",
-                                  result.enumerated, join(result.bounds, ", ", bound_json)));
-  }
-  if (!result.notes.empty()) add("notes", "[" + join(result.notes, ", ", json_string) + "]");
-  return json + "}";
 }
 
 /// The totals come last, since results are written as they come.
@@ -95,6 +78,40 @@ class JsonReport final : public Report {
 };
 
 }  // namespace
+
+std::string result_json(const Result& result) {
+  std::string json =
+      fmt::format(R"({{"file": {}, "line": {}, "rule": {}, "op": {}, "verdict": "{}", "checks": {})",
+                  json_string(result.file), result.line, json_string(result.rule), json_string(result.op),
+                  name_of(result.verdict), result.checks);
+  const auto add = [&](std::string_view key, const std::string& value) {
+    json += fmt::format(R"(, "{}": {})", key, value);
+  };
+  json += backend_json(result.backend, result.comm);
+  if (result.position >= 0) add("position", std::to_string(result.position));
+  if (result.is_claim) add("claim", "true");
+  if (!result.label.empty()) add("label", json_string(result.label));
+  if (result.verdict == Verdict::holds) add("coverage", coverage_json(result.coverage));
+  if (const auto& example = result.counterexample) {
+    add("failure", json_string(name_of(example->outcome.status)));
+    add("message", json_string(example->outcome.message));
+    add("counterexample", to_json(example->shrunk));
+    if (example->outcome.rank >= 0) add("rank", std::to_string(example->outcome.rank));
+    if (!example->variables.empty()) add("variables", json_string(example->variables));
+    if (!example->table.empty()) add("table", json_string(example->table));
+    if (!example->replay.empty()) add("replay", json_string(example->replay));
+    if (!example->path.empty()) add("saved", json_string(example->path));
+  }
+  if (!result.fix.empty()) add("fix", json_string(result.fix));
+  if (result.known) add("known", "true");
+  if (result.replayed > 0) add("replayed", std::to_string(result.replayed));
+  if (!result.bounds.empty()) {
+    add("exhaustive", fmt::format(R"({{"checks": {}, "ranks": [2, 3, 4], "bounds": [{}]}})",
+                                  result.enumerated, join(result.bounds, ", ", bound_json)));
+  }
+  if (!result.notes.empty()) add("notes", "[" + join(result.notes, ", ", json_string) + "]");
+  return json + "}";
+}
 
 std::unique_ptr<Report> json_report(Writer write, uint64_t seed) {
   return std::make_unique<JsonReport>(std::move(write), seed);

@@ -95,7 +95,7 @@ class Subject {
     result.replayed = replayed_;
     if (failure_) {
       result.verdict = Verdict::refuted;
-      result.counterexample = counterexample(
+      result.counterexample = counterexample_of(
           shrinks_ ? shrink(*failure_, hunter_, derive_seed(seed_, kShrinking)) : *failure_, result.notes);
     } else if (!gate_notes_.empty()) {
       result.verdict = Verdict::vacuous;
@@ -136,26 +136,6 @@ class Subject {
     }
     if (sides.size() > kMostNotes)
       notes.push_back(fmt::format("nor for {} more sides of an `or`", sides.size() - kMostNotes));
-  }
-
-  Counterexample counterexample(Attempt shrunk, std::vector<std::string>& notes) const {
-    const AxisRules& axes = shrunk.draft.axes;
-    std::vector<std::string> variables;
-    if (rule_.uses_d) variables.push_back(fmt::format("d = {}", axes.back().d));
-    if (rule_.uses_e) variables.push_back(fmt::format("e = {}", axes.back().e));
-    for (int axis = 0; axis + 1 < axes.size(); ++axis) {
-      notes.push_back(fmt::format("it fails on axis {}, on the pieces that line {} leaves on axis {}",
-                                  axes.size() - 1, axes[axis].rule->line, axis));
-    }
-    for (size_t o = 0; o < rule_.outputs.size(); ++o) {
-      const auto& dim = rule_.outputs[o].dim;
-      if (!dim || shrunk.instance.outputs[o].back().dim() != kMaxDims) continue;
-      notes.push_back(
-          fmt::format("S({}) stands for S({}), which is no dim here; only a literal counts from the end",
-                      kMaxDims, rule_.text_of(*dim)));
-    }
-    shrunk.instance.label = rule_.text;
-    return {std::move(shrunk.instance), std::move(shrunk.outcome), join(variables)};
   }
 
   const Rule& rule_;
@@ -221,6 +201,27 @@ std::vector<Subject*> select(const Subjects& all, bool (*wanted)(const Subject&)
 }
 
 }  // namespace
+
+Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes) {
+  const Rule& rule = shrunk.space.own();
+  const AxisRules& axes = shrunk.draft.axes;
+  std::vector<std::string> variables;
+  if (rule.uses_d) variables.push_back(fmt::format("d = {}", axes.back().d));
+  if (rule.uses_e) variables.push_back(fmt::format("e = {}", axes.back().e));
+  for (int axis = 0; axis + 1 < axes.size(); ++axis) {
+    notes.push_back(fmt::format("it fails on axis {}, on the pieces that line {} leaves on axis {}",
+                                axes.size() - 1, axes[axis].rule->line, axis));
+  }
+  for (size_t o = 0; o < rule.outputs.size(); ++o) {
+    const auto& dim = rule.outputs[o].dim;
+    if (!dim || shrunk.instance.outputs[o].back().dim() != kMaxDims) continue;
+    notes.push_back(
+        fmt::format("S({}) stands for S({}), which is no dim here; only a literal counts from the end",
+                    kMaxDims, rule.text_of(*dim)));
+  }
+  shrunk.instance.label = rule.text;
+  return {std::move(shrunk.instance), std::move(shrunk.outcome), join(variables)};
+}
 
 std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, Pace& pace,
                                 const Rigour& rigour) {

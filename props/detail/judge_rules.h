@@ -9,6 +9,7 @@
 namespace spmdcheck::detail {
 
 class Gate;
+struct Attempt;
 
 inline constexpr int64_t kUsualRuleCases = 10'000;
 
@@ -26,6 +27,9 @@ struct Rigour {
   bool every_kind = false;
   bool shrink = true;
 };
+
+/// Of the last rule of the attempt. What else a reader should know goes to `notes`.
+Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes);
 
 /// Judges each rule alone on one axis, and then those that hold together on two and three. `file` is left
 /// empty.

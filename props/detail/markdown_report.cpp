@@ -61,6 +61,7 @@ class MarkdownReport final : public Report {
     std::string stale;
     for (size_t i = 0; i < std::min<size_t>(summary.stale.size(), kMostListed); ++i) {
       const Notice& notice = summary.stale[i];
+      if (!notice.holds && summary.share.count > 1) continue;
       stale += fmt::format("- {} ({}): {}\n", code(notice.entry), place(notice.file, notice.line),
                            notice.advice());
     }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/execution.h"
 #include "spmdcheck/props/detail/infer/infer.h"
 #include "spmdcheck/props/detail/judge_rules.h"
 #include "spmdcheck/props/detail/validation.h"
@@ -54,6 +55,29 @@ PlanRequest plan_request(Claim source) {
   PlanRequest request{std::move(source), {}};
   for (const Tensor& output : run()) request.output_shapes.push_back(output.shape());
   return request;
+}
+
+Case carry_out(const Case& source, const Plan& plan) {
+  Case moved = plan.claim;
+  const Pieces all = split_inputs(source);
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!source.inputs[i]) continue;
+    std::vector<Tensor> pieces = all[i];
+    Layout layout = source.layout(source.inputs[i]->placements);
+    for (const Move& move : plan.routes[i].moves) {
+      Placements next = layout.placements;
+      next[move.axis] = move.to;
+      Redistribution done = redistribute(std::move(pieces), layout, next);
+      std::vector<Collective> planned;
+      if (const auto kind = collective_for(move.from, move.to); kind && layout.mesh[move.axis] > 1)
+        planned.push_back({move.axis, *kind, move.bytes});
+      if (done.collectives != planned) throw std::logic_error("a move was not as planned");
+      pieces = std::move(done.pieces);
+      layout.placements = next;
+    }
+    moved.inputs[i]->pieces = std::move(pieces);
+  }
+  return moved;
 }
 
 void read_plan_requests(const Source& source, Split split, const ErrorSink& errors,

@@ -30,6 +30,9 @@ class RuleBook {
 /// Runs the oracle to learn the outputs' shapes. Throws OpError if it rejects the call.
 PlanRequest plan_request(Claim source);
 
+/// Moves the real pieces as the plan says. Throws if a move sends anything but what was planned.
+Case carry_out(const Case& source, const Plan& plan);
+
 /// Hands over each claim of a source that has no faults. Every fault goes to `errors`.
 void read_plan_requests(const Source& source, Split split, const ErrorSink& errors,
                         const std::function<void(const PlanRequest&, int64_t line)>& take);

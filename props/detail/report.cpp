@@ -3,8 +3,10 @@
 namespace spmdcheck::detail {
 
 void Summary::count(const Result& result) {
-  backend = result.backend;
-  comm = result.comm;
+  if (!result.backend.empty()) {
+    backend = result.backend;
+    comm = result.comm;
+  }
   checks += result.checks;
   ++(result.verdict == Verdict::holds ? holds : result.verdict == Verdict::refuted ? refuted : vacuous);
   known += result.known ? 1 : 0;

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "spmdcheck/props/check.h"
+#include "spmdcheck/props/detail/share.h"
 
 namespace spmdcheck::detail {
 
@@ -32,6 +33,17 @@ struct MissingRule {
   bool in_part;
 };
 
+/// What a campaign did on one target.
+struct Fuzzed {
+  std::string name;
+  int64_t runs = 0;
+  double seconds = 0;
+  int64_t corpus = 0;
+  int64_t peak_megabytes = 0;
+  /// The seconds into the campaign at which the number of features reached rose, and to what.
+  std::vector<std::pair<double, int64_t>> features = {};
+};
+
 struct Summary {
   uint64_t seed = 0;
   int64_t checks = 0;
@@ -49,6 +61,10 @@ struct Summary {
   std::vector<Notice> stale = {};
   /// If they were asked for.
   std::optional<std::vector<MissingRule>> missing = {};
+  /// If the results are one share of a run's; `inputs` then stands for what all shares were given.
+  Share share = {};
+  uint64_t inputs = 0;
+  std::vector<Fuzzed> fuzzed = {};
 
   void count(const Result& result);
   int64_t failures() const { return refuted + vacuous - known; }
@@ -79,6 +95,9 @@ std::unique_ptr<Report> github_report(Writer write, std::string workspace);
 
 /// A report's text, changed so that GitHub's runner takes no rule, label or file name in it for a command.
 std::string without_workflow_commands(std::string_view text, bool is_json);
+
+/// One entry of the JSON report's results.
+std::string result_json(const Result& result);
 
 // Parts of what `text_report` shows.
 std::string result_text(const Result& result, bool colour);

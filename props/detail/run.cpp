@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <deque>
 #include <system_error>
 
 #include "spmdcheck/core/detail/files.h"
@@ -21,6 +22,8 @@ constexpr size_t kBatch = 256;
 constexpr int64_t kBatchElements = 1 << 19;
 
 using TakeBatch = std::function<void(std::vector<Result>)>;
+/// Takes what `ShareDealer::deal` does.
+using IsOwn = std::function<bool(const Op*, int64_t)>;
 
 [[noreturn]] void changed_since_vetted(const std::string& error) { throw InputError(error); }
 
@@ -42,7 +45,7 @@ void add_fixes(std::vector<Result>& results, const Options& options,
 }
 
 void judge_rule_source(const Source& source, const Options& options, const Rigour& rigour, Pace& pace,
-                       const TakeBatch& take) {
+                       const IsOwn& is_own, const TakeBatch& take) {
   std::vector<Rule> batch;
   const auto flush = [&] {
     if (batch.empty()) return;
@@ -53,14 +56,16 @@ void judge_rule_source(const Source& source, const Options& options, const Rigou
     take(std::move(results));
     batch.clear();
   };
+  int64_t count = 0;
   source.read_rules(changed_since_vetted, [&](Rule rule) {
-    batch.push_back(std::move(rule));
-    if (batch.size() == kBatch) flush();
+    if (is_own(rule.op, count)) batch.push_back(std::move(rule));
+    if (++count % kRulesTogether == 0) flush();
   });
   flush();
 }
 
-void judge_claim_source(const Source& source, const Options& options, Pace& pace, const TakeBatch& take) {
+void judge_claim_source(const Source& source, const Options& options, Pace& pace, const IsOwn& is_own,
+                        const TakeBatch& take) {
   std::vector<NumberedClaim> batch;
   int64_t elements = 0;
   const auto flush = [&] {
@@ -73,6 +78,7 @@ void judge_claim_source(const Source& source, const Options& options, Pace& pace
     elements = 0;
   };
   source.read_claims(changed_since_vetted, [&](const Excerpt& text) {
+    if (!is_own(nullptr, 0)) return;
     auto claim = load_claim(text, {options.split}, /*vet=*/false, changed_since_vetted);
     if (!claim) return;
     elements += footprint(*claim) + std::ssize(claim->label);
@@ -100,19 +106,27 @@ int64_t vet_sources(const std::vector<Source>& sources, const Options& options, 
 }
 
 void judge_sources(const std::vector<Source>& sources, const Options& options, Pace& pace,
-                   const std::function<void(Result)>& take, const Rigour& rigour) {
+                   const std::function<void(Result)>& take, const Rigour& rigour, ShareDealer* dealer) {
+  std::deque<int64_t> positions;
+  const IsOwn is_own = [&](const Op* op, int64_t number) {
+    const std::optional<int64_t> position = dealer != nullptr ? dealer->deal(op, number) : -1;
+    if (position) positions.push_back(*position);
+    return position.has_value();
+  };
   for (const Source& source : sources) {
     const TakeBatch hand_over = [&](std::vector<Result> results) {
       for (Result& result : results) {
         result.file = source.name();
+        result.position = positions.front();
+        positions.pop_front();
         save_counterexample(result, options.save_in);
         take(std::move(result));
       }
     };
     if (source.holds_rules()) {
-      judge_rule_source(source, options, rigour, pace, hand_over);
+      judge_rule_source(source, options, rigour, pace, is_own, hand_over);
     } else {
-      judge_claim_source(source, options, pace, hand_over);
+      judge_claim_source(source, options, pace, is_own, hand_over);
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "spmdcheck/props/detail/judge_rules.h"
+#include "spmdcheck/props/detail/share.h"
 #include "spmdcheck/rules/detail/source.h"
 
 namespace spmdcheck::detail {
@@ -15,8 +16,10 @@ namespace spmdcheck::detail {
 int64_t vet_sources(const std::vector<Source>& sources, const Options& options, const ErrorSink& errors);
 
 /// Hands over a result for each rule and claim, in order. The sources must have been vetted.
+/// With a `dealer`, only for those that it deals to this process.
 void judge_sources(const std::vector<Source>& sources, const Options& options, Pace& pace,
-                   const std::function<void(Result)>& take, const Rigour& rigour = {});
+                   const std::function<void(Result)>& take, const Rigour& rigour = {},
+                   ShareDealer* dealer = nullptr);
 
 /// Hands over a line of JSON with the dense result of each claim, unless there are faults, which go to
 /// `errors`.

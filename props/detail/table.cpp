@@ -72,7 +72,7 @@ std::string assembled_cell(const ByRank& by_rank, size_t output, const Layout& l
 
 std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown, const ByRank& by_rank,
                          const Cell& cell) {
-  const Outputs dense = dense_outputs(c);
+  const Outputs dense = by_rank.empty() ? Outputs() : dense_outputs(c);
   const Pieces inputs = split_inputs(c);
 
   std::vector<Row> rows;
@@ -87,7 +87,7 @@ std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown, const ByR
     add({c.op->inputs[i].name, to_string(input->placements), cell(*input->values)},
         [&](int rank) { return cell(inputs[i][rank]); });
   }
-  for (size_t o = 0; o < dense.size() && !by_rank.empty(); ++o) {
+  for (size_t o = 0; o < dense.size(); ++o) {
     add({c.op->outputs[o], to_string(c.outputs[o]), assembled_cell(by_rank, o, c.layout(c.outputs[o]), cell)},
         [&](int rank) {
           const std::optional<Outputs>& outputs = by_rank[rank];

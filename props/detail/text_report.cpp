@@ -67,6 +67,7 @@ std::string meshes_text(const std::map<Mesh, int64_t>& meshes) {
 
 std::string coverage_text(const Result& result) {
   const Coverage& coverage = result.coverage;
+  if (coverage.meshes.empty()) return "";
   return fmt::format("  {} uneven, {} empty, {} colliding, {} tied; {}\n", coverage.uneven, coverage.empty,
                      coverage.colliding, coverage.tied, meshes_text(coverage.meshes));
 }
@@ -102,6 +103,17 @@ std::string missing_text(const std::vector<MissingRule>& missing) {
          });
 }
 
+std::string fuzzed_text(const std::vector<Fuzzed>& targets) {
+  std::string text = fmt::format("{:<32} {:>11} {:>8} {:>9} {:>7} {:>13}\n", "target", "runs", "seconds",
+                                 "features", "corpus", "last gain at");
+  for (const Fuzzed& each : targets) {
+    const auto [when, features] = each.features.empty() ? std::pair<double, int64_t>() : each.features.back();
+    text += fmt::format("{:<32} {:>11} {:>8.0f} {:>9} {:>7} {:>11.0f} s\n", printable(each.name), each.runs,
+                        each.seconds, features, each.corpus, when);
+  }
+  return text;
+}
+
 class TextReport final : public Report {
  public:
   TextReport(Writer write, bool colour) : write_(std::move(write)), colour_(colour) {}
@@ -110,10 +122,13 @@ class TextReport final : public Report {
 
   void finish(const Summary& summary) override {
     for (const Notice& notice : summary.stale) {
+      // Another share may have checked it.
+      if (!notice.holds && summary.share.count > 1) continue;
       write_(fmt::format("{}:{}: {}\n  {}\n\n", printable(notice.file), notice.line,
                          painted(notice.advice(), Verdict::vacuous, colour_), printable(notice.entry)));
     }
     if (summary.missing) write_(missing_text(*summary.missing) + "\n");
+    if (!summary.fuzzed.empty()) write_(fuzzed_text(summary.fuzzed) + "\n");
     write_(summary_text(summary, colour_) + "\n");
   }
 
@@ -128,14 +143,16 @@ std::string summary_text(const Summary& summary, bool colour) {
   const auto part = [&](int64_t count, std::string_view word, Verdict verdict) {
     return painted(fmt::format("{} {}", count, word), verdict, colour && count > 0);
   };
-  return fmt::format("{}, {}, {}{} ({} in {:.2f} s, seed {}{}{})",
-                     part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
-                     part(summary.refuted, "refuted", Verdict::refuted),
-                     part(summary.vacuous, "vacuous", Verdict::vacuous),
-                     summary.known > 0 ? fmt::format("; {} known", summary.known) : "",
-                     counted(summary.checks, "check"), summary.seconds, summary.seed,
-                     summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm),
-                     summary.bound ? "; all shapes up to " + bound_text(*summary.bound) : "");
+  return fmt::format(
+      "{}, {}, {}{} ({} in {:.2f} s, seed {}{}{}{})",
+      part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
+      part(summary.refuted, "refuted", Verdict::refuted), part(summary.vacuous, "vacuous", Verdict::vacuous),
+      summary.known > 0 ? fmt::format("; {} known", summary.known) : "", counted(summary.checks, "check"),
+      summary.seconds, summary.seed,
+      summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm),
+      summary.bound ? "; all shapes up to " + bound_text(*summary.bound) : "",
+      summary.share.count > 1 ? fmt::format("; shard {} of {}", summary.share.index + 1, summary.share.count)
+                              : "");
 }
 
 std::string example_table(const Counterexample& example) {

@@ -101,6 +101,20 @@ int64_t JsonNode::integer() const {
   expected("an integer of at most 64 bits");
 }
 
+double JsonNode::real() const {
+  if (!value_->is_number()) expected("a number");
+  return value_->get<double>();
+}
+
+std::vector<std::string> JsonNode::keys() const {
+  if (!value_->is_object()) expected("an object");
+  std::vector<std::string> keys;
+  for (auto entry = value_->begin(); entry != value_->end(); ++entry) keys.push_back(entry.key());
+  return keys;
+}
+
+std::string JsonNode::json() const { return value_->dump(); }
+
 const std::string& JsonNode::text() const {
   if (!value_->is_string()) expected("a string");
   return value_->get_ref<const std::string&>();

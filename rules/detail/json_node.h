@@ -38,7 +38,11 @@ class JsonNode {
   JsonNode operator[](size_t i) const;
 
   int64_t integer() const;
+  double real() const;
   const std::string& text() const;
+  /// Of an object.
+  std::vector<std::string> keys() const;
+  std::string json() const;
   AttrValue attr(AttrKind kind) const;
   /// A flat list of values, rounded to `dtype`.
   Tensor tensor(const Shape& shape, DType dtype) const;

@@ -16,9 +16,8 @@ def test_a_wheel_from_a_git_url(root, package, tmp_path):
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr
 
-    # With the same flags and relative paths as the main build, most of this comes from the compiler's cache.
-    env = os.environ | {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path), "CCACHE_NOHASHDIR": "1"}
-    env |= {"CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "", "CMAKE_ARGS": env.get("CMAKE_FLAGS", "")}
+    env = os.environ | {"TMPDIR": str(tmp_path), "REUSE_FROM": str(package.parent)}
+    env["CMAKE_CXX_COMPILER_LAUNCHER"] = str(root / "tests/support/reuse-objects")
     env.pop("PYTHONPATH", None)
     source = tmp_path / "source"
     for name in run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=root).split("\0")[:-1]:

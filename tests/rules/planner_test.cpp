@@ -37,30 +37,6 @@ std::optional<Case> draw_source(const Op& op, const Sketch& call, uint64_t seed)
   return source;
 }
 
-/// Moves the real pieces as the plan says. Throws if a move sends anything but what was planned.
-Case carry_out(const Case& source, const Plan& plan) {
-  Case moved = plan.claim;
-  const Pieces all = split_inputs(source);
-  for (size_t i = 0; i < all.size(); ++i) {
-    if (!source.inputs[i]) continue;
-    std::vector<Tensor> pieces = all[i];
-    Layout layout = source.layout(source.inputs[i]->placements);
-    for (const Move& move : plan.routes[i].moves) {
-      Placements next = layout.placements;
-      next[move.axis] = move.to;
-      Redistribution done = redistribute(std::move(pieces), layout, next);
-      std::vector<Collective> planned;
-      if (const auto kind = collective_for(move.from, move.to); kind && layout.mesh[move.axis] > 1)
-        planned.push_back({move.axis, *kind, move.bytes});
-      if (done.collectives != planned) throw std::logic_error("a move was not as planned");
-      pieces = std::move(done.pieces);
-      layout.placements = next;
-    }
-    moved.inputs[i]->pieces = std::move(pieces);
-  }
-  return moved;
-}
-
 RC_GTEST_PROP(Plans, GiveTheDenseResult, ()) {
   const uint64_t seed = *gen::seeds();
   const std::vector<const Op*> ops = all_ops();

@@ -25,6 +25,8 @@ class Wire {
   /// It never waits.
   virtual void send(int to, Channel channel, Bytes message) = 0;
   virtual Bytes receive(int from, Channel channel) = 0;
+  /// False if `receive` from anyone would wait. A wire that cannot tell says true.
+  virtual bool has_message(Channel /*channel*/) { return true; }
 };
 
 /// One for each of `ranks` threads.

@@ -61,10 +61,11 @@ struct Job {
   int64_t most_steps = 0;
   /// A second run shows what the first left behind, and whether a kernel is deterministic.
   int runs = 1;
+  bool traces = false;
 
   static void fields(auto& self, auto& visit) {
     visit(self.kernel, self.claim, self.mesh, self.split, self.attrs, self.inputs, self.outputs,
-          self.schedule, self.most_steps, self.runs);
+          self.schedule, self.most_steps, self.runs, self.traces);
   }
 };
 

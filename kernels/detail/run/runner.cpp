@@ -29,12 +29,13 @@ RankReply Runner::run_rank(const Job& job, Wire& wire, std::unique_ptr<Transport
   try {
     if (!transport) transport = comm_ == Comm::nccl ? open_nccl(backend_) : staged_transport(wire);
     Fault fault;
-    reply.report = platform_->run(
-        {wire.rank(), derive_seed(job.schedule, wire.rank()), job.most_steps}, [&](Device& device) {
-          const Communicator::Links links{device, ledger, *transport, reply.traffic};
-          Communicator world(links, job.mesh, wire.rank());
-          fault = work(device, world, reply);
-        });
+    reply.report =
+        platform_->run({wire.rank(), derive_seed(job.schedule, wire.rank()), job.most_steps, job.traces},
+                       [&](Device& device) {
+                         const Communicator::Links links{device, ledger, *transport, reply.traffic};
+                         Communicator world(links, job.mesh, wire.rank());
+                         fault = work(device, world, reply);
+                       });
     if (!reply.report.fault) reply.report.fault = std::move(fault);
   } catch (const CommError& error) {
     reply.report.fault = {FaultKind::mismatch, error.what()};

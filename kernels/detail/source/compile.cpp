@@ -1,6 +1,7 @@
 #include "spmdcheck/kernels/detail/source/compile.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -110,26 +111,41 @@ std::string run_compiler(const std::vector<std::string>& words,
   throw InputError(message.empty() ? words.front() + " failed, and did not say why" : message);
 }
 
-void build_for_emulator(const std::string& source, const ScratchFolder& folder) {
+std::string emulator_compiler() { return program("SPMDCHECK_CXX", toolchain().compiler, "g++"); }
+
+/// Makes kernel.o. Headers are also looked for `beside`.
+void compile_for_emulator(const std::string& source, const ScratchFolder& folder, bool traces_comparisons,
+                          const std::string& beside) {
   const Toolchain& tools = toolchain();
-  const std::string compiler = program("SPMDCHECK_CXX", tools.compiler, "g++");
-  run_compiler(command({compiler, "-isystem", folder / "emulator", "-isystem", folder / "include", "-x",
-                        "c++", source, "-o", folder / "cuda.ii"},
+  const std::string compiler = emulator_compiler();
+  run_compiler(command({compiler, "-isystem", folder / "emulator", "-isystem", folder / "include", "-iquote",
+                        beside, "-x", "c++", source, "-o", folder / "cuda.ii"},
                        tools.preprocess_flags),
                missing_library);
   const std::string rewritten = folder.write("kernel.ii", rewrite_cuda(read_file(folder / "cuda.ii")));
   std::vector<std::string> compile =
       command({compiler, rewritten, "-o", folder / "kernel.o", "-Wuninitialized", "-Wmaybe-uninitialized"},
               tools.compile_flags);
+  if (traces_comparisons) compile.emplace_back("-fsanitize-coverage=trace-cmp");
   if (run_compiler(compile).find("uninitialized]") != std::string::npos) {
     // Local variables then start as garbage, and not as a lucky zero. This is not done to every file because
     // GCC 12.2 then clears the wrong bytes of a struct that holds a long array of structs.
     compile.emplace_back("-ftrivial-auto-var-init=pattern");
     run_program(compile);
   }
-  run_compiler(command({compiler, folder / "kernel.o", folder.write("emulator.so", resource("emulator")),
-                        "-o", folder / "kernel.so", "-Wl,--require-defined=launch"},
-                       tools.link_flags));
+}
+
+/// Makes kernel.so, from the objects and flags in `words`.
+void link_for_emulator(std::vector<std::string> words, const ScratchFolder& folder) {
+  words.insert(words.begin(), emulator_compiler());
+  words.insert(words.end(), {folder.write("emulator.so", resource("emulator")), "-o", folder / "kernel.so"});
+  run_compiler(command(std::move(words), toolchain().link_flags));
+}
+
+void build_for_emulator(const std::string& source, const ScratchFolder& folder, bool traces_comparisons,
+                        const std::string& original) {
+  compile_for_emulator(source, folder, traces_comparisons, fs::absolute(original).parent_path());
+  link_for_emulator({folder / "kernel.o", "-Wl,--require-defined=launch"}, folder);
 }
 
 void build_for_gpu(const std::string& source, const ScratchFolder& folder) {
@@ -181,16 +197,67 @@ std::string source_line(const std::string& frames) {
 
 }  // namespace
 
-CompiledKernel compile_kernel(const std::string& path, Backend backend) {
+SourceFile read_source(const std::string& path) { return {path, read_file(path)}; }
+
+CompiledKernel compile_kernel(const std::string& path, Backend backend, bool traces_comparisons) {
   CompiledKernel kernel;
   note_numbers(read_file(path), kernel);
   const ScratchFolder folder;
   folder.write_headers();
   // A compiler would take these for an option, or for a file of options.
   const std::string source = path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
-  (backend == Backend::cuda ? build_for_gpu : build_for_emulator)(source, folder);
+  backend == Backend::cuda ? build_for_gpu(source, folder)
+                           : build_for_emulator(source, folder, traces_comparisons, path);
   kernel.module = read_file(folder / "kernel.so");
   return kernel;
+}
+
+CompiledKernel compile_edited(const SourceFile& file) {
+  CompiledKernel kernel;
+  note_numbers(file.text, kernel);
+  const ScratchFolder folder;
+  folder.write_headers();
+  build_for_emulator(folder.write("edited/" + fs::path(file.path).filename().string(), file.text), folder,
+                     false, file.path);
+  kernel.module = read_file(folder / "kernel.so");
+  return kernel;
+}
+
+std::string compile_object(const std::vector<SourceFile>& files, const std::string& path) {
+  const ScratchFolder folder;
+  folder.write_headers();
+  for (const SourceFile& file : files) folder.write(file.path, file.text);
+  compile_for_emulator(folder / path, folder, false, folder / "");
+  return read_file(folder / "kernel.o");
+}
+
+std::string link_objects(const std::vector<std::string>& objects) {
+  const ScratchFolder folder;
+  std::vector<std::string> paths(objects.size());
+  for (size_t i = 0; i < objects.size(); ++i) paths[i] = folder.write(std::to_string(i) + ".o", objects[i]);
+  link_for_emulator(std::move(paths), folder);
+  return read_file(folder / "kernel.so");
+}
+
+std::vector<std::vector<std::string>> source_lines(const std::vector<uint32_t>& places,
+                                                   std::string_view module) {
+  if (places.empty()) return {};
+  const ScratchFolder folder;
+  std::vector<std::string> words = {"addr2line", "-a", "-i", "-e", folder.write("module.so", module)};
+  for (const uint32_t place : places) words.push_back(fmt::format("{:#x}", place));
+  const Finished done = run_program(words);
+  if (!done.succeeded) throw std::runtime_error("addr2line failed: " + done.output);
+  std::vector<std::vector<std::string>> lines;
+  std::istringstream stream(done.output);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with("0x")) {
+      lines.emplace_back();
+    } else if (!lines.empty()) {
+      lines.back().push_back(line.substr(0, line.find(" (discriminator")));
+    }
+  }
+  lines.resize(places.size());
+  return lines;
 }
 
 std::string with_source_lines(std::string message, std::string_view module) {

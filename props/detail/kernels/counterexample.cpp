@@ -16,8 +16,8 @@ constexpr int64_t kStepsPerCall = 1'000'000;
 /// Runs cases for the shrinker until its budget is spent, and remembers the last that failed.
 class Retrier {
  public:
-  Retrier(const Rig& rig, const std::string& kernel, Case failure, KernelRun run)
-      : failure(std::move(failure)), run(std::move(run)), rig_(rig), kernel_(kernel) {}
+  Retrier(const Rig& rig, const KernelSubject& subject, Case failure, KernelRun run)
+      : failure(std::move(failure)), run(std::move(run)), rig_(rig), subject_(subject) {}
 
   /// The shrinker offers a call again after each of its successes, which a kernel is too slow to humour.
   Examiner examiner(int64_t budget, int64_t steps_per_call) {
@@ -26,10 +26,12 @@ class Retrier {
     return {[this, steps_per_call](const Case& c, bool /*generated*/) {
               int64_t& spent = spent_[outline(c)];
               if (budget_ <= 0 || spent >= steps_per_call) return Outcome{Status::skipped};
-              KernelRun next = rig_.run(kernel_, c);
+              KernelRun next = rig_.run(subject_.kernel, c);
               budget_ -= next.steps;
               spent += next.steps;
               if (!next.outcome.failed()) return next.outcome;
+              if (subject_.keeps_status && next.outcome.status != run.outcome.status)
+                return Outcome{Status::skipped};
               failure = c;
               run = std::move(next);
               return run.outcome;
@@ -55,7 +57,7 @@ class Retrier {
   }
 
   const Rig& rig_;
-  const std::string& kernel_;
+  const KernelSubject& subject_;
   int64_t budget_ = 0;
   std::map<uint64_t, int64_t> spent_;
 };
@@ -84,8 +86,9 @@ void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, s
 
 void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter,
                    Attempt failure, KernelRun run, uint64_t seed) {
+  if (!subject.shrinks) return refute_with(result, rig, std::move(failure.instance), run);
   const bool affordable = run.steps < 4 * Rig::kMostSteps;
-  Retrier retrier(rig, subject.kernel, failure.instance, std::move(run));
+  Retrier retrier(rig, subject, failure.instance, std::move(run));
   const Examiner shapes =
       retrier.examiner(affordable ? kShapeBudget + 2 * retrier.run.steps : 0, kStepsPerCall);
   failure = blame(std::move(failure), shapes);

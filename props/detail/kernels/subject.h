@@ -21,6 +21,9 @@ struct KernelSubject {
   int64_t cases = 0;
   int64_t steps = 0;
   int64_t most_footprint = kLargestFootprint;
+  bool shrinks = true;
+  /// Shrinking then keeps to the kind of failure that it was given.
+  bool keeps_status = false;
 };
 
 /// The result lacks its file and line.

@@ -1,0 +1,216 @@
+// The flags of each command. This is part of main.cpp, since CLI11 is too slow to compile twice.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "commands.h"
+#include "console.h"
+#include "spmdcheck/core/detail/text.h"
+
+namespace spmdcheck::cli {
+
+template <class T>
+T whole_number(const std::string& text, T least, T most) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const std::from_chars_result result = std::from_chars(text.data(), end, value);
+  if (result.ec == std::errc() && result.ptr == end && value >= least && value <= most) return value;
+  throw CLI::ValidationError("expected a whole number from " + std::to_string(least) + " to " +
+                             std::to_string(most) + ", not " + detail::in_quotes(text));
+}
+
+inline double seconds_in(const std::string& text) {
+  double amount = 0;
+  const char* end = text.data() + text.size();
+  const std::string_view unit(std::from_chars(text.data(), end, amount).ptr, end);
+  const double scale = unit.empty() || unit == "s" ? 1
+                       : unit == "ms"              ? 1e-3
+                       : unit == "m"               ? 60
+                       : unit == "h"               ? 3600
+                                                   : 0;
+  if (amount * scale > 0 && amount < 1e12) return amount * scale;
+  throw CLI::ValidationError("expected a time such as 30s, 10m or 8h, not " + detail::in_quotes(text));
+}
+
+template <class T, size_t Count>
+T named(const std::array<T, Count>& all, const std::string& flag, std::string_view what,
+        const std::string& text) {
+  for (const T each : all) {
+    if (name_of(each) == text) return each;
+  }
+  throw CLI::ValidationError(flag + detail::unknown_name(what, text, detail::names_of(all)));
+}
+
+/// Every command takes these, before or after its name. Its help lists only `shown`.
+inline void add_common_flags(CLI::App& app, Invocation& invocation, const std::vector<std::string>& shown) {
+  Options& options = invocation.options;
+  const auto tidy = [&](CLI::Option* option) {
+    if (std::find(shown.begin(), shown.end(), option->get_name()) == shown.end()) option->group("");
+  };
+  const auto add = [&](const std::string& name, const std::string& value, const std::string& help,
+                       const std::function<void(const std::string&)>& take) {
+    tidy(app.add_option(name, help)
+             ->type_name(value)
+             ->expected(1)
+             ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+             ->each(take));
+  };
+  add("--seed", "N", "Picks the cases; the same seed gives the same results (default: 0)",
+      [&](const std::string& text) { options.seed = whole_number<uint64_t>(text, 0, UINT64_MAX); });
+  add("--cases", "N", "Cases for each rule, claim or kernel (default: up to 10000, 1000 and 2000)",
+      [&](const std::string& text) { options.cases = whole_number<int64_t>(text, 1, INT64_MAX); });
+  add("--time", "30s|10m|8h", "Search for this long in all; with --cases, for at most this long",
+      [&](const std::string& text) { options.seconds = seconds_in(text); });
+  add("--jobs", "N", "Threads (default: one for each core)",
+      [&](const std::string& text) { options.jobs = whole_number(text, 1, 1024); });
+  add("--split", "NAME", "How a dim is dealt to ranks: chunk (default), balanced or paddle",
+      [&](const std::string& text) { options.split = named(kSplits, "", "split", text); });
+  add("--plugin", "LIB.so", "Load your own ops; may be repeated",
+      [&](const std::string& path) { invocation.plugins.push_back(path); });
+  add("--junit", "FILE", "Also write a JUnit XML report", [&](const std::string& path) {
+    if (path.empty()) throw CLI::ValidationError("expected a file's name");
+    invocation.junit = path;
+  });
+  tidy(app.add_flag_callback("--json", [&] { invocation.json = true; }, "Print JSON"));
+}
+
+inline void add_text(CLI::App& app, const std::string& name, const std::string& value,
+                     const std::string& help, std::string& into) {
+  app.add_option(name, into, help)->type_name(value)->check([](const std::string& text) {
+    return text.empty() ? "it may not be empty" : "";
+  });
+}
+
+inline void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
+  app.add_option("OP", request.names, "Only the built-in kernels of these ops")->type_name("");
+  add_text(app, "--source", "FILE.cu", "Check your own kernel", request.source);
+  add_text(app, "--op", "OP", "The op that it computes", request.op);
+  add_text(app, "--rule", "TEXT",
+           "For a sharded kernel, in place of --op: how its inputs and outputs are placed", request.rule);
+  add_text(app, "--if", "GUARD", "Only the cases that it supports", request.guard);
+  add_text(app, "--replay", "PATH", "Run saved counterexamples, or other claims, in place of a search",
+           request.replay);
+  app.add_flag("--no-fork", request.no_fork, "Run kernels in this process, for a debugger or a sanitizer");
+  app.add_option_function<std::string>(
+         "--backend",
+         [&](const std::string& text) {
+           request.backend = named(detail::kBackends, "--backend: ", "back end", text);
+         },
+         "Where kernels run: emulator (default) or cuda")
+      ->type_name("NAME");
+  app.add_option_function<std::string>(
+         "--comm",
+         [&](const std::string& text) {
+           request.comm = named(detail::kComms, "--comm: ", "communicator", text);
+         },
+         "How ranks talk: threads (default), mpi or nccl")
+      ->type_name("NAME");
+}
+
+inline void add_subjects(CLI::App& app, Invocation& invocation, bool has_fixes = true) {
+  app.add_option("PATH", "Rule files, claim files or folders; - for standard input")
+      ->expected(0, -1)
+      ->allow_extra_args();
+  app.add_option("--rule", "A rule to judge; may be repeated")
+      ->type_name("TEXT")
+      ->expected(1)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  if (!has_fixes) return;
+  app.add_flag_callback(
+      "--no-fix", [&] { invocation.options.suggest_fixes = false; }, "Do not look for fixes");
+}
+
+inline void add_sharing_flags(CLI::App& app, Invocation& invocation) {
+  app.add_option("--shard", "Do only share I of N, counted from 1; `merge` joins their JSON")
+      ->type_name("I/N")
+      ->expected(1)
+      ->each([&](const std::string& text) {
+        const size_t slash = text.find('/');
+        if (slash == std::string::npos)
+          throw CLI::ValidationError("expected I/N, as in 2/8, not " + detail::in_quotes(text));
+        const int count = whole_number(text.substr(slash + 1), 1, 4096);
+        // Share 0 is share N, so that a matrix that counts from 0 covers everything too.
+        invocation.shard = {(whole_number(text.substr(0, slash), 0, count) + count - 1) % count, count};
+      });
+  app.add_flag("--no-mpi", invocation.no_mpi, "Under mpirun, do all the work in each process");
+}
+
+inline void add_source_flags(CLI::App& app, detail::KernelRequest& request) {
+  add_text(app, "--source", "FILE.cu", "Your own kernel; --rule is then its rule", request.source);
+  add_text(app, "--op", "OP", "The op that it computes", request.op);
+  add_text(app, "--if", "GUARD", "Only the cases that it supports", request.guard);
+}
+
+inline void add_failures_flag(CLI::App& app, Invocation& invocation) {
+  add_text(app, "--failures", "DIR", "Save counterexamples here (default: .spmdcheck/failures)",
+           invocation.gate.failures);
+}
+
+inline void add_fuzz_flags(CLI::App& app, FuzzFlags& flags) {
+  add_text(app, "--corpus", "DIR", "Resume from this folder, and add to it (default: .spmdcheck/corpus)",
+           flags.corpus);
+  app.add_option("--only", flags.only, "Only the targets that match, as in 'kernel-*'; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+  app.add_flag("--list", flags.list, "Name the targets, and stop");
+  app.add_option("--hang", "One case that takes longer is a finding (default: 30s)")
+      ->type_name("TIME")
+      ->expected(1)
+      ->each([&](const std::string& text) { flags.hang_seconds = seconds_in(text); });
+  app.add_option("--memory", "A worker that needs more is a finding (default: 2000)")
+      ->type_name("MB")
+      ->expected(1)
+      ->each([&](const std::string& text) { flags.megabytes = whole_number(text, 200, 1 << 24); });
+}
+
+inline void add_mutate_flags(CLI::App& app, MutateFlags& flags) {
+  app.add_option_function<std::vector<std::string>>(
+         "--kernels",
+         [&](std::vector<std::string> names) {
+           std::erase(names, "");
+           flags.kernels = std::move(names);
+         },
+         "The built-in kernels, or those of these ops")
+      ->type_name("OP,...")
+      ->delimiter(',')
+      ->expected(0, 1)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  app.add_option("--recheck", "Try each survivor again, N times as hard (default: 2; 0 for not at all)")
+      ->type_name("N")
+      ->expected(1)
+      ->each([&](const std::string& text) { flags.recheck = whole_number(text, 0, 10'000); });
+}
+
+inline void add_gate_flags(CLI::App& app, GateFlags& flags) {
+  add_text(app, "--known", "FILE", "Accepted failures, one rule a line", flags.known);
+  add_text(app, "--failures", "DIR", "Replay and save counterexamples here (default: .spmdcheck/failures)",
+           flags.failures);
+  add_text(app, "--markdown", "FILE", "Also write a summary to paste into a review", flags.markdown);
+  const auto bound = [&]() -> ShapeBound& { return *(flags.bound = flags.bound.value_or(ShapeBound{2, 0})); };
+  CLI::Option* size =
+      app.add_option("--bound", "Enumerate every size up to N (default: as far as is quick)")
+          ->type_name("N")
+          ->expected(1)
+          ->each([=](const std::string& text) { bound().size = whole_number(text, 1, 1024); });
+  app.add_option("--dims", "With --bound: in up to N dims (default: 2)")
+      ->type_name("N")
+      ->expected(1)
+      ->needs(size)
+      ->each([=](const std::string& text) { bound().ndim = whole_number(text, 1, kMaxDims); });
+  app.add_flag("--github,!--no-github", flags.github,
+               "Print GitHub annotations (default: under GitHub Actions)");
+  app.preparse_callback([&](size_t) { flags.github = environment("GITHUB_ACTIONS") == "true"; });
+}
+
+inline void add_plan_flags(CLI::App& app, PlanFlags& flags) {
+  app.add_option("FILE", "Claims without outputs; - for standard input")->required();
+  app.add_flag("--cheapest", flags.cheapest, "Move the fewest bytes over the whole mesh, by any means");
+  app.add_flag("--explain", flags.explain, "Print each plan for a person, in place of JSON");
+  app.add_option("--rules", flags.rules,
+                 "Check these rules, and use them in place of the catalog's; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+}
+
+}  // namespace spmdcheck::cli

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "spmdcheck/fuzz/detail/roster.h"
+#include "spmdcheck/fuzz/detail/worker.h"
+#include "spmdcheck/props/detail/report.h"
+#include "spmdcheck/props/detail/team.h"
+
+namespace spmdcheck::detail {
+
+struct CampaignSettings {
+  /// `cases` is the fuzzer's runs for each subject. With neither that nor `seconds`, it goes on until
+  /// interrupted.
+  Options options;
+  std::string corpus;
+  std::string fuzzer;
+  std::vector<std::string> plugins;
+  WorkerLimits limits;
+};
+
+struct CampaignStatus {
+  double seconds;
+  int64_t runs;
+  int64_t features;
+  int64_t findings;
+  /// The targets that are running.
+  std::vector<std::string> busy;
+  bool is_ending;
+};
+
+struct CampaignListener {
+  std::function<void(const CampaignStatus&)> progress;
+  /// Once it has been saved.
+  std::function<void(const Result&)> found;
+  std::function<void(const std::string&)> warn;
+};
+
+struct CampaignOutcome {
+  std::vector<Result> results;
+  std::vector<Fuzzed> fuzzed;
+};
+
+/// Every member of the team calls this with the same roster. SIGINT, SIGTERM and SIGHUP end it as its time
+/// would, after shrinking what has been found; a second signal skips that.
+CampaignOutcome run_campaign(const Roster& roster, const CampaignSettings& settings, Team& team,
+                             const CampaignListener& listener);
+
+}  // namespace spmdcheck::detail

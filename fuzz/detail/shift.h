@@ -1,0 +1,103 @@
+// A shift is one process's spell on one target. This is its side of it.
+#pragma once
+
+#include <atomic>
+
+#include "spmdcheck/fuzz/detail/target.h"
+
+namespace spmdcheck::detail {
+
+/// The program and its fuzzer exchange packed structs, so they must agree on this.
+inline constexpr std::string_view kFuzzerProtocol = "spmdcheck-fuzzer 1";
+
+/// What a campaign has learnt about a target.
+struct Lore {
+  std::vector<uint8_t> closed;
+  /// Those of failures that need no second report.
+  std::vector<std::string> causes = {};
+  /// The fingerprints of inputs that end the process.
+  std::vector<uint64_t> shunned = {};
+
+  static void fields(auto& self, auto& visit) { visit(self.closed, self.causes, self.shunned); }
+};
+
+struct Brief {
+  TargetSpec target;
+  Lore lore;
+  std::vector<std::string> plugins = {};
+  uint64_t seed = 0;
+  /// These are run first.
+  std::vector<std::string> inputs = {};
+  /// Then, in the program: each subject's first cases.
+  bool sweeps = false;
+  /// Or in the fuzzer: libFuzzer with these arguments, for so many runs past its corpus or until it is
+  /// stopped.
+  std::vector<std::string> arguments = {};
+  int64_t runs = INT64_MAX;
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.target, self.lore, self.plugins, self.seed, self.inputs, self.sweeps, self.arguments,
+          self.runs);
+  }
+};
+
+/// Memory that a shift shares with the campaign, which can read it whatever becomes of the process.
+struct Board {
+  enum class Phase : uint8_t { starting, drawing, running };
+
+  std::atomic<Phase> phase;
+  std::atomic<int64_t> runs;
+  /// Once libFuzzer has read its corpus.
+  std::atomic<bool> is_loaded;
+  std::atomic<bool> must_stop;
+  size_t input_size;
+  std::array<char, kLongestInput> input;
+};
+
+/// A subject's checks, in a form that can be packed.
+struct Checks {
+  int64_t count = 0;
+  std::array<int64_t, 4> kinds = {};
+  std::array<int64_t, kIndexPatterns.size()> patterns = {};
+  std::vector<Mesh> meshes = {};
+  std::vector<int64_t> on_mesh = {};
+
+  void add(int64_t more, const Coverage& coverage);
+  Coverage coverage() const;
+  static void fields(auto& self, auto& visit) {
+    visit(self.count, self.kinds, self.patterns, self.meshes, self.on_mesh);
+  }
+};
+
+struct ShiftReport {
+  std::vector<Checks> checks;
+  /// Of the input on the board, if that failed in a new way.
+  std::string cause = {};
+  size_t subject = 0;
+
+  static void fields(auto& self, auto& visit) { visit(self.checks, self.cause, self.subject); }
+};
+
+class Shift {
+ public:
+  /// The report goes to the file `report`. An exception in a target aborts the process.
+  Shift(const Brief& brief, Board& board, int report, Features features = Features());
+
+  Target& target() { return *target_; }
+  /// The brief's inputs, and then its sweep.
+  void begin();
+  /// Whether the input may join the corpus. At a new failure, or if told to stop, it ends the shift.
+  bool run(std::string_view input);
+  /// Writes the report, and ends the process.
+  [[noreturn]] void end();
+
+ private:
+  const Brief& brief_;
+  Board& board_;
+  int report_file_;
+  Features features_;
+  std::unique_ptr<Target> target_;
+  ShiftReport report_;
+};
+
+}  // namespace spmdcheck::detail

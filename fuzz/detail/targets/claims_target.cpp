@@ -1,0 +1,88 @@
+#include "spmdcheck/fuzz/detail/targets/tape_input.h"
+#include "spmdcheck/fuzz/detail/targets/targets.h"
+#include "spmdcheck/props/detail/infer/fix.h"
+#include "spmdcheck/props/detail/shrink.h"
+#include "spmdcheck/props/detail/table.h"
+#include "spmdcheck/props/detail/validation.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// Some claims of one file. Only their values are left to choose.
+class ClaimsTarget final : public Target {
+ public:
+  ClaimsTarget(const TargetSpec& spec, const std::vector<uint8_t>& closed)
+      : spec_(spec), keys_(spec, closed) {}
+
+  Trip run(std::string_view bytes, const Features& features) override {
+    const TapeInput input = decoded(bytes);
+    Trip trip{keys_.subject_of(input.keys[0])};
+    trip.is_useful = keys_.is_open(trip.subject);
+    if (!trip.is_useful) return trip;
+    const Filler& filler = filled(input);
+    const Outcome outcome = try_case(filler.current(), filler.may_skip());
+    if (outcome.failed()) trip.cause = "claim " + std::to_string(trip.subject);
+    trip.checked = outcome.status == Status::passed;
+    if (trip.checked) filler.count(trip.coverage);
+    features.add_kinds(trip.subject, trip.coverage);
+    return trip;
+  }
+
+  std::string fresh(size_t subject, Rng& rng) override {
+    return encoded({{keys_.key_of(subject)}, rng.next()});
+  }
+  std::string mutated(std::string_view /*input*/, Rng& rng) override {
+    return fresh(keys_.any_open(rng), rng);
+  }
+  std::vector<std::string> simpler(std::string_view /*input*/) override { return {}; }
+
+  size_t show(std::string_view bytes, Result& result) override {
+    const TapeInput input = decoded(bytes);
+    const Case& c = filled(input).current();
+    result.counterexample = {.shrunk = c, .outcome = {}, .table = inputs_table(c)};
+    return keys_.subject_of(input.keys[0]);
+  }
+
+  void refute(std::string_view bytes, const Options& options, Result& result) override {
+    const TapeInput input = decoded(bytes);
+    const Filler& filler = filled(input);
+    if (!try_case(filler.current(), filler.may_skip()).failed()) return;
+    const Claim claim = claim_of(keys_.subject_of(input.keys[0]));
+    Case shrunk = shrink_claim(claim, filler.current(), options.seed);
+    Outcome outcome = try_case(shrunk, filler.may_skip());
+    result.counterexample = {std::move(shrunk), std::move(outcome)};
+    if (options.suggest_fixes) result.fix = fix_for(claim, options);
+  }
+
+ private:
+  Claim claim_of(size_t subject) const {
+    std::vector<Problem> problems;
+    std::optional<ReadClaim> read = read_claim(spec_.subjects[subject].text, {spec_.split}, problems);
+    if (!read) throw std::logic_error("a claim that was vetted cannot be read");
+    return std::move(read->claim);
+  }
+
+  const Filler& filled(const TapeInput& input) {
+    constexpr size_t kMostKept = 64;
+    const size_t subject = keys_.subject_of(input.keys[0]);
+    if (!fillers_.contains(subject)) {
+      if (fillers_.size() == kMostKept || !spec_.subjects[subject].is_fuzzed) fillers_.clear();
+      fillers_.emplace(subject, Filler(claim_of(subject)));
+    }
+    Filler& filler = fillers_.at(subject);
+    filler.fill(input.value_seed, /*tame=*/input.value_seed % 4 == 0);
+    return filler;
+  }
+
+  const TargetSpec& spec_;
+  SubjectKeys keys_;
+  std::map<size_t, Filler> fillers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> claims_target(const TargetSpec& spec, const std::vector<uint8_t>& closed) {
+  return std::make_unique<ClaimsTarget>(spec, closed);
+}
+
+}  // namespace spmdcheck::detail

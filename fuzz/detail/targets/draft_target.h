@@ -1,0 +1,53 @@
+#pragma once
+
+#include "spmdcheck/fuzz/detail/targets/tape_input.h"
+#include "spmdcheck/props/detail/shrink.h"
+
+namespace spmdcheck::detail {
+
+/// What the targets of rules and of kernels share: an input is a draft in the space of some rules.
+class DraftTarget : public Target {
+ public:
+  Trip run(std::string_view input, const Features& features) final;
+  std::string fresh(size_t subject, Rng& rng) final;
+  std::string mutated(std::string_view input, Rng& rng) final;
+  std::vector<std::string> simpler(std::string_view input) final;
+  size_t show(std::string_view input, Result& result) final;
+
+ protected:
+  struct Subject {
+    /// With its one rule.
+    Space space;
+    /// Whether it may share a mesh with others that may.
+    bool combines = true;
+    int64_t most_footprint = kLargestFootprint;
+    /// Made when first needed.
+    std::unique_ptr<Hunter> hunter = {};
+  };
+
+  DraftTarget(const TargetSpec& spec, const std::vector<uint8_t>& closed) : keys_(spec, closed) {}
+
+  /// Fills in the values.
+  virtual const Case& fill(Filler& filler, uint64_t seed) const = 0;
+  /// Runs `attempt.instance`, and sets its outcome. Sets the cause of a failure, and may blame another
+  /// subject.
+  virtual void examine(Attempt& attempt, const Features& features, Trip& trip) = 0;
+
+  /// With its values, if its rules apply.
+  Attempt attempt_of(std::string_view input);
+  size_t subject_of(const Rule& rule) const;
+  const Hunter& hunter_of(size_t subject);
+
+  /// For the subclass to fill, in the order of the spec.
+  std::vector<Subject> subjects;
+  /// Numbers to try as sizes, besides those of the guard.
+  std::vector<double> numbers;
+
+ private:
+  Attempt draft_of(const TapeInput& input, RandomChoices* fresh = nullptr) const;
+  void pick_partners(TapeInput& input, Rng& rng) const;
+
+  SubjectKeys keys_;
+};
+
+}  // namespace spmdcheck::detail

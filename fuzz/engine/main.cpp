@@ -1,0 +1,80 @@
+// spmdcheck-fuzzer: the targets under libFuzzer, built by clang with ASan and UBSan. `spmdcheck fuzz` starts
+// it, with the descriptors of a brief, a board and a report.
+#include <sys/mman.h>
+
+#include <cstdio>
+
+#include "spmdcheck/fuzz/detail/child.h"
+#include "spmdcheck/fuzz/detail/packed_text.h"
+#include "spmdcheck/fuzz/detail/shift.h"
+#include "spmdcheck/kernels/detail/source/subprocess.h"
+#include "spmdcheck/oracles/registry.h"
+
+// NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): libFuzzer's and ASan's names
+extern "C" {
+int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*run)(const uint8_t*, size_t));
+size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed);
+
+/// A smaller quarantine and no stacks of allocations keep memory flat, and double the speed.
+const char* __asan_default_options() {
+  return "quarantine_size_mb=32:malloc_context_size=0:detect_leaks=0:detect_stack_use_after_return=0";
+}
+}
+// NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)
+
+namespace spmdcheck::detail {
+namespace {
+
+[[gnu::used, gnu::section("__libfuzzer_extra_counters")]] alignas(64) uint8_t counters[1 << 16];
+
+Shift* shift = nullptr;
+Board* board = nullptr;
+int64_t runs_left = 0;
+
+int run_input(const uint8_t* data, size_t size) {
+  if (board->is_loaded && runs_left-- == 0) shift->end();
+  return shift->run({reinterpret_cast<const char*>(data), size}) ? 0 : -1;
+}
+
+size_t mutate_input(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  board->is_loaded = true;
+  Rng rng(seed);
+  if (shift->target().takes_text() && size > 1 && rng.percent(60)) return LLVMFuzzerMutate(data, size, most);
+  char* text = reinterpret_cast<char*>(data);
+  abort_on_exception([&] { size = shift->target().mutated({text, size}, rng).copy(text, most); });
+  return size;
+}
+
+void work(char** words) {
+  auto brief = unpacked_text<Brief>(contents_of(std::atoi(words[1])));
+  void* memory = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, std::atoi(words[2]), 0);
+  if (memory == MAP_FAILED) throw std::runtime_error("cannot map the board");
+  board = static_cast<Board*>(memory);
+  for (const std::string& plugin : brief.plugins) load_plugin(plugin);
+  Shift own(brief, *board, std::atoi(words[3]), Features(counters));
+  shift = &own;
+  runs_left = brief.runs;
+  own.begin();
+
+  std::vector<char*> arguments = {words[0]};
+  for (std::string& argument : brief.arguments) arguments.push_back(argument.data());
+  int count = static_cast<int>(arguments.size());
+  char** first = arguments.data();
+  if (count > 1) LLVMFuzzerRunDriver(&count, &first, run_input);
+  own.end();
+}
+
+}  // namespace
+}  // namespace spmdcheck::detail
+
+size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  return spmdcheck::detail::mutate_input(data, size, most, seed);
+}
+
+int main(int argc, char** argv) {
+  using namespace spmdcheck::detail;
+  if (argc != 4)
+    return std::printf("%s\nRun it through `spmdcheck fuzz`.\n", std::string(kFuzzerProtocol).c_str()) < 0;
+  abort_on_exception([&] { work(argv); });
+}

@@ -1,0 +1,64 @@
+#include "spmdcheck/props/detail/team.h"
+
+#include <thread>
+#include <utility>
+
+#include "spmdcheck/kernels/detail/packing.h"
+#include "spmdcheck/kernels/detail/run/modules.h"
+#include "spmdcheck/props/detail/trials.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// Not a smart pointer, since only `disband` may end MPI.
+Wire* wire = nullptr;
+
+int number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::atoi(text) : 0;
+}
+
+}  // namespace
+
+Team::Team(bool may_use_mpi) {
+  if (!may_use_mpi || !under_mpirun() || number_in("OMPI_COMM_WORLD_SIZE") == 1 || number_in("PMI_SIZE") == 1)
+    return;
+  try {
+    wire = open_mpi().release();
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(std::string(error.what()) + "; with --no-mpi, each process does all the work");
+  }
+  share_ = {wire->rank(), wire->size()};
+}
+
+int Team::thread_count(int jobs) const {
+  const int here = std::max(number_in("OMPI_COMM_WORLD_LOCAL_SIZE"), number_in("MPI_LOCALNRANKS"));
+  if (jobs > 0 || share_.count == 1 || here < 1) return detail::thread_count(jobs);
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / here, 1, detail::thread_count(0));
+}
+
+std::vector<std::string> Team::gather(std::string text) {
+  if (!leads()) {
+    wire->send(0, Channel::jobs, pack(text));
+    return {};
+  }
+  std::vector<std::string> texts = {std::move(text)};
+  for (int rank = 1; rank < share_.count; ++rank)
+    texts.push_back(unpack<std::string>(wire->receive(rank, Channel::jobs)));
+  return texts;
+}
+
+void Team::tell_others(const Bytes& message) {
+  for (int rank = 0; rank < share_.count; ++rank) {
+    if (rank != share_.index) wire->send(rank, Channel::data, message);
+  }
+}
+
+std::optional<Bytes> Team::listen() {
+  if (share_.count == 1 || !wire->has_message(Channel::data)) return std::nullopt;
+  return wire->receive(kAnyone, Channel::data);
+}
+
+void Team::disband() { delete std::exchange(wire, nullptr); }
+
+}  // namespace spmdcheck::detail

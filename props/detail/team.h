@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "spmdcheck/kernels/detail/comm/wire.h"
+#include "spmdcheck/props/detail/share.h"
+
+namespace spmdcheck::detail {
+
+/// The processes that mpirun started, or this one alone. At most one in a program.
+class Team {
+ public:
+  /// Throws std::runtime_error under mpirun, if MPI cannot be used.
+  explicit Team(bool may_use_mpi);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  /// Without `disband`, MPI is left running. That makes mpirun end the others, where they would wait for
+  /// ever.
+  ~Team() = default;
+
+  const Share& share() const { return share_; }
+  bool leads() const { return share_.index == 0; }
+  /// `jobs`, or for 0 this process's part of the machine's cores.
+  int thread_count(int jobs) const;
+
+  /// The leader gets every member's text, in order, and the others get nothing.
+  std::vector<std::string> gather(std::string text);
+
+  void tell_others(const Bytes& message);
+  /// The next message that another member told, if one has come.
+  std::optional<Bytes> listen();
+
+  void disband();
+
+ private:
+  Share share_;
+};
+
+}  // namespace spmdcheck::detail
