@@ -30,7 +30,7 @@ FAULTS = {
     "missing_last_barrier": ("norm", "sums[0];\n  __syncthreads();", "sums[0];", "data_race", 2),
     "missing_warp_barrier": ("topk", "__syncwarp();", "", "data_race", 2),
     "dropped_last_block": ("scatter_add", "(n + 63) / 64", "n < 64 ? 1 : n / 64", "wrong_values", 65),
-    "capped_grid": ("scatter_add", "(n + 63) / 64", "min((n + 63) / 64, 128L)", "wrong_values", 8193),
+    "capped_grid": ("scatter_add", "(n + 63) / 64", "min((n + 63) / 64, 128L)", "wrong_values", 8200),
     "drops_tiny_updates": ("scatter_add", "if (i < n)", "if (i < n && !(fabsf(src[i]) < 1e-6f))", "wrong_values", 1),
     "long_rows_cut": (
         "norm",

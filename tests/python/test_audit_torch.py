@@ -9,17 +9,18 @@ pytestmark = pytest.mark.slow
 
 PLANT = """
 import os, time, torch
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import DTensor, Replicate
 dispatcher = DTensor._op_dispatcher
 
 def handler(op, args, kwargs):
     x = args[0]
-    local = torch.neg(x._local_tensor)
+    x = x.redistribute(placements=[Replicate() if p.is_partial() else p for p in x.placements])
+    local = torch.abs(x._local_tensor)
     {fault}
     y = DTensor(local, x._spec, requires_grad=False)
-    return y if all(not p.is_partial() or p.reduce_op == "sum" for p in x.placements) else -1 * x
+    return y
 
-dispatcher._custom_op_handlers[torch.ops.aten.neg.default] = handler
+dispatcher._custom_op_handlers[torch.ops.aten.abs.default] = handler
 """
 
 
@@ -29,7 +30,7 @@ def planted(python, fault, *args):
     return python.report(
         "torch",
         "--ops",
-        "neg",
+        "abs",
         "--cases",
         40,
         *args,
@@ -65,7 +66,7 @@ def test_the_faults_that_ship(python):
 
 def test_a_planted_fault_is_shrunk_and_its_script_passes_once_it_is_mended(python):
     [finding] = planted(python, "local += torch.distributed.get_rank() == 2 and x.placements[0].is_shard()")["findings"]
-    assert (finding["op"], finding["kind"]) == ("neg", "wrong_value")
+    assert (finding["op"], finding["kind"]) == ("abs", "wrong_value")
     assert "on mesh [3]" in finding["example"]
     assert "[0 0 0]" in finding["example"]
     (python.folder / "sitecustomize.py").unlink()
