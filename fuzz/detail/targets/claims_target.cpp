@@ -39,7 +39,9 @@ class ClaimsTarget final : public Target {
   size_t show(std::string_view bytes, Result& result) override {
     const TapeInput input = decoded(bytes);
     const Case& c = filled(input).current();
-    result.counterexample = {.shrunk = c, .outcome = {}, .table = inputs_table(c)};
+    Counterexample& example = result.counterexample.emplace();
+    example.shrunk = c;
+    example.table = inputs_table(c);
     return keys_.subject_of(input.keys[0]);
   }
 

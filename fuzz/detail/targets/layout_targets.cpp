@@ -67,6 +67,12 @@ class TapeTarget final : public Target {
 
 Split draw_split(Choices& choices) { return kSplits[choices.option(kSplits.size())]; }
 
+Placements replicated_on(const Mesh& mesh) {
+  Placements placements;
+  while (placements.size() < mesh.size()) placements.push_back(Placement::replicate());
+  return placements;
+}
+
 int kind_of(Placement placement) {
   return placement.is_shard() ? 1 : placement.is_partial() ? 2 + static_cast<int>(placement.reduction()) : 0;
 }
@@ -90,8 +96,7 @@ struct Relayout {
     const Relayout move{type,
                         {mesh, draw_placements(choices, type, mesh), split},
                         {mesh, draw_placements(choices, type, mesh), split}};
-    const Placements replicated(mesh.size(), Placement::replicate());
-    if (footprint(type.shape, mesh, replicated) > kMostFootprint) return std::nullopt;
+    if (footprint(type.shape, mesh, replicated_on(mesh)) > kMostFootprint) return std::nullopt;
     if (split_problem(type.shape, move.from) || split_problem(type.shape, move.to)) return std::nullopt;
     return move;
   }
@@ -102,7 +107,7 @@ struct Relayout {
     insist(is_near(assemble(pieces, to), whole), "the pieces do not assemble to the tensor");
     // Assembling reads one replica of each piece; going on to R reads them all.
     for (const Tensor& copy :
-         redistribute(pieces, to, Placements(to.mesh.size(), Placement::replicate())).pieces)
+         redistribute(pieces, to, replicated_on(to.mesh)).pieces)
       insist(is_near(copy, whole), "a replica differs from the tensor");
 
     Trip trip{.checked = true};
@@ -142,7 +147,7 @@ struct Unplanned {
       operand = Operand{*input, draw_placements(choices, *input, claim.mesh)};
       if (split_problem(input->shape, claim.layout(operand->placements))) return std::nullopt;
     }
-    claim.outputs.assign(op.outputs.size(), Placements(claim.mesh.size(), Placement::replicate()));
+    claim.outputs.assign(op.outputs.size(), replicated_on(claim.mesh));
     if (rank_count(claim.mesh) > kMostRanks || footprint(claim) > kMostFootprint) return std::nullopt;
     return Unplanned{std::move(claim)};
   }
