@@ -79,6 +79,9 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   if (std::adjacent_find(digests.begin(), digests.end(), std::not_equal_to()) != digests.end())
     throw InputError("spmdcheck: the processes were not all given the same rules and flags");
 
+  if (team.leads() && invocation.options.jobs == 0 && team.is_confined())
+    warn(invocation,
+         "mpirun has bound this process to fewer cores than its share; `--bind-to none` frees it");
   const detail::Pace clock(invocation.options, 1);
   const auto progress = [&](const detail::CampaignStatus& status) {
     if (team.leads()) console.show_status(status_text(status));
@@ -86,12 +89,15 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   const auto found = [&](const Result& result) {
     if (team.leads()) console.tell(found_text(result));
   };
-  const auto warn = [&](const std::string& message) { console.tell("spmdcheck: " + printable(message)); };
-  detail::CampaignOutcome outcome = detail::run_campaign(roster, settings, team, {progress, found, warn});
+  const auto caution = [&](const std::string& message) { console.tell("spmdcheck: " + printable(message)); };
+  detail::CampaignOutcome outcome = detail::run_campaign(roster, settings, team, {progress, found, caution});
   team.disband();
   if (!team.leads()) return kAllHold;
 
-  Reporting reporting(invocation, console);
+  // A full disk must not keep the report from standard output.
+  Invocation printing = invocation;
+  printing.junit.clear();
+  Reporting reporting(printing, console);
   for (Result& result : outcome.results) {
     if (!invocation.shard) result.position = -1;
     reporting.add(result);
@@ -100,7 +106,13 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   summary.share = shard;
   summary.inputs = invocation.shard ? digest : 0;
   summary.fuzzed = std::move(outcome.fuzzed);
-  return reporting.finish(clock.elapsed());
+  const ExitStatus status = reporting.finish(clock.elapsed());
+  if (!invocation.junit.empty()) {
+    const auto junit = detail::junit_report(invocation.junit);
+    for (const Result& result : outcome.results) junit->add(result);
+    junit->finish(summary);
+  }
+  return outcome.broke_down ? kFault : status;
 }
 
 }  // namespace spmdcheck::cli

@@ -38,7 +38,7 @@ Examples:
   spmdcheck fuzz my.rules --time 8h
   spmdcheck fuzz --source mine.cu --op gather --time 30m
   spmdcheck fuzz --time 8h                          the catalog, the built-in kernels, plans and the parsers
-  mpirun -n 4 spmdcheck fuzz rules/ --time 8h)";
+  mpirun -n 4 --bind-to none spmdcheck fuzz rules/ --time 8h)";
 inline constexpr const char* kMergeExamples = R"(Example:
   spmdcheck gate rules/ --shard 1/2 --json > 1.json
   spmdcheck gate rules/ --shard 2/2 --json > 2.json

@@ -2,6 +2,9 @@
 
 Usage: tidy.py BUILD_FOLDER FILE...
 Headers are checked through the sources that include them. CUDA is checked as C++, against the emulator's headers.
+
+Most of the time goes on the standard headers, so sources are checked several at a time, as one file. If that fails,
+they are checked in parts; only a source that fails alone counts.
 """
 
 import functools
@@ -12,7 +15,9 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 TIDY = "clang-tidy-19"
@@ -24,6 +29,11 @@ CUDA_CHECKS = (
     "-bugprone-implicit-widening-of-multiplication-result,-bugprone-narrowing-conversions,-modernize-use-auto,"
     "-clang-analyzer-*,-clang-diagnostic-undefined-internal"
 )
+# The names that a file declares outside any function or class, which would clash with another file's.
+DECLARED = re.compile(
+    r"^(?!namespace|TEST|RC_|#|//)[\w\[][^(={;\n]*?(?<![:\w])(\w+) *(?:final )?(?:[(={;]|: )", re.MULTILINE
+)
+MOST_TOGETHER = 12
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spmdcheck/tidy"
 
 
@@ -67,23 +77,69 @@ def cuda_entry(build: Path, source: Path) -> dict[str, str]:
     }
 
 
-def passes(build: Path, entry: dict[str, str], overlay: Path) -> bool:
-    source = Path(entry["file"])
+@dataclass(frozen=True)
+class Unit:
+    source: Path
+    flags: tuple[str, ...]
+    settings: tuple[Path, ...]
+    stamp: Path
+
+
+def unit_of(entry: dict[str, str]) -> Unit:
+    source, command = Path(entry["file"]), shlex.split(entry["command"])
     settings = [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
-    inputs = settings + files_read(shlex.split(entry["command"]), entry["directory"])
+    inputs = settings + files_read(command, entry["directory"])
     key = [tidy_version(), CUDA_CHECKS, entry["command"].replace(str(ROOT), ""), *map(digest, inputs)]
-    stamp = PASSED / hashlib.sha256("\n".join(key).encode()).hexdigest()
-    if stamp.exists():
-        return True
-    how = ["-p", str(build)]
-    if source.suffix == ".cu":
-        how = [f"--vfsoverlay={overlay}", f"--checks={CUDA_CHECKS}", "--", *shlex.split(entry["command"])[1:-3]]
-    done = subprocess.run([TIDY, "--quiet", str(source), *how], capture_output=True, text=True)
-    if done.returncode != 0:
+    output = command.index("-o")
+    flags = tuple(word for word in command[1:output] if word != entry["file"])
+    return Unit(source, flags, tuple(settings), PASSED / hashlib.sha256("\n".join(key).encode()).hexdigest())
+
+
+def batches(units: list[Unit]) -> list[list[Unit]]:
+    groups: list[tuple[list[Unit], set[str]]] = []
+    for unit in units:
+        names = set(DECLARED.findall(unit.source.read_text())) | ({"cuda"} if unit.source.suffix == ".cu" else set())
+        for members, taken in groups:
+            is_alike = (members[0].flags, members[0].settings) == (unit.flags, unit.settings)
+            if is_alike and len(members) < MOST_TOGETHER and not names & taken:
+                members.append(unit)
+                taken |= names
+                break
+        else:
+            groups.append(([unit], names))
+    return sorted((members for members, _ in groups), key=len, reverse=True)
+
+
+def run_tidy(units: list[Unit], overlay: Path) -> subprocess.CompletedProcess[str]:
+    first = units[0]
+    with tempfile.TemporaryDirectory() as folder:
+        source, how = first.source, []
+        if source.suffix == ".cu":
+            how = [f"--vfsoverlay={overlay}", f"--checks={CUDA_CHECKS}"]
+        elif len(units) > 1:
+            # The analyzer looks into included sources only under this name. The folder decides the settings.
+            source = source.with_name("UnifiedSource.cpp")
+            Path(folder, "all").write_text("".join(f'#include "{unit.source}"  // NOLINT\n' for unit in units))
+            roots = [{"type": "file", "name": str(source), "external-contents": f"{folder}/all"}]
+            Path(folder, "overlay").write_text(json.dumps({"version": 0, "use-external-names": False, "roots": roots}))
+            how = [f"--vfsoverlay={folder}/overlay"]
+        return subprocess.run([TIDY, "--quiet", str(source), *how, "--", *first.flags], capture_output=True, text=True)
+
+
+def failures(units: list[Unit], overlay: Path) -> int:
+    done = run_tidy(units, overlay)
+    if done.returncode == 0:
+        for unit in units:
+            unit.stamp.touch()
+        return 0
+    if len(units) == 1:
         print(done.stdout or done.stderr, flush=True)
-        return False
-    stamp.touch()
-    return True
+        return 1
+    # Those that the complaints name are the likeliest to be at fault.
+    named = [unit for unit in units if re.search(rf"^{re.escape(str(unit.source))}:.* error:", done.stdout, re.M)]
+    rest = [unit for unit in units if unit not in named]
+    parts = [*([unit] for unit in named), rest] if named else [units[::2], units[1::2]]
+    return sum(failures(part, overlay) for part in parts if part)
 
 
 def main(build: Path, files: list[Path]) -> int:
@@ -101,9 +157,10 @@ def main(build: Path, files: list[Path]) -> int:
         sources = [path for path in sources if path in entries]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: passes(build, entries[source], overlay), sources))
-    print(f"clang-tidy: {sum(results)} of {len(results)} sources are clean")
-    return 0 if all(results) else 1
+        units = [unit for unit in pool.map(unit_of, map(entries.__getitem__, sources)) if not unit.stamp.exists()]
+        failed = sum(pool.map(lambda batch: failures(batch, overlay), batches(units)))
+    print(f"clang-tidy: {len(sources) - failed} of {len(sources)} sources are clean")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

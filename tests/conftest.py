@@ -38,7 +38,9 @@ class Program:
         for args in each:
             place = 2 if args[0] == "-wdir" else 0
             command += ["-n", "1", *args[:place], self.path, *args[place:], ":"]
-        return subprocess.run(list(map(str, command[:-1])), cwd=self.folder, capture_output=True, text=True, timeout=300)
+        return subprocess.run(
+            list(map(str, command[:-1])), cwd=self.folder, capture_output=True, text=True, timeout=300
+        )
 
     def report(self, command, *args, **kwargs):
         done = self.run(command, "--json", *args, **kwargs)

@@ -16,6 +16,8 @@
 namespace spmdcheck::detail {
 namespace {
 
+constexpr int kMostSetbacks = 24;
+
 volatile std::sig_atomic_t interruptions = 0;
 
 void catch_interruptions() {
@@ -63,16 +65,23 @@ class Campaign {
   CampaignOutcome run() {
     do {
       nap();
-      tasks_.remove_if([&](Task& task) { return task.triage ? finish_triage(task) : finish_shift(task); });
+      tasks_.remove_if([&](Task& task) {
+        bool is_over = true;
+        weather([&] { is_over = task.triage ? finish_triage(task) : finish_shift(task); });
+        return is_over;
+      });
       listen();
-      while (tasks_.size() < jobs_ && start_task()) {
-      }
+      weather([&] {
+        while (clock_.elapsed() >= retry_at_ && tasks_.size() < jobs_ && start_task()) {
+        }
+      });
+      tasks_.remove_if([](const Task& task) { return !task.worker; });
       report_progress();
-    } while (!tasks_.empty());
+    } while (!tasks_.empty() || (clock_.elapsed() < retry_at_ + 0.5 && setbacks_ > 0 && !is_ending()));
     team_.tell_others(pack(News{.is_farewell = true}));
     for (; farewells_ + 1 < team_.share().count; nap()) listen();
 
-    CampaignOutcome outcome{tallies_.results(), tallies_.fuzzed(corpus_)};
+    CampaignOutcome outcome{tallies_.results(), tallies_.fuzzed(corpus_), setbacks_ >= kMostSetbacks};
     for (Result& result : outcome.results) {
       // There may be room now.
       if (team_.leads() && result.counterexample && result.counterexample->path.empty())
@@ -82,8 +91,24 @@ class Campaign {
   }
 
  private:
+  /// A worker that cannot be started, as while the fuzzer is being rebuilt, must not cost the night's report.
+  void weather(const std::function<void()>& step) {
+    constexpr double kPause = 5;
+    try {
+      step();
+    } catch (const InputError&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      if (tallies_.features() == 0 && tallies_.findings() == 0) throw;
+      listener_.warn(error.what());
+      retry_at_ = clock_.elapsed() + kPause;
+      ++setbacks_;
+    }
+  }
+
   bool is_ending() const {
-    return interruptions > 0 || (options_.seconds > 0 && clock_.elapsed() > options_.seconds);
+    return interruptions > 0 || setbacks_ >= kMostSetbacks ||
+           (options_.seconds > 0 && clock_.elapsed() > options_.seconds);
   }
 
   /// Whether it is in its sweep or in triage, after which more will be known of it.
@@ -153,7 +178,8 @@ class Campaign {
                        fmt::format("-entropic_scale_per_exec_time={:d}", options_.cases == 0)};
     for (std::string& word : task.loan->arguments()) brief.arguments.push_back(std::move(word));
     if (options_.cases > 0) {
-      brief.runs = std::min<int64_t>(options_.cases, INT32_MAX) * open_count(brief.lore);
+      brief.runs = std::max<int64_t>(
+          std::min<int64_t>(options_.cases, INT32_MAX) * open_count(brief.lore) - wasted_runs_[target], 1);
     } else {
       task.planned = schedule_.begin(target);
     }
@@ -188,7 +214,11 @@ class Campaign {
       news.entries = task.loan->new_entries();
     }
     tell(news, task.planned);
-    if (task.loan && task.worker->board().is_loaded && corpus_.is_writable()) task.loan->prune();
+    // Entries that reach a fault look useless while it lasts, and are needed once it is mended.
+    if (task.loan && task.worker->board().is_loaded && corpus_.is_writable() &&
+        !tallies_.has_findings(task.target))
+      task.loan->prune();
+    if (task.loan) setbacks_ = 0;
     if (is_done) {
       if (!task.loan) to_count_.push_back(task.target);
       return true;
@@ -212,8 +242,10 @@ class Campaign {
     News news{
         .target = task.target, .cause = ending.cause, .ended_process = ending.kind != Ending::Kind::failure};
     if (ending.input) news.inputs = {*ending.input};
-    news.finding = status == 0 ? unpacked_text<FuzzFinding>(task.triage->answer()) : bare_finding(ending);
+    news.finding =
+        status == 0 ? unpacked_text<FuzzFinding>(task.triage->answer()) : bare_finding(task.incident);
     tell(news, 0);
+    if (task.loan && news.finding.result.empty()) wasted_runs_[task.target] += ending.runs;
     (task.loan ? to_count_ : to_sweep_).push_back(task.target);
     return true;
   }
@@ -235,8 +267,10 @@ class Campaign {
     const std::string& name = roster_.targets[news.target].name;
     corpus_.add(name, news.entries);
     for (const std::string& input : news.inputs)
-      news.finding.result.empty() ? corpus_.drop_failed_input(name, input)
-                                  : corpus_.add_failed_input(name, input);
+      news.finding.excuse.empty() ? corpus_.add_failed_input(name, input)
+                                  : corpus_.drop_failed_input(name, input);
+    if (!news.finding.excuse.empty() && team_.leads())
+      listener_.warn(name + ": no finding: " + news.finding.excuse);
     if (news.seconds > 0) schedule_.end(news.target, planned, news.seconds, news.gained);
     Result* found = tallies_.add(news, clock_.elapsed());
     if (found == nullptr) return;
@@ -273,10 +307,15 @@ class Campaign {
   Tallies tallies_;
   Schedule schedule_;
   std::vector<uint64_t> shifts_;
+  /// Those of shifts that ended early for no finding, which count towards `cases`.
+  std::map<size_t, int64_t> wasted_runs_;
   std::deque<size_t> to_sweep_;
   /// With `cases`: the targets that are still to get theirs.
   std::deque<size_t> to_count_;
   std::list<Task> tasks_;
+  /// In a row.
+  int setbacks_ = 0;
+  double retry_at_ = 0;
   int farewells_ = 0;
   double next_progress_ = 0;
 };

@@ -37,6 +37,8 @@ struct CampaignListener {
 struct CampaignOutcome {
   std::vector<Result> results;
   std::vector<Fuzzed> fuzzed;
+  /// It ended early, since workers could not be started.
+  bool broke_down;
 };
 
 /// Every member of the team calls this with the same roster. SIGINT, SIGTERM and SIGHUP end it as its time

@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <sstream>
 #include <system_error>
 
+#include "spmdcheck/core/detail/files.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
 
 namespace spmdcheck::detail {
@@ -17,6 +19,20 @@ namespace {
 
 [[noreturn]] void throw_errno(const char* what) {
   throw std::system_error(errno, std::generic_category(), what);
+}
+
+std::string proc_file(const std::string& path) {
+  const File file(std::fopen(("/proc/" + path).c_str(), "re"));
+  return file ? contents_of(fileno(file.get())) : "";
+}
+
+int64_t resident_pages(const std::string& pid) {
+  int64_t size = 0;
+  int64_t pages = 0;
+  std::istringstream(proc_file(pid + "/statm")) >> size >> pages;
+  std::istringstream children(proc_file(pid + "/task/" + pid + "/children"));
+  for (std::string child; children >> child;) pages += resident_pages(child);
+  return pages;
 }
 
 }  // namespace
@@ -91,13 +107,7 @@ void Child::kill() const {
   if (!status_) ::kill(-pid_, SIGKILL);
 }
 
-int64_t Child::megabytes() const {
-  const int file = open(("/proc/" + std::to_string(pid_) + "/statm").c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return 0;
-  const std::string pages = contents_of(file);
-  close(file);
-  return std::atoll(pages.c_str() + (pages.find(' ') + 1)) * getpagesize() >> 20;
-}
+int64_t Child::megabytes() const { return resident_pages(std::to_string(pid_)) * getpagesize() >> 20; }
 
 std::string Child::answer() const { return contents_of(answer_.descriptor()); }
 std::string Child::printed() const { return contents_of(printed_.descriptor()); }

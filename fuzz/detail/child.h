@@ -39,6 +39,7 @@ class Child {
   /// Its wait status, once it has ended. This does not wait.
   std::optional<int> poll();
   void kill() const;
+  /// With its own children.
   int64_t megabytes() const;
 
   /// What `work` returned; and all that it printed.

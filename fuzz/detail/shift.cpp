@@ -50,6 +50,7 @@ Shift::Shift(const Brief& brief, Board& board, int report, Features features)
 void Shift::begin() {
   for (const std::string& input : brief_.inputs) run(input);
   Rng rng(brief_.seed);
+  sweeping_ = brief_.sweeps;
   for (size_t subject = 0; brief_.sweeps && subject < report_.checks.size(); ++subject) {
     const int64_t cases = brief_.lore.closed[subject] != 0 ? 0 : brief_.target.subjects[subject].first_cases;
     // Some cases cannot be judged, as when they overflow.
@@ -65,12 +66,22 @@ bool Shift::run(std::string_view input) {
   board_.input_size = input.copy(board_.input.data(), input.size());
   board_.phase = Board::Phase::running;
   Trip trip;
-  abort_on_exception([&] { trip = target_->run(input, features_); });
+  abort_on_exception([&] {
+    try {
+      trip = target_->run(input, features_);
+    } catch (const InputError& error) {
+      if (brief_.target.kind != TargetKind::kernel) throw;
+      report_.refusal = error.what();
+      end();
+    }
+  });
   ++board_.runs;
-  if (trip.checked) report_.checks[trip.subject].add(1, trip.coverage);
+  if (trip.checked && (sweeping_ || board_.is_loaded)) report_.checks[trip.subject].add(1, trip.coverage);
   if (!trip.cause.empty() && !has(brief_.lore.causes, trip.cause)) {
     report_.cause = trip.cause;
     report_.subject = trip.subject;
+    report_.status = trip.outcome.status;
+    report_.message = trip.outcome.message;
     end();
   }
   board_.phase = Board::Phase::drawing;

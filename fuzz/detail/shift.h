@@ -15,7 +15,7 @@ struct Lore {
   std::vector<uint8_t> closed;
   /// Those of failures that need no second report.
   std::vector<std::string> causes = {};
-  /// The fingerprints of inputs that end the process.
+  /// The fingerprints of inputs that have been through triage.
   std::vector<uint64_t> shunned = {};
 
   static void fields(auto& self, auto& visit) { visit(self.closed, self.causes, self.shunned); }
@@ -74,8 +74,14 @@ struct ShiftReport {
   /// Of the input on the board, if that failed in a new way.
   std::string cause = {};
   size_t subject = 0;
+  Status status = Status::passed;
+  std::string message = {};
+  /// Why the emulator cannot run the kernel, if it cannot.
+  std::string refusal = {};
 
-  static void fields(auto& self, auto& visit) { visit(self.checks, self.cause, self.subject); }
+  static void fields(auto& self, auto& visit) {
+    visit(self.checks, self.cause, self.subject, self.status, self.message, self.refusal);
+  }
 };
 
 class Shift {
@@ -98,6 +104,8 @@ class Shift {
   Features features_;
   std::unique_ptr<Target> target_;
   ShiftReport report_;
+  /// Stored inputs were counted when they were new.
+  bool sweeping_ = false;
 };
 
 }  // namespace spmdcheck::detail

@@ -8,7 +8,7 @@ namespace {
 
 /// A target with more than this is too broken for further findings to be worth reading.
 constexpr size_t kMostFindings = 8;
-constexpr size_t kMostCauses = 64;
+constexpr int kMostIdleIncidents = 100;
 constexpr size_t kMostPoints = 100;
 
 /// Whether its one counterexample is all there is to say about a subject.
@@ -43,15 +43,14 @@ Result* Tallies::add(const News& news, double now) {
   if (news.cause.empty()) return nullptr;
 
   Lore& lore = tally.lore;
-  if (!news.ended_process) lore.causes.push_back(news.cause);
-  for (const std::string& input : news.inputs) {
-    if (news.ended_process) lore.shunned.push_back(fingerprint(input));
-  }
+  if (!news.ended_process && news.finding.excuse.empty()) lore.causes.push_back(news.cause);
+  for (const std::string& input : news.inputs) lore.shunned.push_back(fingerprint(input));
   Result* result = news.finding.result.empty() ? nullptr : add_finding(news);
+  tally.idle_incidents += result == nullptr ? 1 : 0;
   const bool cannot_draw = news.inputs.empty() && !news.finding.result.empty();
-  const bool is_swamped = tally.found.size() >= kMostFindings || lore.causes.size() >= kMostCauses ||
-                          lore.shunned.size() >= 16 * kMostCauses;
-  if (cannot_draw || (is_swamped && !has_verdicts(roster_.targets[news.target].kind)))
+  const bool is_swamped =
+      tally.found.size() >= kMostFindings && !has_verdicts(roster_.targets[news.target].kind);
+  if (cannot_draw || is_swamped || tally.idle_incidents >= kMostIdleIncidents)
     lore.closed.assign(lore.closed.size(), 1);
   return result;
 }

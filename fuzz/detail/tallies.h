@@ -42,6 +42,7 @@ class Tallies {
   /// Returns the finding, if the news has one with a new cause. It stays valid until the next call.
   Result* add(const News& news, double now);
 
+  bool has_findings(size_t target) const { return !targets_[target].found.empty(); }
   bool has_finding(size_t target, const std::string& cause) const;
   const Lore& lore_of(size_t target) const { return targets_[target].lore; }
   /// With the subjects that are not fuzzed closed too.
@@ -66,6 +67,8 @@ class Tallies {
     std::vector<Checks> checks;
     Fuzzed fuzzed;
     std::vector<Found> found = {};
+    /// Shifts that ended early, and gave no new finding.
+    int idle_incidents = 0;
   };
 
   Result labelled(size_t target, size_t subject, Result result) const;

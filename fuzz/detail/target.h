@@ -83,6 +83,7 @@ struct Trip {
   Coverage coverage = {};
   /// Empty unless it failed. Failures that share it are one finding.
   std::string cause = {};
+  Outcome outcome = {};
   /// False if the input should stay out of the corpus.
   bool is_useful = true;
 };

@@ -1,6 +1,9 @@
 #include "spmdcheck/fuzz/detail/triage.h"
 
 #include "spmdcheck/fuzz/detail/packed_text.h"
+#include "spmdcheck/fuzz/detail/targets/tape_input.h"
+#include "spmdcheck/kernels/detail/run/modules.h"
+#include "spmdcheck/kernels/detail/source/compile.h"
 #include "spmdcheck/props/detail/report.h"
 
 namespace spmdcheck::detail {
@@ -16,6 +19,8 @@ FuzzFinding finding_of(size_t subject, std::string cause, Result result) {
   result.verdict = Verdict::refuted;
   return {subject, std::move(cause), result_json(result)};
 }
+
+FuzzFinding excused(const std::string& why) { return {.cause = {}, .result = {}, .excuse = why}; }
 
 /// One line of a kernel is many places, so its failures are told apart by the first line that they name.
 std::string kernel_cause(const Outcome& outcome) {
@@ -46,18 +51,24 @@ class Triage {
       const std::string answer = in_child(incident_.limits, [&] {
         Result result;
         target()->refute(input, each, result);
-        if (!result.counterexample) return std::string();
+        if (!result.counterexample)
+          return packed_text(excused("a case failed once, and passed when it was run again"));
         const std::string cause = is_kernel ? kernel_cause(result.counterexample->outcome) : ending_.cause;
         return packed_text(finding_of(ending_.report.subject, cause, result));
       });
       if (!answer.empty()) return unpacked_text<FuzzFinding>(answer);
     }
-    FuzzFinding finding = shown(input, {Status::wrong_values, "it failed, and could not be shrunk"}, {});
+    const std::string& module = incident_.brief.target.module;
+    const std::string message =
+        !is_kernel ? ending_.report.message
+                   : with_source_lines(ending_.report.message,
+                                       module.empty() ? builtin_module(Backend::emulator) : module);
+    FuzzFinding finding = shown(input, {ending_.report.status, message}, {"it could not be shrunk"});
     finding.subject = ending_.report.subject;
     return finding;
   }
 
-  FuzzFinding of_death(std::string input) const {
+  FuzzFinding of_death(std::string input, const Options& options) const {
     WorkerLimits limits = incident_.limits;
     std::string fuzzer = incident_.fuzzer;
     std::vector<std::string> notes;
@@ -65,11 +76,12 @@ class Triage {
     if (ending_.kind != Kind::crash) {
       // Sanitizers take several times the time and the memory, so this counts only if it is so without them.
       fuzzer.clear();
-      const Kind alone = rerun(input, fuzzer, limits).kind;
-      if (alone == Kind::done || alone == Kind::failure) return {};
+      const Incident alone{incident_.brief, "", limits, rerun(input, fuzzer, limits)};
+      if (alone.ending.kind == Kind::done) return excused("only under sanitizers, " + ending_.message);
+      if (alone.ending.kind == Kind::failure) return Triage(alone).of_failure(input, options);
       limits.seconds = std::min(limits.seconds, 1.0);
     } else if (!is_alike(rerun(input, fuzzer, limits))) {
-      if (ending_.was_killed) return {};
+      if (ending_.was_killed) return excused("a worker was killed");
       return shown(input, {status, ending_.message}, {"this input alone does not show it again"});
     }
 
@@ -83,7 +95,8 @@ class Triage {
       for (const std::string& offer : unpacked_text<std::vector<std::string>>(offers)) {
         if (Clock::now() > deadline) break;
         const Ending again = rerun(offer, fuzzer, limits);
-        if (!(shrank = is_alike(again))) continue;
+        if (!is_alike(again)) continue;
+        shrank = true;
         input = offer;
         if (ending_.kind == Kind::crash) message = again.message;
         break;
@@ -123,7 +136,7 @@ class Triage {
       result.notes.insert(result.notes.end(), notes.begin(), notes.end());
       return packed_text(finding_of(subject, ending_.cause, result));
     });
-    return answer.empty() ? bare_finding(ending_) : unpacked_text<FuzzFinding>(answer);
+    return answer.empty() ? bare_finding(incident_) : unpacked_text<FuzzFinding>(answer);
   }
 
   const Incident& incident_;
@@ -132,20 +145,30 @@ class Triage {
 
 }  // namespace
 
-FuzzFinding bare_finding(const Ending& ending) {
+FuzzFinding bare_finding(const Incident& incident) {
+  const Ending& ending = incident.ending;
+  if (ending.was_killed) return excused("a worker was killed");
+  if (ending.kind != Kind::failure && ending.kind != Kind::crash && !incident.fuzzer.empty())
+    return excused("under sanitizers, " + ending.message);
+  const std::vector<uint8_t>& closed = incident.brief.lore.closed;
   Result result;
-  result.notes = {ending.message.empty() ? "it failed, and could not be shrunk" : ending.message};
-  if (!ending.input)
-    result.notes.emplace_back("this was while a case was being drawn, so the op's generator is at fault");
-  return finding_of(ending.report.subject, ending.cause, result);
+  result.notes = {ending.kind == Kind::failure ? ending.report.message : ending.message};
+  result.notes.emplace_back(ending.input
+                                ? "it was not shrunk; its input is in the corpus, under findings/"
+                                : "this was while a case was being drawn, so the op's generator is at fault");
+  const size_t subject =
+      ending.kind == Kind::failure ? ending.report.subject
+      : ending.input ? SubjectKeys(incident.brief.target, closed).subject_of(decoded(*ending.input).keys[0])
+                     : std::find(closed.begin(), closed.end(), 0) - closed.begin();
+  return finding_of(subject, ending.cause, result);
 }
 
 FuzzFinding triage(const Incident& incident, const Options& options) {
   const Ending& ending = incident.ending;
-  if (!ending.input) return ending.was_killed ? FuzzFinding{} : bare_finding(ending);
+  if (!ending.input) return bare_finding(incident);
   const Triage triage(incident);
   return ending.kind == Kind::failure ? triage.of_failure(*ending.input, options)
-                                      : triage.of_death(*ending.input);
+                                      : triage.of_death(*ending.input, options);
 }
 
 }  // namespace spmdcheck::detail

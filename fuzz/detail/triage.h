@@ -13,8 +13,10 @@ struct FuzzFinding {
   /// As `result_json` gives it, with only the counterexample, notes and fix. Empty if there turns out to be
   /// no fault.
   std::string result;
+  /// Why there is no fault after all.
+  std::string excuse = {};
 
-  static void fields(auto& self, auto& visit) { visit(self.subject, self.cause, self.result); }
+  static void fields(auto& self, auto& visit) { visit(self.subject, self.cause, self.result, self.excuse); }
 };
 
 struct Incident {
@@ -29,6 +31,6 @@ struct Incident {
 FuzzFinding triage(const Incident& incident, const Options& options);
 
 /// What can be said without running anything.
-FuzzFinding bare_finding(const Ending& ending);
+FuzzFinding bare_finding(const Incident& incident);
 
 }  // namespace spmdcheck::detail

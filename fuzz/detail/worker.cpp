@@ -117,6 +117,7 @@ void ShiftWorker::explain_death(int status, const std::string& printed) {
   ending_.kind = Ending::Kind::crash;
   if (!exception.empty()) {
     ending_.cause = without_numbers(ending_.message = exception);
+    ending_.was_killed = exception.ends_with("killed from outside");
   } else if (summary.find("out-of-memory") != std::string::npos ||
              summary.find("size-too-big") != std::string::npos) {
     ending_.kind = Ending::Kind::out_of_memory;
@@ -145,6 +146,7 @@ std::optional<Ending> ShiftWorker::poll() {
   const std::string report = contents_of(report_file_.descriptor());
   if (*status == 0 && !report.empty()) {
     ending_.report = unpacked_text<ShiftReport>(report);
+    if (!ending_.report.refusal.empty()) throw InputError(ending_.report.refusal);
     ending_.cause = ending_.report.cause;
     ending_.kind = ending_.cause.empty() ? Ending::Kind::done : Ending::Kind::failure;
   } else if (ending_.kind == Ending::Kind::done) {

@@ -45,7 +45,8 @@ class ShiftWorker {
   ShiftWorker(const Brief& brief, const std::string& fuzzer, const WorkerLimits& limits);
 
   Board& board() const { return *board_; }
-  /// Kills it if it is past a limit. Throws std::runtime_error if it could not even make its target.
+  /// Kills it if it is past a limit. Throws std::runtime_error if it could not even make its target, and
+  /// InputError for a kernel that the emulator cannot run.
   std::optional<Ending> poll();
   Ending wait();
 

@@ -95,7 +95,8 @@ struct Footstep {
   /// The offset of a basic block or a comparison in the kernel's module.
   uint32_t place;
   /// The bit width of how often the block ran, or of the least gap between the numbers compared.
-  uint32_t magnitude;
+  uint16_t magnitude;
+  bool is_comparison;
 };
 
 struct RankReport {

@@ -40,9 +40,9 @@ void end_trace(Rank& rank) {
   Trace& trace = rank.trace;
   const auto take = [&](Place place) { return uint32_t{std::exchange(trace.marks[place], 0)}; };
   for (const Place place : std::exchange(trace.blocks, {}))
-    rank.report.trace.push_back({place, static_cast<uint32_t>(std::bit_width(take(place)))});
+    rank.report.trace.push_back({place, static_cast<uint16_t>(std::bit_width(take(place))), false});
   for (const Place place : std::exchange(trace.comparisons, {}))
-    rank.report.trace.push_back({place, take(place) - 1});
+    rank.report.trace.push_back({place, static_cast<uint16_t>(take(place) - 1), true});
 }
 
 // From -fsanitize-coverage=trace-cmp.

@@ -26,22 +26,25 @@ void require_one_run(const std::vector<SavedReport>& shares) {
         fmt::format("spmdcheck: shard {} of {} is missing", gap - seen.begin() + 1, seen.size()));
 }
 
-std::optional<Status> status_of(const Result& result) {
-  return result.counterexample ? std::optional(result.counterexample->outcome.status) : std::nullopt;
+/// A rule or a claim has one counterexample. A kernel or a parser may have several faults.
+bool is_same_fault(const Result& a, const Result& b) {
+  if (!a.counterexample || !b.counterexample) return a.notes == b.notes;
+  return a.backend.empty() || a.counterexample->outcome.message == b.counterexample->outcome.message;
 }
 
-/// Several shares of a campaign may fuzz one target. False if both results are worth keeping.
-bool absorb(Result& kept, Result& other) {
-  if (kept.position != other.position) return false;
-  if (kept.verdict == Verdict::refuted)
-    return other.verdict != Verdict::refuted || kept.backend.empty() || status_of(kept) == status_of(other);
-  if (kept.verdict == Verdict::holds && other.verdict == Verdict::holds) {
-    kept.checks += other.checks;
-    kept.coverage += other.coverage;
+/// Several shares of a campaign may fuzz one target. `kept` has the results at one position.
+void absorb(std::vector<Result>& kept, Result other) {
+  if (kept.empty() || kept[0].verdict == Verdict::refuted) {
+    const auto is_same = [&](const Result& each) { return is_same_fault(each, other); };
+    if (kept.empty() ||
+        (other.verdict == Verdict::refuted && std::none_of(kept.begin(), kept.end(), is_same)))
+      kept.push_back(std::move(other));
+  } else if (kept[0].verdict == Verdict::holds && other.verdict == Verdict::holds) {
+    kept[0].checks += other.checks;
+    kept[0].coverage += other.coverage;
   } else if (other.verdict != Verdict::vacuous) {
-    kept = std::move(other);
+    kept[0] = std::move(other);
   }
-  return true;
 }
 
 /// An entry that failed in any share is no longer listed by that one.
@@ -65,18 +68,19 @@ SavedReport merged(std::vector<SavedReport> shares) {
     return a.summary.share.index < b.summary.share.index;
   });
   SavedReport whole{"", {}, {.seed = shares[0].summary.seed, .stale = shares[0].summary.stale}};
-  std::multimap<int64_t, Result*> in_order;
+  std::map<int64_t, std::vector<Result>> in_order;
   for (SavedReport& each : shares) {
     Summary& summary = whole.summary;
     summary.seconds = std::max(summary.seconds, each.summary.seconds);
     keep_common(summary.stale, each.summary.stale);
     summary.fuzzed.insert(summary.fuzzed.end(), each.summary.fuzzed.begin(), each.summary.fuzzed.end());
-    for (Result& result : each.results) in_order.emplace(result.position, &result);
+    for (Result& result : each.results) {
+      std::vector<Result>& kept = in_order[result.position];
+      absorb(kept, std::move(result));
+    }
   }
-  for (const auto& [position, result] : in_order) {
-    if (whole.results.empty() || !absorb(whole.results.back(), *result))
-      whole.results.push_back(std::move(*result));
-  }
+  for (auto& [position, kept] : in_order)
+    std::move(kept.begin(), kept.end(), std::back_inserter(whole.results));
   return whole;
 }
 

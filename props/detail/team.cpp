@@ -18,6 +18,11 @@ int number_in(const char* variable) {
   return text != nullptr ? std::atoi(text) : 0;
 }
 
+int fair_cores() {
+  const int here = std::max({number_in("OMPI_COMM_WORLD_LOCAL_SIZE"), number_in("MPI_LOCALNRANKS"), 1});
+  return std::max(static_cast<int>(std::thread::hardware_concurrency()) / here, 1);
+}
+
 }  // namespace
 
 Team::Team(bool may_use_mpi) {
@@ -32,10 +37,11 @@ Team::Team(bool may_use_mpi) {
 }
 
 int Team::thread_count(int jobs) const {
-  const int here = std::max(number_in("OMPI_COMM_WORLD_LOCAL_SIZE"), number_in("MPI_LOCALNRANKS"));
-  if (jobs > 0 || share_.count == 1 || here < 1) return detail::thread_count(jobs);
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / here, 1, detail::thread_count(0));
+  const int allowed = detail::thread_count(jobs);
+  return jobs > 0 || share_.count == 1 ? allowed : std::min(allowed, fair_cores());
 }
+
+bool Team::is_confined() const { return share_.count > 1 && detail::thread_count(0) < fair_cores(); }
 
 std::vector<std::string> Team::gather(std::string text) {
   if (!leads()) {

@@ -22,6 +22,8 @@ class Team {
   bool leads() const { return share_.index == 0; }
   /// `jobs`, or for 0 this process's part of the machine's cores.
   int thread_count(int jobs) const;
+  /// Whether it may use fewer cores than that part.
+  bool is_confined() const;
 
   /// The leader gets every member's text, in order, and the others get nothing.
   std::vector<std::string> gather(std::string text);

@@ -89,6 +89,8 @@ class Child:
             return 0
         os.kill(self._pid, signal.SIGKILL)
         self.connection.close()
+        with contextlib.suppress(OSError):  # LLVM's OpenMP leaves this behind in a process that is killed.
+            os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{self._pid}_{os.getuid()}")
         return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
 
 

@@ -23,7 +23,9 @@ def shards(spmdcheck, args, numbers, count):
     return [spmdcheck.write(f"{n}.json", json.dumps(each, indent=1)) for n, each in zip(numbers, reports, strict=True)]
 
 
-@pytest.mark.parametrize("command", [["check"], ["gate", "--known", "known.txt", "--bound", 2, "--failures", "/proc/x"]])
+@pytest.mark.parametrize(
+    "command", [["check"], ["gate", "--known", "known.txt", "--bound", 2, "--failures", "/proc/x"]]
+)
 def test_shards_and_processes_give_the_same_report(spmdcheck, inputs, command):
     args = [*command, *inputs]
     whole = timeless(spmdcheck.report(*args))

@@ -35,7 +35,8 @@ TEST(Corpus, AStoredInputKeepsItsMeaning) {
 
 TEST(Targets, TakeAnyBytes) {
   Roster roster;
-  roster.add_sources({Source::of_rules("my", "gather(R, S(dim)) -> S(dim)\ngather(P(sum), R) -> P(sum)")}, Split::chunk);
+  roster.add_sources({Source::of_rules("my", "gather(R, S(dim)) -> S(dim)\ngather(P(sum), R) -> P(sum)")},
+                     Split::chunk);
   roster.add_own_code();
   Rng rng(1);
   for (const TargetSpec& spec : roster.targets) {
@@ -43,7 +44,8 @@ TEST(Targets, TakeAnyBytes) {
     int checked = 0;
     for (int i = 0; i < 60; ++i) {
       std::string input = target->fresh(0, rng);
-      for (int edits = i % 6; edits > 0; --edits) input[rng.below(std::ssize(input))] = static_cast<char>(rng.next());
+      for (int edits = i % 6; edits > 0; --edits)
+        input[rng.below(std::ssize(input))] = static_cast<char>(rng.next());
       input.resize(i % 7 == 0 ? rng.below(std::ssize(input)) : input.size());
       const Trip trip = target->run(target->mutated(input, rng), Features());
       EXPECT_EQ(trip.cause + target->run(input, Features()).cause, "");
@@ -91,8 +93,9 @@ template <class T> __global__ void __launch_bounds__(64) f(T* p, int n) {
 void host(int n) { if (n > 0) f<<<1, 1>>>(0, n); })"};
   std::vector<std::string> lines;
   for (const KernelEdit& edit : edits_of(file)) lines.push_back(edit.mutant.text);
-  EXPECT_EQ(lines, (std::vector<std::string>{"if (x<=n&&n!=3) __syncthreads();", "if (x>=n&&n!=3) __syncthreads();",
-                                             "if (x<n&&n==3) __syncthreads();", "if (x<n&&n!=3) /* no barrier */();"}));
+  EXPECT_EQ(lines, (std::vector<std::string>{
+                       "if (x<=n&&n!=3) __syncthreads();", "if (x>=n&&n!=3) __syncthreads();",
+                       "if (x<n&&n==3) __syncthreads();", "if (x<n&&n!=3) /* no barrier */();"}));
 }
 
 }  // namespace

@@ -183,3 +183,19 @@ def test_bad_usage(spmdcheck):
     assert "no target matches 'kernal*'" in spmdcheck.errors("fuzz", "--only", "kernal*")
     assert "must be a folder" in spmdcheck.errors("fuzz", "--rule", RIGHT, "--corpus", "my.rules")
     assert "need --source" in spmdcheck.errors("fuzz", "--op", "sort")
+
+
+def test_a_kernel_that_the_emulator_cannot_run_gets_no_verdict(spmdcheck, root):
+    text = (root / "examples/kernels/scatter_add.cu").read_text()
+    nested = text.replace("if (i < n)", "if (n == 1) add_updates<<<1, 1>>>(out, index, src, 0);\n  if (i < n)")
+    flags = ["--source", spmdcheck.write("mine.cu", nested), "--op", "scatter_add", "--cases", 100]
+    for command in ("fuzz", "mutate"):
+        assert "so there is no verdict" in spmdcheck.errors(command, *flags, "--if", "input.ndim == 1")
+
+
+def test_merge_keeps_every_distinct_finding_of_one_target(spmdcheck):
+    report = fuzz(spmdcheck, "--only", "plan", "--cases", 1, "--shard", "1/1")
+    found = report["results"][0] | {"verdict": "refuted"}
+    report["results"] = [found | {"notes": [note]} for note in ("one", "two", "one")]
+    merged = spmdcheck.report("merge", spmdcheck.write("1.json", json.dumps(report)))
+    assert [result["notes"] for result in merged["results"]] == [["one"], ["two"]]

@@ -81,6 +81,8 @@ struct Baseline {
   std::string result;
   /// The "file:line" of each basic block that it runs.
   std::vector<std::string> lines;
+  /// Why the emulator cannot run it, if it cannot.
+  std::string refusal = {};
 
   bool reaches(const KernelEdit& edit) const {
     return std::any_of(lines.begin(), lines.end(), [&](const std::string& each) {
@@ -90,7 +92,7 @@ struct Baseline {
              line >= edit.first_line && line <= edit.last_line;
     });
   }
-  static void fields(auto& self, auto& visit) { visit(self.result, self.lines); }
+  static void fields(auto& self, auto& visit) { visit(self.result, self.lines, self.refusal); }
 };
 
 struct Sentence {
@@ -119,7 +121,9 @@ class KernelMutation {
     Mutation mutation{{}, {}, settings_.recheck};
     for (const std::string& answer :
          in_processes(agenda_.items.size(), jobs_, [&](size_t i) { return baseline(i); })) {
-      Result result = read_result(baselines_.emplace_back(unpacked_text<Baseline>(answer)).result);
+      const Baseline& own = baselines_.emplace_back(unpacked_text<Baseline>(answer));
+      if (!own.refusal.empty()) throw InputError(own.refusal);
+      Result result = read_result(own.result);
       if (result.verdict != Verdict::holds) mutation.unsound.push_back(std::move(result));
     }
     if (!mutation.unsound.empty()) return mutation;
@@ -132,7 +136,8 @@ class KernelMutation {
       }
     }
     const std::vector<std::string> answers = in_processes(
-        edits.size(), jobs_, [&](size_t i) { return packed_text(judge(edits[i])); }, settings_.progress);
+        edits.size(), jobs_, [&](size_t i) { return packed_text(judge_if_valid(edits[i])); },
+        settings_.progress);
     for (size_t i = 0; i < edits.size(); ++i) {
       const auto sentence = unpacked_text<Sentence>(answers[i]);
       Mutant& mutant = mutation.mutants.emplace_back(std::move(edits[i].mutant));
@@ -158,7 +163,12 @@ class KernelMutation {
   std::string baseline(size_t item) const {
     std::vector<Footstep> trace;
     const Rig rig = emulator_rig(original_.module, agenda_.comm, builtin_ ? &trace : nullptr);
-    Result result = judge_item(item, rig, original_, settings_.options, 1, /*shrinks=*/true);
+    Result result;
+    try {
+      result = judge_item(item, rig, original_, settings_.options, 1, /*shrinks=*/true);
+    } catch (const InputError& error) {
+      return packed_text(Baseline{"", {}, error.what()});
+    }
     result.file = agenda_.items[item].file;
     result.line = builtin_ ? agenda_.items[item].line : original_.line;
     std::set<uint32_t> places;
@@ -179,14 +189,18 @@ class KernelMutation {
     return items;
   }
 
-  Sentence judge(const KernelEdit& edit) const {
-    CompiledKernel compiled;
+  Sentence judge_if_valid(const KernelEdit& edit) const {
     try {
-      compiled = builtin_ ? CompiledKernel{builtin_->module_with(edit), {}}
-                          : compile_edited({files_[0].path, edit.applied_to(files_[0].text)});
+      return judge(edit);
     } catch (const InputError&) {
       return {Fate::invalid};
     }
+  }
+
+  Sentence judge(const KernelEdit& edit) const {
+    const CompiledKernel compiled = builtin_
+                                        ? CompiledKernel{builtin_->module_with(edit), {}}
+                                        : compile_edited({files_[0].path, edit.applied_to(files_[0].text)});
     const Rig rig = emulator_rig(compiled.module, agenda_.comm, nullptr);
     std::vector<size_t> items = items_reaching(edit);
     // A function that leaves no trace was folded into its callers, and may be anyone's.

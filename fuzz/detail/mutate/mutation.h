@@ -21,7 +21,7 @@ enum class Fate : uint8_t {
   missed,    ///< held at those, and refuted by the recheck
   survived,  ///< held throughout, so it is either right or a hole in the search
   vacuous,   ///< no case could be checked
-  invalid,   ///< it does not compile
+  invalid,   ///< it does not compile, or the emulator cannot run it
 };
 
 std::string_view name_of(Change change);

@@ -22,6 +22,7 @@ class ClaimsTarget final : public Target {
     const Filler& filler = filled(input);
     const Outcome outcome = try_case(filler.current(), filler.may_skip());
     if (outcome.failed()) trip.cause = "claim " + std::to_string(trip.subject);
+    trip.outcome = outcome;
     trip.checked = outcome.status == Status::passed;
     if (trip.checked) filler.count(trip.coverage);
     features.add_kinds(trip.subject, trip.coverage);

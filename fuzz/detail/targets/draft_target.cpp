@@ -121,6 +121,7 @@ Trip DraftTarget::run(std::string_view input, const Features& features) {
   Filler filler(to_claim(attempt.space, attempt.draft));
   attempt.instance = fill(filler, attempt.value_seed);
   examine(attempt, features, trip);
+  trip.outcome = attempt.outcome;
   trip.checked = attempt.outcome.status == Status::passed;
   if (!trip.checked) return trip;
   filler.count(trip.coverage);
@@ -149,7 +150,44 @@ std::string DraftTarget::fresh(size_t subject, Rng& rng) {
   return encoded(input);
 }
 
+void DraftTarget::note_gap(uint32_t comparison, int gap, const Attempt& attempt) {
+  const auto found = footholds_.find(comparison);
+  if (attempt.space.rules.size() > 1 || (found != footholds_.end() && found->second.gap <= gap)) return;
+  const TapeInput input{
+      {keys_.key_of(subject_of(attempt.space.own()))}, attempt.value_seed, attempt.draft.tape};
+  footholds_[comparison] = {gap, input, 0};
+}
+
+std::optional<std::string> DraftTarget::climb(Rng& rng) {
+  constexpr int kMostTries = 600;
+  std::vector<Foothold*> open;
+  for (auto& [comparison, foothold] : footholds_) {
+    // A tie is tried with other values too, since what it leads to may not show with these.
+    if (foothold.tries < (foothold.gap > 0 ? kMostTries : 8)) open.push_back(&foothold);
+  }
+  if (open.empty()) return std::nullopt;
+  Foothold& foothold = *rng.one_of(open);
+  ++foothold.tries;
+  TapeInput input = foothold.input;
+  std::vector<Step*> quantities;
+  for (Step& step : input.tape) {
+    const ChoiceKind kind = step.choice.kind;
+    if (is_extent(step.choice) || kind == ChoiceKind::count || kind == ChoiceKind::integer)
+      quantities.push_back(&step);
+  }
+  if (foothold.gap == 0 || quantities.empty()) {
+    input.value_seed = rng.next();
+    return encoded(input);
+  }
+  int64_t& value = rng.one_of(quantities)->value;
+  const auto width = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(std::abs(value))));
+  value += (rng.percent(50) ? 1 : -1) *
+           rng.between(1, int64_t{1} << rng.between(0, std::min<int64_t>(width + 1, 20)));
+  return encoded(input);
+}
+
 std::string DraftTarget::mutated(std::string_view bytes, Rng& rng) {
+  if (auto nearer = footholds_.empty() || rng.percent(50) ? std::nullopt : climb(rng)) return *nearer;
   TapeInput input = decoded(bytes);
   size_t subject = keys_.subject_of(input.keys[0]);
   const int64_t move = rng.below(100);

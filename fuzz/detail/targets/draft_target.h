@@ -10,8 +10,8 @@ class DraftTarget : public Target {
  public:
   Trip run(std::string_view input, const Features& features) final;
   std::string fresh(size_t subject, Rng& rng) final;
-  std::string mutated(std::string_view input, Rng& rng) final;
-  std::vector<std::string> simpler(std::string_view input) final;
+  std::string mutated(std::string_view bytes, Rng& rng) final;
+  std::vector<std::string> simpler(std::string_view bytes) final;
   size_t show(std::string_view input, Result& result) final;
 
  protected:
@@ -33,6 +33,9 @@ class DraftTarget : public Target {
   /// subject.
   virtual void examine(Attempt& attempt, const Features& features, Trip& trip) = 0;
 
+  /// Tells how near the case that is being examined came to a tie in some comparison.
+  void note_gap(uint32_t comparison, int gap, const Attempt& attempt);
+
   /// With its values, if its rules apply.
   Attempt attempt_of(std::string_view input);
   size_t subject_of(const Rule& rule) const;
@@ -44,10 +47,19 @@ class DraftTarget : public Target {
   std::vector<double> numbers;
 
  private:
+  /// The nearest that any case has come. libFuzzer would pick it no more often than a thousand others.
+  struct Foothold {
+    int gap;
+    TapeInput input;
+    int tries;
+  };
+
+  std::optional<std::string> climb(Rng& rng);
   Attempt draft_of(const TapeInput& input, RandomChoices* fresh = nullptr) const;
   void pick_partners(TapeInput& input, Rng& rng) const;
 
   SubjectKeys keys_;
+  std::map<uint32_t, Foothold> footholds_;
 };
 
 }  // namespace spmdcheck::detail

@@ -76,8 +76,11 @@ class KernelTarget final : public DraftTarget {
 
   void examine(Attempt& attempt, const Features& features, Trip& trip) override {
     const KernelRun run = run_case(attempt);
-    for (const Footstep& step : trace_) features.add(step.place, step.magnitude);
     trip.is_useful = run.fault != FaultKind::too_slow && run.fault != FaultKind::stuck;
+    for (const Footstep& step : trace_) {
+      features.add(step.place, step.magnitude);
+      if (step.is_comparison && trip.is_useful) note_gap(step.place, step.magnitude, attempt);
+    }
     if (run.outcome.failed()) trip.cause = cause_of(run.outcome);
   }
 

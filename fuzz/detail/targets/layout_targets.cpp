@@ -106,8 +106,7 @@ struct Relayout {
     const std::vector<Tensor> pieces = redistribute(split(whole, from, seed), from, to.placements).pieces;
     insist(is_near(assemble(pieces, to), whole), "the pieces do not assemble to the tensor");
     // Assembling reads one replica of each piece; going on to R reads them all.
-    for (const Tensor& copy :
-         redistribute(pieces, to, replicated_on(to.mesh)).pieces)
+    for (const Tensor& copy : redistribute(pieces, to, replicated_on(to.mesh)).pieces)
       insist(is_near(copy, whole), "a replica differs from the tensor");
 
     Trip trip{.checked = true};

@@ -29,11 +29,29 @@ class RulesTarget final : public DraftTarget {
     // The fuzzer may have come where no lead did, and shrinking draws on leads.
     Hunter hunter = hunter_of(subject_of(rule));
     if (!hunter.has_leads()) hunter.add_lead(failure.draft);
+    failure = on_one_axis(std::move(failure), hunter, options.seed);
     result.counterexample = counterexample_of(shrink(std::move(failure), hunter, options.seed), result.notes);
     if (options.suggest_fixes) result.fix = fix_for(rule, result.counterexample->shrunk, options);
   }
 
  private:
+  /// Shrinking keeps the axes that it is given, and the fuzzer may have come upon the fault with more than it
+  /// needs.
+  static Attempt on_one_axis(Attempt failure, const Hunter& hunter, uint64_t seed) {
+    constexpr int kTries = 2000;
+    Rng rng(seed);
+    for (int i = 0; i < kTries && failure.space.rules.size() > 1; ++i) {
+      Attempt alone{hunter.space(), {}, {}, {}};
+      if (i < 8) replay_draft(alone.space, failure.draft.tape, nullptr, kAnyWay, alone.draft);
+      if (i >= 8) alone.draft = hunter.find(rng);
+      if (!alone.draft.applies() || alone.draft.footprint > 20'000) continue;
+      alone.instance = Filler(to_claim(alone.space, alone.draft)).fill(rng.next());
+      alone.outcome = try_case(alone.instance, /*generated=*/true);
+      if (alone.outcome.failed()) return alone;
+    }
+    return failure;
+  }
+
   const Case& fill(Filler& filler, uint64_t seed) const override {
     return filler.fill(seed, /*tame=*/seed % 8 == 0);
   }

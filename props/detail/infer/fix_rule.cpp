@@ -91,7 +91,8 @@ class Fixer {
   /// How many placements a use has that the rule's nearest use on that call does not; 0 if it has none there.
   int distance(const Sighting& sighting) {
     const Specimen& specimen = evidence_.specimens()[sighting.specimen];
-    const bool shards = std::any_of(sighting.use.begin(), sighting.use.end(), std::mem_fn(&Placement::is_shard));
+    const bool shards =
+        std::any_of(sighting.use.begin(), sighting.use.end(), std::mem_fn(&Placement::is_shard));
     std::optional<int> least;
     for_each_use(
         rule_, {}, specimen.ranks(), specimen.call(), evidence_.split(),
@@ -104,7 +105,8 @@ class Fixer {
             if (shape == nullptr) continue;
             const Placement wrapped = own.is_shard() ? Placement::shard(own.dim_in(shape->size())) : own;
             if (wrapped == sighting.use[slot]) continue;
-            // Nobody mends a rule by asking for a Partial input that it did not take, unless that keeps the work sharded.
+            // Nobody mends a rule by asking for a Partial input that it did not take, unless that keeps the
+            // work sharded.
             const bool invents = slot < inputs && sighting.use[slot].is_partial() && !own.is_partial();
             differences += invents && !shards ? kFar : 1;
           }
