@@ -12,6 +12,9 @@ set_target_properties(spmdcheck_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTP
 
 if(SKBUILD)
   set_target_properties(spmdcheck_python spmdcheck_cli PROPERTIES INSTALL_RPATH "$ORIGIN")
+  # A RUNPATH would hide the interpreter's own folders. In a conda environment the system's libstdc++ would then be
+  # loaded, and PyTorch needs the newer one there.
+  target_link_options(spmdcheck_python PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS spmdcheck_python spmdcheck_cli DESTINATION spmdcheck COMPONENT python)
   # So that a wheel needs only the C and C++ runtimes.
   get_target_property(fmt_type fmt::fmt TYPE)

@@ -1,5 +1,6 @@
 """The package as a user gets it: built from a git URL, and run where there is nothing else."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -40,5 +41,7 @@ def test_a_wheel_from_a_git_url(root, package, tmp_path):
     assert "holds" in run("env/bin/spmdcheck", "kernels", *kernel, "--cases", "20")
     [installed] = tmp_path.glob("env/lib/*/site-packages/spmdcheck")
     assert all((installed / name).exists() for name in ("py.typed", "_core.pyi", "_audit/torch/script.py.in"))
+    if importlib.util.find_spec("torch"):
+        run(sys.executable, "-c", "import spmdcheck, torch", cwd=installed.parent)
     libraries = run("ldd", installed / "spmdcheck", *installed.glob("_core*.so"))
     assert not any(name in libraries for name in ("libcuda", "libmpi", "libtorch", "not found"))
