@@ -12,10 +12,13 @@ namespace {
 
 Place place_before(const void* code) { return traced->module.place_of(static_cast<const char*>(code) - 1); }
 
-void trace_comparison(const void* code, uint64_t a, uint64_t b) {
+/// The gap is the shorter way round, since a compiler tests `lo <= x && x <= hi` as an unsigned `x - lo`.
+template <class T>
+void trace_comparison(const void* code, T a, T b) {
   if (traced == nullptr) return;
   const Place place = place_before(code);
-  const auto gap = static_cast<uint8_t>(1 + std::bit_width(a > b ? a - b : b - a));
+  const auto gap =
+      static_cast<uint8_t>(1 + std::bit_width(std::min(static_cast<T>(a - b), static_cast<T>(b - a))));
   uint8_t& mark = traced->trace.marks[place];
   if (mark == 0) traced->trace.comparisons.push_back(place);
   if (mark == 0 || gap < mark) mark = gap;

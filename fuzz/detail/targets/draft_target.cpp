@@ -159,7 +159,7 @@ void DraftTarget::note_gap(uint32_t comparison, int gap, const Attempt& attempt)
 }
 
 std::optional<std::string> DraftTarget::climb(Rng& rng) {
-  constexpr int kMostTries = 600;
+  constexpr int kMostTries = 2000;
   std::vector<Foothold*> open;
   for (auto& [comparison, foothold] : footholds_) {
     // A tie is tried with other values too, since what it leads to may not show with these.
@@ -175,14 +175,14 @@ std::optional<std::string> DraftTarget::climb(Rng& rng) {
     if (is_extent(step.choice) || kind == ChoiceKind::count || kind == ChoiceKind::integer)
       quantities.push_back(&step);
   }
-  if (foothold.gap == 0 || quantities.empty()) {
-    input.value_seed = rng.next();
-    return encoded(input);
-  }
+  if (foothold.gap == 0 || rng.percent(70)) input.value_seed = rng.next();
+  if (foothold.gap == 0 || quantities.empty()) return encoded(input);
   int64_t& value = rng.one_of(quantities)->value;
   const auto width = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(std::abs(value))));
-  value += (rng.percent(50) ? 1 : -1) *
-           rng.between(1, int64_t{1} << rng.between(0, std::min<int64_t>(width + 1, 20)));
+  const int64_t leap = rng.between(1, int64_t{1} << rng.between(0, std::min<int64_t>(width + 1, 20)));
+  // Behind `n % 97 == 13`, only strides of 97 reach the next comparison.
+  const auto stride = static_cast<int64_t>(numbers.empty() || rng.percent(50) ? 1 : rng.one_of(numbers));
+  value += (rng.percent(50) ? 1 : -1) * (leap + stride - 1) / stride * stride;
   return encoded(input);
 }
 

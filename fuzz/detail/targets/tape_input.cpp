@@ -83,7 +83,7 @@ void stir(Tape& tape, std::span<const double> mentioned, Rng& rng) {
   } else if (move < 25 && !sizes.empty()) {
     // Any size is a corner to some guard or kernel, and a large one is cheap only while the others are small.
     const size_t focus = rng.one_of(sizes);
-    const int64_t size = rng.between(1, int64_t{1} << rng.between(4, rng.percent(80) ? 10 : 16));
+    const int64_t size = rng.between(1, int64_t{1} << rng.between(4, rng.percent(85) ? 12 : 16));
     for (Step& step : tape) {
       if (is_extent(step.choice) && size > 64)
         step.value = std::min(step.value, step.choice.simplest + rng.below(2));
