@@ -94,9 +94,9 @@ struct RankSetup {
 struct Footstep {
   /// The offset of a basic block or a comparison in the kernel's module.
   uint32_t place;
-  /// The bit width of how often the block ran, or of the least gap between the numbers compared.
-  uint16_t magnitude;
   bool is_comparison;
+  /// How often the block ran, or the least gap between the numbers compared.
+  uint64_t amount;
 };
 
 struct RankReport {

@@ -191,13 +191,6 @@ class Stacks {
   std::vector<uintptr_t> free_;
 };
 
-/// What a run has done so far at each place in the module; 0 for nothing.
-struct Trace {
-  std::vector<uint8_t> marks;
-  std::vector<Place> blocks;
-  std::vector<Place> comparisons;
-};
-
 struct Rank {
   explicit Rank(std::string_view image) : module(image, memory) {}
 
@@ -213,7 +206,8 @@ struct Rank {
   /// What memory really holds, while a load is being shown an older value.
   Saved hidden;
   Watch watch;
-  Trace trace;
+  /// For each place in the module, its number in the report's trace, counted from 1; or 0.
+  std::vector<uint16_t> traced_places;
   Stacks stacks;
   Context scheduler = nullptr;
 
@@ -294,7 +288,7 @@ void start_watching_block(Rank& rank);
 // trace.cpp
 void start_trace(Rank& rank);
 void trace_block(const void* code);
-/// Puts it in the report.
+
 void end_trace(Rank& rank);
 
 // cuda_api.cpp

@@ -1,6 +1,5 @@
 // Coverage of the kernel's own code: which basic blocks ran, and how near each comparison came to a tie.
 #include <algorithm>
-#include <bit>
 
 #include "rank.h"
 
@@ -10,42 +9,39 @@ SPMDCHECK_TLS Rank* traced;
 
 namespace {
 
-Place place_before(const void* code) { return traced->module.place_of(static_cast<const char*>(code) - 1); }
+/// Null once the trace is full.
+detail::Footstep* footstep_before(const void* code, bool is_comparison) {
+  const Place place = traced->module.place_of(static_cast<const char*>(code) - 1);
+  std::vector<detail::Footstep>& trace = traced->report.trace;
+  uint16_t& number = traced->traced_places[place];
+  if (number == 0 && trace.size() < UINT16_MAX) {
+    trace.push_back({place, is_comparison, is_comparison ? UINT64_MAX : 0});
+    number = static_cast<uint16_t>(trace.size());
+  }
+  return number > 0 ? &trace[number - 1] : nullptr;
+}
 
 /// The gap is the shorter way round, since a compiler tests `lo <= x && x <= hi` as an unsigned `x - lo`.
 template <class T>
 void trace_comparison(const void* code, T a, T b) {
-  if (traced == nullptr) return;
-  const Place place = place_before(code);
-  const auto gap =
-      static_cast<uint8_t>(1 + std::bit_width(std::min(static_cast<T>(a - b), static_cast<T>(b - a))));
-  uint8_t& mark = traced->trace.marks[place];
-  if (mark == 0) traced->trace.comparisons.push_back(place);
-  if (mark == 0 || gap < mark) mark = gap;
+  if (detail::Footstep* step = traced != nullptr ? footstep_before(code, true) : nullptr)
+    step->amount = std::min<uint64_t>({step->amount, static_cast<T>(a - b), static_cast<T>(b - a)});
 }
 
 }  // namespace
 
 void start_trace(Rank& rank) {
-  rank.trace.marks.resize(rank.module.size());
+  rank.traced_places.resize(rank.module.size());
   traced = &rank;
 }
 
 void trace_block(const void* code) {
-  const Place place = place_before(code);
-  uint8_t& mark = traced->trace.marks[place];
-  if (mark == 0) traced->trace.blocks.push_back(place);
-  mark += mark < UINT8_MAX ? 1 : 0;
+  if (detail::Footstep* step = footstep_before(code, false)) ++step->amount;
 }
 
 void end_trace(Rank& rank) {
   traced = nullptr;
-  Trace& trace = rank.trace;
-  const auto take = [&](Place place) { return uint32_t{std::exchange(trace.marks[place], 0)}; };
-  for (const Place place : std::exchange(trace.blocks, {}))
-    rank.report.trace.push_back({place, static_cast<uint16_t>(std::bit_width(take(place))), false});
-  for (const Place place : std::exchange(trace.comparisons, {}))
-    rank.report.trace.push_back({place, static_cast<uint16_t>(take(place) - 1), true});
+  for (const detail::Footstep& step : rank.report.trace) rank.traced_places[step.place] = 0;
 }
 
 // From -fsanitize-coverage=trace-cmp.

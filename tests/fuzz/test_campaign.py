@@ -136,18 +136,16 @@ def test_a_crash_a_hang_and_a_hoard_are_findings(spmdcheck, build):
     assert "only sanitizers" in found[2]["notes"][0]
 
 
-def test_a_kernel_fault_behind_one_hidden_size(spmdcheck, root):
+@pytest.mark.parametrize(("corner", "size"), [("n * n + n == 1870056", 1367), ("n % 97 == 13 && n / 97 == 41", 3990)])
+def test_a_kernel_fault_behind_one_hidden_size(spmdcheck, root, corner, size):
     text = (root / "examples/kernels/scatter_add.cu").read_text()
-    faulty = text.replace("src[i]);", "n * n + n == 1367 * 1367 + 1367 && i == 0 ? 0 : src[i]);")
-    assert faulty != text
-    # Kept out of the source, where the generators would pick it up.
-    faulty = faulty.replace("1367 * 1367 + 1367", str(1367 * 1368))
+    faulty = text.replace("src[i]);", f"{corner} && i == n - 1 ? 0 : src[i]);")
     flags = ["--source", spmdcheck.write("mine.cu", faulty), "--op", "scatter_add", "--if", "input.ndim == 1"]
     campaign = spmdcheck.start("fuzz", *flags, "--time", "5m", "--json")
     assert any("found:" in line for line in campaign.stderr)
     campaign.send_signal(signal.SIGINT)
     [result] = json.loads(campaign.communicate(timeout=200)[0])["results"]
-    assert result["counterexample"]["inputs"][1]["shape"] == [1367]
+    assert result["counterexample"]["inputs"][1]["shape"] == [size]
     assert spmdcheck.run("kernels", *flags[:2], "--replay", result["saved"]).returncode == 1
 
 

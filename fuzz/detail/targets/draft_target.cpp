@@ -11,6 +11,10 @@ namespace {
 /// Past this a case takes as long as hundreds of small ones, so only a guard that needs it gets it.
 constexpr int64_t kAffordable = 150'000;
 
+bool is_quantity(const Choice& choice) {
+  return is_extent(choice) || choice.kind == ChoiceKind::count || choice.kind == ChoiceKind::integer;
+}
+
 enum Kind : uint8_t { kComparison = 16, kTest, kDims };
 
 /// 0 for a tie. Then finely, and from 8 on by powers of two; signed.
@@ -150,20 +154,28 @@ std::string DraftTarget::fresh(size_t subject, Rng& rng) {
   return encoded(input);
 }
 
-void DraftTarget::note_gap(uint32_t comparison, int gap, const Attempt& attempt) {
+void DraftTarget::note_gap(uint32_t comparison, uint64_t gap, const Attempt& attempt) {
   const auto found = footholds_.find(comparison);
   if (attempt.space.rules.size() > 1 || (found != footholds_.end() && found->second.gap <= gap)) return;
   const TapeInput input{
       {keys_.key_of(subject_of(attempt.space.own()))}, attempt.value_seed, attempt.draft.tape};
-  footholds_[comparison] = {gap, input, 0};
+  Foothold next{gap, input};
+  for (size_t at = 0;
+       found != footholds_.end() && at < std::min(input.tape.size(), found->second.input.tape.size()); ++at) {
+    const int64_t move = std::abs(input.tape[at].value - found->second.input.tape[at].value);
+    if (is_quantity(input.tape[at].choice) && move > next.move)
+      std::tie(next.lever, next.move) = std::pair(at, move);
+  }
+  footholds_[comparison] = std::move(next);
 }
 
 std::optional<std::string> DraftTarget::climb(Rng& rng) {
-  constexpr int kMostTries = 2000;
+  constexpr int kMostTries = 1000;
   std::vector<Foothold*> open;
   for (auto& [comparison, foothold] : footholds_) {
     // A tie is tried with other values too, since what it leads to may not show with these.
-    if (foothold.tries < (foothold.gap > 0 ? kMostTries : 8)) open.push_back(&foothold);
+    const int most = foothold.gap == 0 ? 8 : foothold.move > 0 ? kMostTries : kMostTries / 8;
+    if (foothold.tries < most) open.insert(open.end(), foothold.move > 0 ? 8 : 1, &foothold);
   }
   if (open.empty()) return std::nullopt;
   Foothold& foothold = *rng.one_of(open);
@@ -171,17 +183,18 @@ std::optional<std::string> DraftTarget::climb(Rng& rng) {
   TapeInput input = foothold.input;
   std::vector<Step*> quantities;
   for (Step& step : input.tape) {
-    const ChoiceKind kind = step.choice.kind;
-    if (is_extent(step.choice) || kind == ChoiceKind::count || kind == ChoiceKind::integer)
-      quantities.push_back(&step);
+    if (is_quantity(step.choice)) quantities.push_back(&step);
   }
   if (foothold.gap == 0 || rng.percent(70)) input.value_seed = rng.next();
   if (foothold.gap == 0 || quantities.empty()) return encoded(input);
-  int64_t& value = rng.one_of(quantities)->value;
-  const auto width = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(std::abs(value))));
-  const int64_t leap = rng.between(1, int64_t{1} << rng.between(0, std::min<int64_t>(width + 1, 20)));
+  const bool repeats = foothold.move > 0 && rng.percent(60);
+  int64_t& value = repeats ? input.tape[foothold.lever].value : rng.one_of(quantities)->value;
+  const auto width = static_cast<int64_t>(std::bit_width(foothold.gap));
+  const int64_t leap = rng.between(1, int64_t{1} << rng.between(0, std::min<int64_t>(width + 1, 13)));
   // Behind `n % 97 == 13`, only strides of 97 reach the next comparison.
-  const auto stride = static_cast<int64_t>(numbers.empty() || rng.percent(50) ? 1 : rng.one_of(numbers));
+  auto stride = static_cast<int64_t>(numbers.empty() || rng.percent(30) ? 1 : rng.one_of(numbers));
+  for (size_t i = 0; repeats && i < numbers.size() && foothold.move % stride != 0; ++i)
+    stride = static_cast<int64_t>(rng.one_of(numbers));
   value += (rng.percent(50) ? 1 : -1) * (leap + stride - 1) / stride * stride;
   return encoded(input);
 }

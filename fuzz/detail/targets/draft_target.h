@@ -34,7 +34,7 @@ class DraftTarget : public Target {
   virtual void examine(Attempt& attempt, const Features& features, Trip& trip) = 0;
 
   /// Tells how near the case that is being examined came to a tie in some comparison.
-  void note_gap(uint32_t comparison, int gap, const Attempt& attempt);
+  void note_gap(uint32_t comparison, uint64_t gap, const Attempt& attempt);
 
   /// With its values, if its rules apply.
   Attempt attempt_of(std::string_view input);
@@ -49,9 +49,12 @@ class DraftTarget : public Target {
  private:
   /// The nearest that any case has come. libFuzzer would pick it no more often than a thousand others.
   struct Foothold {
-    int gap;
+    uint64_t gap;
     TapeInput input;
-    int tries;
+    int tries = 0;
+    /// The step that last brought it nearer, and by how much it moved; 0 if nothing has.
+    size_t lever = 0;
+    int64_t move = 0;
   };
 
   std::optional<std::string> climb(Rng& rng);

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "spmdcheck/fuzz/detail/targets/draft_target.h"
 #include "spmdcheck/fuzz/detail/targets/targets.h"
 #include "spmdcheck/fuzz/detail/traced_rig.h"
@@ -10,6 +12,7 @@ namespace {
 /// A small case gets all the steps, since it is a hang if it runs out of them.
 constexpr int64_t kSmallFootprint = 600;
 constexpr int64_t kStepsOfLargeCase = 12'000'000;
+constexpr uint64_t kMostRepeats = 255;
 
 KernelRequest request_of(const TargetSpec& spec) {
   KernelRequest request{.source = spec.source, .op = spec.op, .rule = spec.rule, .guard = spec.guard};
@@ -78,8 +81,9 @@ class KernelTarget final : public DraftTarget {
     const KernelRun run = run_case(attempt);
     trip.is_useful = run.fault != FaultKind::too_slow && run.fault != FaultKind::stuck;
     for (const Footstep& step : trace_) {
-      features.add(step.place, step.magnitude);
-      if (step.is_comparison && trip.is_useful) note_gap(step.place, step.magnitude, attempt);
+      features.add(step.place,
+                   std::bit_width(step.is_comparison ? step.amount : std::min(step.amount, kMostRepeats)));
+      if (step.is_comparison && trip.is_useful) note_gap(step.place, step.amount, attempt);
     }
     if (run.outcome.failed()) trip.cause = cause_of(run.outcome);
   }
