@@ -80,6 +80,19 @@ Case carry_out(const Case& source, const Plan& plan) {
   return moved;
 }
 
+bool moves_may_round(const Case& source) {
+  for (const std::optional<Operand>& input : source.inputs) {
+    bool has_divided = false;
+    for (int axis = 0; input && axis < source.mesh.size(); ++axis) {
+      const Placement placement = input->placements[axis];
+      if (has_divided && placement.is_partial()) return true;
+      has_divided |= placement == Placement::partial(Reduction::avg) &&
+                     (source.mesh[axis] & (source.mesh[axis] - 1)) != 0;
+    }
+  }
+  return false;
+}
+
 void read_plan_requests(const Source& source, Split split, const ErrorSink& errors,
                         const std::function<void(const PlanRequest&, int64_t line)>& take) {
   if (source.holds_rules())

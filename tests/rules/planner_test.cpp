@@ -57,7 +57,8 @@ RC_GTEST_PROP(Plans, GiveTheDenseResult, ()) {
     }
     for (const Plan* plan : {&plain, &cheapest}) {
       const Case moved = carry_out(*source, *plan);
-      RC_ASSERT(plan->needs_kernel || !try_case(moved, /*generated=*/true).failed());
+      RC_ASSERT(plan->needs_kernel || moves_may_round(*source) ||
+                !try_case(moved, /*generated=*/true).failed());
     }
     RC_TAG(plain.bytes() == 0 ? "free" : cheapest.bytes() < plain.bytes() ? "cheaper" : "same");
   }
@@ -73,6 +74,25 @@ TEST(Plans, ThatSkipACollectiveAreCaught) {
   EXPECT_THROW(carry_out(source, plan), std::logic_error);
   plan.routes[0].moves.clear();
   EXPECT_TRUE(try_case(carry_out(source, plan), true).failed());
+}
+
+TEST(Plans, AreNotBlamedForATieThatRoundingBreaks) {
+  Claim claim = parse_claim(R"json({"op": "argmin", "attrs": {"dim": 0}, "mesh": [6, 2],
+      "inputs": [{"shape": [41], "placements": ["P(avg)", "P(sum)"]}], "outputs": [{"placements": ["R", "R"]}]})json");
+  const auto fails_at_times = [&] {
+    bool fails = false;
+    for (uint64_t seed = 0; seed < 300 && !fails; ++seed) {
+      const Case source = with_values(claim, seed);
+      const PlanRequest request = plan_request(source);
+      for (const Plan& plan :
+           {plan_by_axis(request, rules_of(*claim.op)), plan_cheapest(request, rules_of(*claim.op))})
+        fails |= try_case(carry_out(source, plan), true).failed();
+    }
+    return fails;
+  };
+  EXPECT_TRUE(moves_may_round(claim) && fails_at_times());
+  claim.mesh = {4, 2};
+  EXPECT_FALSE(moves_may_round(claim) || fails_at_times());
 }
 
 TEST(Plans, WithShardedKernelsRunAndSendWhatTheySay) {

@@ -163,7 +163,7 @@ struct Unplanned {
     insist(cheapest.bytes() <= plain.bytes(), "the cheapest plan moves more bytes than the plain one");
     for (const Plan* plan : {&plain, &cheapest}) {
       const Case moved = carry_out(source, *plan);
-      insist(plan->needs_kernel || !try_case(moved, /*generated=*/true).failed(),
+      insist(plan->needs_kernel || moves_may_round(source) || !try_case(moved, /*generated=*/true).failed(),
              "a plan gives a wrong result");
     }
     Trip trip{.checked = true};
