@@ -31,6 +31,13 @@ FAULTS = {
     "missing_warp_barrier": ("topk", "__syncwarp();", "", "data_race", 2),
     "dropped_last_block": ("scatter_add", "(n + 63) / 64", "n < 64 ? 1 : n / 64", "wrong_values", 65),
     "capped_grid": ("scatter_add", "(n + 63) / 64", "min((n + 63) / 64, 128L)", "wrong_values", 8200),
+    "one_power_of_two": (
+        "scatter_add",
+        "if (i < n)",
+        "if (__popcll(n) == 1 && n * n / 10000000 == 6) out[-1] = 0;\n  if (i < n)",
+        "bad_access",
+        8200,
+    ),
     "drops_tiny_updates": ("scatter_add", "if (i < n)", "if (i < n && !(fabsf(src[i]) < 1e-6f))", "wrong_values", 1),
     "long_rows_cut": (
         "norm",

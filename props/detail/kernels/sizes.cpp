@@ -33,6 +33,14 @@ int64_t near(int64_t threshold, Rng& rng) {
   return threshold * multiple + rng.one_of(std::array<int64_t, 8>{-1, 0, 0, 1, 1, 8, beyond, beyond});
 }
 
+std::vector<size_t> sizes_on(const Tape& tape) {
+  std::vector<size_t> sizes;
+  for (size_t at = 0; at < tape.size(); ++at) {
+    if (tape[at].choice.kind == ChoiceKind::size) sizes.push_back(at);
+  }
+  return sizes;
+}
+
 /// The size along the op's own dim, or the innermost if it has none.
 size_t own_size(const Tape& tape, const std::vector<size_t>& sizes) {
   const auto dim =
@@ -114,10 +122,7 @@ int64_t SizePlan::draw_size(int kind, int ranks, Rng& rng) const {
 
 Sizing SizePlan::resize(int kind, const Space& space, Draft& draft, Rng& rng) const {
   constexpr int kTries = 8;
-  std::vector<size_t> sizes;
-  for (size_t at = 0; at < draft.tape.size(); ++at) {
-    if (draft.tape[at].choice.kind == ChoiceKind::size) sizes.push_back(at);
-  }
+  const std::vector<size_t> sizes = sizes_on(draft.tape);
   Draft larger;
   for (int i = 0; i < kTries && kind > 0 && !sizes.empty(); ++i) {
     Tape tape = draft.tape;
@@ -146,6 +151,31 @@ Sizing SizePlan::resize(int kind, const Space& space, Draft& draft, Rng& rng) co
     return {kind, size, minimal, most_steps(kind)};
   }
   return {kind, 0, false, most_steps(0)};
+}
+
+Sizing SizePlan::to_landmark(int landmark, const Space& space, Draft& draft, Rng& rng) const {
+  constexpr int kPowers = 4;
+  constexpr int kLongKind = 3;
+  constexpr int64_t kWide = 131;
+  const std::vector<size_t> sizes = sizes_on(draft.tape);
+  const int64_t size = landmark < kPowers ? int64_t{1024} << landmark : kWide;
+  Sizing sizing{kLongKind, 0, false, most_steps(kLongKind)};
+  if (sizes.empty() || size > kinds_[kLongKind].reach) return sizing;
+
+  Tape tape = draft.tape;
+  for (Step& step : tape) {
+    if (is_extent(step.choice)) step.value = step.choice.simplest;
+  }
+  const size_t own = own_size(tape, sizes);
+  const size_t other = rng.one_of(sizes);
+  if (landmark >= kPowers && other == own) return sizing;
+  tape[own].value = tape[landmark < kPowers ? own : other].value = size;
+  Draft larger;
+  replay_draft(space, tape, nullptr, kAnyWay, larger);
+  if (!larger.applies() || larger.footprint > most_footprint_) return sizing;
+  draft = std::move(larger);
+  sizing.size = size;
+  return sizing;
 }
 
 void SizePlan::learn(const Sizing& sizing, int64_t footprint, int64_t steps, bool finished) {

@@ -34,6 +34,12 @@ class SizePlan {
   /// Leaves the draft as it is for kind 0, or if the guard allows no such size.
   Sizing resize(int kind, const Space& space, Draft& draft, Rng& rng) const;
 
+  /// Sizes that chance seldom gives: the op's own dim at each large power of two, and two dims wide at once,
+  /// so that a block of several warps gets a second turn in a capped grid.
+  static constexpr int kLandmarks = 14;
+  /// The size is 0 if the draft cannot be so, or the kernel has proved too slow for it.
+  Sizing to_landmark(int landmark, const Space& space, Draft& draft, Rng& rng) const;
+
   void learn(const Sizing& sizing, int64_t footprint, int64_t steps, bool finished);
   /// 1 once every kind has had its share.
   double spent() const;

@@ -87,6 +87,14 @@ class KernelSearch {
     }
   }
 
+  void visit_landmarks() {
+    for (int landmark = 0; landmark < SizePlan::kLandmarks && can_go_on(); ++landmark) {
+      Drawn drawn = draw(drawn_++, 0, landmark);
+      // One that is too slow says nothing that the search has not.
+      if (drawn.sizing.size > 0 && drawn.run.outcome.status != Status::skipped) learn(std::move(drawn));
+    }
+  }
+
   Result result() {
     Result result;
     bool has_output = false;
@@ -118,7 +126,7 @@ class KernelSearch {
   };
 
   /// `stage` is how many cases have been judged before it.
-  Drawn draw(int64_t number, int64_t stage) const {
+  Drawn draw(int64_t number, int64_t stage, int landmark = -1) const {
     constexpr int kRedraws = 60;
     constexpr int kReruns = 4;
     Rng rng(derive_seed(derive_seed(seed_, 1), number));
@@ -127,7 +135,10 @@ class KernelSearch {
     for (int draws = 0, runs = 0;; ++draws) {
       auto [space, draft] = hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
       if (declined_.contains(signature_of(draft.sketch)) && draws < kRedraws) continue;
-      const Sizing sizing = plan_.resize(kind, space, draft, rng);
+      const Sizing sizing = landmark < 0 ? plan_.resize(kind, space, draft, rng)
+                                         : plan_.to_landmark(landmark, space, draft, rng);
+      if (landmark >= 0 && sizing.size == 0 && draws < kReruns) continue;
+      if (landmark >= 0 && sizing.size == 0) return {};
       if (sizing.size == 0 && !plan_.has_room_for(draft) && draws < kRedraws / 2) continue;
       // A small case gets all the steps, since it is a hang if it runs out of them.
       const int64_t most_steps = draft.footprint <= kSmallFootprint
@@ -276,6 +287,7 @@ Result judge_kernel(const Rig& rig, const KernelSubject& subject, const Options&
     const double now = std::min(std::max({done, share(search.cases(), cases), spent, late}), 1.0);
     pace.advance(now - std::exchange(done, now));
   }
+  if (by_default && subject.space.most_ranks == 1) search.visit_landmarks();
   pace.advance(1 - done);
   return labelled(search.result(), rig, *rule.op, rule.text);
 }
