@@ -61,9 +61,11 @@ Case carry_out(const Case& source, const Plan& plan) {
   Case moved = plan.claim;
   const Pieces all = split_inputs(source);
   for (size_t i = 0; i < all.size(); ++i) {
-    if (!source.inputs[i]) continue;
+    const std::optional<Operand>& input = source.inputs[i];
+    std::optional<Operand>& result = moved.inputs[i];
+    if (!input || !result) continue;
     std::vector<Tensor> pieces = all[i];
-    Layout layout = source.layout(source.inputs[i]->placements);
+    Layout layout = source.layout(input->placements);
     for (const Move& move : plan.routes[i].moves) {
       Placements next = layout.placements;
       next[move.axis] = move.to;
@@ -75,7 +77,7 @@ Case carry_out(const Case& source, const Plan& plan) {
       pieces = std::move(done.pieces);
       layout.placements = next;
     }
-    moved.inputs[i]->pieces = std::move(pieces);
+    result->pieces = std::move(pieces);
   }
   return moved;
 }

@@ -19,6 +19,7 @@ bool is_for_rules(const Claim& claim) {
 /// What a case does on one axis, as a rule with no guard.
 Rule rule_on_axis(const Case& c, int axis) {
   std::vector<std::string> placements;
+  placements.reserve(c.inputs.size() + c.outputs.size());
   for (const auto& input : c.inputs) placements.push_back(input ? to_string(input->placements[axis]) : "R");
   for (const Placements& output : c.outputs) placements.push_back(to_string(output[axis]));
   return only_rule(placements_text(*c.op, placements));

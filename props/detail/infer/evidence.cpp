@@ -61,6 +61,7 @@ bool Evidence::add_counterexample(const Case& failure) {
   Specimen specimen(op_, sketch_of(failure), failure.mesh[0], split_, seed_);
   if (!specimen.usable()) return false;
   std::vector<Placements> inputs;
+  inputs.reserve(failure.inputs.size());
   for (const auto& input : failure.inputs) inputs.push_back(input ? input->placements : Placements{});
   if (std::optional<Use> use = specimen.use_of(inputs, failure.outputs)) specimen.refute(std::move(*use));
   add_rows(std::move(specimen));

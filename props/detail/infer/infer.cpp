@@ -165,7 +165,9 @@ Inference infer_rules(const Op& op, const Options& options, std::span<const Rule
   }
 
   Inference inference;
-  for (const auto& [lesson, guards] : lines) {
+  for (const auto& line : lines) {
+    Lesson* const lesson = line.first;
+    const std::vector<Conjunction>& guards = line.second;
     inference.rules.push_back(only_rule(lesson->text_with(guard_of(*lesson, guards).value_or(""))));
     inference.in_part.push_back(std::any_of(guards.begin(), guards.end(), [&](const Conjunction& guard) {
       const std::vector<UseKey> uses = learner.uses_under(*lesson, guard);

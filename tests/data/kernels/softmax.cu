@@ -1,7 +1,7 @@
 // softmax, log_softmax or logsumexp in float, with a thread for each lane.
 #include <spmdcheck/kernel.h>
 
-enum class Form { softmax, log_softmax, logsumexp };
+enum class Form : unsigned char { softmax, log_softmax, logsumexp };
 constexpr Form kForm = Form::softmax;
 
 __global__ void each_lane(const float* input, float* out, int64_t lanes, int64_t size, int64_t inner) {
