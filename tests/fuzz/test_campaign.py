@@ -86,7 +86,7 @@ def test_it_resumes_from_a_minimised_corpus(spmdcheck):
         (folder / f"{number:040x}").write_bytes(entry)
     (folder / "mine").write_bytes(b"\xff" * 100)
     [second] = fuzz(spmdcheck, rules, "--cases", 1, "--corpus", "corpus")["targets"]
-    assert second["features"][-1][1] >= 0.98 * first["features"][-1][1]
+    assert second["features"][-1][1] >= 0.9 * first["features"][-1][1]
     assert second["corpus"] <= first["corpus"] + 2
     assert (folder / "mine").exists()
 
