@@ -33,6 +33,7 @@ def test_known_rules_and_claims_at_default_settings(spmdcheck, data, seed):
     assert statistics.median(sum(math.prod(i["shape"]) for i in case if i) for case in inputs) <= 10
 
 
+@pytest.mark.slow
 def test_with_no_argument_checks_the_catalog(spmdcheck, root):
     built_in = spmdcheck.check("--cases", 10)
     assert set(verdicts(built_in)) == {"holds"}
@@ -60,6 +61,7 @@ def test_results_do_not_depend_on_jobs(spmdcheck, data):
     assert runs[0] == runs[1] != runs[2]
 
 
+@pytest.mark.slow
 def test_json_lists_results_in_input_order(spmdcheck):
     rules, claims = spmdcheck.write("a.rules", f"\n{RIGHT}  # why\n"), spmdcheck.write("b.json", json.dumps(CLAIM))
     done = spmdcheck.run(

@@ -46,6 +46,7 @@ def test_random_cases_go_beyond_the_bound(spmdcheck):
     assert (result["verdict"], result["fix"]) == ("refuted", RIGHT)
 
 
+@pytest.mark.slow
 def test_a_bound_that_is_too_large_is_refused(spmdcheck):
     assert "too many calls" in spmdcheck.errors("gate", "--rule", RIGHT, "--bound", 1000, "--dims", 8)
     assert "--bound" in spmdcheck.errors("gate", "--dims", 3)

@@ -34,6 +34,7 @@ def test_nothing_implied_or_accidental_is_printed(spmdcheck, rules):
     assert infer(spmdcheck, rules[0].split("(")[0]) == rules
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_rules_on_any_threads(spmdcheck):
     one, three = (spmdcheck.run("infer", "mean", "--json", "--seed", 5, "--jobs", jobs).stdout for jobs in (1, 3))
     assert one == three

@@ -6,6 +6,8 @@ import pytest
 from calls import Calls
 from torch_ops import claim_of, draw, json_tensor, torch
 
+pytestmark = pytest.mark.slow
+
 STEP = 1e-6
 
 

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ["public_unsound", "ops_unsound"])
 def test_wrong_rules_are_refuted(spmdcheck, data, name):

@@ -5,6 +5,8 @@ import copy
 import pytest
 from torch_ops import json_tensor, run_wide, torch
 
+pytestmark = pytest.mark.slow
+
 COMBINE = {"P(sum)": torch.sum, "P(avg)": torch.mean, "P(prod)": torch.prod, "P(max)": torch.amax, "P(min)": torch.amin}
 
 

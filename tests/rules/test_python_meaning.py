@@ -2,6 +2,10 @@
 
 import random
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 BINARY = ["+", "-", "*", "//", "%", "==", "!=", "<", "<=", ">", ">=", "and", "or"]
 
 
