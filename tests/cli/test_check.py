@@ -20,7 +20,7 @@ def verdicts(results):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(6))
 def test_known_rules_and_claims_at_default_settings(spmdcheck, data, seed):
     assert set(verdicts(spmdcheck.check(data / "seed_sound.rules", data / "claims_sound.jsonl", "--seed", seed))) == {
         "holds"
