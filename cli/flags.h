@@ -42,6 +42,12 @@ T named(const std::array<T, Count>& all, const std::string& flag, std::string_vi
   throw CLI::ValidationError(flag + detail::unknown_name(what, text, detail::names_of(all)));
 }
 
+/// A flag with one value, which `take` reads.
+inline CLI::Option* add_parsed(CLI::App& app, const std::string& name, const std::string& value,
+                               const std::string& help, const std::function<void(const std::string&)>& take) {
+  return app.add_option(name, help)->type_name(value)->expected(1)->each(take);
+}
+
 /// Every command takes these, before or after its name. Its help lists only `shown`.
 inline void add_common_flags(CLI::App& app, Invocation& invocation, const std::vector<std::string>& shown) {
   Options& options = invocation.options;
@@ -50,11 +56,7 @@ inline void add_common_flags(CLI::App& app, Invocation& invocation, const std::v
   };
   const auto add = [&](const std::string& name, const std::string& value, const std::string& help,
                        const std::function<void(const std::string&)>& take) {
-    tidy(app.add_option(name, help)
-             ->type_name(value)
-             ->expected(1)
-             ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-             ->each(take));
+    tidy(add_parsed(app, name, value, help, take)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll));
   };
   add("--seed", "N", "Picks the cases; the same seed gives the same results (default: 0)",
       [&](const std::string& text) { options.seed = whole_number<uint64_t>(text, 0, UINT64_MAX); });
@@ -122,17 +124,16 @@ inline void add_subjects(CLI::App& app, Invocation& invocation, bool has_fixes =
 }
 
 inline void add_sharing_flags(CLI::App& app, Invocation& invocation) {
-  app.add_option("--shard", "Do only share I of N, counted from 1; `merge` joins their JSON")
-      ->type_name("I/N")
-      ->expected(1)
-      ->each([&](const std::string& text) {
-        const size_t slash = text.find('/');
-        if (slash == std::string::npos)
-          throw CLI::ValidationError("expected I/N, as in 2/8, not " + detail::in_quotes(text));
-        const int count = whole_number(text.substr(slash + 1), 1, 4096);
-        // Share 0 is share N, so that a matrix that counts from 0 covers everything too.
-        invocation.shard = {(whole_number(text.substr(0, slash), 0, count) + count - 1) % count, count};
-      });
+  add_parsed(app, "--shard", "I/N", "Do only share I of N, counted from 1; `merge` joins their JSON",
+             [&](const std::string& text) {
+               const size_t slash = text.find('/');
+               if (slash == std::string::npos)
+                 throw CLI::ValidationError("expected I/N, as in 2/8, not " + detail::in_quotes(text));
+               const int count = whole_number(text.substr(slash + 1), 1, 4096);
+               // Share 0 is share N, so that a matrix that counts from 0 covers everything too.
+               invocation.shard = {(whole_number(text.substr(0, slash), 0, count) + count - 1) % count,
+                                   count};
+             });
   app.add_flag("--no-mpi", invocation.no_mpi, "Under mpirun, do all the work in each process");
 }
 
@@ -154,14 +155,10 @@ inline void add_fuzz_flags(CLI::App& app, FuzzFlags& flags) {
       ->type_name("PATTERN")
       ->allow_extra_args(false);
   app.add_flag("--list", flags.list, "Name the targets, and stop");
-  app.add_option("--hang", "One case that takes longer is a finding (default: 30s)")
-      ->type_name("TIME")
-      ->expected(1)
-      ->each([&](const std::string& text) { flags.hang_seconds = seconds_in(text); });
-  app.add_option("--memory", "A worker that needs more is a finding (default: 2000)")
-      ->type_name("MB")
-      ->expected(1)
-      ->each([&](const std::string& text) { flags.megabytes = whole_number(text, 200, 1 << 24); });
+  add_parsed(app, "--hang", "TIME", "One case that takes longer is a finding (default: 30s)",
+             [&](const std::string& text) { flags.hang_seconds = seconds_in(text); });
+  add_parsed(app, "--memory", "MB", "A worker that needs more is a finding (default: 2000)",
+             [&](const std::string& text) { flags.megabytes = whole_number(text, 200, 1 << 24); });
 }
 
 inline void add_mutate_flags(CLI::App& app, MutateFlags& flags) {
@@ -176,10 +173,8 @@ inline void add_mutate_flags(CLI::App& app, MutateFlags& flags) {
       ->delimiter(',')
       ->expected(0, 1)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  app.add_option("--recheck", "Try each survivor again, N times as hard (default: 2; 0 for not at all)")
-      ->type_name("N")
-      ->expected(1)
-      ->each([&](const std::string& text) { flags.recheck = whole_number(text, 0, 10'000); });
+  add_parsed(app, "--recheck", "N", "Try each survivor again, N times as hard (default: 2; 0 for not at all)",
+             [&](const std::string& text) { flags.recheck = whole_number(text, 0, 10'000); });
 }
 
 inline void add_gate_flags(CLI::App& app, GateFlags& flags) {
@@ -189,15 +184,11 @@ inline void add_gate_flags(CLI::App& app, GateFlags& flags) {
   add_text(app, "--markdown", "FILE", "Also write a summary to paste into a review", flags.markdown);
   const auto bound = [&]() -> ShapeBound& { return *(flags.bound = flags.bound.value_or(ShapeBound{2, 0})); };
   CLI::Option* size =
-      app.add_option("--bound", "Enumerate every size up to N (default: as far as is quick)")
-          ->type_name("N")
-          ->expected(1)
-          ->each([=](const std::string& text) { bound().size = whole_number(text, 1, 1024); });
-  app.add_option("--dims", "With --bound: in up to N dims (default: 2)")
-      ->type_name("N")
-      ->expected(1)
-      ->needs(size)
-      ->each([=](const std::string& text) { bound().ndim = whole_number(text, 1, kMaxDims); });
+      add_parsed(app, "--bound", "N", "Enumerate every size up to N (default: as far as is quick)",
+                 [=](const std::string& text) { bound().size = whole_number(text, 1, 1024); });
+  add_parsed(app, "--dims", "N", "With --bound: in up to N dims (default: 2)", [=](const std::string& text) {
+    bound().ndim = whole_number(text, 1, kMaxDims);
+  })->needs(size);
   app.add_flag("--github,!--no-github", flags.github,
                "Print GitHub annotations (default: under GitHub Actions)");
   app.preparse_callback([&](size_t) { flags.github = environment("GITHUB_ACTIONS") == "true"; });

@@ -9,6 +9,7 @@
 #include "spmdcheck/kernels/detail/source/compile.h"
 #include "spmdcheck/props/detail/footprint.h"
 #include "spmdcheck/props/detail/kernels/agenda.h"
+#include "spmdcheck/props/detail/run.h"
 #include "spmdcheck/props/detail/validation.h"
 
 namespace spmdcheck::detail {
@@ -45,7 +46,6 @@ void Roster::add(size_t target, TargetSubject subject) {
 }
 
 void Roster::add_sources(const std::vector<Source>& sources, Split split) {
-  const ErrorSink changed = [](const std::string& error) { throw InputError(error); };
   for (const Source& source : sources) {
     std::map<std::string, size_t> latest;
     const auto target_named = [&](const std::string& name, TargetKind kind) {
@@ -54,14 +54,14 @@ void Roster::add_sources(const std::vector<Source>& sources, Split split) {
       return latest[name];
     };
     if (source.holds_rules()) {
-      source.read_rules(changed, [&](const Rule& rule) {
+      source.read_rules(changed_since_vetted, [&](const Rule& rule) {
         add(target_named("rules-" + stem_of(source.name()) + "-" + word_of(rule.op->name), TargetKind::rules),
             {source.name(), rule.line, rule.text, rule.text, rule.op->name, "", 60});
       });
       continue;
     }
-    source.read_claims(changed, [&](const Excerpt& text) {
-      const std::optional<Claim> claim = load_claim(text, {split}, /*vet=*/false, changed);
+    source.read_claims(changed_since_vetted, [&](const Excerpt& text) {
+      const std::optional<Claim> claim = load_claim(text, {split}, /*vet=*/false, changed_since_vetted);
       if (!claim) return;
       const bool is_small = footprint(*claim) <= kLargestFuzzedClaim;
       add(target_named("claims-" + stem_of(source.name()), TargetKind::claims),

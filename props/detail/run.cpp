@@ -25,8 +25,6 @@ using TakeBatch = std::function<void(std::vector<Result>)>;
 /// Takes what `ShareDealer::deal` does.
 using IsOwn = std::function<bool(const Op*, int64_t)>;
 
-[[noreturn]] void changed_since_vetted(const std::string& error) { throw InputError(error); }
-
 /// Each refutation gets a share of the threads.
 void add_fixes(std::vector<Result>& results, const Options& options,
                const std::function<std::string(size_t, const Case&, const Options&)>& fix) {

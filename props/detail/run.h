@@ -12,6 +12,9 @@ namespace spmdcheck::detail {
 // Sources are read twice: once so that every fault is listed before any work starts, and once to do the work.
 // Neither pass holds more than a batch in memory.
 
+/// The sink for the second pass.
+[[noreturn]] inline void changed_since_vetted(const std::string& error) { throw InputError(error); }
+
 /// Returns the number of rules and claims. Every fault goes to `errors`.
 int64_t vet_sources(const std::vector<Source>& sources, const Options& options, const ErrorSink& errors);
 

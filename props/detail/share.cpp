@@ -2,20 +2,19 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/rng.h"
-#include "spmdcheck/rules/detail/source.h"
+#include "spmdcheck/props/detail/run.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 void for_each_subject(const std::vector<Source>& sources,
                       const std::function<void(const Op*, int64_t number, std::string_view text)>& take) {
-  const ErrorSink changed = [](const std::string& error) { throw InputError(error); };
   for (const Source& source : sources) {
     int64_t number = 0;
     if (source.holds_rules()) {
-      source.read_rules(changed, [&](const Rule& rule) { take(rule.op, number++, rule.text); });
+      source.read_rules(changed_since_vetted, [&](const Rule& rule) { take(rule.op, number++, rule.text); });
     } else {
-      source.read_claims(changed, [&](const Excerpt& claim) { take(nullptr, 0, claim.text); });
+      source.read_claims(changed_since_vetted, [&](const Excerpt& claim) { take(nullptr, 0, claim.text); });
     }
   }
 }

@@ -6,10 +6,6 @@
 namespace spmdcheck::detail {
 namespace {
 
-bool is_quantity(const Choice& choice) {
-  return is_extent(choice) || choice.kind == ChoiceKind::count || choice.kind == ChoiceKind::integer;
-}
-
 bool comes_before(const Choice& a, const Choice& b) {
   return a.step != b.step ? a.step < b.step : a.axis < b.axis;
 }
@@ -90,6 +86,14 @@ int64_t Replay::pick(const Choice& choice) {
   }
   to_.push_back({choice, value});
   return value;
+}
+
+std::vector<size_t> sizes_on(const Tape& tape) {
+  std::vector<size_t> sizes;
+  for (size_t at = 0; at < tape.size(); ++at) {
+    if (tape[at].choice.kind == ChoiceKind::size) sizes.push_back(at);
+  }
+  return sizes;
 }
 
 void mutate(Tape& tape, size_t at, std::span<const double> mentioned, Rng& rng) {

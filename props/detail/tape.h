@@ -36,6 +36,14 @@ inline bool is_extent(const Choice& choice) {
   return choice.kind == ChoiceKind::size || choice.kind == ChoiceKind::slack;
 }
 
+/// Whether near values of a choice give like calls, as those of an option do not.
+inline bool is_quantity(const Choice& choice) {
+  return is_extent(choice) || choice.kind == ChoiceKind::count || choice.kind == ChoiceKind::integer;
+}
+
+/// Where the sizes of dims are.
+std::vector<size_t> sizes_on(const Tape& tape);
+
 /// Changes one step at random: to a neighbour, by a leap, to a number mentioned, or to another step's value.
 void mutate(Tape& tape, size_t at, std::span<const double> mentioned, Rng& rng);
 

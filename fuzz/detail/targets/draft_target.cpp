@@ -11,10 +11,6 @@ namespace {
 /// Past this a case takes as long as hundreds of small ones, so only a guard that needs it gets it.
 constexpr int64_t kAffordable = 150'000;
 
-bool is_quantity(const Choice& choice) {
-  return is_extent(choice) || choice.kind == ChoiceKind::count || choice.kind == ChoiceKind::integer;
-}
-
 enum Kind : uint8_t { kComparison = 16, kTest, kDims };
 
 /// 0 for a tie. Then finely, and from 8 on by powers of two; signed.

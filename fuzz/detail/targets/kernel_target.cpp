@@ -9,8 +9,6 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// A small case gets all the steps, since it is a hang if it runs out of them.
-constexpr int64_t kSmallFootprint = 600;
 constexpr int64_t kStepsOfLargeCase = 12'000'000;
 constexpr uint64_t kMostRepeats = 255;
 

@@ -71,10 +71,9 @@ size_t SubjectKeys::subject_of(uint32_t key) const {
 
 void stir(Tape& tape, std::span<const double> mentioned, Rng& rng) {
   std::vector<size_t> free;
-  std::vector<size_t> sizes;
+  const std::vector<size_t> sizes = sizes_on(tape);
   for (size_t at = 0; at < tape.size(); ++at) {
     if (tape[at].choice.lo < tape[at].choice.hi) free.push_back(at);
-    if (tape[at].choice.kind == ChoiceKind::size) sizes.push_back(at);
   }
   const int64_t move = rng.below(100);
   if (move < 15 || free.empty()) {

@@ -33,14 +33,6 @@ int64_t near(int64_t threshold, Rng& rng) {
   return threshold * multiple + rng.one_of(std::array<int64_t, 8>{-1, 0, 0, 1, 1, 8, beyond, beyond});
 }
 
-std::vector<size_t> sizes_on(const Tape& tape) {
-  std::vector<size_t> sizes;
-  for (size_t at = 0; at < tape.size(); ++at) {
-    if (tape[at].choice.kind == ChoiceKind::size) sizes.push_back(at);
-  }
-  return sizes;
-}
-
 /// The size along the op's own dim, or the innermost if it has none.
 size_t own_size(const Tape& tape, const std::vector<size_t>& sizes) {
   const auto dim =

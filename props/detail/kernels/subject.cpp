@@ -20,7 +20,6 @@ constexpr int64_t kSmallCasesFirst = 16;
 constexpr int64_t kMostDeclined = 200;
 constexpr int64_t kStepsPerSecond = 50'000'000;
 constexpr int kCombinedPercent = 20;
-constexpr int64_t kSmallFootprint = 600;
 
 /// The dtype of each input, if present.
 using Signature = std::vector<std::optional<DType>>;
@@ -140,7 +139,6 @@ class KernelSearch {
       if (landmark >= 0 && sizing.size == 0 && draws < kReruns) continue;
       if (landmark >= 0 && sizing.size == 0) return {};
       if (sizing.size == 0 && !plan_.has_room_for(draft) && draws < kRedraws / 2) continue;
-      // A small case gets all the steps, since it is a hang if it runs out of them.
       const int64_t most_steps = draft.footprint <= kSmallFootprint
                                      ? std::max(sizing.most_steps, Rig::kMostSteps)
                                      : sizing.most_steps / draft.axes.back().ranks;

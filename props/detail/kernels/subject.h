@@ -7,6 +7,9 @@
 
 namespace spmdcheck::detail {
 
+/// A small case gets all the steps, since it is a hang if it runs out of them.
+inline constexpr int64_t kSmallFootprint = 600;
+
 /// One kernel under one rule.
 struct KernelSubject {
   /// A built-in kernel's name, or empty.
