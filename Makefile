@@ -1,7 +1,8 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
-                  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev
+                  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev \
+                  libhwy-dev libtbb-dev libbenchmark-dev libjs-chart.js
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
-TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev
+TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev chromium fonts-dejavu-core
 LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
 
 PREFIX ?= /usr/local
@@ -74,9 +75,9 @@ format:
 
 bench: program
 	@scripts/install-packages $(TEST_PACKAGES)
-	$(with_python) $$bin/python bench/check_rate.py build/release/spmdcheck
+	$(with_python) $$bin/python bench/rates/check_rate.py build/release/spmdcheck
 	cmake --build --preset release -j $(JOBS) --target emulator_rate
-	build/release/bench/emulator_rate bench/emulator_kernels.cu
+	build/release/bench/emulator_rate bench/rates/emulator_kernels.cu
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"

@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(spmdcheck_cli ${sources})
 add_executable(spmdcheck::cli ALIAS spmdcheck_cli)
 spmdcheck_warnings(spmdcheck_cli)
-target_link_libraries(spmdcheck_cli PRIVATE spmdcheck_fuzz CLI11::CLI11)
+target_link_libraries(spmdcheck_cli PRIVATE spmdcheck_bench spmdcheck_fuzz CLI11::CLI11)
 spmdcheck_link_whole(spmdcheck_cli)
 target_link_options(spmdcheck_cli PRIVATE -rdynamic)
 set_target_properties(spmdcheck_cli PROPERTIES

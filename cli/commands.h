@@ -46,6 +46,11 @@ struct MutateFlags {
   int recheck = 2;
 };
 
+struct ReportFlags {
+  std::string output = "spmdcheck-report.html";
+  std::string title;
+};
+
 /// The command line, parsed.
 struct Invocation {
   std::vector<Argument> arguments;
@@ -60,6 +65,7 @@ struct Invocation {
   FuzzFlags fuzz;
   MutateFlags mutate;
   PlanFlags plan;
+  ReportFlags report;
   detail::KernelRequest kernels;
 };
 
@@ -73,5 +79,6 @@ ExitStatus merge_command(const Invocation& invocation);
 ExitStatus mutate_command(const Invocation& invocation);
 ExitStatus ops_command(const Invocation& invocation);
 ExitStatus plan_command(const Invocation& invocation);
+ExitStatus report_command(const Invocation& invocation);
 
 }  // namespace spmdcheck::cli

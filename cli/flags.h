@@ -194,6 +194,15 @@ inline void add_gate_flags(CLI::App& app, GateFlags& flags) {
   app.preparse_callback([&](size_t) { flags.github = environment("GITHUB_ACTIONS") == "true"; });
 }
 
+inline void add_report_flags(CLI::App& app, ReportFlags& flags) {
+  app.add_option("PATH", "Results, or folders of them (default: .spmdcheck)")
+      ->expected(0, -1)
+      ->allow_extra_args();
+  add_text(app, "-o,--output,--out", "FILE", "The page to write (default: spmdcheck-report.html)",
+           flags.output);
+  add_text(app, "--title", "TEXT", "The page's heading", flags.title);
+}
+
 inline void add_plan_flags(CLI::App& app, PlanFlags& flags) {
   app.add_option("FILE", "Claims without outputs; - for standard input")->required();
   app.add_flag("--cheapest", flags.cheapest, "Move the fewest bytes over the whole mesh, by any means");

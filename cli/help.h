@@ -48,6 +48,10 @@ inline constexpr const char* kMutateExamples = R"(Examples:
   spmdcheck mutate --source mine.cu --op gather
   spmdcheck mutate                                  the catalog
   spmdcheck mutate --kernels)";
+inline constexpr const char* kReportExamples = R"(Examples:
+  spmdcheck gate rules/ --json > .spmdcheck/gate.json
+  spmdcheck report                                  everything under .spmdcheck
+  spmdcheck report results/ audit.json -o site/index.html)";
 inline constexpr const char* kInferExamples = R"(Examples:
   spmdcheck infer gather
   spmdcheck infer row_sum --plugin row_sum.so > row_sum.rules)";

@@ -71,6 +71,9 @@ std::map<std::string, Command> add_commands(CLI::App& app, Invocation& invocatio
   add_kernel_flags(
       add("kernels", "Verify the built-in CUDA kernels, or your own", kKernelsExamples, kernels_command, all),
       invocation.kernels);
+  add_report_flags(
+      add("report", "Put results on one HTML page", kReportExamples, report_command, {"--plugin"}),
+      invocation.report);
   add("eval", "Print the dense result of each claim", kEvalExamples, eval_command, {"--seed", "--plugin"})
       .add_option("FILE", "A claim file; - for standard input")
       ->required();

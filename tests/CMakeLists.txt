@@ -9,7 +9,7 @@ spmdcheck_warnings(spmdcheck_tests)
 target_compile_options(spmdcheck_tests PRIVATE -O0)
 target_include_directories(spmdcheck_tests PRIVATE .)
 target_compile_definitions(spmdcheck_tests PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data/")
-target_link_libraries(spmdcheck_tests PRIVATE spmdcheck::fuzz spmdcheck::gtest spmdcheck::rapidcheck GTest::gtest_main)
+target_link_libraries(spmdcheck_tests PRIVATE spmdcheck::bench spmdcheck::fuzz spmdcheck::gtest spmdcheck::rapidcheck GTest::gtest_main)
 # A fixed seed keeps CI repeatable. Run the executable itself for fresh ones.
 gtest_discover_tests(spmdcheck_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=400")

@@ -15,8 +15,8 @@ struct Resource {
 std::span<const Resource> resources();
 
 /// Empty if the build left it out.
-inline std::string_view resource(std::string_view name) {
-  for (const Resource& each : resources()) {
+inline std::string_view resource(std::string_view name, std::span<const Resource> among = resources()) {
+  for (const Resource& each : among) {
     if (each.name == name) return each.bytes;
   }
   return {};

@@ -5,7 +5,6 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/validation.h"
 #include "spmdcheck/rules/detail/json_node.h"
-#include "spmdcheck/rules/detail/json_outline.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -103,6 +102,36 @@ Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim) 
           text_at(result, "saved"), text_at(result, "table"), text_at(result, "replay")};
 }
 
+Fuzzed fuzzed_of(const JsonNode& node) {
+  const auto point = [](const JsonNode& pair) {
+    if (pair.size() != 2) pair.fail("expected a time and a count");
+    return std::pair(pair[0].real(), pair[1].integer());
+  };
+  return {node.at("name").text(),   count_at(node, "runs"),           node.at("seconds").real(),
+          count_at(node, "corpus"), count_at(node, "peak_megabytes"), list_at(node, "features", point)};
+}
+
+Summary summary_of(const JsonNode& root) {
+  if (!root.find("format") || !root.find("results") || !root.find("seed") || !root.find("seconds"))
+    root.fail("this is not what check, gate or fuzz prints with --json");
+  if (root.at("format").integer() != 1) root.at("format").fail("this format needs a newer spmdcheck");
+  Summary summary{.seed = unsigned_in(root.at("seed"), root.at("seed").json(), 10),
+                  .seconds = root.at("seconds").real()};
+  summary.stale = list_at(root, "stale_known", [](const JsonNode& each) {
+    return Notice{each.at("file").text(), each.at("line").integer(), each.at("entry").text(),
+                  flag_at(each, "holds")};
+  });
+  if (const auto share = root.find("shard")) {
+    summary.share.count = static_cast<int>(integer_in(share->at("of"), 1, 1 << 20));
+    summary.share.index = static_cast<int>(integer_in(share->at("number"), 1, summary.share.count)) - 1;
+    summary.inputs = unsigned_in(share->at("inputs"), share->at("inputs").text(), 16);
+  }
+  summary.fuzzed = list_at(root, "targets", fuzzed_of);
+  return summary;
+}
+
+}  // namespace
+
 Result result_of(const JsonNode& node) {
   Result result;
   result.file = node.at("file").text();
@@ -135,49 +164,9 @@ Result result_of(const JsonNode& node) {
   return result;
 }
 
-Fuzzed fuzzed_of(const JsonNode& node) {
-  const auto point = [](const JsonNode& pair) {
-    if (pair.size() != 2) pair.fail("expected a time and a count");
-    return std::pair(pair[0].real(), pair[1].integer());
-  };
-  return {node.at("name").text(),   count_at(node, "runs"),           node.at("seconds").real(),
-          count_at(node, "corpus"), count_at(node, "peak_megabytes"), list_at(node, "features", point)};
-}
-
-Summary summary_of(const JsonNode& root) {
-  if (!root.find("format") || !root.find("results") || !root.find("seed") || !root.find("seconds"))
-    root.fail("this is not what check, gate or fuzz prints with --json");
-  if (root.at("format").integer() != 1) root.at("format").fail("this format needs a newer spmdcheck");
-  Summary summary{.seed = unsigned_in(root.at("seed"), root.at("seed").json(), 10),
-                  .seconds = root.at("seconds").real()};
-  summary.stale = list_at(root, "stale_known", [](const JsonNode& each) {
-    return Notice{each.at("file").text(), each.at("line").integer(), each.at("entry").text(),
-                  flag_at(each, "holds")};
-  });
-  if (const auto share = root.find("shard")) {
-    summary.share.count = static_cast<int>(integer_in(share->at("of"), 1, 1 << 20));
-    summary.share.index = static_cast<int>(integer_in(share->at("number"), 1, summary.share.count)) - 1;
-    summary.inputs = unsigned_in(share->at("inputs"), share->at("inputs").text(), 16);
-  }
-  summary.fuzzed = list_at(root, "targets", fuzzed_of);
-  return summary;
-}
-
-void read_json(const Excerpt& text, const std::function<void(const JsonNode&)>& read) {
-  if (const auto problem = json_problem(text.text)) throw InputError(format_problem(text, *problem));
-  try {
-    JsonNode::with_root(text.text, read);
-  } catch (const JsonFault& fault) {
-    throw InputError(format_problem(text, problem_at(text.text, fault.path, fault.message)));
-  }
-}
-
-}  // namespace
-
 SavedReport read_report(const std::string& name, std::string_view json) {
-  if (json.starts_with("\xEF\xBB\xBF")) json.remove_prefix(3);
   SavedReport report{name, {}, {}};
-  read_json({name, 1, 1, json}, [&](const JsonNode& root) {
+  read_json_file(name, json, [&](const JsonNode& root) {
     report.summary = summary_of(root);
     report.results = list_at(root, "results", result_of);
   });
@@ -186,7 +175,7 @@ SavedReport read_report(const std::string& name, std::string_view json) {
 
 Result read_result(std::string_view json) {
   Result result;
-  read_json({"result", 1, 1, json}, [&](const JsonNode& root) { result = result_of(root); });
+  read_json_file("result", json, [&](const JsonNode& root) { result = result_of(root); });
   return result;
 }
 

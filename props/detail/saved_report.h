@@ -19,6 +19,10 @@ SavedReport read_report(const std::string& name, std::string_view json);
 /// The inverse of `result_json`.
 Result read_result(std::string_view json);
 
+class JsonNode;
+/// The same, within a document. Throws JsonFault.
+Result result_of(const JsonNode& node);
+
 /// One report from every share of a run, each once. Throws InputError if they are not that.
 SavedReport merged(std::vector<SavedReport> shares);
 

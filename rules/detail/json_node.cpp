@@ -7,6 +7,7 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/detail/attr_kinds.h"
+#include "spmdcheck/rules/detail/json_outline.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -148,6 +149,18 @@ Tensor JsonNode::tensor(const Shape& shape, DType dtype) const {
       (*this)[i].expected(fmt::format("a value that {} can hold", name_of(dtype)));
   }
   return tensor;
+}
+
+void read_json_file(std::string_view name, std::string_view json,
+                    const std::function<void(const JsonNode&)>& read) {
+  if (json.starts_with("\xEF\xBB\xBF")) json.remove_prefix(3);
+  const Excerpt text{name, 1, 1, json};
+  if (const auto problem = json_problem(json)) throw InputError(format_problem(text, *problem));
+  try {
+    JsonNode::with_root(json, read);
+  } catch (const JsonFault& fault) {
+    throw InputError(format_problem(text, problem_at(json, fault.path, fault.message, fault.on_key)));
+  }
 }
 
 }  // namespace spmdcheck::detail

@@ -56,4 +56,9 @@ class JsonNode {
   std::string path_;
 };
 
+/// Calls `read` with the root of a file's text. Throws InputError, with the line and the cause, for a syntax
+/// error or a JsonFault.
+void read_json_file(std::string_view name, std::string_view json,
+                    const std::function<void(const JsonNode&)>& read);
+
 }  // namespace spmdcheck::detail

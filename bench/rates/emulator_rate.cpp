@@ -1,4 +1,4 @@
-// Usage: emulator_rate bench/emulator_kernels.cu
+// Usage: emulator_rate bench/rates/emulator_kernels.cu
 // CUDA threads a second in the emulator, with every check on, on one core. A run includes its uploads and
 // downloads.
 #include <fmt/core.h>
@@ -57,7 +57,7 @@ void measure(const std::string& source) {
 
 int main(int argc, char** argv) {
   try {
-    spmdcheck::detail::measure(argc > 1 ? argv[1] : "bench/emulator_kernels.cu");
+    spmdcheck::detail::measure(argc > 1 ? argv[1] : "bench/rates/emulator_kernels.cu");
     return 0;
   } catch (const std::exception& error) {
     std::fputs(error.what(), stderr);
