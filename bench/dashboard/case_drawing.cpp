@@ -1,0 +1,121 @@
+// The tensors of a counterexample. A rule's outputs are computed again, and a kernel's read from its table.
+#include <cmath>
+
+#include "spmdcheck/bench/dashboard/drawing.h"
+#include "spmdcheck/bench/dashboard/printed_outputs.h"
+#include "spmdcheck/core/distribute.h"
+#include "spmdcheck/core/error.h"
+#include "spmdcheck/props/detail/execution.h"
+#include "spmdcheck/props/detail/footprint.h"
+#include "spmdcheck/props/detail/kernels/allowance.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+constexpr int64_t kLargestDrawn = 1 << 24;
+
+double largest_magnitude(const Tensor& tensor) {
+  double largest = 0;
+  for (int64_t at = 0; at < tensor.numel(); ++at) {
+    if (std::isfinite(tensor.get(at))) largest = std::max(largest, std::abs(tensor.get(at)));
+  }
+  return largest;
+}
+
+std::optional<Tensor> assembled(const std::vector<std::optional<Tensor>>& pieces, const Layout& layout) {
+  std::vector<Tensor> all;
+  for (const std::optional<Tensor>& piece : pieces) {
+    if (!piece) return std::nullopt;
+    all.push_back(*piece);
+  }
+  try {
+    return assemble(all, layout);
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
+}
+
+void add_rule_outputs(const Case& c, const Pieces& inputs, const Outputs& dense, std::span<Figure> outputs) {
+  constexpr double kRounding = 1e-9;
+  for (int rank = 0; rank < rank_count(c.mesh); ++rank) {
+    for (Figure& output : outputs) output.pieces.emplace_back();
+    try {
+      Outputs own = run_rank(c, inputs, dense, rank);
+      for (size_t o = 0; o < outputs.size(); ++o) outputs[o].pieces.back() = std::move(own[o]);
+    } catch (const OpError&) {
+      continue;
+    }
+  }
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    outputs[o].whole = assembled(outputs[o].pieces, c.layout(c.outputs[o]));
+    outputs[o].slack = kRounding * std::max(1.0, largest_magnitude(dense[o]));
+  }
+}
+
+/// Whether a kernel may order an output, or break its ties, unlike the oracle.
+bool is_open(const Case& c, size_t output) {
+  const bool is_index = output + 1 == c.op->outputs.size();
+  if (c.op->name == "topk") return is_index || !c.attrs.get<bool>("sorted");
+  return (c.op->name == "sort" || c.op->name == "argsort") && is_index && !c.attrs.get<bool>("stable");
+}
+
+void add_kernel_outputs(const Counterexample& example, const Outputs& dense, std::span<Figure> outputs) {
+  const Case& c = example.shrunk;
+  std::vector<Allowance> allowed = allowances(c, dense);
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    PrintedOutput printed = printed_output(example, o, dense[o]);
+    outputs[o].whole = std::move(printed.whole);
+    outputs[o].pieces = std::move(printed.pieces);
+    outputs[o].allowance = std::move(allowed[o]);
+    outputs[o].is_open = is_open(c, o);
+    // Each term of a Partial is rounded on its own.
+    if (has_partial(c.outputs[o]))
+      outputs[o].slack = epsilon(dense[o].dtype()) * rank_count(c.mesh) * largest_magnitude(dense[o]);
+  }
+}
+
+Drawing drawn(const Counterexample& example, bool is_kernel) {
+  const Case& c = example.shrunk;
+  Drawing drawing{.mesh = c.mesh,
+                  .split = c.split,
+                  .message = example.outcome.message,
+                  .focus = example.outcome.rank,
+                  .is_exact = is_kernel,
+                  .ran_here = !is_kernel && example.table.empty()};
+  const Pieces inputs = split_inputs(c);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Operand>& input = c.inputs[i];
+    if (!input) continue;
+    drawing.figures.push_back({c.op->inputs[i].name, std::string(name_of(input->type.dtype)),
+                               input->placements, input->values, {inputs[i].begin(), inputs[i].end()}});
+  }
+  // The op itself crashed on this case, so it must not run again.
+  if (!is_kernel && !drawing.ran_here) return drawing;
+
+  const Outputs dense = dense_outputs(c);
+  for (size_t o = 0; o < dense.size(); ++o) {
+    drawing.figures.push_back({.name = c.op->outputs[o],
+                               .dtype = std::string(name_of(dense[o].dtype())),
+                               .placements = c.outputs[o],
+                               .expected = dense[o]});
+  }
+  const std::span<Figure> outputs = std::span(drawing.figures).last(dense.size());
+  is_kernel ? add_kernel_outputs(example, dense, outputs) : add_rule_outputs(c, inputs, dense, outputs);
+  return drawing;
+}
+
+}  // namespace
+
+std::optional<Drawing> drawing_of(const Result& result) {
+  const std::optional<Counterexample>& example = result.counterexample;
+  if (!example || footprint(example->shrunk) > kLargestDrawn) return std::nullopt;
+  try {
+    return drawn(*example, !result.backend.empty());
+  } catch (const OpError&) {
+    return std::nullopt;
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,54 @@
+// A counterexample as grids of cells, each with the rank that holds it and whether it is wrong.
+#pragma once
+
+#include "spmdcheck/props/check.h"
+
+namespace spmdcheck::detail {
+
+/// One input or output.
+struct Figure {
+  std::string name;
+  std::string dtype = {};
+  /// Empty where they are not known.
+  Placements placements = {};
+  /// An output has none if its pieces do not fit together, or were not kept.
+  std::optional<Tensor> whole = {};
+  /// For each rank, where it is known.
+  std::vector<std::optional<Tensor>> pieces = {};
+
+  /// Only an output has this.
+  std::optional<Tensor> expected = {};
+  /// How far a value may be from the one expected: `slack`, and its own element of `allowance`.
+  double slack = 0;
+  std::optional<Tensor> allowance = {};
+  /// Whether another answer may be as right, as among ties.
+  bool is_open = false;
+};
+
+struct Drawing {
+  Mesh mesh;
+  Split split = Split::chunk;
+  /// It names the first wrong element.
+  std::string message = {};
+  /// The rank at fault, or -1.
+  int focus = -1;
+  /// Whether values are shown to the last bit.
+  bool is_exact = false;
+  /// Whether a piece is missing because its rank failed.
+  bool ran_here = false;
+  std::vector<Figure> figures = {};
+};
+
+/// A large tensor is cut to the cells around its first wrong one.
+std::string to_json(const Drawing& drawing);
+
+/// The ranks that are drawn: the first eight, with `focus` among them.
+std::vector<int> ranks_drawn(const Mesh& mesh, int focus);
+
+/// Of a result that has a counterexample. Nothing if its case is too large, or cannot be split.
+std::optional<Drawing> drawing_of(const Result& result);
+
+/// A path as one word of a command, which takes it for no flag.
+std::string path_word(const std::string& path);
+
+}  // namespace spmdcheck::detail

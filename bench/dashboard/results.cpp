@@ -1,0 +1,141 @@
+#include "spmdcheck/bench/dashboard/results.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <set>
+
+#include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/error.h"
+#include "spmdcheck/rules/detail/json_node.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kHeadBytes = 4096;
+constexpr size_t kMostMebibytes = 256;
+
+[[noreturn]] void refuse(const std::string& name, std::string_view cause) {
+  throw InputError(fmt::format("{}: {}", printable(name), cause));
+}
+
+/// Appends until `text` has `size` bytes, or the file ends.
+void read_up_to(size_t size, std::FILE* file, const std::string& name, std::string& text) {
+  std::array<char, kHeadBytes> block{};
+  while (text.size() < size && std::feof(file) == 0) {
+    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+    if (std::ferror(file) != 0) refuse(name, std::generic_category().message(errno));
+  }
+}
+
+/// What the start of a file suggests. It has to do for a file that no longer parses.
+enum class Look : uint8_t { result, claims, other };
+
+Look look_of(std::string_view head) {
+  const auto has_key = [&](std::string_view key) {
+    return head.find(fmt::format("\"{}\":", key)) != std::string_view::npos;
+  };
+  const size_t first = head.find_first_not_of("\xEF\xBB\xBF \t\r\n");
+  const bool is_object = first != std::string_view::npos && head[first] == '{';
+  constexpr std::array kKeys = {"results", "benchmarks", "spmdcheck_format", "findings", "recheck", "mutants"};
+  if (is_object && std::any_of(kKeys.begin(), kKeys.end(), has_key)) return Look::result;
+  return has_key("op") && (has_key("inputs") || has_key("shapes") || has_key("rules")) ? Look::claims
+                                                                                       : Look::other;
+}
+
+class Reader {
+ public:
+  SavedResults results;
+
+  void add_path(const std::string& path) {
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (path != "-" && !fs::exists(status)) refuse(path, error.message());
+    path != "-" && fs::is_directory(status) ? add_folder(path) : add_file(path, /*is_named=*/true);
+  }
+
+ private:
+  void add_folder(const fs::path& folder) {
+    std::error_code error;
+    std::vector<fs::directory_entry> entries;
+    for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error))
+      entries.push_back(*at);
+    if (error) skip(printable(folder.string()) + ": " + error.message());
+    std::sort(entries.begin(), entries.end());
+    for (const fs::directory_entry& entry : entries) {
+      const std::string name = entry.path().filename();
+      // A .tmp file is a result that is still being written.
+      if ((name.starts_with('.') && name != kResultsFolder) || name.ends_with(".tmp")) continue;
+      if (entry.is_directory(error) && !entry.is_symlink(error)) add_folder(entry.path());
+      if (entry.is_regular_file(error)) add_file(entry.path(), /*is_named=*/false);
+    }
+  }
+
+  void add_file(const std::string& path, bool is_named) {
+    const std::string name = path == "-" ? "standard input" : path;
+    const bool is_expected = is_named || path.ends_with(".json");
+    try {
+      const File opened(path == "-" ? nullptr : std::fopen(path.c_str(), "rb"));
+      std::FILE* file = path == "-" ? stdin : opened.get();
+      if (file == nullptr && is_expected) refuse(name, std::generic_category().message(errno));
+      if (file == nullptr) return;
+      std::string text;
+      read_up_to(kHeadBytes, file, name, text);
+      const Look look = look_of(text);
+      if (!is_named && (look == Look::claims || (look == Look::other && !is_expected))) return;
+      results.files.push_back(path);
+      if (look == Look::claims) refuse(name, "this is an input and not a result; save what --json prints");
+      if (text.empty()) refuse(name, "the file is empty");
+      read_up_to((kMostMebibytes << 20) + 1, file, name, text);
+      if (text.size() > kMostMebibytes << 20)
+        refuse(name, fmt::format("it is past the limit of {} MiB a result", kMostMebibytes));
+      add_text(name, text);
+    } catch (const InputError& error) {
+      skip(error.what());
+    }
+  }
+
+  void add_text(const std::string& name, std::string_view text) {
+    read_json_file(name, text, [&](const JsonNode& root) {
+      // Of the parsed text, so that a copy with other spacing is the same run.
+      const uint64_t content = fingerprint(root.json());
+      if (seen_.contains(content)) return;
+      if (root.find("benchmarks")) {
+        results.runs.push_back({name, read_run(name, text)});
+      } else if (root.find("findings")) {
+        results.audits.push_back(audit_of(name, root));
+      } else if (root.find("mutants")) {
+        results.mutations.push_back(mutation_of(name, root));
+      } else if (root.find("results")) {
+        results.reports.push_back(read_report(name, text));
+      } else {
+        root.fail("this is not what check, gate, kernels, fuzz, mutate, audit or bench prints with --json");
+      }
+      seen_.insert(content);
+    });
+  }
+
+  void skip(const std::string& message) {
+    // The rest is an excerpt, which might hold the timing of a wrong kernel.
+    const std::string line = message.substr(0, message.find('\n'));
+    if (seen_.insert(fingerprint(line)).second) results.skipped.push_back(line);
+  }
+
+  std::set<uint64_t> seen_;
+};
+
+}  // namespace
+
+SavedResults read_results(const std::vector<std::string>& paths) {
+  Reader reader;
+  for (const std::string& path : paths) reader.add_path(path);
+  std::stable_sort(reader.results.runs.begin(), reader.results.runs.end(),
+                   [](const SavedRun& a, const SavedRun& b) { return a.run.date < b.run.date; });
+  return std::move(reader.results);
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,103 @@
+#include "spmdcheck/bench/dashboard/speed.h"
+
+#include <map>
+
+#include "spmdcheck/bench/dashboard/json_object.h"
+#include "spmdcheck/bench/dashboard/withholding.h"
+#include "spmdcheck/bench/detail/comparison.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// Runs that can be compared, the oldest first.
+using History = std::vector<const BenchRun*>;
+
+/// "base", "size", "ranks" and so on.
+std::string sweep_of(const Timing& timing) { return timing.variant.substr(0, timing.variant.find(':')); }
+
+/// Against the last run of other code, so that running twice does not hide a change.
+void add_change(JsonObject& json, const History& history, size_t now, const Timing& timing) {
+  for (size_t earlier = now; earlier-- > 0;) {
+    const Timing* before = history[earlier]->find(timing.workload, timing.variant, timing.implementation);
+    if (before == nullptr || before->call != timing.call || is_same_code(*history[earlier], *history[now]))
+      continue;
+    json.text("change", name_of(change_between(*before, timing)))
+        .real("before", before->median())
+        .count("against", static_cast<int64_t>(earlier));
+    return;
+  }
+}
+
+JsonObject timing_json(const Timing& timing) {
+  JsonObject json;
+  json.text("workload", timing.workload)
+      .text("op", timing.op)
+      .text("implementation", timing.implementation)
+      .flag("isBaseline", timing.is_baseline())
+      .text("variant", timing.variant)
+      .text("sweep", sweep_of(timing))
+      .text("call", timing.call)
+      .text("dtype", timing.dtype)
+      .text("index", timing.index)
+      .count("ranks", timing.ranks)
+      .count("elements", timing.elements);
+  if (!timing.error.empty()) return json.text("error", timing.error).flag("withheld", timing.error == kWithheld);
+  return json.count("bytes", timing.bytes)
+      .count("sent", timing.bytes_communicated)
+      .real("seconds", timing.median())
+      .real("spread", timing.spread());
+}
+
+std::string run_json(const BenchRun* run) {
+  return JsonObject()
+      .text("date", run->date)
+      .text("commit", run->commit)
+      .text("build", run->build)
+      .text("torch", run->torch)
+      .real("copyRate", run->copy_rate)
+      .json();
+}
+
+std::string history_json(const History& history) {
+  std::map<std::pair<std::string, std::string>, size_t> latest;
+  for (size_t i = 0; i < history.size(); ++i) {
+    for (const Timing& timing : history[i]->timings) latest[{timing.workload, sweep_of(timing)}] = i;
+  }
+  std::vector<std::string> timings;
+  for (size_t i = 0; i < history.size(); ++i) {
+    for (const Timing& timing : history[i]->timings) {
+      const bool is_latest = latest.at({timing.workload, sweep_of(timing)}) == i;
+      if (!is_latest && timing.variant != "base") continue;
+      JsonObject json = timing_json(timing);
+      if (is_latest && timing.error.empty() && !timing.is_baseline()) add_change(json, history, i, timing);
+      timings.push_back(json.count("run", static_cast<int64_t>(i)).flag("isLatest", is_latest).json());
+    }
+  }
+  return JsonObject()
+      .text("machine", history[0]->machine)
+      .text("backend", history[0]->backend)
+      .count("threads", history[0]->threads)
+      .raw("runs", json_list(history, run_json))
+      .raw("timings", json_list(timings))
+      .json();
+}
+
+}  // namespace
+
+bool is_same_code(const BenchRun& a, const BenchRun& b) {
+  return a.commit == b.commit && !a.commit.empty() && !a.commit.ends_with('+');
+}
+
+std::string speed_json(const std::vector<SavedRun>& runs) {
+  std::vector<History> histories;
+  for (auto each = runs.rbegin(); each != runs.rend(); ++each) {
+    const auto alike = std::find_if(histories.begin(), histories.end(), [&](const History& history) {
+      return setting_difference(*history[0], each->run).empty();
+    });
+    History& history = alike == histories.end() ? histories.emplace_back() : *alike;
+    history.insert(history.begin(), &each->run);
+  }
+  return json_list(histories, history_json);
+}
+
+}  // namespace spmdcheck::detail

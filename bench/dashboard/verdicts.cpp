@@ -1,0 +1,145 @@
+#include "spmdcheck/bench/dashboard/verdicts.h"
+
+#include <map>
+#include <tuple>
+
+#include "spmdcheck/bench/dashboard/drawing.h"
+#include "spmdcheck/bench/dashboard/json_object.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+struct Subject {
+  /// The result that speaks for all.
+  const Result* worst;
+  /// From `gate`.
+  const Result* enumerated = nullptr;
+  std::vector<const Result*> refutations = {};
+  std::vector<std::string> sources = {};
+  bool known = false;
+};
+
+/// A counterexample stands, whatever another search missed.
+bool outweighs(const Result& a, const Result& b) {
+  const auto weight = [](const Result& result) {
+    return std::tuple(result.verdict == Verdict::refuted, result.verdict == Verdict::vacuous, !result.fix.empty(),
+                      result.checks);
+  };
+  return weight(a) > weight(b);
+}
+
+/// A rule needs one counterexample. A kernel or a parser may fail in several ways.
+bool is_same_fault(const Result& a, const Result& b) {
+  if (!a.counterexample || !b.counterexample) return a.notes == b.notes;
+  return a.backend.empty() || (a.counterexample->outcome.status == b.counterexample->outcome.status &&
+                               a.counterexample->outcome.message == b.counterexample->outcome.message);
+}
+
+void absorb(Subject& subject, const Result& result, const std::string& source) {
+  if (outweighs(result, *subject.worst)) subject.worst = &result;
+  if (!result.bounds.empty()) subject.enumerated = &result;
+  subject.known |= result.known;
+  if (subject.sources.empty() || subject.sources.back() != source) subject.sources.push_back(source);
+  const auto is_same = [&](const Result* each) { return is_same_fault(*each, result); };
+  if (result.verdict == Verdict::refuted &&
+      std::none_of(subject.refutations.begin(), subject.refutations.end(), is_same))
+    subject.refutations.push_back(&result);
+}
+
+std::string coverage_json(const Coverage& coverage) {
+  int64_t on_several_axes = 0;
+  std::vector<std::string> meshes;
+  for (const auto& [mesh, count] : coverage.meshes) {
+    if (mesh.size() > 1) on_several_axes += count;
+    if (mesh.size() == 1) meshes.push_back(std::to_string(mesh[0]));
+  }
+  std::vector<std::string> patterns;
+  for (const IndexPattern pattern : kIndexPatterns) {
+    if (coverage.patterns[static_cast<size_t>(pattern)] > 0) patterns.emplace_back(name_of(pattern));
+  }
+  return JsonObject()
+      .count("uneven", coverage.uneven)
+      .count("empty", coverage.empty)
+      .count("colliding", coverage.colliding)
+      .count("tied", coverage.tied)
+      .count("axes", on_several_axes)
+      .raw("ranks", json_list(meshes))
+      .texts("patterns", patterns)
+      .json();
+}
+
+std::string setting_text(const Counterexample& example) {
+  const Case& c = example.shrunk;
+  std::vector<std::string> parts;
+  if (rank_count(c.mesh) > 1) parts.push_back("mesh " + to_string(c.mesh));
+  if (c.split != Split::chunk) parts.push_back(fmt::format("{} split", name_of(c.split)));
+  for (const auto& [name, value] : c.attrs) parts.push_back(name + " = " + to_string(value));
+  if (!example.variables.empty()) parts.push_back(example.variables);
+  return join(parts);
+}
+
+std::string refutation_json(const Result* result) {
+  constexpr size_t kLongestClaim = 1 << 16;
+  JsonObject json;
+  json.texts("notes", result->notes);
+  const std::optional<Counterexample>& example = result->counterexample;
+  if (!example) return json.json();
+  const std::string command = result->backend.empty() ? "spmdcheck check" : example->replay;
+  const std::string claim = to_json(example->shrunk);
+  json.text("failure", name_of(example->outcome.status))
+      .text("message", example->outcome.message)
+      .text("setting", setting_text(*example))
+      .text("table", example->table)
+      .text("claim", claim.size() <= kLongestClaim ? claim : "")
+      .text("command", command);
+  if (!command.empty() && !example->path.empty()) json.text("replay", command + " " + path_word(example->path));
+  if (const std::optional<Drawing> drawing = drawing_of(*result)) json.raw("drawing", to_json(*drawing));
+  return json.json();
+}
+
+std::string subject_json(const Subject& subject) {
+  const Result& result = *subject.worst;
+  JsonObject json;
+  json.text("op", result.op)
+      .text("rule", result.rule)
+      .text("file", result.file)
+      .count("line", result.line)
+      .text("label", result.label)
+      .text("backend", result.backend)
+      .text("comm", result.comm)
+      .flag("isClaim", result.is_claim)
+      .text("verdict", name_of(result.verdict))
+      .flag("known", subject.known)
+      .count("checks", result.checks)
+      .text("fix", result.fix)
+      .texts("sources", subject.sources)
+      .texts("notes", result.verdict == Verdict::refuted ? std::vector<std::string>() : result.notes)
+      .raw("refutations", json_list(subject.refutations, refutation_json));
+  if (result.verdict != Verdict::holds) return json.json();
+  json.raw("coverage", coverage_json(result.coverage));
+  if (subject.enumerated != nullptr) {
+    json.text("exhaustive", join(subject.enumerated->bounds, ", ", [](const ShapeBound& bound) {
+                return fmt::format("{} in {}", bound.size, counted(bound.ndim, "dim"));
+              }));
+  }
+  return json.json();
+}
+
+}  // namespace
+
+std::string verdicts_json(const std::vector<const SavedReport*>& reports) {
+  using Text = std::string_view;
+  std::map<std::tuple<Text, int64_t, Text, Text, Text, Text>, size_t> positions;
+  std::vector<Subject> subjects;
+  for (const SavedReport* report : reports) {
+    for (const Result& result : report->results) {
+      const auto [entry, is_new] = positions.try_emplace(
+          {result.file, result.line, result.rule, result.label, result.backend, result.comm}, subjects.size());
+      if (is_new) subjects.push_back({&result});
+      absorb(subjects[entry->second], result, report->name);
+    }
+  }
+  return json_list(subjects, subject_json);
+}
+
+}  // namespace spmdcheck::detail
