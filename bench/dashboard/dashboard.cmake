@@ -4,19 +4,16 @@ foreach(part page.html theme.css layout.css tensors.css
   embed(page/${part} "${CMAKE_CURRENT_LIST_DIR}/page/${part}")
 endforeach()
 
-find_file(SPMDCHECK_CHART_JS NAMES chart.min.js chart.umd.min.js chart.umd.js
-          PATH_SUFFIXES share/javascript/chart.js DOC "Chart.js 3 or 4 as one script, for `spmdcheck report`; or OFF")
-if(SPMDCHECK_CHART_JS)
-  if(EXISTS "${SPMDCHECK_CHART_JS}" AND IS_ABSOLUTE "${SPMDCHECK_CHART_JS}")
-    # The banner is also the licence notice, which the page must carry.
-    file(STRINGS "${SPMDCHECK_CHART_JS}" banner REGEX "Chart\\.js v[34]\\." LIMIT_COUNT 1)
-  endif()
-  if(NOT banner)
-    message(FATAL_ERROR "SPMDCHECK_CHART_JS is ${SPMDCHECK_CHART_JS}, which is not the full path of Chart.js 3 or 4. "
-            "Set it to one, or to OFF for a dashboard without charts.")
-  endif()
+find_file(SPMDCHECK_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js
+          DOC "Chart.js 3 as one script, for `spmdcheck report`; or OFF")
+set(banner "")
+if(IS_ABSOLUTE "${SPMDCHECK_CHART_JS}" AND EXISTS "${SPMDCHECK_CHART_JS}")
+  # The banner is also the licence notice, which the page must carry.
+  file(STRINGS "${SPMDCHECK_CHART_JS}" banner REGEX "Chart\\.js v3\\." LIMIT_COUNT 1)
+endif()
+if(banner)
   embed(chart.js "${SPMDCHECK_CHART_JS}")
-elseif(PROJECT_IS_TOP_LEVEL AND SPMDCHECK_CHART_JS MATCHES "NOTFOUND")
-  message(WARNING "Chart.js was not found, so `spmdcheck report` will have tables and no charts. "
-          "Install libjs-chart.js, or set SPMDCHECK_CHART_JS to the path of chart.min.js.")
+elseif(PROJECT_IS_TOP_LEVEL AND NOT SPMDCHECK_CHART_JS STREQUAL "OFF")
+  message(WARNING "There is no Chart.js 3 at ${SPMDCHECK_CHART_JS}, so `spmdcheck report` will have tables and no "
+          "charts. Install libjs-chart.js, or set SPMDCHECK_CHART_JS to the full path of chart.min.js.")
 endif()

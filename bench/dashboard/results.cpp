@@ -41,8 +41,9 @@ Look look_of(std::string_view head) {
   };
   const size_t first = head.find_first_not_of("\xEF\xBB\xBF \t\r\n");
   const bool is_object = first != std::string_view::npos && head[first] == '{';
-  constexpr std::array kKeys = {"results", "benchmarks", "spmdcheck_format", "findings", "recheck", "mutants"};
-  if (is_object && std::any_of(kKeys.begin(), kKeys.end(), has_key)) return Look::result;
+  constexpr std::array kKeys = {"results",  "verdict", "benchmarks", "spmdcheck_format",
+                                "findings", "recheck", "mutants"};
+  if (std::any_of(kKeys.begin(), kKeys.end(), has_key)) return is_object ? Look::result : Look::other;
   return has_key("op") && (has_key("inputs") || has_key("shapes") || has_key("rules")) ? Look::claims
                                                                                        : Look::other;
 }

@@ -51,6 +51,8 @@ class Finding:
     other_ops: list[str] = field(default_factory=list)
     reproducer: str = ""
     known: bool = False
+    tensors: dict[str, Any] | None = None
+    """The case, for the dashboard to draw."""
 
     @property
     def id(self) -> str:

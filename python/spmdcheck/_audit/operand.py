@@ -14,6 +14,9 @@ Shape = tuple[int, ...]
 Tensor = tuple[Shape, str, list[Any]]
 """A shape, a dtype's name, and flat values."""
 
+_MOST_DIMS = 8
+_MOST_KEPT = 4096
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -83,6 +86,40 @@ class Sketch:
 
     def output_shapes(self) -> list[Shape]:
         return [shape for shape, _ in _core.output_types(claim_text(self.claim((1,), {})))]
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """An output that is not the dense one."""
+
+    name: str
+    got: Tensor
+    expected: Tensor
+    within: float
+    """How far an element may be off."""
+
+
+def tensors_json(mesh: Shape, operands: Sequence[Operand], output: Mismatch | None) -> dict[str, Any] | None:
+    """None if an input is too large to be worth keeping."""
+
+    def is_kept(tensor: Tensor) -> bool:
+        return len(tensor[0]) <= _MOST_DIMS and len(tensor[2]) == math.prod(tensor[0]) <= _MOST_KEPT
+
+    def entry(tensor: Tensor) -> dict[str, Any]:
+        values = [float(value) if math.isfinite(value) else str(value) for value in tensor[2]]
+        return {"shape": tensor[0], "values": values}
+
+    def described(each: Operand) -> dict[str, Any]:
+        about = {"name": each.name, "dtype": each.dtype, "placements": each.placements}
+        return about | entry(each.whole) | {"pieces": list(map(entry, each.pieces))}
+
+    if not all(is_kept(each.whole) for each in operands):
+        return None
+    tensors: dict[str, Any] = {"mesh": mesh, "inputs": list(map(described, operands))}
+    if output and is_kept(output.got) and is_kept(output.expected):
+        compared = {"got": entry(output.got), "expected": entry(output.expected)}
+        tensors["output"] = {"name": output.name, "within": output.within} | compared
+    return tensors
 
 
 def cost_of(mesh: Shape, operands: Sequence[Operand]) -> list[int]:

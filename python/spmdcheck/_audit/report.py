@@ -75,7 +75,7 @@ def text_report(audit: Audit) -> str:
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:
-    names = ("op", "kind", "reproducer", "id", "message", "example", "cases", "other_ops", "known")
+    names = ("op", "kind", "reproducer", "id", "message", "example", "cases", "other_ops", "known", "tensors")
     return {name: getattr(finding, name) for name in names}
 
 

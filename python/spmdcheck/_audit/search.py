@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from .. import _core
 from .findings import Budget, Finding, Kind, Outcome
+from .operand import Mismatch, tensors_json
 
 _DRAWS_EACH = 8
 _SHRINKING_RUNS = {"wrong_value": 120, "exception": 30}
@@ -36,6 +37,7 @@ class Fault:
     is_hang: bool = False
     allowance: tuple[float, float] = (0, 0)
     """The tolerance and the scale that values were compared with."""
+    output: Mismatch | None = None
 
     def is_like(self, verdict: Verdict) -> bool:
         if not isinstance(verdict, Fault) or verdict.kind != self.kind:
@@ -110,6 +112,7 @@ class Search(ABC, Generic[C]):
             example, script = self.texts(fault)
             finding = Finding(outcome.op, fault.kind, words, fault.message, example, script, fault.case.cost)
             finding.cases = cause.cases
+            finding.tensors = tensors_json(fault.case.mesh, fault.case.operands, fault.output)
             outcome.findings.append(finding)
         if not outcome.cases:
             commonest = max(self._unjudged, key=self._unjudged.__getitem__, default="no call could be drawn")

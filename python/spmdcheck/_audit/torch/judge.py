@@ -10,7 +10,7 @@ import torch
 
 from ... import _core
 from ..._child import Lost
-from ..operand import Tensor
+from ..operand import Mismatch, Tensor
 from ..search import Fault, Refused, Unjudged, Verdict
 from .case import Case
 from .errors import Raised
@@ -70,9 +70,9 @@ class _Trial:
             )
         )
 
-    def _wrong(self, message: str) -> _Ended:
-        traits = frozenset(self._traits)
-        return _Ended(Fault("wrong_value", self._case, message, traits, allowance=(self._tolerance, self._scale)))
+    def _wrong(self, message: str, output: Mismatch | None = None) -> _Ended:
+        traits, allowance = frozenset(self._traits), (self._tolerance, self._scale)
+        return _Ended(Fault("wrong_value", self._case, message, traits, allowance=allowance, output=output))
 
     def _compare(self, names: list[str], ranks: list[list[Tensor]], wanted: list[Tensor]) -> None:
         for rank, tensors in enumerate(ranks):
@@ -80,7 +80,9 @@ class _Trial:
                 if difference := _core.difference(name, got, want, self._tolerance, self._scale):
                     self.agrees_on_types = got[:2] == want[:2]
                     self._traits |= {"dtype"} if got[1] != want[1] else set()
-                    raise self._wrong(difference + (f", on rank {rank}" if rank else ""))
+                    scale = max([1, self._scale, *map(abs, want[2])]) if "float" in want[1] else 0
+                    output = Mismatch(name, got, want, self._tolerance * scale)
+                    raise self._wrong(difference + (f", on rank {rank}" if rank else ""), output)
 
     def run(self) -> None:
         case = self._case

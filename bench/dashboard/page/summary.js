@@ -1,0 +1,83 @@
+// The top of the page: what is broken, and what got slower.
+
+const MOST_HEADLINES = 5;
+
+function headline(id, tone, title, ...children) {
+  return set(el("div.card.headline", el("h2", title), children), {id, style: `--tone: var(--${tone})`});
+}
+
+function brokenCard() {
+  const fresh = faults.filter((fault) => !fault.known);
+  const missed = data.mutations.flatMap((mutation) => mutantsWith(mutation, "missed"));
+  const items = [
+    ...fresh.map((fault) => () => [faultBadge(fault), " ", link(fault.id, el("code", fault.title)),
+      el("div.muted", phrase(fault.place, fault.message?.split("\n")[0]))]),
+    ...missed.map((mutant) => () => [badge("warn", "missed mutant"), " ", link("mutation", el("code", mutant.mutant)),
+      el("div.muted", `${mutant.file}:${mutant.line}`)]),
+  ];
+  const known = faults.length - fresh.length;
+  const isJudged = data.sources.some((source) => source.command !== "bench");
+  const [tone, title] = items.length ? ["bad", `${whole(items.length)} broken`]
+    : data.skipped.length ? ["warn", "Nothing broken in the files that could be read"]
+    : known ? ["good", "Nothing newly broken"] : ["good", isJudged ? "Nothing broken" : "No timed kernel is wrong"];
+  return headline("broken", tone, title,
+    items.length + known === 0 && el("p.muted", "No counterexample was found. That is not a proof."),
+    known > 0 && el("p.muted", link("faults", counted(known, "known failure")), known > 1 ? " are not counted." : " is not counted."),
+    list(items, MOST_HEADLINES, (build) => build()));
+}
+
+function showTiming(machine, timing) {
+  for (const [id, position] of [
+    ["machine", () => data.machines.indexOf(machine)],
+    ["workload", () => [...new Set(machine.timings.filter((each) => each.isLatest).map((each) => each.workload))].indexOf(timing.workload)],
+  ]) {
+    const choice = document.getElementById(id);
+    if (!choice) continue;
+    choice.selectedIndex = position();
+    choice.dispatchEvent(new Event("change"));
+  }
+}
+
+function slowerCard() {
+  const compared = data.machines.flatMap((machine) =>
+    machine.timings.filter((timing) => timing.change).map((timing) => ({machine, timing})));
+  if (!compared.length) {
+    return headline("slower", "muted", "No speeds to compare", el("p.muted", "That takes runs of ", el("code", "spmdcheck bench"),
+      " at two commits, on one machine."));
+  }
+  const having = (change) => compared.filter(({timing}) => timing.change === change);
+  const ratio = ({timing}) => timing.seconds / timing.before;
+  const slower = having("slower").sort((a, b) => ratio(b) - ratio(a));
+  const noisy = having("too noisy").length;
+  const [tone, title] = slower.length ? ["bad", `${whole(slower.length)} slower`]
+    : noisy === compared.length ? ["warn", "Too noisy to compare"] : ["good", noisy ? "Nothing clearly slower" : "Nothing slower"];
+  return headline("slower", tone, title,
+    el("p.muted", `Of ${counted(compared.length, "timing")} compared with earlier code: ${having("faster").length} faster, ` +
+      `${having("same").length} the same, ${noisy} too noisy to tell.`),
+    list(slower, MOST_HEADLINES, ({machine, timing}) => [
+      changeText(machine, timing), " ",
+      on(link("workload", el("code", `${timing.workload} ${timing.variant}`)), "click", () => showTiming(machine, timing)),
+      el("div.muted", phrase(`${duration(timing.before)} at ${runName(machine.runs[timing.against])}, ` +
+        `${duration(timing.seconds)} at ${runName(machine.runs[timing.run])}`, machineName(machine))),
+    ]));
+}
+
+function totals() {
+  const tile = (id, value, name) => set(el("a.card", el("b", value), name), {href: "#" + id});
+  const names = {rules: "rules hold", claims: "claims hold", kernels: "kernel rules hold"};
+  const holding = (subjects) => subjects.filter((subject) => subject.verdict === "holds").length;
+  const targets = data.campaigns.flatMap((campaign) => campaign.targets);
+  const rated = data.mutations.filter((mutation) => "catchRate" in mutation).flatMap((mutation) => mutation.counts);
+  const caught = fateCount(rated, "caught");
+  return el("div.totals",
+    [...grouped(data.subjects, kindOf)].map(([kind, own]) => tile("rules", `${whole(holding(own))} of ${whole(own.length)}`, names[kind])),
+    data.subjects.length > 0 && tile("rules", brief(sum(data.subjects, (subject) => subject.checks)), "cases tried"),
+    targets.length > 0 && tile("fuzzing", brief(sum(targets, (target) => target.runs)), "runs of the fuzzer"),
+    caught > 0 && tile("mutation", catchRate(caught / (caught + fateCount(rated, "missed"))), "of wrong mutants caught"));
+}
+
+function summarySection() {
+  const skipped = data.skipped.length > 0 && headline("skipped", "warn", counted(data.skipped.length, "file") + " skipped",
+    list(data.skipped, MOST_HEADLINES, (message) => el("code", message)));
+  return el("section.stack", el("div.columns", brokenCard(), slowerCard()), skipped, totals());
+}
