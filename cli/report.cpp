@@ -8,7 +8,8 @@ ExitStatus report_command(const Invocation& invocation) {
   detail::DashboardRequest request{{}, invocation.report.output, invocation.report.title, SPMDCHECK_VERSION};
   for (const Argument& path : invocation.arguments) request.paths.push_back(path.text);
   Console console;
-  console.tell(detail::write_dashboard(request, [&](const std::string& message) { warn(invocation, message); }));
+  console.tell(
+      detail::write_dashboard(request, [&](const std::string& message) { warn(invocation, message); }));
   return kAllHold;
 }
 

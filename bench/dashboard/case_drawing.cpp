@@ -86,8 +86,11 @@ Drawing drawn(const Counterexample& example, bool is_kernel) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Operand>& input = c.inputs[i];
     if (!input) continue;
-    drawing.figures.push_back({c.op->inputs[i].name, std::string(name_of(input->type.dtype)),
-                               input->placements, input->values, {inputs[i].begin(), inputs[i].end()}});
+    drawing.figures.push_back({c.op->inputs[i].name,
+                               std::string(name_of(input->type.dtype)),
+                               input->placements,
+                               input->values,
+                               {inputs[i].begin(), inputs[i].end()}});
   }
   // The op itself crashed on this case, so it must not run again.
   if (!is_kernel && !drawing.ran_here) return drawing;

@@ -113,27 +113,31 @@ std::string write_dashboard(const DashboardRequest& request,
   SavedResults results = read_results(paths);
   for (const std::string& message : results.skipped) warn("skipped " + message);
   if (results.empty()) {
-    throw InputError(fmt::format(
-        "spmdcheck: there are no results in {}. Save some first, as in:\n"
-        "  mkdir -p {} && spmdcheck check --json > {}/check.json",
-        paths.empty() ? kResultsFolder : printable(join(paths)), kResultsFolder, kResultsFolder));
+    throw InputError(
+        fmt::format("spmdcheck: there are no results in {}. Save some first, as in:\n"
+                    "  mkdir -p {} && spmdcheck check --json > {}/check.json",
+                    paths.empty() ? kResultsFolder : printable(join(paths)), kResultsFolder, kResultsFolder));
   }
   for (const std::string& file : results.files) {
     if (fs::equivalent(file, request.output, ignored))
       throw InputError("spmdcheck: --output: the page would replace the result in " + printable(file));
   }
   if (!has_chart_library()) {
-    warn("this build has no Chart.js, so the page has tables and no charts. Install libjs-chart.js, or set "
-         "SPMDCHECK_CHART_JS, and build again.");
+    warn(
+        "this build has no Chart.js, so the page has tables and no charts. Install libjs-chart.js, or set "
+        "SPMDCHECK_CHART_JS, and build again.");
   }
 
   withhold_wrong_timings(results);
   AtomicFile file(request.output);
-  file.write(page_html(request.title.empty() ? "spmdcheck report" : request.title, page_data(results, request)));
+  file.write(
+      page_html(request.title.empty() ? "spmdcheck report" : request.title, page_data(results, request)));
   file.commit();
-  const size_t used = results.reports.size() + results.audits.size() + results.mutations.size() + results.runs.size();
-  return fmt::format("Wrote {} from {}{}.", printable(request.output), counted(static_cast<int64_t>(used), "run"),
-                     results.skipped.empty() ? "" : "; skipped " + counted(std::ssize(results.skipped), "file"));
+  const size_t used =
+      results.reports.size() + results.audits.size() + results.mutations.size() + results.runs.size();
+  return fmt::format(
+      "Wrote {} from {}{}.", printable(request.output), counted(static_cast<int64_t>(used), "run"),
+      results.skipped.empty() ? "" : "; skipped " + counted(std::ssize(results.skipped), "file"));
 }
 
 }  // namespace spmdcheck::detail

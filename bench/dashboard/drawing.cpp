@@ -142,7 +142,8 @@ class FigureWriter {
   }
 
   std::string misshapen(const Tensor& tensor, int rank, const Shape& wanted) const {
-    return grid(tensor, [&](int64_t) { return rank; }, [](int64_t) { return Mark::none; })
+    return grid(
+               tensor, [&](int64_t) { return rank; }, [](int64_t) { return Mark::none; })
         .text("shouldBe", to_string(wanted))
         .json();
   }
@@ -224,6 +225,8 @@ std::string to_json(const Drawing& drawing) {
       .json();
 }
 
-std::string path_word(const std::string& path) { return shell_word(path.starts_with('-') ? "./" + path : path); }
+std::string path_word(const std::string& path) {
+  return shell_word(path.starts_with('-') ? "./" + path : path);
+}
 
 }  // namespace spmdcheck::detail

@@ -35,7 +35,8 @@ std::string page_html(std::string_view title, std::string_view data) {
   // A `<` can only be within a JSON string, where the escape means the same and ends no element.
   return fmt::format(fmt::runtime(bench_resource("page/page.html")),
                      fmt::arg("title", replaced(replaced(printable(title), "&", "&amp;"), "<", "&lt;")),
-                     fmt::arg("style", parts_ending(".css")), fmt::arg("data", replaced(data, "<", "\\u003c")),
+                     fmt::arg("style", parts_ending(".css")),
+                     fmt::arg("data", replaced(data, "<", "\\u003c")),
                      fmt::arg("charts", replaced(charts, "</script", "<\\/script")),
                      fmt::arg("script", parts_ending(".js")));
 }

@@ -45,7 +45,8 @@ bool store_summary(Tensor& tensor, const Words& words) {
     int64_t at = 0;
     for (int dim = 0; dim < tensor.ndim(); ++dim) {
       int64_t position = 0;
-      if (!read_number(word[dim + 1], position) || position < 0 || position >= tensor.shape()[dim]) return false;
+      if (!read_number(word[dim + 1], position) || position < 0 || position >= tensor.shape()[dim])
+        return false;
       at = at * tensor.shape()[dim] + position;
     }
     if (!store(tensor, at, word[-1])) return false;
@@ -85,7 +86,9 @@ PrintedOutput printed_output(const Counterexample& example, size_t output, const
   const std::vector<Words> lines = lines_of_output(example.table, output, c.op->outputs[output]);
   if (lines.empty() || lines[0].empty() || layout_problem(expected.shape(), layout)) return {};
   const Words& first = lines[0];
-  const auto whole = [&](std::string_view cell) { return tensor_in(cell, expected.shape(), expected.dtype()); };
+  const auto whole = [&](std::string_view cell) {
+    return tensor_in(cell, expected.shape(), expected.dtype());
+  };
   if (rank_count(c.mesh) == 1) return {whole(first.back()), {}};
   if (first.size() < 3) return {};
 

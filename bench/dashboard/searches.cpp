@@ -30,7 +30,8 @@ void require_format(const JsonNode& root) {
 
 Shape shape_at(const JsonNode& node, const std::string& key) {
   const Shape shape = std::get<Shape>(node.at(key).attr(AttrKind::output_shape));
-  if (volume(shape) > kMaxElements || std::any_of(shape.begin(), shape.end(), [](int64_t n) { return n < 0; }))
+  if (volume(shape) > kMaxElements ||
+      std::any_of(shape.begin(), shape.end(), [](int64_t n) { return n < 0; }))
     node.at(key).fail("no tensor has this shape");
   return shape;
 }

@@ -41,7 +41,8 @@ JsonObject timing_json(const Timing& timing) {
       .text("index", timing.index)
       .count("ranks", timing.ranks)
       .count("elements", timing.elements);
-  if (!timing.error.empty()) return json.text("error", timing.error).flag("withheld", timing.error == kWithheld);
+  if (!timing.error.empty())
+    return json.text("error", timing.error).flag("withheld", timing.error == kWithheld);
   return json.count("bytes", timing.bytes)
       .count("sent", timing.bytes_communicated)
       .real("seconds", timing.median())

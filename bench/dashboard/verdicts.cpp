@@ -22,8 +22,8 @@ struct Subject {
 /// A counterexample stands, whatever another search missed.
 bool outweighs(const Result& a, const Result& b) {
   const auto weight = [](const Result& result) {
-    return std::tuple(result.verdict == Verdict::refuted, result.verdict == Verdict::vacuous, !result.fix.empty(),
-                      result.checks);
+    return std::tuple(result.verdict == Verdict::refuted, result.verdict == Verdict::vacuous,
+                      !result.fix.empty(), result.checks);
   };
   return weight(a) > weight(b);
 }
@@ -92,7 +92,8 @@ std::string refutation_json(const Result* result) {
       .text("table", example->table)
       .text("claim", claim.size() <= kLongestClaim ? claim : "")
       .text("command", command);
-  if (!command.empty() && !example->path.empty()) json.text("replay", command + " " + path_word(example->path));
+  if (!command.empty() && !example->path.empty())
+    json.text("replay", command + " " + path_word(example->path));
   if (const std::optional<Drawing> drawing = drawing_of(*result)) json.raw("drawing", to_json(*drawing));
   return json.json();
 }
@@ -134,7 +135,8 @@ std::string verdicts_json(const std::vector<const SavedReport*>& reports) {
   for (const SavedReport* report : reports) {
     for (const Result& result : report->results) {
       const auto [entry, is_new] = positions.try_emplace(
-          {result.file, result.line, result.rule, result.label, result.backend, result.comm}, subjects.size());
+          {result.file, result.line, result.rule, result.label, result.backend, result.comm},
+          subjects.size());
       if (is_new) subjects.push_back({&result});
       absorb(subjects[entry->second], result, report->name);
     }

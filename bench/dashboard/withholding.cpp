@@ -62,8 +62,9 @@ void withhold_wrong_timings(SavedResults& results) {
   }
   for (size_t i = 0; i < runs.size(); ++i) {
     BenchRun& run = runs[i].run;
-    std::erase_if(run.failures,
-                  [&](const Result& failure) { return is_mended(failure, run, std::span(runs).subspan(i + 1)); });
+    std::erase_if(run.failures, [&](const Result& failure) {
+      return is_mended(failure, run, std::span(runs).subspan(i + 1));
+    });
   }
 
   const auto withhold_refuted = [&](const std::vector<Result>& judged) {
