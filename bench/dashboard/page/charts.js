@@ -5,10 +5,17 @@ const hasCharts = typeof Chart !== "undefined";
 /** Each canvas, with the function that gives its settings. */
 const charts = new Map();
 
+/** Chart.js's own would follow the page to no width, as a full-page screenshot takes it for a moment, and be blank. */
+const resizer = new ResizeObserver((entries) => {
+  for (const {target} of entries) {
+    if (target.clientWidth > 0) Chart.getChart(target.firstChild)?.resize(target.clientWidth, target.clientHeight);
+  }
+});
+
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue("--" + name).trim();
 
 /** `drawCharts` fills it, once it is in the page. */
-function chart(description, settings, height = 250) {
+function chart(description, settings, height = 270) {
   if (!hasCharts) return el("p.muted", "There is no chart, since spmdcheck was built without Chart.js.");
   const canvas = set(el("canvas"), {role: "img", "aria-label": description});
   charts.set(canvas, settings);
@@ -21,13 +28,20 @@ function chart(description, settings, height = 250) {
 function drawCharts(again = false) {
   if (!hasCharts) return;
   Object.assign(Chart.defaults, {
-    color: colour("muted"), borderColor: colour("line"), animation: false, maintainAspectRatio: false, locale: "en",
+    color: colour("muted"), borderColor: colour("line"), animation: false, locale: "en",
+    responsive: false, maintainAspectRatio: false,
   });
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
   for (const [canvas, settings] of charts) {
     if (again || !canvas.isConnected) Chart.getChart(canvas)?.destroy();
-    if (!canvas.isConnected) charts.delete(canvas);
-    else if (!Chart.getChart(canvas)) new Chart(canvas, settings());
+    if (!canvas.isConnected) {
+      charts.delete(canvas);
+      resizer.unobserve(canvas.parentNode);
+    } else if (!Chart.getChart(canvas)) {
+      Object.assign(canvas, {width: canvas.parentNode.clientWidth, height: canvas.parentNode.clientHeight});
+      new Chart(canvas, settings());
+      resizer.observe(canvas.parentNode);
+    }
   }
 }
 
@@ -57,7 +71,7 @@ function logAxis(title, text, values) {
   for (let power = Math.floor(Math.log10(least)) - 1; power <= Math.log10(most) + 2; ++power) {
     round.push(...steps.map((step) => step * 10 ** power));
   }
-  const ticks = round.slice(round.findLastIndex((at) => at < least), round.findIndex((at) => at > most) + 1);
+  const ticks = round.slice(round.findLastIndex((at) => at <= least), round.findIndex((at) => at > most) + 1);
   return axis(title, text, {
     type: "logarithmic", min: ticks[0], max: ticks.at(-1),
     afterBuildTicks: (scale) => { scale.ticks = ticks.map((value) => ({value})); },

@@ -55,11 +55,15 @@ function list(items, step, build) {
   return [holder, paged(holder, items, step, (item) => el("li", build(item)))];
 }
 
-/** A column is [name, class, cell], where `cell` gives an item's content, or the whole `td`. */
+/** The cell before it takes this one's place. */
+const SPANNED = Symbol();
+
+/** A column is [name, class, cell], where `cell` gives an item's content, the whole `td`, or SPANNED. */
 function table(columns, items, step = 30) {
   const body = el("tbody");
   const more = paged(body, items, step, (item) => el("tr", columns.map(([name, kind, cell]) => {
     const content = cell(item);
+    if (content === SPANNED) return null;
     return set(content?.tagName === "TD" ? content : el("td." + kind, content), {"data-label": name});
   })));
   const head = el("thead", el("tr", columns.map(([name, kind]) => el("th." + kind, name))));

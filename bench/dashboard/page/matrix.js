@@ -18,7 +18,10 @@ function verdictBadge(subject) {
 }
 
 function heatCell(subject, [key, , meaning]) {
-  if (!subject.coverage) return null;
+  if (!subject.coverage) {
+    const message = subject.refutations[0]?.message?.split("\n")[0];
+    return key === KINDS[0][0] ? set(el("td.wide.muted", clipped(message, 120)), {colspan: KINDS.length}) : SPANNED;
+  }
   const count = subject.coverage[key];
   const share = count / Math.max(subject.checks, count, 1);
   const cell = el("td.heat", count ? percent(share) : "–");
@@ -87,7 +90,7 @@ function matrixSection() {
     fill(rows, shown.length > 0 && table([
       ["Rule", "wide", ruleCell], ["Verdict", "", verdictBadge], ["Cases", "number", (subject) => whole(subject.checks)],
       ...KINDS.map((each) => [each[1], "heat", (subject) => heatCell(subject, each)]),
-    ], shown, 12));
+    ], shown, 20));
   }
   update();
   const controls = el("div.controls", labelled("Filter", search), labelled("Verdict", verdict), labelled("Show", kind),

@@ -9,6 +9,7 @@ const hueOf = (key) => (IMPLEMENTATIONS.has(key) ? [...IMPLEMENTATIONS.keys()].i
 const machineName = ({machine, backend, threads}) => phrase(machine, backend, threads && counted(threads, "thread"));
 const runName = ({commit, date = ""}) => commit?.replace(/^([0-9a-f]{7})[0-9a-f]+/, "$1") ?? date.slice(0, 16).replace("T", " ");
 const runAbout = (run) => phrase(run.commit && "commit " + runName(run), run.date?.replace("T", " ").replace("Z", " UTC"));
+const workloadsOf = (machine) => [...new Set(machine.timings.map((timing) => timing.workload))];
 const gigabytesPerSecond = (timing) => timing.bytes / timing.seconds / 1e9;
 const shareOfLimit = (machine, timing) => timing.bytes / timing.seconds / machine.runs[timing.run].copyRate;
 
@@ -41,7 +42,7 @@ function timingTable(machine, timings, nameColumn) {
   });
   return table([
     nameColumn,
-    ["Time", "number", (timing) => (timing.seconds ? [duration(timing.seconds), el("span.muted", " ±" + percent(timing.spread / 2))]
+    ["Time", "number", (timing) => (timing.seconds ? [duration(timing.seconds), el("span.muted", ` ±${(50 * timing.spread).toFixed(1)}%`)]
       : badge(timing.withheld ? "bad" : "warn", timing.withheld ? "withheld" : "not timed"))],
     ...rivals.map((key) => ["Against " + implementationName(key), "number", against(key)]),
     ["GB/s", "number", timed((timing) => figure(gigabytesPerSecond(timing)))],
@@ -81,10 +82,9 @@ function timingTip(machine, timing, name) {
 }
 
 function machineView(machine) {
-  const latest = machine.timings.filter((timing) => timing.isLatest);
-  const bases = latest.filter((timing) => timing.sweep === "base");
+  const bases = machine.timings.filter((timing) => timing.isLatest && timing.sweep === "base");
   const run = machine.runs.at(-1);
-  const workloads = [...new Set(latest.map((timing) => timing.workload))];
+  const workloads = workloadsOf(machine);
   const detail = el("div.stack");
   const showWorkload = () => fill(detail, workloads.length > 0 && workloadView(machine, workloads[workload.selectedIndex]));
   const workload = menu("workload", workloads, () => { showWorkload(); drawCharts(); });

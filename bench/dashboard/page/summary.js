@@ -15,27 +15,28 @@ function brokenCard() {
     ...missed.map((mutant) => () => [badge("warn", "missed mutant"), " ", link("mutation", el("code", mutant.mutant)),
       el("div.muted", `${mutant.file}:${mutant.line}`)]),
   ];
+  const nouns = {rules: "rule", claims: "claim", kernels: "kernel fault"};
+  const kinds = grouped([...fresh, ...missed], (each) =>
+    (each.subject ? nouns[kindOf(each.subject)] : each.fate ? "missed mutant" : "framework fault"));
   const known = faults.length - fresh.length;
   const isJudged = data.sources.some((source) => source.command !== "bench");
   const [tone, title] = items.length ? ["bad", `${whole(items.length)} broken`]
     : data.skipped.length ? ["warn", "Nothing broken in the files that could be read"]
     : known ? ["good", "Nothing newly broken"] : ["good", isJudged ? "Nothing broken" : "No timed kernel is wrong"];
   return headline("broken", tone, title,
+    items.length > 0 && el("p.muted", phrase(...[...kinds].map(([noun, own]) => counted(own.length, noun)))),
     items.length + known === 0 && el("p.muted", "No counterexample was found. That is not a proof."),
     known > 0 && el("p.muted", link("faults", counted(known, "known failure")), known > 1 ? " are not counted." : " is not counted."),
     list(items, MOST_HEADLINES, (build) => build()));
 }
 
 function showTiming(machine, timing) {
-  for (const [id, position] of [
-    ["machine", () => data.machines.indexOf(machine)],
-    ["workload", () => [...new Set(machine.timings.filter((each) => each.isLatest).map((each) => each.workload))].indexOf(timing.workload)],
-  ]) {
-    const choice = document.getElementById(id);
-    if (!choice) continue;
-    choice.selectedIndex = position();
+  const choose = (choice, position) => {
+    choice.selectedIndex = position;
     choice.dispatchEvent(new Event("change"));
-  }
+  };
+  if (data.machines.length > 1) choose(document.getElementById("machine"), data.machines.indexOf(machine));
+  choose(document.getElementById("workload"), workloadsOf(machine).indexOf(timing.workload));
 }
 
 function slowerCard() {
@@ -48,15 +49,17 @@ function slowerCard() {
   const having = (change) => compared.filter(({timing}) => timing.change === change);
   const ratio = ({timing}) => timing.seconds / timing.before;
   const slower = having("slower").sort((a, b) => ratio(b) - ratio(a));
+  const byWorkload = grouped(slower, ({machine, timing}) => `${data.machines.indexOf(machine)} ${timing.workload}`);
   const noisy = having("too noisy").length;
   const [tone, title] = slower.length ? ["bad", `${whole(slower.length)} slower`]
     : noisy === compared.length ? ["warn", "Too noisy to compare"] : ["good", noisy ? "Nothing clearly slower" : "Nothing slower"];
   return headline("slower", tone, title,
-    el("p.muted", `Of ${counted(compared.length, "timing")} compared with earlier code: ${having("faster").length} faster, ` +
+    el("p.muted", `Of ${counted(compared.length, "timing")}: ${having("faster").length} faster, ` +
       `${having("same").length} the same, ${noisy} too noisy to tell.`),
-    list(slower, MOST_HEADLINES, ({machine, timing}) => [
+    list([...byWorkload.values()], MOST_HEADLINES, ([{machine, timing}, ...others]) => [
       changeText(machine, timing), " ",
       on(link("workload", el("code", `${timing.workload} ${timing.variant}`)), "click", () => showTiming(machine, timing)),
+      others.length > 0 && el("span.muted", ` and ${counted(others.length, "other variant")}`),
       el("div.muted", phrase(`${duration(timing.before)} at ${runName(machine.runs[timing.against])}, ` +
         `${duration(timing.seconds)} at ${runName(machine.runs[timing.run])}`, machineName(machine))),
     ]));

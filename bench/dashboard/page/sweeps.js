@@ -50,11 +50,8 @@ function sweepCard(machine, own, {sweep, title, unit, at, isScale, isOrdered}) {
   const inRun = own.filter((timing) => timing.run === run && isPlotted(timing) && at(timing));
   const varied = inRun.filter((timing) => timing.sweep === sweep);
   if (!varied.length) return null;
-  // The base is one more point, for each implementation that the sweep has.
-  const joins = (base) => {
-    const alike = varied.filter((timing) => timing.implementation === base.implementation);
-    return alike.length > 0 && alike.every((timing) => at(timing) !== at(base));
-  };
+  // The base is one more point, unless the sweep has that point too.
+  const joins = (base) => !varied.some((timing) => timing.implementation === base.implementation && at(timing) === at(base));
   const timings = [...inRun.filter((timing) => timing.sweep === "base" && joins(timing)), ...varied];
   const keys = [...new Set(timings.map(at))];
   const settings = isScale ? {at, isJoined: true, x: () => logAxis(unit, brief, keys)}
@@ -79,7 +76,7 @@ function workloadView(machine, workload) {
   return [
     latest.some((timing) => timing.withheld) &&
       el("p.bad", "This kernel is wrong, so its times are withheld. See the ", link("faults", "counterexamples"), "."),
-    el("div.columns", SWEEPS.map((sweep) => sweepCard(machine, own, sweep)), historyCard(machine, own)),
+    el("div.columns.charts", SWEEPS.map((sweep) => sweepCard(machine, own, sweep)), historyCard(machine, own)),
     card("", set(folded("The figures of each variant",
       timingTable(machine, latest, ["Variant", "wide", (timing) => timingTitle(timing, timing.variant)])), hasCharts ? {} : {open: ""})),
   ];

@@ -41,7 +41,7 @@ function drawing({size, ranks, figures}) {
     const shape = (each.whole ?? each.expected)?.shape;
     const dtype = !["float64", "int64"].includes(each.dtype) && each.dtype;
     return [
-      el("tr." + (each.expected ? "output" : ""), heading(each.name, phrase(size > 1 && each.placements, shape, dtype)),
+      el("tr." + (each.expected ? "output" : ""), heading(each.name, phrase(size > 1 && each.placements, shape === "[]" ? "scalar" : shape, dtype)),
         slot(wholeName, each.whole), each.pieces?.map((piece, i) => slot(rankName(shown[i]), piece))),
       each.expected && el("tr", heading("expected", each.expected.shape !== shape && each.expected.shape),
         slot("", each.expected)),
