@@ -7,6 +7,7 @@ option(SPMDCHECK_WERROR "Treat warnings as errors" OFF)
 option(SPMDCHECK_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(SPMDCHECK_FUZZER "Build spmdcheck-fuzzer, which needs the flags of the debug preset" OFF)
 option(SPMDCHECK_CUDA "Build the cuda and nccl back ends, if nvcc is found" ${PROJECT_IS_TOP_LEVEL})
+option(SPMDCHECK_CPU "Build the cpu back end, if Highway and oneTBB are found" ${PROJECT_IS_TOP_LEVEL})
 option(SPMDCHECK_MPI "Build the mpi back end, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,6 +1,6 @@
-# The library holds the harness. The emulator, CUDA, NCCL and MPI are modules, which are built where their tools are
+# The library holds the harness. The back ends, NCCL and MPI are modules, which are built where their tools are
 # found, embedded in the library, and loaded on demand.
-spmdcheck_folder(kernels EXCEPT cuda emulator mpi tools)
+spmdcheck_folder(kernels EXCEPT cpu cuda emulator mpi tools)
 target_link_libraries(spmdcheck_kernels PUBLIC spmdcheck_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set(short_name "${SPMDCHECK_INCLUDE_DIR}/spmdcheck/kernel.h")
 file(CONFIGURE OUTPUT "${short_name}" CONTENT "#include \"spmdcheck/kernels/kernel.h\"\n")
@@ -10,6 +10,7 @@ install(FILES detail/call_data.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spmdch
 file(GLOB kernel_sources CONFIGURE_DEPENDS cuda/*.cu)
 include(emulator/emulator.cmake)
 include(cuda/cuda.cmake)
+include(cpu/cpu.cmake)
 
 if(SPMDCHECK_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)

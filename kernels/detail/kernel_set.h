@@ -133,6 +133,8 @@ class KernelSet {
   virtual void moments(const Piece& input, Moments* moments) = 0;
   /// `moments` is [parts, instances].
   virtual void normalize(const InstanceNorm& norm, const Moments* moments, int parts) = 0;
+  /// Both steps at once, for whole instances. False if the back end has no quicker way than the two.
+  virtual bool normalize_whole(const InstanceNorm& /*norm*/) { return false; }
   virtual void gradient_sums(const InstanceNormBackward& norm, GradientSums* sums) = 0;
   /// `length` is that of a whole instance.
   virtual void gradients(const InstanceNormBackward& norm, const GradientSums* sums, int64_t length) = 0;

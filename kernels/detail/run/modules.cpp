@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "spmdcheck/core/error.h"
+
 #include "spmdcheck/kernels/detail/image.h"
 #include "spmdcheck/kernels/detail/resources.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
@@ -17,7 +17,8 @@ namespace {
 std::string_view image_of(std::string_view name) {
   if (const std::string_view image = resource(name); !image.empty()) return image;
   const char* needed = name.starts_with("emulat") ? "GCC and Boost.Context (libboost-context-dev)"
-                       : name == "mpi"            ? "MPI (libopenmpi-dev)"
+                       : name.starts_with("cpu") ? "Highway and oneTBB (libhwy-dev libtbb-dev)"
+ : name == "mpi" ? "MPI (libopenmpi-dev)"
                        : name == "nccl"           ? "the CUDA Toolkit and NCCL"
                                                   : "the CUDA Toolkit";
   throw std::runtime_error(std::string("this spmdcheck was built without ") + needed +
@@ -49,8 +50,7 @@ Function* entry_of(std::string_view module, const char* symbol) {
 }  // namespace
 
 std::string_view builtin_module(Backend backend) {
-  if (backend == Backend::cpu)
-    throw InputError("there are no cpu kernels in this version; use emulator or cuda");
+  if (backend == Backend::cpu) return image_of("cpu_kernels");
   if (backend == Backend::cuda) return image_of("cuda_kernels");
   // For measuring the kernels' coverage, with a module that was built to count it.
   if (const char* path = std::getenv("SPMDCHECK_EMULATED_KERNELS")) {
@@ -62,7 +62,7 @@ std::string_view builtin_module(Backend backend) {
 
 std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module) {
   return std::unique_ptr<Platform>(
-      entry_of<MakePlatform>(backend == Backend::cuda ? "cuda" : "emulator", "spmdcheck_platform")(module));
+      entry_of<MakePlatform>(name_of(backend), "spmdcheck_platform")(module));
 }
 
 std::unique_ptr<Transport> open_nccl(Backend backend) {

@@ -18,6 +18,7 @@ void run_instance_norm(const Share& share) {
   const InstanceNorm norm{share.input(0),  share.input(1),  share.input(2), share.attr<float>("eps"),
                           share.output(0), share.output(1), share.output(2)};
   Communicator group = spatial_group(share, 0);
+  if (group.size() == 1 && share.kernels.normalize_whole(norm)) return;
   const int64_t instances = numel(norm.mean.shape);
   const DeviceBuffer moments(share.device, group.size() * instances * kBytes<Moments>);
   Moments* own = moments.data<Moments>() + group.rank() * instances;

@@ -34,6 +34,8 @@ void vet(const KernelRequest& request) {
   require(!mine || !request.op.empty() || !request.rule.empty() || !request.replay.empty(),
           "--source needs --op, or --rule for a sharded kernel");
   require(!mine || request.backend != Backend::cpu, "a CUDA file runs on --backend emulator or cuda");
+  require(request.backend != Backend::cpu || request.comm != Comm::nccl,
+          "NCCL moves a GPU's memory, so --backend cpu takes --comm threads or mpi");
   require(!mine || request.comm != Comm::mpi,
           "your own kernel talks to other ranks through NCCL, so it cannot use --comm mpi");
   require(request.comm != Comm::nccl || request.backend == Backend::cuda || !under_mpirun(),

@@ -1,0 +1,59 @@
+#include <algorithm>
+#include <array>
+
+#include "spmdcheck/kernels/cpu/moves.h"
+#include "spmdcheck/kernels/cpu/numbers.h"
+#include "spmdcheck/kernels/cpu/parallel.h"
+
+namespace spmdcheck::cpu {
+namespace {
+
+template <class Bits>
+class Reader final : public Mover {
+ public:
+  explicit Reader(const Piece& out) : out_(static_cast<Bits*>(out.data)) {
+    nothing_.fill(is_floating(out.dtype) ? Bits{1} << (8 * sizeof(Bits) - 1) : 0);
+  }
+
+  void move(const uintptr_t* places, int64_t count, int64_t beside, int64_t stride,
+            const Ahead& ahead) override {
+    for_places<const Bits>(places, count, out_ + beside, stride, ahead, kRead);
+  }
+  void move_row(std::byte* cells, int64_t count, int64_t beside, const std::byte* next_cells) override {
+    if (cells == nullptr) {
+      std::fill_n(out_ + beside, count, nothing_[0]);
+    } else {
+      for_row(reinterpret_cast<const Bits*>(cells), count, out_ + beside, next_cells, kRead);
+    }
+  }
+  std::byte* outside() override { return reinterpret_cast<std::byte*>(nothing_.data()); }
+
+ private:
+  static constexpr auto kRead = [](const Bits& cell, Bits& element) { element = cell; };
+
+  Bits* out_;
+  std::array<Bits, kSpareCells> nothing_;
+};
+
+}  // namespace
+
+void gather(const Piece& input, const Picks& picks, const Piece& out) {
+  require_value(input.dtype);
+  if (numel(out.shape) == 0) return;
+  const Walk walk(picks, input.shape, out.shape);
+  Tiling tiling = walk.whole_lanes();
+  tiling.columns = std::min(walk.columns, kGrain);
+  tiling.rows = std::min(walk.rows.size, ceil_div(4 * kGrain, tiling.columns));
+  tiling.bands = std::min(walk.bands.size, ceil_div(kGrain, tiling.rows * tiling.columns));
+  for_ranges(walk.tile_count(tiling), threads_for(numel(out.shape)), [&](int64_t begin, int64_t end) {
+    with_bits(width_of(input.dtype), [&]<class Bits>(Bits) {
+      Reader<Bits> reader(out);
+      for (int64_t number = begin; number < end; ++number) {
+        const Tile tile = walk.tile(tiling, number);
+        walk.visit(tile, walk.cells_in(input, tile), reader);
+      }
+    });
+  });
+}
+
+}  // namespace spmdcheck::cpu

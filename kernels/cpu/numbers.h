@@ -1,0 +1,49 @@
+// The types that tensors hold.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "spmdcheck/kernels/detail/call_data.h"
+
+namespace spmdcheck::cpu {
+
+struct Brain {
+  Brain() = default;
+  /// Rounds to nearest, and ties to even.
+  explicit Brain(float value) {
+    const auto all = std::bit_cast<uint32_t>(value);
+    bits = static_cast<uint16_t>((value != value ? all | 0x400000 : all + 0x7fff + (all >> 16 & 1)) >> 16);
+  }
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+  uint16_t bits;
+};
+
+/// Calls `body` with a float or a Brain.
+template <class Body>
+auto with_float(DType dtype, const Body& body) {
+  if (dtype == DType::float32) return body(float{});
+  if (dtype == DType::bfloat16) return body(Brain{});
+  throw detail::Declined("a tensor");
+}
+
+/// The same, or with an int64_t.
+template <class Body>
+auto with_value(DType dtype, const Body& body) {
+  return dtype == DType::int64 ? body(int64_t{}) : with_float(dtype, body);
+}
+
+inline void require_value(DType dtype) {
+  with_value(dtype, [](auto /*value*/) {});
+}
+
+/// Calls `body` with an unsigned integer of 2, 4 or 8 bytes.
+template <class Body>
+void with_bits(int width, const Body& body) {
+  if (width == 2) return body(uint16_t{});
+  if (width == 4) return body(uint32_t{});
+  body(uint64_t{});
+}
+
+}  // namespace spmdcheck::cpu

@@ -1,0 +1,161 @@
+// No two threads update one cell, so there are no atomics. Threads own lanes if there are enough. Otherwise
+// they own updates, with cells of their own that are then merged, or, where slots are many, ranges of slots.
+#include <algorithm>
+#include <cstring>
+
+#include "spmdcheck/kernels/cpu/fold.h"
+#include "spmdcheck/kernels/cpu/parallel.h"
+
+namespace spmdcheck::cpu {
+namespace {
+
+using MakeFold = std::unique_ptr<Fold>(const Scatter&);
+
+int64_t cell_count(const Tile& tile) { return tile.bands.size * tile.slots.size * tile.columns.size; }
+
+class Scattering {
+ public:
+  Scattering(const Scatter& scatter, MakeFold* make_fold)
+      : scatter_(scatter),
+        make_fold_(make_fold),
+        fold_(make_fold(scatter)),
+        walk_(scatter.picks, scatter.out.shape, scatter.src.shape),
+        threads_(threads_for(numel(scatter.picks.index.shape) + numel(scatter.out.shape))),
+        budget_(scratch_budget({&scatter.out, &scatter.picks.index, &scatter.src})) {}
+
+  /// Whether every lane of the output has a lane of the index.
+  bool covers_output() const {
+    return walk_.groups * walk_.bands.size * walk_.columns * walk_.slots == numel(scatter_.out.shape);
+  }
+
+  void run(bool in_order) {
+    Tiling tiling = walk_.whole_lanes();
+    const auto threads_a_tile = [&] { return ceil_div(threads_, walk_.tile_count(tiling)); };
+    const int64_t strips = std::clamp<int64_t>(walk_.columns / kShortLine, 1, threads_a_tile());
+    tiling.columns = std::min(walk_.columns, ceil_div(walk_.columns, strips * kShortLine) * kShortLine);
+
+    const int64_t parts = threads_a_tile();
+    if (parts > 1 && !in_order && walk_.rows.size >= 4 * parts * walk_.slots) {
+      for (int64_t number = 0; number < walk_.tile_count(tiling); ++number)
+        share_updates(walk_.tile(tiling, number));
+      return;
+    }
+    tiling.slots = ceil_div(tiling.slots, parts);
+    if (!fold_->in_place()) fit_budget(tiling);
+    for_ranges(walk_.tile_count(tiling), threads_, [&](int64_t begin, int64_t end) {
+      const std::unique_ptr<Fold> fold = make_fold_(scatter_);
+      const Scratch scratch(fold->in_place() ? 0 : bytes_of(tiling));
+      for (int64_t number = begin; number < end; ++number)
+        own(walk_.tile(tiling, number), *fold, scratch.data());
+    });
+  }
+
+ private:
+  int64_t bytes_of(const Tiling& tiling) const {
+    return tiling.bands * tiling.slots * tiling.columns * fold_->cell_width();
+  }
+
+  /// Slots are cut last, since each range of them costs another pass over the index.
+  void fit_budget(Tiling& tiling) const {
+    while (bytes_of(tiling) * threads_ > budget_) {
+      int64_t& size = tiling.bands > 1                   ? tiling.bands
+                      : tiling.columns >= 4 * kShortLine ? tiling.columns
+                                                         : tiling.slots;
+      if (size == 1) return;
+      size = ceil_div(size, 2);
+    }
+  }
+
+  /// Calls `body(cell, offset, count)` for each contiguous part of the tile's output.
+  template <class Body>
+  void for_runs(const Tile& tile, const Body& body) const {
+    const Cells target = walk_.cells_in(scatter_.out, tile);
+    const int64_t start = (target.data - static_cast<std::byte*>(scatter_.out.data)) / target.width;
+    const int64_t band_size = tile.slots.size * tile.columns.size;
+    const bool dense = target.slot_stride == tile.columns.size;
+    if (dense && target.band_stride == band_size) return body(0, start, cell_count(tile));
+    const int64_t count = dense ? band_size : tile.columns.size;
+    for (int64_t band = 0; band < tile.bands.size; ++band) {
+      for (int64_t slot = 0; slot < (dense ? 1 : tile.slots.size); ++slot)
+        body(band * band_size + slot * count, start + band * target.band_stride + slot * target.slot_stride,
+             count);
+    }
+  }
+
+  void accumulate(const Tile& tile, Fold& fold, std::byte* cells) const {
+    fold.clear(cells, cell_count(tile));
+    walk_.visit(tile, {cells, fold.cell_width(), tile.slots.size * tile.columns.size, tile.columns.size}, fold);
+  }
+
+  void finish(const Tile& tile, const std::byte* cells) const {
+    for_runs(tile, [&](int64_t cell, int64_t offset, int64_t count) {
+      fold_->finish(cells + cell * fold_->cell_width(), offset, count);
+    });
+  }
+
+  void own(const Tile& tile, Fold& fold, std::byte* scratch) const {
+    if (!fold.in_place()) {
+      accumulate(tile, fold, scratch);
+      return finish(tile, scratch);
+    }
+    const int width = fold.cell_width();
+    const auto* input = static_cast<const std::byte*>(scatter_.input.data);
+    auto* out = static_cast<std::byte*>(scatter_.out.data);
+    for_runs(tile, [&](int64_t /*cell*/, int64_t offset, int64_t count) {
+      if (input == nullptr) {
+        std::memset(out + offset * width, 0, count * width);
+      } else {
+        std::memcpy(out + offset * width, input + offset * width, count * width);
+      }
+    });
+    walk_.visit(tile, walk_.cells_in(scatter_.out, tile), fold);
+  }
+
+  void share_updates(const Tile& tile) const {
+    const int width = fold_->cell_width();
+    // Parts are whole cache lines apart.
+    const int64_t bytes = ceil_div(cell_count(tile) * width, 128) * 128;
+    const int64_t parts = std::clamp<int64_t>(tile.rows.size / (4 * tile.slots.size), 1, threads_);
+    const Scratch scratch(parts * bytes);
+    for_ranges(parts, threads_, [&](int64_t begin, int64_t end) {
+      for (int64_t part = begin; part < end; ++part) {
+        Tile share = tile;
+        share.rows.begin = tile.rows.size * part / parts;
+        share.rows.size = tile.rows.size * (part + 1) / parts - share.rows.begin;
+        accumulate(share, *make_fold_(scatter_), scratch.data() + part * bytes);
+      }
+    });
+    for_ranges(cell_count(tile), threads_for(cell_count(tile) * parts / 8), [&](int64_t begin, int64_t end) {
+      std::byte* cells = scratch.data() + begin * width;
+      for (int64_t part = 1; part < parts; ++part) fold_->merge(cells, cells + part * bytes, end - begin);
+    });
+    finish(tile, scratch.data());
+  }
+
+  const Scatter& scatter_;
+  MakeFold* make_fold_;
+  std::unique_ptr<Fold> fold_;
+  Walk walk_;
+  int threads_;
+  int64_t budget_;
+};
+
+void scatter_by(const Scatter& scatter, MakeFold* make_fold, bool in_order) {
+  const auto keep_input = [&] {
+    copy_bytes(scatter.out.data, scatter.input.data, numel(scatter.out.shape) * width_of(scatter.out.dtype));
+  };
+  if (numel(scatter.picks.index.shape) == 0 || numel(scatter.out.shape) == 0) return keep_input();
+  Scattering scattering(scatter, make_fold);
+  if (!scattering.covers_output()) keep_input();
+  scattering.run(in_order);
+}
+
+}  // namespace
+
+void scatter(const Scatter& scatter, bool in_order) { scatter_by(scatter, reducing, in_order); }
+
+void place(const Picks& picks, const Piece& src, const Piece& out) {
+  scatter_by({{}, picks, src, out}, replacing, true);
+}
+
+}  // namespace spmdcheck::cpu

@@ -1,0 +1,148 @@
+#include "spmdcheck/kernels/cpu/simd/keys.h"
+
+#include <algorithm>
+
+#include "spmdcheck/kernels/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spmdcheck/kernels/cpu/simd/keys.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace spmdcheck::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using KeyTag = hn::CappedTag<int32_t, 16>;
+using WordTag = hn::CappedTag<int64_t, 8>;
+constexpr KeyTag kKeys;
+constexpr WordTag kWords;
+constexpr int64_t kKeyLanes = hn::MaxLanes(kKeys);
+constexpr int64_t kWordLanes = hn::MaxLanes(kWords);
+
+template <class Bits>
+void float_keys_as(const Bits* floats, int64_t count, int32_t flip, int32_t* keys) {
+  constexpr int kShift = 32 - 8 * sizeof(Bits);
+  int64_t i = 0;
+  for (; i + kKeyLanes <= count; i += kKeyLanes) {
+    __builtin_prefetch(floats + i + 4096 / sizeof(Bits), 0, 2);
+    auto bits = hn::Zero(kKeys);
+    if constexpr (kShift == 0) {
+      bits = hn::LoadU(kKeys, floats + i);
+    } else {
+      bits = hn::ShiftLeft<kShift>(hn::PromoteTo(kKeys, hn::LoadU(hn::Rebind<Bits, KeyTag>(), floats + i)));
+    }
+    const auto magnitude = bits & hn::Set(kKeys, INT32_MAX);
+    const auto sign = hn::BroadcastSignBit(bits);
+    const auto key = hn::IfThenElse(magnitude > hn::Set(kKeys, 0x7f800000), hn::Set(kKeys, INT32_MAX),
+                                    (magnitude ^ sign) - sign);
+    hn::StoreU(key ^ hn::Set(kKeys, flip), kKeys, keys + i);
+  }
+  for (; i < count; ++i) keys[i] = key_of_float(static_cast<uint32_t>(floats[i]) << kShift) ^ flip;
+}
+
+void float_keys(const void* floats, int width, int64_t count, int32_t flip, int32_t* keys) {
+  if (width == 2) return float_keys_as(static_cast<const uint16_t*>(floats), count, flip, keys);
+  float_keys_as(static_cast<const int32_t*>(floats), count, flip, keys);
+}
+
+HWY_INLINE hn::Vec<WordTag> high_halves(const int32_t* keys) {
+  return hn::ShiftLeft<32>(hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<int32_t, WordTag>(), keys)));
+}
+
+void pack_keys(const int32_t* keys, int64_t count, int64_t first, int64_t* words) {
+  auto positions = hn::Iota(kWords, first);
+  int64_t i = 0;
+  for (; i + kWordLanes <= count; i += kWordLanes, positions += hn::Set(kWords, kWordLanes))
+    hn::StoreU(high_halves(keys + i) | positions, kWords, words + i);
+  for (; i < count; ++i) words[i] = int64_t{keys[i]} << 32 | (first + i);
+}
+
+/// Bit i is set if keys[i] is at most the bound.
+HWY_INLINE uint64_t within(const int32_t* keys, hn::Vec<KeyTag> bound) {
+  uint64_t above = 0;
+  hn::StoreMaskBits(kKeys, hn::LoadU(kKeys, keys) > bound, reinterpret_cast<uint8_t*>(&above));
+  return above ^ ((uint64_t{1} << kKeyLanes) - 1);
+}
+
+int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t first, int64_t* words) {
+  int64_t kept = 0;
+  for (int64_t begin = 0; begin < count; begin += 64) {
+    const int64_t size = std::min<int64_t>(64, count - begin);
+    uint64_t bits = 0;
+    for (int64_t i = 0; i < size; i += kKeyLanes) bits |= within(keys + begin + i, hn::Set(kKeys, bound)) << i;
+    for (bits &= ~uint64_t{0} >> (64 - size); bits != 0; bits &= bits - 1) {
+      const int64_t at = begin + __builtin_ctzll(bits);
+      words[kept++] = int64_t{keys[at]} << 32 | (first + at);
+    }
+  }
+  return kept;
+}
+
+/// The keys are dealt into about 2k piles. The k-th smallest of the piles' least keys is the bound.
+int32_t bound_of(const int32_t* keys, int64_t count, int64_t k) {
+  constexpr int64_t kMostPiles = 512;
+  const int64_t piles = (2 * k + 15) / 16 * 16;
+  if (piles > kMostPiles || count < 2 * piles) return INT32_MAX;
+  HWY_ALIGN int32_t least[kMostPiles];
+  for (int64_t pile = 0; pile < piles; pile += kKeyLanes) {
+    auto lowest = hn::LoadU(kKeys, keys + pile);
+    for (int64_t i = pile + piles; i + kKeyLanes <= count; i += piles)
+      lowest = hn::Min(lowest, hn::LoadU(kKeys, keys + i));
+    hn::Store(lowest, kKeys, least + pile);
+  }
+  // It is the greatest of those that have fewer than k below them.
+  auto bound = hn::Set(kKeys, INT32_MIN);
+  for (int64_t pile = 0; pile < piles; pile += kKeyLanes) {
+    const auto own = hn::Load(kKeys, least + pile);
+    auto below = hn::Zero(kKeys);
+    for (int64_t i = 0; i < piles; ++i)
+      below = hn::IfThenElse(hn::Set(kKeys, least[i]) < own, below + hn::Set(kKeys, 1), below);
+    bound = hn::IfThenElse(below < hn::Set(kKeys, static_cast<int32_t>(k)), hn::Max(bound, own), bound);
+  }
+  return hn::GetLane(hn::MaxOfLanes(kKeys, bound));
+}
+
+/// A word's place is the number of words below it.
+void sort_few(int64_t* words, int64_t count) {
+  HWY_ALIGN int64_t copy[kFewWords];
+  HWY_ALIGN int64_t ranks[kFewWords];
+  for (int64_t begin = 0; begin < count; begin += kWordLanes) {
+    const auto own = hn::LoadU(kWords, words + begin);
+    auto below = hn::Zero(kWords);
+    for (int64_t i = 0; i < count; ++i)
+      below = hn::IfThenElse(hn::Set(kWords, words[i]) < own, below + hn::Set(kWords, 1), below);
+    hn::Store(own, kWords, copy + begin);
+    hn::Store(below, kWords, ranks + begin);
+  }
+  for (int64_t i = 0; i < count; ++i) words[ranks[i]] = copy[i];
+}
+
+}  // namespace spmdcheck::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spmdcheck::cpu {
+
+HWY_EXPORT(float_keys);
+HWY_EXPORT(pack_keys);
+HWY_EXPORT(sift_keys);
+HWY_EXPORT(bound_of);
+HWY_EXPORT(sort_few);
+
+void float_keys(const void* floats, int width, int64_t count, int32_t flip, int32_t* keys) {
+  HWY_DYNAMIC_DISPATCH(float_keys)(floats, width, count, flip, keys);
+}
+void pack_keys(const int32_t* keys, int64_t count, int64_t first, int64_t* words) {
+  HWY_DYNAMIC_DISPATCH(pack_keys)(keys, count, first, words);
+}
+int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t first, int64_t* words) {
+  return HWY_DYNAMIC_DISPATCH(sift_keys)(keys, count, bound, first, words);
+}
+int32_t bound_of(const int32_t* keys, int64_t count, int64_t k) {
+  return HWY_DYNAMIC_DISPATCH(bound_of)(keys, count, k);
+}
+void sort_few(int64_t* words, int64_t count) { HWY_DYNAMIC_DISPATCH(sort_few)(words, count); }
+
+}  // namespace spmdcheck::cpu
+#endif

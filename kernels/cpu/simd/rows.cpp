@@ -1,0 +1,192 @@
+#include "spmdcheck/kernels/cpu/simd/rows.h"
+
+#include <algorithm>
+
+#include "spmdcheck/kernels/cpu/numbers.h"
+#include "spmdcheck/kernels/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "spmdcheck/kernels/cpu/simd/rows.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace spmdcheck::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using Vector = hn::Vec<FloatTag>;
+constexpr FloatTag kFloats;
+constexpr hn::RebindToUnsigned<FloatTag> kBits;
+constexpr hn::Rebind<uint16_t, FloatTag> kHalves;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+/// Elements that are summed in float32. They stay in the first-level cache for a second pass.
+constexpr int64_t kSumBlock = 2048;
+
+HWY_INLINE Vector all(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE float total(Vector parts) { return hn::GetLane(hn::SumOfLanes(kFloats, parts)); }
+
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE Vector load(const Brain* from) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kBits, hn::LoadU(kHalves, &from->bits))));
+}
+
+HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, kFloats, to); }
+HWY_INLINE void store(Vector values, Brain* to) {
+  const auto bits = hn::BitCast(kBits, values);
+  const auto rounded = bits + hn::Set(kBits, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kBits, 1));
+  const auto kept = hn::IfThenElse(hn::RebindMask(kBits, hn::IsNaN(values)), hn::Set(kBits, 0x7fc00000), rounded);
+  hn::StoreU(hn::TruncateTo(kHalves, hn::ShiftRight<16>(kept)), kHalves, &to->bits);
+}
+
+/// Two passes: a sum of squares would lose a small spread to a large mean. The second corrects the first.
+template <class T>
+Spread block_spread(const T* input, int64_t count) {
+  Vector sums[4] = {all(0), all(0), all(0), all(0)};
+  const int64_t unrolled = count - count % (4 * kLanes);
+  const int64_t whole = count - count % kLanes;
+  for (int64_t i = 0; i < unrolled; i += 4 * kLanes) {
+    for (int64_t j = 0; j < 4; ++j) sums[j] += load(input + i + j * kLanes);
+  }
+  for (int64_t i = unrolled; i < whole; i += kLanes) sums[0] += load(input + i);
+  float sum = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  for (int64_t i = whole; i < count; ++i) sum += static_cast<float>(input[i]);
+  const float centre = sum / static_cast<float>(count);
+
+  Vector squares[4] = {all(0), all(0), all(0), all(0)};
+  for (Vector& part : sums) part = all(0);
+  for (int64_t i = 0; i < unrolled; i += 4 * kLanes) {
+    for (int64_t j = 0; j < 4; ++j) {
+      __builtin_prefetch(input + i + j * kLanes + kSumBlock, 0, 2);
+      const Vector gap = load(input + i + j * kLanes) - all(centre);
+      sums[j] += gap;
+      squares[j] = hn::MulAdd(gap, gap, squares[j]);
+    }
+  }
+  for (int64_t i = unrolled; i < whole; i += kLanes) {
+    const Vector gap = load(input + i) - all(centre);
+    sums[0] += gap;
+    squares[0] = hn::MulAdd(gap, gap, squares[0]);
+  }
+  float gaps = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  float m2 = total((squares[0] + squares[1]) + (squares[2] + squares[3]));
+  for (int64_t i = whole; i < count; ++i) {
+    const float gap = static_cast<float>(input[i]) - centre;
+    gaps += gap;
+    m2 += gap * gap;
+  }
+  const auto size = static_cast<double>(count);
+  if (!__builtin_isfinite(m2)) return {size, centre, m2};
+  const double shift = gaps / size;
+  return {size, centre + shift, std::max(m2 - shift * gaps, 0.0)};
+}
+
+Spread spread_of(Floats input, int64_t count) {
+  Spread spread;
+  for (int64_t at = 0; at < count; at += kSumBlock) {
+    const int64_t size = std::min(kSumBlock, count - at);
+    spread.merge(input.brain ? block_spread(static_cast<const Brain*>(input.data) + at, size)
+                             : block_spread(static_cast<const float*>(input.data) + at, size));
+  }
+  return spread;
+}
+
+template <class T>
+void scale_as(const T* input, int64_t count, Standard standard, float weight, float bias, T* out, const T* next) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    __builtin_prefetch(next + i, 0, 2);
+    __builtin_prefetch(out + i + 1024 / sizeof(T), 1);
+    store(hn::MulAdd((load(input + i) - all(standard.mean)) * all(standard.rstd), all(weight), all(bias)), out + i);
+  }
+  for (; i < count; ++i)
+    out[i] = static_cast<T>((static_cast<float>(input[i]) - standard.mean) * standard.rstd * weight + bias);
+}
+
+void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out, Floats next) {
+  if (input.brain) {
+    return scale_as(static_cast<const Brain*>(input.data), count, standard, weight, bias,
+                    static_cast<Brain*>(out.data), static_cast<const Brain*>(next.data));
+  }
+  scale_as(static_cast<const float*>(input.data), count, standard, weight, bias, static_cast<float*>(out.data),
+           static_cast<const float*>(next.data));
+}
+
+template <class T>
+Sums block_sums(const T* grad, const T* input, int64_t count, Standard standard) {
+  Vector grads = all(0);
+  Vector dots = all(0);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    grads += load(grad + i);
+    dots = hn::MulAdd(load(grad + i), (load(input + i) - all(standard.mean)) * all(standard.rstd), dots);
+  }
+  Sums sums{total(grads), total(dots)};
+  for (; i < count; ++i) {
+    const auto slope = static_cast<float>(grad[i]);
+    sums.merge({slope, slope * ((static_cast<float>(input[i]) - standard.mean) * standard.rstd)});
+  }
+  return sums;
+}
+
+Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard) {
+  Sums sums;
+  for (int64_t at = 0; at < count; at += kSumBlock) {
+    const int64_t size = std::min(kSumBlock, count - at);
+    sums.merge(input.brain ? block_sums(static_cast<const Brain*>(grad.data) + at,
+                                        static_cast<const Brain*>(input.data) + at, size, standard)
+                           : block_sums(static_cast<const float*>(grad.data) + at,
+                                        static_cast<const float*>(input.data) + at, size, standard));
+  }
+  return sums;
+}
+
+template <class T>
+void gradient_as(const T* grad, const T* input, int64_t count, Standard standard, float mean_grad,
+                 float mean_dot, float scale, T* out) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Vector normed = (load(input + i) - all(standard.mean)) * all(standard.rstd);
+    store(hn::NegMulAdd(normed, all(mean_dot), load(grad + i) - all(mean_grad)) * all(scale), out + i);
+  }
+  for (; i < count; ++i) {
+    const float normed = (static_cast<float>(input[i]) - standard.mean) * standard.rstd;
+    out[i] = static_cast<T>((static_cast<float>(grad[i]) - mean_grad - normed * mean_dot) * scale);
+  }
+}
+
+void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad, float mean_dot,
+                  float scale, Floats out) {
+  if (input.brain) {
+    return gradient_as(static_cast<const Brain*>(grad.data), static_cast<const Brain*>(input.data), count,
+                       standard, mean_grad, mean_dot, scale, static_cast<Brain*>(out.data));
+  }
+  gradient_as(static_cast<const float*>(grad.data), static_cast<const float*>(input.data), count, standard,
+              mean_grad, mean_dot, scale, static_cast<float*>(out.data));
+}
+
+}  // namespace spmdcheck::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spmdcheck::cpu {
+
+HWY_EXPORT(spread_of);
+HWY_EXPORT(scale_row);
+HWY_EXPORT(sums_of);
+HWY_EXPORT(gradient_row);
+
+Spread spread_of(Floats input, int64_t count) { return HWY_DYNAMIC_DISPATCH(spread_of)(input, count); }
+void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out, Floats next) {
+  HWY_DYNAMIC_DISPATCH(scale_row)(input, count, standard, weight, bias, out, next);
+}
+Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard) {
+  return HWY_DYNAMIC_DISPATCH(sums_of)(grad, input, count, standard);
+}
+void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad, float mean_dot,
+                  float scale, Floats out) {
+  HWY_DYNAMIC_DISPATCH(gradient_row)(grad, input, count, standard, mean_grad, mean_dot, scale, out);
+}
+
+}  // namespace spmdcheck::cpu
+#endif

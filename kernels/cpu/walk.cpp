@@ -1,0 +1,232 @@
+#include "spmdcheck/kernels/cpu/walk.h"
+
+#include <algorithm>
+#include <array>
+
+#include "spmdcheck/kernels/cpu/parallel.h"
+
+namespace spmdcheck::cpu {
+namespace {
+
+/// Elements that are located and then moved together.
+constexpr int64_t kBlock = 256;
+/// Rows for which one hot slot is picked.
+constexpr int64_t kStretch = 64 * kBlock;
+
+Steps advanced(const Steps& from, const Steps& stride, int64_t count) {
+  return {from.index + stride.index * count, from.target + stride.target * count,
+          from.beside + stride.beside * count};
+}
+
+bool continues(const Axis& inner, const Steps& stride) {
+  const Steps end = advanced({}, inner.stride, inner.size);
+  return end.index == stride.index && end.target == stride.target && end.beside == stride.beside;
+}
+
+Range cut(int64_t size, int64_t step, int64_t& number) {
+  if (step >= size) return {0, size};
+  const int64_t count = ceil_div(size, step);
+  const int64_t begin = number % count * step;
+  number /= count;
+  return {begin, std::min(step, size - begin)};
+}
+
+/// An index that a quarter of the first few have; -1 if there is none.
+int64_t frequent(const Indices& indices) {
+  std::array<int64_t, 32> sample{};
+  for (int64_t i = 0; i < std::ssize(sample); ++i) sample[i] = indices[i];
+  for (size_t i = 0; i < sample.size() / 4; ++i) {
+    if (std::count(sample.begin(), sample.end(), sample[i]) >= std::ssize(sample) / 4) return sample[i];
+  }
+  return -1;
+}
+
+}  // namespace
+
+Walk::Walk(const Picks& picks, const Shape& target, const Shape& beside)
+    : slots(size_along(target, picks.dim)), picks_(picks) {
+  const Shape& shape = picks.index.shape;
+  rows.stride = {1, 1, 1};
+  outer_.push_back({1, {1, 1, 1}});
+  for (int d = shape.size() - 1; d >= 0; --d) {
+    const Axis axis{shape[d], {Lanes(shape, d).inner, Lanes(target, d).inner, Lanes(beside, d).inner}};
+    if (d == picks.dim) {
+      rows = axis;
+    } else if (continues(outer_.back(), axis.stride)) {
+      outer_.back().size *= axis.size;
+    } else if (axis.size > 1) {
+      outer_.push_back(axis);
+    }
+  }
+  columns = outer_[0].size;
+  if (outer_.size() > 1) bands = outer_[1];
+  outer_.erase(outer_.begin(), outer_.begin() + (outer_.size() > 1 ? 2 : 1));
+  for (const Axis& axis : outer_) groups *= axis.size;
+}
+
+Tiling Walk::whole_lanes() const {
+  const int64_t fitting = 2 * kGrain / ((rows.size + slots) * columns);
+  return {std::clamp<int64_t>(fitting, 1, bands.size), rows.size, columns, std::max<int64_t>(slots, 1)};
+}
+
+int64_t Walk::tile_count(const Tiling& tiling) const {
+  return groups * ceil_div(bands.size, tiling.bands) * ceil_div(rows.size, tiling.rows) *
+         ceil_div(columns, tiling.columns) * std::max<int64_t>(ceil_div(slots, tiling.slots), 1);
+}
+
+Tile Walk::tile(const Tiling& tiling, int64_t number) const {
+  Tile tile;
+  tile.rows = cut(rows.size, tiling.rows, number);
+  tile.slots = cut(slots, tiling.slots, number);
+  tile.columns = cut(columns, tiling.columns, number);
+  tile.bands = cut(bands.size, tiling.bands, number);
+  tile.group = number;
+  return tile;
+}
+
+/// Of the tile's first element, and its first slot.
+Steps Walk::start_of(const Tile& tile) const {
+  Steps start = advanced(advanced({}, {1, 1, 1}, tile.columns.begin), bands.stride, tile.bands.begin);
+  int64_t group = tile.group;
+  for (const Axis& axis : outer_) {
+    start = advanced(start, axis.stride, group % axis.size);
+    group /= axis.size;
+  }
+  return {start.index + tile.rows.begin * rows.stride.index, start.target + tile.slots.begin * rows.stride.target,
+          start.beside + tile.rows.begin * rows.stride.beside};
+}
+
+Cells Walk::cells_in(const Piece& target, const Tile& tile) const {
+  const int width = width_of(target.dtype);
+  return {static_cast<std::byte*>(target.data) + start_of(tile).target * width, width, bands.stride.target,
+          rows.stride.target};
+}
+
+/// Lines run along the innermost of columns, rows and bands that is long enough. In `Steps`, `target` is an
+/// offset among the cells.
+class Walk::Visit {
+ public:
+  Visit(const Walk& walk, const Tile& tile, const Cells& cells, Mover& mover)
+      : tile_(tile),
+        cells_(cells),
+        mover_(mover),
+        index_(walk.picks_.index),
+        start_(walk.start_of(tile)),
+        band_{walk.bands.stride.index, cells.band_stride, walk.bands.stride.beside},
+        row_{walk.rows.stride.index, 0, walk.rows.stride.beside},
+        may_heat_(walk.columns == 1),
+        window_{.first = walk.picks_.first + tile.slots.begin,
+                .slots = tile.slots.size,
+                .slot_bytes = cells.slot_stride * cells.width,
+                .cell_bytes = cells.width,
+                .outside = reinterpret_cast<uintptr_t>(mover.outside())} {
+    start_.target = 0;
+  }
+
+  void run() {
+    if (tile_.columns.size >= kShortLine) {
+      for (int64_t band = 0; band < tile_.bands.size; ++band) along_columns(advanced(start_, band_, band));
+    } else if (tile_.rows.size >= std::min(kShortLine, tile_.bands.size)) {
+      for (int64_t band = 0; band < tile_.bands.size; ++band) along_rows(advanced(start_, band_, band));
+    } else {
+      along_bands();
+    }
+  }
+
+ private:
+  static constexpr Steps kColumn = {1, 1, 1};
+
+  Indices indices_at(const Steps& at, int64_t stride) const {
+    return {static_cast<const std::byte*>(index_.data) + at.index * width_of(index_.dtype),
+            index_.dtype == DType::int64, stride};
+  }
+
+  std::byte* cell_of(const Steps& at, int64_t index) const {
+    const uint64_t slot = static_cast<uint64_t>(index) - window_.first;
+    if (slot >= static_cast<uint64_t>(window_.slots)) return nullptr;
+    return cells_.data + at.target * cells_.width + slot * window_.slot_bytes;
+  }
+
+  /// `next_cells` are read in step with the line, as the guess at what the next one needs.
+  void line(const Steps& start, const Steps& stride, int64_t count, const std::byte* next_cells = nullptr) {
+    window_.step_bytes = stride.target * cells_.width;
+    for (int64_t done = 0; done < count; done += kBlock) {
+      const Steps at = advanced(start, stride, done);
+      const int64_t size = std::min(kBlock, count - done);
+      const Indices indices = indices_at(at, stride.index);
+      window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
+      locate(indices, size, window_, places_.data());
+      const auto* ahead = static_cast<const std::byte*>(indices_at(advanced(at, kColumn, 2 * kBlock), 1).data);
+      mover_.move(places_.data(), size, at.beside, stride.beside,
+                  {ahead, next_cells == nullptr ? ahead : next_cells + done * cells_.width});
+    }
+  }
+
+  void along_columns(const Steps& band) {
+    const int64_t count = tile_.columns.size;
+    const int64_t last = tile_.rows.size - 1;
+    // Far enough ahead to hide a trip to memory, however narrow the rows are.
+    const int64_t lead = ceil_div(256, count);
+    const Indices firsts = indices_at(band, row_.index);
+    for (int64_t row = 0; row <= last; ++row) {
+      const Steps at = advanced(band, row_, row);
+      const void* later = indices_at(advanced(band, row_, std::min(row + 2 * lead, last)), 1).data;
+      if (all_equal(indices_at(at, 1), count, later)) {
+        mover_.move_row(cell_of(at, firsts[row]), count, at.beside,
+                        cell_of(at, firsts[std::min(row + lead, last)]));
+      } else {
+        line(at, kColumn, count);
+      }
+    }
+  }
+
+  void along_rows(const Steps& band) {
+    if (!may_heat_) {
+      for (int64_t row = 0; row < tile_.rows.size; row += kBlock) {
+        for (int64_t column = 0; column < tile_.columns.size; ++column)
+          line(advanced(advanced(band, row_, row), kColumn, column), row_,
+               std::min(kBlock, tile_.rows.size - row));
+      }
+      return;
+    }
+    const std::byte* next_band = cells_.data + (band.target + band_.target) * cells_.width;
+    for (int64_t row = 0; row < tile_.rows.size; row += kStretch) {
+      const Steps at = advanced(band, row_, row);
+      const int64_t count = std::min(kStretch, tile_.rows.size - row);
+      std::byte* spare = count >= 4 * kBlock ? mover_.heat() : nullptr;
+      const int64_t index = spare != nullptr ? frequent(indices_at(at, row_.index)) : -1;
+      std::byte* hot = index >= 0 ? cell_of(at, index) : nullptr;
+      window_.hot = hot != nullptr ? index - window_.first : kNoSlot;
+      window_.hot_cells = reinterpret_cast<uintptr_t>(spare);
+      line(at, row_, count, band_.target > 0 && row == 0 ? next_band : nullptr);
+      if (hot != nullptr) mover_.cool(hot);
+    }
+  }
+
+  void along_bands() {
+    for (int64_t band = 0; band < tile_.bands.size; band += kBlock) {
+      for (int64_t row = 0; row < tile_.rows.size; ++row) {
+        const Steps at = advanced(advanced(start_, band_, band), row_, row);
+        for (int64_t column = 0; column < tile_.columns.size; ++column)
+          line(advanced(at, kColumn, column), band_, std::min(kBlock, tile_.bands.size - band));
+      }
+    }
+  }
+
+  const Tile& tile_;
+  const Cells& cells_;
+  Mover& mover_;
+  const Piece& index_;
+  Steps start_;
+  Steps band_;
+  Steps row_;
+  bool may_heat_;
+  Window window_;
+  alignas(64) std::array<uintptr_t, kBlock> places_;
+};
+
+void Walk::visit(const Tile& tile, const Cells& cells, Mover& mover) const {
+  Visit(*this, tile, cells, mover).run();
+}
+
+}  // namespace spmdcheck::cpu

@@ -1,0 +1,110 @@
+// The order in which gather and scatter go through an index.
+//
+// The index is seen as [groups, bands, rows, columns]. Rows lie along the op's dim. Columns are the last dims,
+// as far as all tensors are contiguous in them; bands are the next dims that all step through evenly; groups
+// are the rest. The indexed tensor, or target, has slots in place of rows.
+#pragma once
+
+#include <vector>
+
+#include "spmdcheck/kernels/cpu/kernels.h"
+#include "spmdcheck/kernels/cpu/simd/places.h"
+
+namespace spmdcheck::cpu {
+
+/// Offsets or strides in elements: of the index, the target, and the tensor that goes with the index.
+struct Steps {
+  int64_t index = 0;
+  int64_t target = 0;
+  int64_t beside = 0;
+};
+
+struct Axis {
+  int64_t size = 1;
+  Steps stride;
+};
+
+struct Range {
+  int64_t begin = 0;
+  int64_t size = 0;
+};
+
+struct Tile {
+  int64_t group = 0;
+  Range bands;
+  Range rows;
+  Range columns;
+  Range slots;
+};
+
+/// The most that a tile has of each.
+struct Tiling {
+  int64_t bands;
+  int64_t rows;
+  int64_t columns;
+  int64_t slots;
+};
+
+/// Where a tile's slots are: in the target, or in scratch. Strides are in cells.
+struct Cells {
+  std::byte* data;
+  int width;
+  int64_t band_stride;
+  int64_t slot_stride;
+};
+
+/// What gather or scatter does with the elements of the tensor that goes with the index.
+class Mover {
+ public:
+  /// Element i is at `beside + i * stride`. Meanwhile it may prefetch what `ahead` lists.
+  struct Ahead {
+    const std::byte* index;
+    const std::byte* cells;
+  };
+  virtual void move(const uintptr_t* places, int64_t count, int64_t beside, int64_t stride,
+                    const Ahead& ahead) = 0;
+  /// Contiguous elements with one index. `cells` is null if it is not among the slots.
+  virtual void move_row(std::byte* cells, int64_t count, int64_t beside, const std::byte* next_cells) = 0;
+  /// kSpareCells for the indices that are not among the slots.
+  virtual std::byte* outside() = 0;
+  /// kSpareCells that stand in for a slot that is hit often, until `cool`; or null, if that gains nothing.
+  virtual std::byte* heat() { return nullptr; }
+  virtual void cool(std::byte* /*cell*/) {}
+
+ protected:
+  ~Mover() = default;
+};
+
+/// Fewer elements than this in a line are not worth a vector loop.
+inline constexpr int64_t kShortLine = 16;
+
+class Walk {
+ public:
+  /// The index must not be empty.
+  Walk(const Picks& picks, const Shape& target, const Shape& beside);
+
+  /// Whole lanes, and as many bands as stay in cache together.
+  Tiling whole_lanes() const;
+  int64_t tile_count(const Tiling& tiling) const;
+  Tile tile(const Tiling& tiling, int64_t number) const;
+
+  /// The tile's part of the target itself.
+  Cells cells_in(const Piece& target, const Tile& tile) const;
+  /// Each slot gets its elements in the order of their rows, unless the mover lets it be hot.
+  void visit(const Tile& tile, const Cells& cells, Mover& mover) const;
+
+  int64_t groups = 1;
+  Axis bands;
+  Axis rows;
+  int64_t columns = 1;
+  int64_t slots;
+
+ private:
+  class Visit;
+  Steps start_of(const Tile& tile) const;
+
+  const Picks& picks_;
+  std::vector<Axis> outer_;
+};
+
+}  // namespace spmdcheck::cpu

@@ -1,0 +1,157 @@
+// One lane of a selection as words that sort in the order wanted, and from those words back to the outputs.
+#pragma once
+
+#include <hwy/contrib/sort/vqsort.h>
+
+#include <algorithm>
+#include <array>
+
+#include "spmdcheck/kernels/cpu/kernels.h"
+#include "spmdcheck/kernels/cpu/numbers.h"
+#include "spmdcheck/kernels/cpu/simd/keys.h"
+
+namespace spmdcheck::cpu {
+
+/// Keys that are made at a time. They stay in the first-level cache.
+inline constexpr int64_t kKeyBlock = 2048;
+
+/// An ascending key for any dtype.
+inline int64_t key_at(const Piece& tensor, int64_t offset) {
+  if (tensor.dtype == DType::int64) return static_cast<const int64_t*>(tensor.data)[offset];
+  if (tensor.dtype == DType::float32) return key_of_float(static_cast<const uint32_t*>(tensor.data)[offset]);
+  return key_of_float(uint32_t{static_cast<const uint16_t*>(tensor.data)[offset]} << 16);
+}
+
+class Lane {
+ public:
+  explicit Lane(const Selection& selection)
+      : selection_(selection),
+        inputs_(selection.input.shape, selection.dim),
+        outputs_(selection.indices.shape, selection.dim),
+        flip_(selection.descending ? -1 : 0) {}
+
+  void seek(int64_t lane) {
+    in_ = inputs_.start(lane);
+    out_ = outputs_.start(lane);
+  }
+
+ protected:
+  template <class Word>
+  static void vector_sort(Word* words, int64_t count) {
+    thread_local const hwy::Sorter sorter;
+    sorter(words, count, hwy::SortAscending());
+  }
+
+  /// Writes the outputs [begin, begin + count). `bits_of(word, value)` gives the bits of the input's `value`.
+  /// The words may be the very indices that it writes.
+  template <class Words, class BitsOf>
+  void write_with(const typename Words::Word* words, int64_t begin, int64_t count, BitsOf bits_of) const {
+    const int64_t stride = inputs_.inner;
+    const int64_t out = out_ + begin * stride;
+    if (selection_.values.data != nullptr) {
+      with_bits(width_of(selection_.input.dtype), [&]<class Bits>(Bits) {
+        const Bits* input = static_cast<const Bits*>(selection_.input.data) + in_;
+        Bits* values = static_cast<Bits*>(selection_.values.data) + out;
+        for (int64_t i = 0; i < count; ++i)
+          values[i * stride] = bits_of(words[i], input[Words::position_of(words[i]) * stride]);
+      });
+    }
+    int64_t* indices = static_cast<int64_t*>(selection_.indices.data) + out;
+    const int64_t first = selection_.first;
+    const int64_t* origins = selection_.origins;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t position = Words::position_of(words[i]);
+      indices[i * stride] = first + (origins != nullptr ? origins[in_ + position * stride] : position);
+    }
+  }
+
+  const Selection& selection_;
+  Lanes inputs_;
+  Lanes outputs_;
+  int32_t flip_;
+  int64_t in_ = 0;
+  int64_t out_ = 0;
+};
+
+/// For floats, in lanes of under 2^32. `pack` and `sift` take at most kKeyBlock elements.
+class NarrowLane : public Lane {
+ public:
+  using Word = int64_t;
+  using Lane::Lane;
+
+  static int64_t position_of(Word word) { return word & UINT32_MAX; }
+  static bool less(Word a, Word b) { return a < b; }
+  static void sort(Word* words, int64_t count) { vector_sort(words, count); }
+  /// With kSlack after the words.
+  static void sort_padded(Word* words, int64_t count) {
+    count <= kFewWords ? sort_few(words, count) : sort(words, count);
+  }
+
+  void pack(int64_t begin, int64_t count, Word* words) { pack_keys(load(begin, count), count, begin, words); }
+
+  /// Packs those that may be among the first `k`, given the k-th best word of the earlier elements, if any.
+  int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {
+    if (to_beat != nullptr && *to_beat >> 32 == INT32_MIN) return 0;
+    const int32_t* keys = load(begin, count);
+    const int32_t bound = to_beat != nullptr ? static_cast<int32_t>(*to_beat >> 32) - 1 : bound_of(keys, count, k);
+    return sift_keys(keys, count, bound, begin, words);
+  }
+
+  /// A key gives back its float, but for a zero or a NaN. That saves a read at a random place.
+  void write(const Word* words, int64_t begin, int64_t count) const {
+    write_with<NarrowLane>(words, begin, count, [flip = flip_]<class Bits>(Word word, const Bits& value) {
+      const int32_t key = static_cast<int32_t>(word >> 32) ^ flip;
+      if (key == 0 || key == INT32_MAX) [[unlikely]]
+        return value;
+      const auto bits = static_cast<uint32_t>(std::abs(key) | (key & INT32_MIN));
+      return static_cast<Bits>(sizeof(Bits) == 2 ? bits >> 16 : bits);
+    });
+  }
+
+ private:
+  const int32_t* load(int64_t begin, int64_t count) {
+    const Piece& input = selection_.input;
+    const int width = width_of(input.dtype);
+    if (inputs_.inner == 1) {
+      float_keys(static_cast<const std::byte*>(input.data) + (in_ + begin) * width, width, count, flip_,
+                 keys_.data());
+    } else {
+      for (int64_t i = 0; i < count; ++i)
+        keys_[i] = static_cast<int32_t>(key_at(input, in_ + (begin + i) * inputs_.inner)) ^ flip_;
+    }
+    return keys_.data();
+  }
+
+  alignas(64) std::array<int32_t, kKeyBlock + kSlack> keys_{};
+};
+
+/// The same for int64, and for longer lanes.
+class WideLane : public Lane {
+ public:
+  using Word = hwy::uint128_t;
+  using Lane::Lane;
+
+  static int64_t position_of(const Word& word) { return static_cast<int64_t>(word.lo); }
+  static bool less(const Word& a, const Word& b) { return a < b; }
+  static void sort(Word* words, int64_t count) { vector_sort(words, count); }
+  static void sort_padded(Word* words, int64_t count) { sort(words, count); }
+
+  void pack(int64_t begin, int64_t count, Word* words) const { sift(begin, count, count, nullptr, words); }
+
+  int64_t sift(int64_t begin, int64_t count, int64_t /*k*/, const Word* to_beat, Word* words) const {
+    int64_t kept = 0;
+    for (int64_t i = begin; i < begin + count; ++i) {
+      const auto key = static_cast<uint64_t>(key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_ ^ INT64_MIN);
+      if (to_beat == nullptr || key < to_beat->hi) words[kept++] = {static_cast<uint64_t>(i), key};
+    }
+    return kept;
+  }
+
+  void write(const Word* words, int64_t begin, int64_t count) const {
+    write_with<WideLane>(words, begin, count, [flip = flip_]<class Bits>(const Word& word, const Bits& value) {
+      return sizeof(Bits) == 8 ? static_cast<Bits>(word.hi ^ static_cast<uint64_t>(flip ^ INT64_MIN)) : value;
+    });
+  }
+};
+
+}  // namespace spmdcheck::cpu
