@@ -104,7 +104,12 @@ class Tab:
     @property
     def errors(self) -> list[Any]:
         """Exceptions, dialogs, and whatever reached the console, such as a request that was refused."""
-        kinds = ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded", "Page.javascriptDialogOpening")
+        kinds = (
+            "Runtime.exceptionThrown",
+            "Runtime.consoleAPICalled",
+            "Log.entryAdded",
+            "Page.javascriptDialogOpening",
+        )
         return [each for kind in kinds for each in self._seen(kind)]
 
 

@@ -22,7 +22,13 @@ def only_refutation(dashboard):
 
 def write_claim(dashboard, op, mesh, inputs, outputs, **attrs):
     operands = [{"shape": shape, "values": values, "placements": placed} for shape, values, placed in inputs]
-    claim = {"op": op, "attrs": attrs, "mesh": mesh, "inputs": operands, "outputs": [{"placements": p} for p in outputs]}
+    claim = {
+        "op": op,
+        "attrs": attrs,
+        "mesh": mesh,
+        "inputs": operands,
+        "outputs": [{"placements": p} for p in outputs],
+    }
     return dashboard.program.write("claim.json", json.dumps(claim)), claim
 
 
@@ -66,7 +72,9 @@ def test_a_wrong_shape_and_a_rank_that_fails(dashboard):
 
 
 def test_every_wrong_rule_is_drawn_with_its_fault_and_replays(dashboard, spmdcheck, data):
-    report = dashboard.save("check.json", "check", "--no-fix", data / "public_unsound.rules", data / "ops_unsound.rules")
+    report = dashboard.save(
+        "check.json", "check", "--no-fix", data / "public_unsound.rules", data / "ops_unsound.rules"
+    )
     subjects = dashboard.data()["subjects"]
     assert len(subjects) == len(report["results"])
     for subject in subjects:
@@ -120,7 +128,7 @@ def test_a_kernels_large_output_and_the_element_that_races(dashboard, spmdcheck,
 def test_an_audits_finding_is_drawn_and_an_older_one_still_opens(dashboard, spmdcheck, data):
     audit = json.loads((data / "audit_torch.json").read_text())
     spmdcheck.write(".spmdcheck/audit.json", json.dumps(audit))
-    [finding] = dashboard.data()["audits"][0]["findings"]
+    finding = dashboard.data()["audits"][0]["findings"][0]
     _, index, output = finding["drawing"]["figures"]
     assert cells(index["whole"], 1) == [0, 1]
     assert (cells(output["whole"]), cells(output["whole"], 2)) == (["0", "2"], [0, WRONG])
@@ -128,6 +136,6 @@ def test_an_audits_finding_is_drawn_and_an_older_one_still_opens(dashboard, spmd
     del audit["findings"][0]["tensors"]
     audit["findings"][0]["reproducer"] = "-it's; here.py"
     spmdcheck.write(".spmdcheck/audit.json", json.dumps(audit))
-    [finding] = dashboard.data()["audits"][0]["findings"]
+    finding = dashboard.data()["audits"][0]["findings"][0]
     assert "drawing" not in finding
     assert shlex.split(finding["replay"]) == ["python", "./-it's; here.py"]

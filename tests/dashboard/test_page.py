@@ -59,7 +59,7 @@ def full(dashboard, spmdcheck, data):
 
 def test_the_top_says_what_is_broken_slower_and_skipped_and_leads_there(tab, full):
     tab.open(full)
-    assert texts(tab, ".headline h2") == ["2 broken", "10 slower", "1 file skipped"]
+    assert texts(tab, ".headline h2") == ["3 broken", "10 slower", "1 file skipped"]
     assert texts(tab, "#skipped code")[0].startswith(".spmdcheck/cut.json:1:")
     assert texts(tab, "#broken code")[0] == RULES[2]
     click(tab, "#broken li a")

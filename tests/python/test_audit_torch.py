@@ -54,6 +54,10 @@ def test_the_faults_that_ship(python):
     assert {"op": "gather", "rule": "gather(P(sum), R) -> P(sum)"} in report["missing"]
     assert all(each["claims"] > 0 for each in report["ops"])
 
+    output = silent["gather"]["tensors"]["output"]
+    assert output["got"]["shape"] == output["expected"]["shape"]
+    assert output["got"]["values"] != output["expected"]["values"]
+
     script = python.folder / silent["gather"]["reproducer"]
     assert "spmdcheck" not in script.read_text()
     done = python.run(script)

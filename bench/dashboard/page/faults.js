@@ -75,9 +75,9 @@ function faultCard(fault, isOpen) {
 
 function faultsSection() {
   if (!faults.length) return el("p.muted", "None was found.");
-  const OPEN = 12;
+  const [STEP, MOST_OPEN] = [12, 200];
   const holder = el("div.faults");
-  const more = paged(holder, faults, OPEN, (fault) => faultCard(fault, holder.childElementCount < OPEN));
+  const more = paged(holder, faults, STEP, (fault) => faultCard(fault, holder.childElementCount < MOST_OPEN));
   on(window, "hashchange", reveal);
   on(window, "load", reveal);
 
