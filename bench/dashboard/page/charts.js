@@ -51,7 +51,7 @@ const POINTS = ["circle", "triangle", "rect", "rectRot"];
 function series(label, hue, points, more = {}) {
   const paint = colour("c" + (hue % 8));
   return {
-    label, data: points, borderColor: paint, backgroundColor: paint, borderWidth: 2,
+    label, data: points, borderColor: paint, backgroundColor: paint, borderWidth: 2, clip: false,
     pointStyle: POINTS[hue % POINTS.length], pointRadius: 4, pointHitRadius: 10, ...more,
   };
 }
