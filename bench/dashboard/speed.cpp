@@ -91,13 +91,15 @@ bool is_same_code(const BenchRun& a, const BenchRun& b) {
 
 std::string speed_json(const std::vector<SavedRun>& runs) {
   std::vector<History> histories;
-  for (auto each = runs.rbegin(); each != runs.rend(); ++each) {
+  for (const SavedRun& each : runs) {
     const auto alike = std::find_if(histories.begin(), histories.end(), [&](const History& history) {
-      return setting_difference(*history[0], each->run).empty();
+      return setting_difference(*history[0], each.run).empty();
     });
     History& history = alike == histories.end() ? histories.emplace_back() : *alike;
-    history.insert(history.begin(), &each->run);
+    history.push_back(&each.run);
   }
+  std::stable_sort(histories.begin(), histories.end(),
+                   [](const History& a, const History& b) { return a.back()->date > b.back()->date; });
   return json_list(histories, history_json);
 }
 

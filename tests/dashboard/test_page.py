@@ -166,7 +166,7 @@ def test_markup_in_any_text_stays_text_and_fits_a_narrow_screen(tab, dashboard, 
 def test_on_a_narrow_screen_no_table_needs_scrolling_and_every_chart_is_painted(tab, full):
     tab.open(full, 380)
     tab.evaluate(UNFOLD)
-    boxes = "[document.documentElement, ...document.querySelectorAll('.scroll, .chart')]"
+    boxes = "[document.documentElement, ...document.querySelectorAll('.scroll, .chart, .cell:not(.wrong)')]"
     assert tab.evaluate(f"{boxes}.filter((each) => each.scrollWidth > each.clientWidth).length") == 0
     painted = f"{CHARTS}.map(({{ctx, width, height}}) => ctx.getImageData(0, 0, width, height).data.some(Boolean))"
     assert tab.evaluate(painted) == [True] * 8

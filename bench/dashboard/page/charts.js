@@ -12,7 +12,10 @@ const resizer = new ResizeObserver((entries) => {
   }
 });
 
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue("--" + name).trim();
+const colour = (name) =>
+  getComputedStyle(document.documentElement)
+    .getPropertyValue("--" + name)
+    .trim();
 
 /** `drawCharts` fills it, once it is in the page. */
 function chart(description, settings, height = 270) {
@@ -28,8 +31,12 @@ function chart(description, settings, height = 270) {
 function drawCharts(again = false) {
   if (!hasCharts) return;
   Object.assign(Chart.defaults, {
-    color: colour("muted"), borderColor: colour("line"), animation: false, locale: "en",
-    responsive: false, maintainAspectRatio: false,
+    color: colour("muted"),
+    borderColor: colour("line"),
+    animation: false,
+    locale: "en",
+    responsive: false,
+    maintainAspectRatio: false,
   });
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
   for (const [canvas, settings] of charts) {
@@ -51,15 +58,25 @@ const POINTS = ["circle", "triangle", "rect", "rectRot"];
 function series(label, hue, points, more = {}) {
   const paint = colour("c" + (hue % 8));
   return {
-    label, data: points, borderColor: paint, backgroundColor: paint, borderWidth: 2, clip: false,
-    pointStyle: POINTS[hue % POINTS.length], pointRadius: 4, pointHitRadius: 10, ...more,
+    label,
+    data: points,
+    borderColor: paint,
+    backgroundColor: paint,
+    borderWidth: 2,
+    clip: false,
+    pointStyle: POINTS[hue % POINTS.length],
+    pointRadius: 4,
+    pointHitRadius: 10,
+    ...more,
   };
 }
 
 function axis(title, text, more = {}) {
   return {
-    title: {display: Boolean(title), text: title}, grid: {color: colour("line"), borderColor: colour("line")},
-    ...more, ticks: {maxRotation: 0, ...(text && {callback: text}), ...more.ticks},
+    title: {display: Boolean(title), text: title},
+    grid: {color: colour("line"), borderColor: colour("line")},
+    ...more,
+    ticks: {maxRotation: 0, ...(text && {callback: text}), ...more.ticks},
   };
 }
 
@@ -71,10 +88,17 @@ function logAxis(title, text, values) {
   for (let power = Math.floor(Math.log10(least)) - 1; power <= Math.log10(most) + 2; ++power) {
     round.push(...steps.map((step) => step * 10 ** power));
   }
-  const ticks = round.slice(round.findLastIndex((at) => at <= least), round.findIndex((at) => at > most) + 1);
+  const ticks = round.slice(
+    round.findLastIndex((at) => at <= least),
+    round.findIndex((at) => at > most) + 1,
+  );
   return axis(title, text, {
-    type: "logarithmic", min: ticks[0], max: ticks.at(-1),
-    afterBuildTicks: (scale) => { scale.ticks = ticks.map((value) => ({value})); },
+    type: "logarithmic",
+    min: ticks[0],
+    max: ticks.at(-1),
+    afterBuildTicks: (scale) => {
+      scale.ticks = ticks.map((value) => ({value}));
+    },
   });
 }
 

@@ -2,7 +2,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 
-/** `tag` may have classes, as in "p.muted". Children may be nested in lists, and those that are not there are dropped. */
+/** `tag` may have classes, as in "p.muted". Children may be nested in lists; absent ones are dropped. */
 function el(tag, ...children) {
   const [name, ...classes] = tag.split(".");
   const element = document.createElement(name);
@@ -34,7 +34,17 @@ const folded = (title, ...children) => el("details", el("summary.muted", title),
 
 /** Its `selectedIndex` says which of `names` is chosen. */
 function menu(id, names, changed) {
-  return on(set(el("select", names.map((name) => el("option", name))), {id}), "change", changed);
+  return on(
+    set(
+      el(
+        "select",
+        names.map((name) => el("option", name)),
+      ),
+      {id},
+    ),
+    "change",
+    changed,
+  );
 }
 
 /** Puts the first `step` items in `holder`, and gives a button for more. Its `reach` shows an item by position. */
@@ -61,12 +71,23 @@ const SPANNED = Symbol();
 /** A column is [name, class, cell], where `cell` gives an item's content, the whole `td`, or SPANNED. */
 function table(columns, items, step = 30) {
   const body = el("tbody");
-  const more = paged(body, items, step, (item) => el("tr", columns.map(([name, kind, cell]) => {
-    const content = cell(item);
-    if (content === SPANNED) return null;
-    return set(content?.tagName === "TD" ? content : el("td." + kind, content), {"data-label": name});
-  })));
-  const head = el("thead", el("tr", columns.map(([name, kind]) => el("th." + kind, name))));
+  const more = paged(body, items, step, (item) =>
+    el(
+      "tr",
+      columns.map(([name, kind, cell]) => {
+        const content = cell(item);
+        if (content === SPANNED) return null;
+        return set(content?.tagName === "TD" ? content : el("td." + kind, content), {"data-label": name});
+      }),
+    ),
+  );
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      columns.map(([name, kind]) => el("th." + kind, name)),
+    ),
+  );
   return [el("div.scroll", el("table.rows", head, body)), more];
 }
 
@@ -75,7 +96,10 @@ function command(text) {
   const copy = on(el("button", "Copy"), "click", () => {
     // A page that may not write to the clipboard still leaves the text selected.
     getSelection().selectAllChildren(code);
-    navigator.clipboard?.writeText(text).then(() => fill(copy, "Copied"), () => fill(copy, "Selected"));
+    navigator.clipboard?.writeText(text).then(
+      () => fill(copy, "Copied"),
+      () => fill(copy, "Selected"),
+    );
   });
   return el("div.command", code, copy);
 }
@@ -119,5 +143,19 @@ function scaled(value, units) {
 }
 
 const duration = (seconds) =>
-  seconds === 0 ? "0 s" : scaled(seconds, [[3600, "h"], [60, "min"], [1, "s"], [1e-3, "ms"], [1e-6, "µs"]]);
-const size = (bytes) => scaled(bytes, [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]]);
+  seconds === 0
+    ? "0 s"
+    : scaled(seconds, [
+        [3600, "h"],
+        [60, "min"],
+        [1, "s"],
+        [1e-3, "ms"],
+        [1e-6, "µs"],
+      ]);
+const size = (bytes) =>
+  scaled(bytes, [
+    [1e9, "GB"],
+    [1e6, "MB"],
+    [1e3, "kB"],
+    [1, "B"],
+  ]);

@@ -1,13 +1,21 @@
 // Everything that does not hold, and a card for each.
 
 const FAILURES = new Map([
-  ["wrong_values", "wrong values"], ["wrong_value", "wrong result"], ["rank_error", "fails on a rank"],
-  ["exception", "fails on a valid call"], ["bad_access", "illegal access"],
+  ["wrong_values", "wrong values"],
+  ["wrong_value", "wrong result"],
+  ["rank_error", "fails on a rank"],
+  ["exception", "fails on a valid call"],
+  ["bad_access", "illegal access"],
 ]);
 const SILENT = ["wrong_values", "wrong_value", "wrong_shape"];
 
 const placeOf = (subject) =>
-  phrase(`${subject.file}:${subject.line}`, subject.backend && `kernel, ${subject.backend}`, subject.comm, subject.label);
+  phrase(
+    `${subject.file}:${subject.line}`,
+    subject.backend && `kernel, ${subject.backend}`,
+    subject.comm,
+    subject.label,
+  );
 
 function allFaults() {
   const faults = [];
@@ -24,7 +32,8 @@ function allFaults() {
     }
   }
   // What is new comes before what is known, and what raises no error before what does.
-  const order = (fault) => (fault.known ? 4 : 0) + (SILENT.includes(fault.failure) ? 0 : fault.failure === "vacuous" ? 2 : 1);
+  const order = (fault) =>
+    (fault.known ? 4 : 0) + (SILENT.includes(fault.failure) ? 0 : fault.failure === "vacuous" ? 2 : 1);
   faults.sort((a, b) => order(a) - order(b));
   faults.forEach((fault, position) => {
     fault.id = `fault-${position + 1}`;
@@ -49,14 +58,19 @@ function faultBody(fault) {
     fault.claim && !fault.drawing && !text && el("p.muted", "The case is too large to draw."),
     fault.failure === "vacuous" && el("p", "No case could be tried, or too few to mean anything."),
     fault.message && el("p.message", fault.message),
-    el("dl",
+    el(
+      "dl",
       fault.fix && entry("holds with", el("code", fault.fix)),
       fault.notes.map((note) => entry("note", note)),
-      fault.replay && entry("replay", command(fault.replay))),
+      fault.replay && entry("replay", command(fault.replay)),
+    ),
     fault.drawing && text && folded("As text", text),
-    fault.claim && folded("The claim, for a machine that lacks the file",
-      fault.command && el("p", "Save it as claim.json, and run ", el("code", fault.command + " claim.json")),
-      command(fault.claim)),
+    fault.claim &&
+      folded(
+        "The claim, for a machine that lacks the file",
+        fault.command && el("p", "Save it as claim.json, and run ", el("code", fault.command + " claim.json")),
+        command(fault.claim),
+      ),
   ];
 }
 
@@ -65,6 +79,7 @@ function faultCard(fault, isOpen) {
   const body = el("div");
   const title = el("summary", faultBadge(fault), " ", el("code", fault.title), el("div.muted", fault.place));
   const element = set(el("details.card.fault", title, body), {id: fault.id});
+  element.classList.toggle("wide", Boolean(fault.drawing) && isWide(fault.drawing));
   element.show = () => {
     if (!body.firstChild) fill(body, faultBody(fault));
     element.open = true;

@@ -2,11 +2,23 @@
 
 function sourcesSection() {
   return [
-    card("", table([
-      ["File", "wide", (source) => el("code", source.name)], ["Command", "", (source) => source.command],
-      ["Run", "", (source) => source.about],
-    ], data.sources, 10)),
-    el("p.muted", `Written by spmdcheck ${data.version}.`, hasCharts && ` Charts by Chart.js ${Chart.version}, under the MIT License.`),
+    card(
+      "",
+      table(
+        [
+          ["File", "wide", (source) => el("code", source.name)],
+          ["Command", "", (source) => source.command],
+          ["Run", "", (source) => source.about],
+        ],
+        data.sources,
+        10,
+      ),
+    ),
+    el(
+      "p.muted",
+      `Written by spmdcheck ${data.version}.`,
+      hasCharts && ` Charts by Chart.js ${Chart.version}, under the MIT License.`,
+    ),
   ];
 }
 
@@ -25,12 +37,23 @@ function themeButton() {
 }
 
 const SECTIONS = [
-  ["rules", "Ops and rules", matrixSection], ["faults", "Counterexamples", faultsSection],
-  ["speed", "Kernel speed", speedSection], ["fuzzing", "Fuzzing", fuzzSection], ["mutation", "Mutation", mutationSection],
-  ["audits", "Audits", auditSection], ["sources", "Sources", sourcesSection],
+  ["rules", "Ops and rules", matrixSection],
+  ["faults", "Counterexamples", faultsSection],
+  ["speed", "Kernel speed", speedSection],
+  ["fuzzing", "Fuzzing", fuzzSection],
+  ["mutation", "Mutation", mutationSection],
+  ["audits", "Audits", auditSection],
+  ["sources", "Sources", sourcesSection],
 ];
 
-fill(document.querySelector("nav"), SECTIONS.map(([id, title]) => link(id, title)), themeButton());
-fill(document.querySelector("main"), summarySection(),
-  SECTIONS.map(([id, title, build]) => set(el("section", el("h2", title), build()), {id})));
+fill(
+  document.querySelector("nav"),
+  SECTIONS.map(([id, title]) => link(id, title)),
+  themeButton(),
+);
+fill(
+  document.querySelector("main"),
+  summarySection(),
+  SECTIONS.map(([id, title, build]) => set(el("section", el("h2", title), build()), {id})),
+);
 drawCharts();

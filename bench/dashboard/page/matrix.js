@@ -7,7 +7,12 @@ const KINDS = [
   ["tied", "Tied", "keys repeat within a lane"],
   ["axes", "2+ axes", "the mesh has several axes"],
 ];
-const TONES = new Map([["refuted", "bad"], ["vacuous", "warn"], ["known", "muted"], ["holds", "good"]]);
+const TONES = new Map([
+  ["refuted", "bad"],
+  ["vacuous", "warn"],
+  ["known", "muted"],
+  ["holds", "good"],
+]);
 
 const standingOf = (subject) => (subject.known ? "known" : subject.verdict);
 const kindOf = (subject) => (subject.backend ? "kernels" : subject.isClaim ? "claims" : "rules");
@@ -33,12 +38,18 @@ function heatCell(subject, [key, , meaning]) {
 
 function ruleCell(subject) {
   const {ranks = [], patterns = []} = subject.coverage ?? {};
-  const about = phrase(placeOf(subject),
+  const about = phrase(
+    placeOf(subject),
     ranks.length > 1 ? `${ranks[0]} to ${ranks.at(-1)} ranks` : ranks.length && counted(ranks[0], "rank"),
     patterns.length && counted(patterns.length, "index pattern"),
-    subject.exhaustive && "all shapes up to " + subject.exhaustive);
+    subject.exhaustive && "all shapes up to " + subject.exhaustive,
+  );
   const title = phrase(patterns.map(spaced).join(", "), "from " + subject.sources.join(", "));
-  return [el("code", subject.rule), set(el("div.muted", about), {title}), subject.notes.map((note) => el("div.muted", note))];
+  return [
+    el("code", subject.rule),
+    set(el("div.muted", about), {title}),
+    subject.notes.map((note) => el("div.muted", note)),
+  ];
 }
 
 function opButton(op, subjects, isChosen, choose) {
@@ -55,45 +66,80 @@ function matrixSection() {
   if (!data.subjects.length) return absent("verdicts", "spmdcheck check --json > .spmdcheck/check.json");
   const order = [...TONES.keys()];
   const opOf = (subject) => subject.op ?? "no op";
-  const subjects = data.subjects.toSorted((a, b) =>
-    order.indexOf(standingOf(a)) - order.indexOf(standingOf(b)) || (opOf(a) > opOf(b)) - (opOf(a) < opOf(b)));
-  const search = on(set(el("input"), {id: "filter", type: "search", placeholder: "gather, P(sum), my.rules"}), "input", update);
+  const subjects = data.subjects.toSorted(
+    (a, b) => order.indexOf(standingOf(a)) - order.indexOf(standingOf(b)) || (opOf(a) > opOf(b)) - (opOf(a) < opOf(b)),
+  );
+  const search = on(
+    set(el("input"), {id: "filter", type: "search", placeholder: "gather, P(sum), my.rules"}),
+    "input",
+    update,
+  );
   const verdict = menu("verdict", ["any", "holds", "refuted", "vacuous"], update);
   const kind = menu("kind", ["all", ...new Set(subjects.map(kindOf))], update);
-  const covers = ["any", ...["with", "without"].flatMap((word) => KINDS.map(([, name]) => `${word} ${name.toLowerCase()}`))];
+  const covers = [
+    "any",
+    ...["with", "without"].flatMap((word) => KINDS.map(([, name]) => `${word} ${name.toLowerCase()}`)),
+  ];
   const cover = menu("cover", covers, update);
   const [ops, count, rows] = [el("div.ops"), set(el("p.muted"), {role: "status"}), el("div")];
   let chosenOp = null;
 
   function isCovered(subject) {
     const at = cover.selectedIndex - 1;
-    return at < 0 || (subject.coverage && (subject.coverage[KINDS[at % KINDS.length][0]] > 0) === (at < KINDS.length));
+    return at < 0 || (subject.coverage && subject.coverage[KINDS[at % KINDS.length][0]] > 0 === at < KINDS.length);
   }
 
   function update() {
     const words = search.value.toLowerCase().split(/\s+/);
     const matching = subjects.filter((subject) => {
       subject.words ??= `${subject.op} ${subject.rule} ${placeOf(subject)}`.toLowerCase();
-      return words.every((word) => subject.words.includes(word)) && isCovered(subject) &&
-        ["any", subject.verdict].includes(verdict.value) && ["all", kindOf(subject)].includes(kind.value);
+      return (
+        words.every((word) => subject.words.includes(word)) &&
+        isCovered(subject) &&
+        ["any", subject.verdict].includes(verdict.value) &&
+        ["all", kindOf(subject)].includes(kind.value)
+      );
     });
     const byOp = grouped(matching, opOf);
     if (!byOp.has(chosenOp)) chosenOp = null;
-    fill(ops, [...byOp].map(([op, own], position) => opButton(op, own, op === chosenOp, () => {
-      chosenOp = op === chosenOp ? null : op;
-      update();
-      ops.children[position].focus();
-    })));
+    fill(
+      ops,
+      [...byOp].map(([op, own], position) =>
+        opButton(op, own, op === chosenOp, () => {
+          chosenOp = op === chosenOp ? null : op;
+          update();
+          ops.children[position].focus();
+        }),
+      ),
+    );
     const shown = byOp.get(chosenOp) ?? matching;
-    fill(count, `${whole(shown.length)} of ${whole(subjects.length)} match. Each percentage is of the cases tried. ` +
-      "“Holds” means that no counterexample was found; it is not a proof.");
-    fill(rows, shown.length > 0 && table([
-      ["Rule", "wide", ruleCell], ["Verdict", "", verdictBadge], ["Cases", "number", (subject) => whole(subject.checks)],
-      ...KINDS.map((each) => [each[1], "heat", (subject) => heatCell(subject, each)]),
-    ], shown, 20));
+    fill(
+      count,
+      `${whole(shown.length)} of ${whole(subjects.length)} match. Each percentage is of the cases tried. ` +
+        "“Holds” means that no counterexample was found; it is not a proof.",
+    );
+    fill(
+      rows,
+      shown.length > 0 &&
+        table(
+          [
+            ["Rule", "wide", ruleCell],
+            ["Verdict", "", verdictBadge],
+            ["Cases", "number", (subject) => whole(subject.checks)],
+            ...KINDS.map((each) => [each[1], "heat", (subject) => heatCell(subject, each)]),
+          ],
+          shown,
+          20,
+        ),
+    );
   }
   update();
-  const controls = el("div.controls", labelled("Filter", search), labelled("Verdict", verdict), labelled("Show", kind),
-    labelled("Cases covered", cover));
+  const controls = el(
+    "div.controls",
+    labelled("Filter", search),
+    labelled("Verdict", verdict),
+    labelled("Show", kind),
+    labelled("Cases covered", cover),
+  );
   return el("div.card.stack", controls, ops, el("div", count, rows));
 }
