@@ -93,28 +93,29 @@ class EditFinder {
     if (token.is_word()) {
       for (const auto& [name, stored] : kAtomics) {
         if (!token.text.starts_with(name) || !is(at + 1, "(")) continue;
-        add(Change::dropped_atomic, at, token.text.size(),
+        add(Alteration::dropped_atomic, at, token.text.size(),
             fmt::format("([](auto* at, auto a, auto... b) {{ auto was = *at; *at = {}; return was; }})",
                         stored),
             "non_" + std::string(token.text));
       }
       if (std::find(kBarriers.begin(), kBarriers.end(), token.text) != kBarriers.end() && is(at + 1, "("))
-        add(Change::dropped_barrier, at, token.text.size(), "([](auto...) {})", "/* no barrier */");
+        add(Alteration::dropped_barrier, at, token.text.size(), "([](auto...) {})", "/* no barrier */");
       return 1;
     }
     if (token.text.size() > 1) return 1;
     const std::string_view mark = operator_at(at);
     if (const size_t end = mark == "<" ? past_template(at) : 0) return end - at;
     for (const auto& [from, to] : kByOne) {
-      if (mark == from) add(Change::moved_bound, at, mark.size(), to, to);
+      if (mark == from) add(Alteration::moved_bound, at, mark.size(), to, to);
     }
     for (const auto& [from, to] : kOpposites) {
-      if (mark == from) add(Change::flipped_comparison, at, mark.size(), to, to);
+      if (mark == from) add(Alteration::flipped_comparison, at, mark.size(), to, to);
     }
     return mark.size();
   }
 
-  void add(Change change, size_t at, size_t length, std::string_view replacement, std::string_view shown) {
+  void add(Alteration change, size_t at, size_t length, std::string_view replacement,
+           std::string_view shown) {
     const std::string& text = file_.text;
     const size_t begin = text.find_first_not_of(" \t", text.rfind('\n', offset(at)) + 1);
     const std::string line = text.substr(begin, text.find_first_of("\r\n", offset(at)) - begin);

@@ -58,7 +58,8 @@ Mutation mutate_rules(const std::vector<Source>& sources, const MutationSettings
   }
   for (Mutant& mutant : offered) {
     // That a clause is not needed is worth saying of every rule that has it.
-    if (seen.insert(identity_of(only_rule(mutant.text))).second || mutant.change == Change::dropped_clause)
+    if (seen.insert(identity_of(only_rule(mutant.text))).second ||
+        mutant.change == Alteration::dropped_clause)
       mutation.mutants.push_back(std::move(mutant));
   }
 

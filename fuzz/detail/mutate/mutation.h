@@ -6,7 +6,7 @@
 
 namespace spmdcheck::detail {
 
-enum class Change : uint8_t {
+enum class Alteration : uint8_t {
   dropped_clause,
   changed_placement,
   shifted_dim,
@@ -24,13 +24,13 @@ enum class Fate : uint8_t {
   invalid,   ///< it does not compile, or the emulator cannot run it
 };
 
-std::string_view name_of(Change change);
+std::string_view name_of(Alteration change);
 std::string_view name_of(Fate fate);
 
 struct Mutant {
   std::string file;
   int64_t line;
-  Change change;
+  Alteration change;
   /// The rule, or the line of code, before and after.
   std::string original;
   std::string text;

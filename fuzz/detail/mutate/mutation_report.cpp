@@ -41,7 +41,7 @@ std::string listing(const Mutation& mutation, std::string_view title, bool (*wan
 }
 
 std::string counts_text(const Mutation& mutation) {
-  std::map<Change, std::array<int64_t, kFates.size()>> counts;
+  std::map<Alteration, std::array<int64_t, kFates.size()>> counts;
   for (const Mutant& mutant : mutation.mutants) ++counts[mutant.change][static_cast<size_t>(mutant.fate)];
   const auto column = [](const auto& cell) { return fmt::format("{:>9}", cell); };
   std::string text = fmt::format("{:<19}{}\n", "", join(names_of(kFates), "", column));
@@ -52,7 +52,7 @@ std::string counts_text(const Mutation& mutation) {
 
 }  // namespace
 
-std::string_view name_of(Change change) {
+std::string_view name_of(Alteration change) {
   constexpr std::array kNames = {"dropped_clause",    "changed_placement", "shifted_dim",
                                  "dropped_atomic",    "dropped_barrier",   "moved_bound",
                                  "flipped_comparison"};
@@ -71,10 +71,10 @@ std::string mutation_text(const Mutation& mutation, uint64_t seed, double second
         result_text(result, /*colour=*/false) + "  note        it does not hold, so it was not altered\n\n";
   text += listing(mutation,
                   "These hold too, so each is right, or else a hole in the search:", [](const Mutant& m) {
-                    return m.fate == Fate::survived && m.change != Change::dropped_clause;
+                    return m.fate == Fate::survived && m.change != Alteration::dropped_clause;
                   });
   text += listing(mutation, "These guards are stricter than they need to be:", [](const Mutant& m) {
-    return m.fate == Fate::survived && m.change == Change::dropped_clause;
+    return m.fate == Fate::survived && m.change == Alteration::dropped_clause;
   });
   text += listing(mutation, "These are wrong, and only the recheck caught them:", [](const Mutant& m) {
     return m.fate == Fate::missed;

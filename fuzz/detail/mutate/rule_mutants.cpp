@@ -23,7 +23,7 @@ class RuleMutator {
 
   std::vector<Mutant> all() {
     if (rule_.guard) {
-      if (rule_.guard->kind != Kind::conjunction) offer(Change::dropped_clause, parts_.placements);
+      if (rule_.guard->kind != Kind::conjunction) offer(Alteration::dropped_clause, parts_.placements);
       drop_clauses(*rule_.guard, true);
       for_each_node(*rule_.guard, [&](const Expr& expr) { shift_in_guard(expr); });
     }
@@ -35,7 +35,7 @@ class RuleMutator {
   }
 
  private:
-  void offer(Change change, const std::string& text) {
+  void offer(Alteration change, const std::string& text) {
     std::vector<Problem> problems;
     const std::optional<Rule> rule = parse_rule(text, problems);
     if (rule && seen_.insert(identity_of(*rule)).second)
@@ -53,8 +53,8 @@ class RuleMutator {
     for (size_t i = 0; i < expr.args.size(); ++i) {
       const Expr& arg = expr.args[i];
       if (truth == (expr.kind == Kind::conjunction))
-        offer(Change::dropped_clause, i == 0 ? replaced(arg.begin, expr.args[1].begin, "")
-                                             : replaced(expr.args[i - 1].end, arg.end, ""));
+        offer(Alteration::dropped_clause, i == 0 ? replaced(arg.begin, expr.args[1].begin, "")
+                                                 : replaced(expr.args[i - 1].end, arg.end, ""));
       drop_clauses(arg, truth);
     }
   }
@@ -63,10 +63,11 @@ class RuleMutator {
     if (expr.kind != Kind::d && expr.kind != Kind::e && expr.kind != Kind::dim && expr.kind != Kind::new_dim)
       return;
     for (const char* by : {" + 1)", " - 1)"})
-      offer(Change::shifted_dim, replaced(expr.begin, expr.end, "(" + std::string(rule_.text_of(expr)) + by));
+      offer(Alteration::shifted_dim,
+            replaced(expr.begin, expr.end, "(" + std::string(rule_.text_of(expr)) + by));
   }
 
-  void offer_placement(Change change, size_t at, const std::string& placement) {
+  void offer_placement(Alteration change, size_t at, const std::string& placement) {
     std::vector<std::string> placements = placements_;
     placements[at] = placement;
     offer(change, to_string(RuleParts{placements_text(*rule_.op, placements), parts_.guard}));
@@ -81,12 +82,13 @@ class RuleMutator {
       return std::string(otherwise);
     };
     const Placement own = patterns_[at]->placement;
-    offer_placement(Change::changed_placement, at, "R");
-    if (!own.is_shard()) offer_placement(Change::changed_placement, at, like(&Placement::is_shard, "S(0)"));
+    offer_placement(Alteration::changed_placement, at, "R");
+    if (!own.is_shard())
+      offer_placement(Alteration::changed_placement, at, like(&Placement::is_shard, "S(0)"));
     if (!own.is_partial())
-      return offer_placement(Change::changed_placement, at, like(&Placement::is_partial, "P(sum)"));
+      return offer_placement(Alteration::changed_placement, at, like(&Placement::is_partial, "P(sum)"));
     for (const Reduction reduction : kReductions)
-      offer_placement(Change::changed_placement, at, to_string(Placement::partial(reduction)));
+      offer_placement(Alteration::changed_placement, at, to_string(Placement::partial(reduction)));
   }
 
   void shift_placement(size_t at) {
@@ -96,7 +98,7 @@ class RuleMutator {
       const std::string dim = pattern.dim
                                   ? std::string(rule_.text_of(*pattern.dim)) + (by > 0 ? " + 1" : " - 1")
                                   : std::to_string(pattern.placement.dim() + by);
-      offer_placement(Change::shifted_dim, at, "S(" + dim + ")");
+      offer_placement(Alteration::shifted_dim, at, "S(" + dim + ")");
     }
   }
 
