@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "spmdcheck/bench/detail/request.h"
 #include "spmdcheck/props/detail/kernels/request.h"
 #include "spmdcheck/props/detail/share.h"
 
@@ -66,9 +67,11 @@ struct Invocation {
   MutateFlags mutate;
   PlanFlags plan;
   ReportFlags report;
+  detail::BenchRequest bench;
   detail::KernelRequest kernels;
 };
 
+ExitStatus bench_command(const Invocation& invocation);
 ExitStatus check_command(const Invocation& invocation);
 ExitStatus eval_command(const Invocation& invocation);
 ExitStatus fuzz_command(const Invocation& invocation);

@@ -99,7 +99,7 @@ inline void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
          [&](const std::string& text) {
            request.backend = named(detail::kBackends, "--backend: ", "back end", text);
          },
-         "Where kernels run: emulator (default) or cuda")
+         "Where kernels run: emulator (default), cpu or cuda")
       ->type_name("NAME");
   app.add_option_function<std::string>(
          "--comm",
@@ -192,6 +192,58 @@ inline void add_gate_flags(CLI::App& app, GateFlags& flags) {
   app.add_flag("--github,!--no-github", flags.github,
                "Print GitHub annotations (default: under GitHub Actions)");
   app.preparse_callback([&](size_t) { flags.github = environment("GITHUB_ACTIONS") == "true"; });
+}
+
+inline double factor_in(const std::string& text) {
+  double factor = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, factor).ptr == end && factor >= 1e-9 && factor <= 1e9) return factor;
+  throw CLI::ValidationError("expected a factor such as 0.1 or 5, not " + detail::in_quotes(text));
+}
+
+/// A flag with values between commas, which replace the default ones.
+template <class T, class Read>
+void add_list(CLI::App& app, const std::string& name, const std::string& value, const std::string& help,
+              std::vector<T>& into, const Read& read) {
+  add_parsed(app, name, value, help, [&into, read](const std::string& text) {
+    into.clear();
+    for (const std::string& item : CLI::detail::split(text, ',')) {
+      if (text != "none" && std::find(into.begin(), into.end(), read(item)) == into.end())
+        into.push_back(read(item));
+    }
+  });
+}
+
+inline void add_bench_flags(CLI::App& app, detail::BenchRequest& request) {
+  detail::KernelRequest& kernels = request.kernels;
+  app.add_option("NAME", request.names, "Only these workloads, or those of these ops")->type_name("");
+  add_parsed(
+      app, "--backend", "NAME", "cpu (default), or cuda (the default with --source)",
+      [&](const std::string& text) { request.backend = named(detail::kBackends, "", "back end", text); });
+  add_parsed(app, "--threads", "N", "For the cpu kernels and for PyTorch (default: one for each core)",
+             [&](const std::string& text) { request.threads = whole_number(text, 1, 1024); });
+  add_text(app, "--workloads", "FILE", "What to time (default: ten built in)", request.workloads);
+  add_source_flags(app, kernels);
+  add_text(app, "--rule", "TEXT", "For a sharded kernel, in place of --op", kernels.rule);
+  add_parsed(app, "--vs", "torch", "Time PyTorch too, on the same inputs", [&](const std::string& text) {
+    if (text != "torch") throw CLI::ValidationError(detail::unknown_name("baseline", text, {"torch"}));
+    request.vs_torch = true;
+  });
+  add_text(app, "--python", "PROGRAM", "A Python that has PyTorch (default: python3)", request.python);
+  add_list(app, "--sweep", "KIND,...", "Vary size, dtype, index and ranks (default: all), or none",
+           request.sweeps, [](const std::string& text) { return named(detail::kSweeps, "", "sweep", text); });
+  add_list(app, "--sizes", "FACTOR,...", "Of a workload's elements (default: 0.001,0.01,0.1)", request.sizes,
+           factor_in);
+  add_list(app, "--ranks", "N,...", "For the sharded forms (default: 2,4)", request.ranks,
+           [](const std::string& text) { return whole_number(text, 2, kMaxRanks); });
+  add_parsed(
+      app, "--comm", "NAME", "How ranks talk: threads (default), or nccl with a GPU for each",
+      [&](const std::string& text) { kernels.comm = named(detail::kComms, "", "communicator", text); });
+  add_text(app, "--history", "DIR", "Add the run to this folder (default: .spmdcheck/history)",
+           request.history);
+  add_text(app, "--compare", "BASE", "An earlier run: its file, a history folder, or a commit",
+           request.compare);
+  app.add_flag("--any-machine", request.any_machine, "Compare even with another machine or thread count");
 }
 
 inline void add_report_flags(CLI::App& app, ReportFlags& flags) {

@@ -48,6 +48,13 @@ inline constexpr const char* kMutateExamples = R"(Examples:
   spmdcheck mutate --source mine.cu --op gather
   spmdcheck mutate                                  the catalog
   spmdcheck mutate --kernels)";
+inline constexpr const char* kBenchExamples =
+    R"(--cases and --jobs are for the verification. --time is shared out among the timings.
+
+Examples:
+  spmdcheck bench --threads 2 --vs torch --sweep none
+  spmdcheck bench topk --compare .spmdcheck/history   exits with 1 if it got slower
+  spmdcheck bench --backend cuda --source mine.cu --op gather --if 'dim == 1')";
 inline constexpr const char* kReportExamples = R"(Examples:
   spmdcheck gate rules/ --json > .spmdcheck/gate.json
   spmdcheck report                                  everything under .spmdcheck

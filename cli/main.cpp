@@ -69,8 +69,11 @@ std::map<std::string, Command> add_commands(CLI::App& app, Invocation& invocatio
                      {"--split", "--plugin"}),
                  invocation.plan);
   add_kernel_flags(
-      add("kernels", "Verify the built-in CUDA kernels, or your own", kKernelsExamples, kernels_command, all),
+      add("kernels", "Verify the built-in kernels, or your own", kKernelsExamples, kernels_command, all),
       invocation.kernels);
+  add_bench_flags(add("bench", "Time the kernels that pass verification", kBenchExamples, bench_command,
+                      {"--seed", "--cases", "--time", "--jobs", "--split", "--plugin", "--json"}),
+                  invocation.bench);
   add_report_flags(
       add("report", "Put results on one HTML page", kReportExamples, report_command, {"--plugin"}),
       invocation.report);

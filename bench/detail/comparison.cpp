@@ -37,11 +37,17 @@ Change change_between(const Timing& before, const Timing& now) {
 }
 
 std::vector<Compared> compare_runs(const BenchRun& before, const BenchRun& now) {
+  // A machine whose own copy rate has moved explains as much of a change in the same direction.
+  const double drift = setting_difference(before, now).empty() ? before.copy_rate / now.copy_rate : 1;
   std::vector<Compared> pairs;
   for (const Timing& timing : now.timings) {
     const Timing* earlier = before.find(timing.workload, timing.variant, timing.implementation);
-    if (!timing.is_baseline() && timing.error.empty() && earlier != nullptr && earlier->call == timing.call)
-      pairs.push_back({earlier, &timing, change_between(*earlier, timing)});
+    if (timing.is_baseline() || !timing.error.empty() || earlier == nullptr || earlier->call != timing.call)
+      continue;
+    Compared& pair = pairs.emplace_back(Compared{earlier, &timing, change_between(*earlier, timing)});
+    if ((pair.change == Change::slower && pair.ratio() <= drift * (1 + kLeastChange)) ||
+        (pair.change == Change::faster && pair.ratio() >= drift / (1 + kLeastChange)))
+      pair.change = Change::too_noisy;
   }
   return pairs;
 }

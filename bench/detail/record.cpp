@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/saved_report.h"
@@ -93,6 +94,10 @@ Timing timing_of(const JsonNode& node) {
   const JsonNode samples = node.at("samples");
   if (samples.size() == 0) samples.fail("a timing needs at least one sample");
   for (size_t i = 0; i < samples.size(); ++i) timing.samples.push_back(positive(samples[i]) / kMilliseconds);
+  // Other tools read and write only `real_time`, so it is the figure, and the samples give the spread.
+  const std::optional<JsonNode> stated = node.find("real_time");
+  const double scale = stated ? positive(*stated) / kMilliseconds / timing.median() : 1;
+  for (double& sample : timing.samples) sample *= std::abs(scale - 1) > 1e-4 ? scale : 1;
   return timing;
 }
 

@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/error.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -48,6 +49,22 @@ void copy_rest(std::FILE* from, std::FILE* to, std::string_view what) {
     write_all(to, {block.data(), count}, what);
   }
   if (std::fflush(to) != 0) fail("write", what);
+}
+
+std::string read_document(const std::string& path) {
+  constexpr size_t kMostBytes = size_t{256} << 20;
+  const File opened(path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"));
+  std::FILE* file = path == "-" ? stdin : opened.get();
+  std::string text;
+  std::array<char, 1 << 16> block;
+  while (file != nullptr && std::feof(file) == 0 && std::ferror(file) == 0 && text.size() <= kMostBytes)
+    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+  if (file == nullptr || std::ferror(file) != 0)
+    throw InputError(printable(path) + ": cannot read it: " + std::generic_category().message(errno));
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    throw InputError(printable(path) + ":1:1: this file is UTF-16; save it as UTF-8");
+  if (text.size() > kMostBytes) throw InputError(printable(path) + ":1:1: past the limit of 256 MiB a file");
+  return text;
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {

@@ -20,6 +20,9 @@ void write_all(std::FILE* file, std::string_view text, std::string_view what);
 /// Appends the rest of `from`. Throws std::system_error, naming `what`.
 void copy_rest(std::FILE* from, std::FILE* to, std::string_view what);
 
+/// All the text of a file or a pipe, or of standard input for "-". Throws InputError.
+std::string read_document(const std::string& path);
+
 /// A file that appears whole at `commit`, or not at all. Missing folders are made. Throws std::system_error.
 class AtomicFile {
  public:

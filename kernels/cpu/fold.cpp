@@ -98,7 +98,8 @@ class FoldOf final : public Fold {
     const auto* input = static_cast<const Value*>(scatter_.input.data);
     Value* out = static_cast<Value*>(scatter_.out.data) + offset;
     for (int64_t i = 0; i < count; ++i)
-      out[i] = result(input == nullptr ? Value{} : input[offset + i], reinterpret_cast<const Cell*>(cells)[i]);
+      out[i] =
+          result(input == nullptr ? Value{} : input[offset + i], reinterpret_cast<const Cell*>(cells)[i]);
   }
 
  private:
@@ -122,7 +123,8 @@ class FoldOf final : public Fold {
     Total total = scatter_.include_self ? Op::of(static_cast<Total>(input), cell.total) : cell.total;
     if constexpr (Counts) {
       if (cell.count == 0) return input;
-      if (scatter_.reduce == Reduce::mean) total = divided(total, cell.count + (scatter_.include_self ? 1 : 0));
+      if (scatter_.reduce == Reduce::mean)
+        total = divided(total, cell.count + (scatter_.include_self ? 1 : 0));
     }
     return static_cast<Value>(total);
   }

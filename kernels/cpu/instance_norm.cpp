@@ -19,7 +19,8 @@ Floats floats_of(const Piece& piece) {
 
 float read(const Piece& piece, int64_t i, float if_absent = 0) {
   if (piece.data == nullptr) return if_absent;
-  return with_float(piece.dtype, [&]<class T>(T) { return static_cast<float>(static_cast<T*>(piece.data)[i]); });
+  return with_float(piece.dtype,
+                    [&]<class T>(T) { return static_cast<float>(static_cast<T*>(piece.data)[i]); });
 }
 
 void write(const Piece& piece, int64_t i, double value) {
@@ -83,8 +84,8 @@ Moments rounded(const Spread& spread) {
 }
 
 /// Also writes the instance's statistics, if the chunk is its first.
-void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chunk& chunk, const Spread& spread,
-                 int64_t next) {
+void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chunk& chunk,
+                 const Spread& spread, int64_t next) {
   const Standard standard{static_cast<float>(spread.mean),
                           static_cast<float>(1 / std::sqrt(spread.m2 / spread.count + norm.eps))};
   if (chunk.offset == chunk.instance * instances.length) {
@@ -93,8 +94,8 @@ void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chu
   }
   const Floats input = floats_of(norm.input);
   const int64_t channel = chunk.instance % instances.channels;
-  scale_row(input + chunk.offset, chunk.size, standard, read(norm.weight, channel, 1), read(norm.bias, channel),
-            floats_of(norm.out) + chunk.offset, input + next);
+  scale_row(input + chunk.offset, chunk.size, standard, read(norm.weight, channel, 1),
+            read(norm.bias, channel), floats_of(norm.out) + chunk.offset, input + next);
 }
 
 Standard standard_of(const InstanceNormBackward& norm, int64_t instance) {
@@ -105,8 +106,9 @@ Standard standard_of(const InstanceNormBackward& norm, int64_t instance) {
 
 void moments(const Piece& input, Moments* moments) {
   const Floats floats = floats_of(input);
-  Instances(input).reduce<Spread>([&](const Chunk& chunk) { return spread_of(floats + chunk.offset, chunk.size); },
-                                  [&](int64_t i, const Spread& spread) { moments[i] = rounded(spread); });
+  Instances(input).reduce<Spread>(
+      [&](const Chunk& chunk) { return spread_of(floats + chunk.offset, chunk.size); },
+      [&](int64_t i, const Spread& spread) { moments[i] = rounded(spread); });
 }
 
 void normalize(const InstanceNorm& norm, const Moments* moments, int parts) {
@@ -136,8 +138,9 @@ bool normalize_whole(const InstanceNorm& norm) {
       const Moments own = rounded(spread);
       for (int64_t i = 0; i < instances.chunks; ++i) {
         const Chunk chunk = instances.chunk(instance, i);
-        scale_chunk(norm, instances, chunk, {own.count, own.mean, own.m2},
-                    chunk.offset + (instances.chunks <= 2 ? std::max<int64_t>(instances.length, 1024) : 1024));
+        scale_chunk(
+            norm, instances, chunk, {own.count, own.mean, own.m2},
+            chunk.offset + (instances.chunks <= 2 ? std::max<int64_t>(instances.length, 1024) : 1024));
       }
     }
   });
@@ -150,7 +153,8 @@ void gradient_sums(const InstanceNormBackward& norm, GradientSums* sums) {
   Instances(norm.input)
       .reduce<Sums>(
           [&](const Chunk& chunk) {
-            return sums_of(grad + chunk.offset, input + chunk.offset, chunk.size, standard_of(norm, chunk.instance));
+            return sums_of(grad + chunk.offset, input + chunk.offset, chunk.size,
+                           standard_of(norm, chunk.instance));
           },
           [&](int64_t i, const Sums& total) {
             sums[i] = {static_cast<float>(total.grad), static_cast<float>(total.dot)};
@@ -162,14 +166,15 @@ void gradients(const InstanceNormBackward& norm, const GradientSums* sums, int64
   const auto size = static_cast<float>(length);
   instances.for_chunks([&](const Chunk& chunk) {
     const Standard standard = standard_of(norm, chunk.instance);
-    gradient_row(floats_of(norm.grad) + chunk.offset, floats_of(norm.input) + chunk.offset, chunk.size, standard,
-                 sums[chunk.instance].grad / size, sums[chunk.instance].dot / size,
+    gradient_row(floats_of(norm.grad) + chunk.offset, floats_of(norm.input) + chunk.offset, chunk.size,
+                 standard, sums[chunk.instance].grad / size, sums[chunk.instance].dot / size,
                  standard.rstd * read(norm.weight, chunk.instance % instances.channels, 1),
                  floats_of(norm.grad_input) + chunk.offset);
   });
   for (int64_t channel = 0; channel < instances.channels; ++channel) {
     Sums total;
-    for (int64_t i = channel; i < instances.count; i += instances.channels) total.merge({sums[i].grad, sums[i].dot});
+    for (int64_t i = channel; i < instances.count; i += instances.channels)
+      total.merge({sums[i].grad, sums[i].dot});
     write(norm.grad_weight, channel, total.dot);
     write(norm.grad_bias, channel, total.grad);
   }

@@ -81,7 +81,8 @@ int64_t scratch_budget(std::initializer_list<const detail::Piece*> inputs) {
 
 int64_t take_peak_scratch() { return scratch_peak.exchange(scratch_held); }
 
-Scratch::Scratch(int64_t bytes) : bytes_(bytes), data_(bytes > 0 ? operator new(bytes, kAlignment) : nullptr) {
+Scratch::Scratch(int64_t bytes)
+    : bytes_(bytes), data_(bytes > 0 ? operator new(bytes, kAlignment) : nullptr) {
   const int64_t held = scratch_held += bytes;
   for (int64_t peak = scratch_peak; peak < held && !scratch_peak.compare_exchange_weak(peak, held);) {
   }

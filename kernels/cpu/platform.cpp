@@ -42,7 +42,9 @@ class CpuDevice final : public Device {
   CUstream_st* stream() override { return nullptr; }
   void finish() override {}
   void* symbol(const char* name) override { return symbol_in(module_, name); }
-  void label(const Piece& piece, bool /*is_input*/) override { allocations_.at(piece.data).name = piece.name; }
+  void label(const Piece& piece, bool /*is_input*/) override {
+    allocations_.at(piece.data).name = piece.name;
+  }
 
   Fault fault() const {
     if (overrun_ == nullptr) return {};

@@ -84,7 +84,8 @@ class Scattering {
 
   void accumulate(const Tile& tile, Fold& fold, std::byte* cells) const {
     fold.clear(cells, cell_count(tile));
-    walk_.visit(tile, {cells, fold.cell_width(), tile.slots.size * tile.columns.size, tile.columns.size}, fold);
+    walk_.visit(tile, {cells, fold.cell_width(), tile.slots.size * tile.columns.size, tile.columns.size},
+                fold);
   }
 
   void finish(const Tile& tile, const std::byte* cells) const {

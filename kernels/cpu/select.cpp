@@ -1,6 +1,7 @@
 // sort sorts a lane's words. topk keeps only those that beat the k-th best so far, so it reads most of a lane
 // once and does nothing more with it. Threads own lanes, and share one only where lanes are few and long.
 #include <bit>
+#include <utility>
 #include <vector>
 
 #include "spmdcheck/kernels/cpu/parallel.h"
@@ -72,7 +73,8 @@ class Selector {
         lane.seek(number);
         Word* words = in_output ? room_in_output(number) : scratch.data<Word>();
         if (sorts) {
-          for (int64_t at = 0; at < k_; at += kKeyBlock) lane.pack(at, std::min(kKeyBlock, k_ - at), words + at);
+          for (int64_t at = 0; at < k_; at += kKeyBlock)
+            lane.pack(at, std::min(kKeyBlock, k_ - at), words + at);
           L::sort(words, k_);
         } else {
           sift(lane, 0, lanes_.size, words);
@@ -118,7 +120,8 @@ class Selector {
     const auto deal = [&](const auto& put) {
       for_ranges(parts, parts, [&](int64_t begin, int64_t end) {
         for (int64_t part = begin; part < end; ++part)
-          deal_part(number, lanes_.size * part / parts, lanes_.size * (part + 1) / parts, least, next[part], put);
+          deal_part(number, lanes_.size * part / parts, lanes_.size * (part + 1) / parts, least, next[part],
+                    put);
       });
     };
     deal([](int64_t /*at*/, const Word& /*word*/) {});
@@ -153,7 +156,8 @@ class Selector {
       lane.pack(at, count, words.data());
       for (int64_t i = 0; i < count; ++i) {
         size_t bucket = 0;
-        for (size_t step = half; step > 0; step /= 2) bucket += step * !L::less(words[i], least[bucket + step]);
+        for (size_t step = half; step > 0; step /= 2)
+          bucket += step * !L::less(words[i], least[bucket + step]);
         put(own[bucket]++, words[i]);
       }
     }
@@ -170,7 +174,8 @@ class Selector {
 uint64_t unsigned_key(const Piece& tensor, int64_t offset, bool descending) {
   const int bits = 8 * width_of(tensor.dtype);
   const int64_t key = key_at(tensor, offset) >> (bits == 16 ? 16 : 0);
-  return (static_cast<uint64_t>(descending ? ~key : key) + (uint64_t{1} << (bits - 1))) & ~uint64_t{0} >> (64 - bits);
+  return (static_cast<uint64_t>(descending ? ~key : key) + (uint64_t{1} << (bits - 1))) &
+         ~uint64_t{0} >> (64 - bits);
 }
 
 }  // namespace

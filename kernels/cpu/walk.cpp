@@ -92,7 +92,8 @@ Steps Walk::start_of(const Tile& tile) const {
     start = advanced(start, axis.stride, group % axis.size);
     group /= axis.size;
   }
-  return {start.index + tile.rows.begin * rows.stride.index, start.target + tile.slots.begin * rows.stride.target,
+  return {start.index + tile.rows.begin * rows.stride.index,
+          start.target + tile.slots.begin * rows.stride.target,
           start.beside + tile.rows.begin * rows.stride.beside};
 }
 
@@ -156,7 +157,8 @@ class Walk::Visit {
       const Indices indices = indices_at(at, stride.index);
       window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
       locate(indices, size, window_, places_.data());
-      const auto* ahead = static_cast<const std::byte*>(indices_at(advanced(at, kColumn, 2 * kBlock), 1).data);
+      const auto* ahead =
+          static_cast<const std::byte*>(indices_at(advanced(at, kColumn, 2 * kBlock), 1).data);
       mover_.move(places_.data(), size, at.beside, stride.beside,
                   {ahead, next_cells == nullptr ? ahead : next_cells + done * cells_.width});
     }

@@ -1,8 +1,8 @@
 // The order in which gather and scatter go through an index.
 //
-// The index is seen as [groups, bands, rows, columns]. Rows lie along the op's dim. Columns are the last dims,
-// as far as all tensors are contiguous in them; bands are the next dims that all step through evenly; groups
-// are the rest. The indexed tensor, or target, has slots in place of rows.
+// The index is seen as [groups, bands, rows, columns]. Rows lie along the op's dim. Columns are the last
+// dims, as far as all tensors are contiguous in them; bands are the next dims that all step through evenly;
+// groups are the rest. The indexed tensor, or target, has slots in place of rows.
 #pragma once
 
 #include <vector>

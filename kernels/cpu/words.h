@@ -93,7 +93,8 @@ class NarrowLane : public Lane {
   int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {
     if (to_beat != nullptr && *to_beat >> 32 == INT32_MIN) return 0;
     const int32_t* keys = load(begin, count);
-    const int32_t bound = to_beat != nullptr ? static_cast<int32_t>(*to_beat >> 32) - 1 : bound_of(keys, count, k);
+    const int32_t bound =
+        to_beat != nullptr ? static_cast<int32_t>(*to_beat >> 32) - 1 : bound_of(keys, count, k);
     return sift_keys(keys, count, bound, begin, words);
   }
 
@@ -141,16 +142,19 @@ class WideLane : public Lane {
   int64_t sift(int64_t begin, int64_t count, int64_t /*k*/, const Word* to_beat, Word* words) const {
     int64_t kept = 0;
     for (int64_t i = begin; i < begin + count; ++i) {
-      const auto key = static_cast<uint64_t>(key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_ ^ INT64_MIN);
+      const auto key =
+          static_cast<uint64_t>(key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_ ^ INT64_MIN);
       if (to_beat == nullptr || key < to_beat->hi) words[kept++] = {static_cast<uint64_t>(i), key};
     }
     return kept;
   }
 
   void write(const Word* words, int64_t begin, int64_t count) const {
-    write_with<WideLane>(words, begin, count, [flip = flip_]<class Bits>(const Word& word, const Bits& value) {
-      return sizeof(Bits) == 8 ? static_cast<Bits>(word.hi ^ static_cast<uint64_t>(flip ^ INT64_MIN)) : value;
-    });
+    write_with<WideLane>(
+        words, begin, count, [flip = flip_]<class Bits>(const Word& word, const Bits& value) {
+          return sizeof(Bits) == 8 ? static_cast<Bits>(word.hi ^ static_cast<uint64_t>(flip ^ INT64_MIN))
+                                   : value;
+        });
   }
 };
 

@@ -32,7 +32,7 @@ class ClaimReader {
       if (options_.placed || root.find("mesh")) claim().mesh = read_mesh(root.at("mesh"));
     });
     if (!attempt([&] { read_op(root.at("op")); })) return;
-    attempt([&] { read_attrs(root); });
+    attempt([&] { claim().attrs = read_attrs(root, op(), faults); });
     attempt([&] { read_inputs(root.at("inputs")); });
     if (options_.placed && !options_.to_plan) attempt([&] { read_outputs(root.at("outputs")); });
     attempt([&] {
@@ -82,26 +82,6 @@ class ClaimReader {
   void read_op(const JsonNode& name) {
     claim().op = find_op(name.text());
     if (claim().op == nullptr) name.fail(unknown_op(name.text()));
-  }
-
-  void read_attrs(const JsonNode& root) {
-    const auto attrs = root.find("attrs");
-    if (attrs) {
-      std::vector<std::string> names;
-      for (const AttrSpec& spec : op().attrs) names.push_back(spec.name);
-      note(attrs->unknown_keys(names, "attribute"));
-    }
-    for (const AttrSpec& spec : op().attrs) {
-      attempt([&] {
-        if (const auto given = attrs ? attrs->find(spec.name) : std::nullopt) {
-          claim().attrs.set(spec.name, given->attr(spec.kind));
-        } else if (spec.fallback || spec.kind == AttrKind::dims) {
-          claim().attrs.set(spec.name, spec.fallback.value_or(AttrValue{}));
-        } else {
-          attrs.value_or(root).fail(fmt::format("{} needs the attribute '{}'", op().name, spec.name));
-        }
-      });
-    }
   }
 
   [[noreturn]] void wrong_count(const JsonNode& list, std::string_view noun,

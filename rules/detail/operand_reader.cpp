@@ -138,20 +138,49 @@ Placements read_placements(const JsonNode& tensor, const Mesh& mesh, bool requir
   return listed || required ? listed_placements(tensor.at("placements"), mesh) : replicated(mesh);
 }
 
-TensorType read_type(const JsonNode& tensor, const InputSpec& spec) {
-  TensorType type{{}, is_index(spec.domain) ? DType::int64 : DType::float64};
-  if (spec.domain == Domain::mask) type.dtype = DType::boolean;
-  const JsonNode sizes = tensor.at("shape");
+Shape read_shape(const JsonNode& sizes) {
   if (sizes.size() > kMaxDims)
     sizes.fail(fmt::format("{} dims is past the limit of {} dims a tensor", sizes.size(), kMaxDims));
+  Shape shape;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    type.shape.push_back(sizes[dim].integer());
-    if (type.shape.back() < 0) sizes[dim].fail("a size cannot be negative");
+    shape.push_back(sizes[dim].integer());
+    if (shape.back() < 0) sizes[dim].fail("a size cannot be negative");
   }
-  if (volume(type.shape) > kMaxElements) {
-    sizes.fail(fmt::format("shape {} is past the limit of 2^26 ({}) elements a tensor", to_string(type.shape),
+  if (volume(shape) > kMaxElements) {
+    sizes.fail(fmt::format("shape {} is past the limit of 2^26 ({}) elements a tensor", to_string(shape),
                            kMaxElements));
   }
+  return shape;
+}
+
+Attrs read_attrs(const JsonNode& call, const Op& op, std::vector<JsonFault>& faults) {
+  const auto given = call.find("attrs");
+  if (given) {
+    std::vector<std::string> names;
+    names.reserve(op.attrs.size());
+    for (const AttrSpec& spec : op.attrs) names.push_back(spec.name);
+    for (JsonFault& fault : given->unknown_keys(names, "attribute")) faults.push_back(std::move(fault));
+  }
+  Attrs attrs;
+  for (const AttrSpec& spec : op.attrs) {
+    try {
+      if (const auto value = given ? given->find(spec.name) : std::nullopt) {
+        attrs.set(spec.name, value->attr(spec.kind));
+      } else if (spec.fallback || spec.kind == AttrKind::dims) {
+        attrs.set(spec.name, spec.fallback.value_or(AttrValue{}));
+      } else {
+        given.value_or(call).fail(fmt::format("{} needs the attribute '{}'", op.name, spec.name));
+      }
+    } catch (const JsonFault& fault) {
+      faults.push_back(fault);
+    }
+  }
+  return attrs;
+}
+
+TensorType read_type(const JsonNode& tensor, const InputSpec& spec) {
+  TensorType type{read_shape(tensor.at("shape")), is_index(spec.domain) ? DType::int64 : DType::float64};
+  if (spec.domain == Domain::mask) type.dtype = DType::boolean;
   if (const auto name = tensor.find("dtype")) {
     const auto dtype = dtype_named(name->text());
     if (!dtype) name->fail(unknown_name("dtype", name->text(), names_of(kDTypes)));

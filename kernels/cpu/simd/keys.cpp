@@ -70,7 +70,8 @@ int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t fir
   for (int64_t begin = 0; begin < count; begin += 64) {
     const int64_t size = std::min<int64_t>(64, count - begin);
     uint64_t bits = 0;
-    for (int64_t i = 0; i < size; i += kKeyLanes) bits |= within(keys + begin + i, hn::Set(kKeys, bound)) << i;
+    for (int64_t i = 0; i < size; i += kKeyLanes)
+      bits |= within(keys + begin + i, hn::Set(kKeys, bound)) << i;
     for (bits &= ~uint64_t{0} >> (64 - size); bits != 0; bits &= bits - 1) {
       const int64_t at = begin + __builtin_ctzll(bits);
       words[kept++] = int64_t{keys[at]} << 32 | (first + at);

@@ -12,7 +12,8 @@ struct Indices {
   int64_t stride;
 
   int64_t operator[](int64_t i) const {
-    return wide ? static_cast<const int64_t*>(data)[i * stride] : static_cast<const int32_t*>(data)[i * stride];
+    return wide ? static_cast<const int64_t*>(data)[i * stride]
+                : static_cast<const int32_t*>(data)[i * stride];
   }
 };
 

@@ -35,7 +35,8 @@ HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, kFloats, to
 HWY_INLINE void store(Vector values, Brain* to) {
   const auto bits = hn::BitCast(kBits, values);
   const auto rounded = bits + hn::Set(kBits, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kBits, 1));
-  const auto kept = hn::IfThenElse(hn::RebindMask(kBits, hn::IsNaN(values)), hn::Set(kBits, 0x7fc00000), rounded);
+  const auto kept =
+      hn::IfThenElse(hn::RebindMask(kBits, hn::IsNaN(values)), hn::Set(kBits, 0x7fc00000), rounded);
   hn::StoreU(hn::TruncateTo(kHalves, hn::ShiftRight<16>(kept)), kHalves, &to->bits);
 }
 
@@ -92,24 +93,27 @@ Spread spread_of(Floats input, int64_t count) {
 }
 
 template <class T>
-void scale_as(const T* input, int64_t count, Standard standard, float weight, float bias, T* out, const T* next) {
+void scale_as(const T* input, int64_t count, Standard standard, float weight, float bias, T* out,
+              const T* next) {
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
     __builtin_prefetch(next + i, 0, 2);
     __builtin_prefetch(out + i + 1024 / sizeof(T), 1);
-    store(hn::MulAdd((load(input + i) - all(standard.mean)) * all(standard.rstd), all(weight), all(bias)), out + i);
+    store(hn::MulAdd((load(input + i) - all(standard.mean)) * all(standard.rstd), all(weight), all(bias)),
+          out + i);
   }
   for (; i < count; ++i)
     out[i] = static_cast<T>((static_cast<float>(input[i]) - standard.mean) * standard.rstd * weight + bias);
 }
 
-void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out, Floats next) {
+void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out,
+               Floats next) {
   if (input.brain) {
     return scale_as(static_cast<const Brain*>(input.data), count, standard, weight, bias,
                     static_cast<Brain*>(out.data), static_cast<const Brain*>(next.data));
   }
-  scale_as(static_cast<const float*>(input.data), count, standard, weight, bias, static_cast<float*>(out.data),
-           static_cast<const float*>(next.data));
+  scale_as(static_cast<const float*>(input.data), count, standard, weight, bias,
+           static_cast<float*>(out.data), static_cast<const float*>(next.data));
 }
 
 template <class T>
@@ -155,8 +159,8 @@ void gradient_as(const T* grad, const T* input, int64_t count, Standard standard
   }
 }
 
-void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad, float mean_dot,
-                  float scale, Floats out) {
+void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad,
+                  float mean_dot, float scale, Floats out) {
   if (input.brain) {
     return gradient_as(static_cast<const Brain*>(grad.data), static_cast<const Brain*>(input.data), count,
                        standard, mean_grad, mean_dot, scale, static_cast<Brain*>(out.data));
@@ -177,14 +181,15 @@ HWY_EXPORT(sums_of);
 HWY_EXPORT(gradient_row);
 
 Spread spread_of(Floats input, int64_t count) { return HWY_DYNAMIC_DISPATCH(spread_of)(input, count); }
-void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out, Floats next) {
+void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out,
+               Floats next) {
   HWY_DYNAMIC_DISPATCH(scale_row)(input, count, standard, weight, bias, out, next);
 }
 Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard) {
   return HWY_DYNAMIC_DISPATCH(sums_of)(grad, input, count, standard);
 }
-void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad, float mean_dot,
-                  float scale, Floats out) {
+void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad,
+                  float mean_dot, float scale, Floats out) {
   HWY_DYNAMIC_DISPATCH(gradient_row)(grad, input, count, standard, mean_grad, mean_dot, scale, out);
 }
 

@@ -10,7 +10,9 @@ struct Floats {
   /// bfloat16, or else float32.
   bool brain;
 
-  Floats operator+(int64_t offset) const { return {static_cast<char*>(data) + offset * (brain ? 2 : 4), brain}; }
+  Floats operator+(int64_t offset) const {
+    return {static_cast<char*>(data) + offset * (brain ? 2 : 4), brain};
+  }
 };
 
 /// Moments that are merged in double, so that their error does not grow with the length.
@@ -50,11 +52,12 @@ struct Standard {
 
 Spread spread_of(Floats input, int64_t count);
 /// out = (input - mean) * rstd * weight + bias. Meanwhile it prefetches as much from `next`.
-void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out, Floats next);
+void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out,
+               Floats next);
 
 Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard);
 /// out = (grad - mean_grad - normalised input * mean_dot) * scale
-void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad, float mean_dot,
-                  float scale, Floats out);
+void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad,
+                  float mean_dot, float scale, Floats out);
 
 }  // namespace spmdcheck::cpu

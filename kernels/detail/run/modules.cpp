@@ -1,12 +1,12 @@
 #include "spmdcheck/kernels/detail/run/modules.h"
 
-#include <fcntl.h>
-
 #include <cstdlib>
 #include <map>
 #include <mutex>
 
-
+#include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/error.h"
 #include "spmdcheck/kernels/detail/image.h"
 #include "spmdcheck/kernels/detail/resources.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
@@ -17,12 +17,29 @@ namespace {
 std::string_view image_of(std::string_view name) {
   if (const std::string_view image = resource(name); !image.empty()) return image;
   const char* needed = name.starts_with("emulat") ? "GCC and Boost.Context (libboost-context-dev)"
-                       : name.starts_with("cpu") ? "Highway and oneTBB (libhwy-dev libtbb-dev)"
- : name == "mpi" ? "MPI (libopenmpi-dev)"
+                       : name.starts_with("cpu")  ? "Highway and oneTBB (libhwy-dev libtbb-dev)"
+                       : name == "mpi"            ? "MPI (libopenmpi-dev)"
                        : name == "nccl"           ? "the CUDA Toolkit and NCCL"
                                                   : "the CUDA Toolkit";
   throw std::runtime_error(std::string("this spmdcheck was built without ") + needed +
                            ", which this back end needs");
+}
+
+/// The library that this variable names, if it is set: another build of some kernels.
+std::string_view replacement(const char* variable) {
+  static std::mutex mutex;
+  static std::map<std::string, std::string> images;
+  const char* path = std::getenv(variable);
+  if (path == nullptr) return {};
+  const std::lock_guard lock(mutex);
+  std::string& image = images[path];
+  if (image.empty()) {
+    const File file(std::fopen(path, "rbe"));
+    if (file) image = contents_of(fileno(file.get()));
+    if (image.empty())
+      throw InputError(printable(path) + ": cannot read the library that " + variable + " names");
+  }
+  return image;
 }
 
 void* library_of(std::string_view module) {
@@ -50,19 +67,14 @@ Function* entry_of(std::string_view module, const char* symbol) {
 }  // namespace
 
 std::string_view builtin_module(Backend backend) {
-  if (backend == Backend::cpu) return image_of("cpu_kernels");
   if (backend == Backend::cuda) return image_of("cuda_kernels");
-  // For measuring the kernels' coverage, with a module that was built to count it.
-  if (const char* path = std::getenv("SPMDCHECK_EMULATED_KERNELS")) {
-    static const std::string image = contents_of(open(path, O_RDONLY | O_CLOEXEC));
-    return image;
-  }
-  return image_of("emulated_kernels");
+  const bool on_cpu = backend == Backend::cpu;
+  const std::string_view other = replacement(on_cpu ? "SPMDCHECK_CPU_KERNELS" : "SPMDCHECK_EMULATED_KERNELS");
+  return !other.empty() ? other : image_of(on_cpu ? "cpu_kernels" : "emulated_kernels");
 }
 
 std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module) {
-  return std::unique_ptr<Platform>(
-      entry_of<MakePlatform>(name_of(backend), "spmdcheck_platform")(module));
+  return std::unique_ptr<Platform>(entry_of<MakePlatform>(name_of(backend), "spmdcheck_platform")(module));
 }
 
 std::unique_ptr<Transport> open_nccl(Backend backend) {

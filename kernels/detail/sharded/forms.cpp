@@ -25,6 +25,13 @@ std::span<const BuiltinKernel> builtin_kernels() {
   return kKernels;
 }
 
+const BuiltinKernel* builtin_named(std::string_view name) {
+  for (const BuiltinKernel& kernel : builtin_kernels()) {
+    if (kernel.name == name) return &kernel;
+  }
+  return nullptr;
+}
+
 std::vector<int> Share::axes_sharding(int input, int first, int last) const {
   const Layout& layout = input_layouts[input];
   std::vector<int> axes;

@@ -41,6 +41,12 @@ struct BuiltinKernel {
 };
 
 std::span<const BuiltinKernel> builtin_kernels();
+/// Null if there is none.
+const BuiltinKernel* builtin_named(std::string_view name);
+
+/// What a sharded form is measured against: every rank gathers all inputs, runs the kernel on the whole, and
+/// keeps its piece. The mesh has one axis, and nothing is Partial.
+void run_gathered(const Share& share, const BuiltinKernel& kernel);
 
 // indexing.cpp
 void run_gather(const Share& share);

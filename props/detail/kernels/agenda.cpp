@@ -26,22 +26,6 @@ void require(bool condition, const char* problem) {
   if (!condition) throw InputError(std::string("spmdcheck: ") + problem);
 }
 
-void vet(const KernelRequest& request) {
-  const bool mine = !request.source.empty();
-  require(mine || (request.op.empty() && request.rule.empty() && request.guard.empty()),
-          "--op, --rule and --if describe your own kernel, so they need --source");
-  require(!mine || request.names.empty(), "with --source, name the op with --op");
-  require(!mine || !request.op.empty() || !request.rule.empty() || !request.replay.empty(),
-          "--source needs --op, or --rule for a sharded kernel");
-  require(!mine || request.backend != Backend::cpu, "a CUDA file runs on --backend emulator or cuda");
-  require(request.backend != Backend::cpu || request.comm != Comm::nccl,
-          "NCCL moves a GPU's memory, so --backend cpu takes --comm threads or mpi");
-  require(!mine || request.comm != Comm::mpi,
-          "your own kernel talks to other ranks through NCCL, so it cannot use --comm mpi");
-  require(request.comm != Comm::nccl || request.backend == Backend::cuda || !under_mpirun(),
-          "the emulator's NCCL joins the threads of one process; run it without mpirun, or use --comm mpi");
-}
-
 std::vector<const BuiltinKernel*> kernels_named(const std::vector<std::string>& names) {
   std::vector<const BuiltinKernel*> kernels;
   std::vector<std::string> known;
@@ -71,6 +55,22 @@ Comm comm_for(const KernelRequest& request, const std::vector<Agenda::Item>& ite
 }
 
 }  // namespace
+
+void vet(const KernelRequest& request) {
+  const bool mine = !request.source.empty();
+  require(mine || (request.op.empty() && request.rule.empty() && request.guard.empty()),
+          "--op, --rule and --if describe your own kernel, so they need --source");
+  require(!mine || request.names.empty(), "with --source, name the op with --op");
+  require(!mine || !request.op.empty() || !request.rule.empty() || !request.replay.empty(),
+          "--source needs --op, or --rule for a sharded kernel");
+  require(!mine || request.backend != Backend::cpu, "a CUDA file runs on --backend emulator or cuda");
+  require(request.backend != Backend::cpu || request.comm != Comm::nccl,
+          "NCCL moves a GPU's memory, so --backend cpu takes --comm threads or mpi");
+  require(!mine || request.comm != Comm::mpi,
+          "your own kernel talks to other ranks through NCCL, so it cannot use --comm mpi");
+  require(request.comm != Comm::nccl || request.backend == Backend::cuda || !under_mpirun(),
+          "the emulator's NCCL joins the threads of one process; run it without mpirun, or use --comm mpi");
+}
 
 Agenda::Agenda(const KernelRequest& request, Split split) : split_(split) {
   vet(request);

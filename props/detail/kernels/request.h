@@ -26,6 +26,9 @@ struct KernelRequest {
   bool no_fork = false;
 };
 
+/// Throws InputError if its flags do not go together.
+void vet(const KernelRequest& request);
+
 /// Nothing in the processes of an MPI job but the first, which reports for all. `ready` is called just before
 /// the search, in that process alone. Throws InputError for a faulty request.
 std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, const Options& options,

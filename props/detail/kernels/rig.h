@@ -40,12 +40,13 @@ class Rig {
   KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0,
                 int64_t most_steps = kMostSteps) const;
 
+  /// For a caller that has the case's job and its dense result already.
+  KernelRun run_job(const Job& job, const Case& c, const Outputs& dense) const;
+
   /// With "file:line" for each place.
   std::string readable(std::string message) const;
 
  private:
-  KernelRun run_job(const Job& job, const Case& c, const Outputs& dense) const;
-
   std::unique_ptr<Executor> executor_;
   std::string module_;
   std::string comm_;

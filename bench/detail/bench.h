@@ -1,0 +1,36 @@
+// `spmdcheck bench`, from what was asked for to its results.
+#pragma once
+
+#include "spmdcheck/bench/detail/comparison.h"
+#include "spmdcheck/bench/detail/history.h"
+#include "spmdcheck/bench/detail/request.h"
+
+namespace spmdcheck::detail {
+
+struct BenchOutcome {
+  BenchRun run;
+  /// The run that it is compared with.
+  std::optional<BenchRun> base = {};
+
+  /// Whether a kernel failed, or got slower.
+  bool is_bad() const;
+};
+
+struct BenchVoice {
+  /// What is going on.
+  Tell status;
+  /// What is left out, and why.
+  Tell note;
+};
+
+/// Throws InputError for a faulty request. It forks, so call it before there are other threads.
+BenchOutcome run_bench(const BenchRequest& request, const Options& options, const BenchVoice& voice);
+
+// bench_text.cpp
+
+std::string bench_text(const BenchOutcome& outcome, bool colour);
+/// Empty if there is no base.
+std::string comparison_text(const BenchOutcome& outcome);
+std::string bench_json(const BenchOutcome& outcome);
+
+}  // namespace spmdcheck::detail

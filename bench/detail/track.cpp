@@ -1,0 +1,276 @@
+#include "spmdcheck/bench/detail/track.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/bench/detail/resources.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/kernels/detail/run/modules.h"
+#include "spmdcheck/kernels/detail/sharded/forms.h"
+#include "spmdcheck/props/detail/kernels/acceptance.h"
+#include "spmdcheck/props/detail/kernels/agenda.h"
+#include "spmdcheck/props/detail/kernels/encoding.h"
+#include "spmdcheck/props/detail/kernels/subject.h"
+#include "spmdcheck/props/detail/run.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// The values of a larger tensor are in the saved counterexample alone, and not in the run's record.
+constexpr int64_t kMostValuesKept = 4096;
+
+int64_t bytes_of(const JobTensor& tensor) {
+  return tensor.present ? numel(tensor.shape) * width_of(tensor.dtype) : 0;
+}
+
+void count_bytes(const Job& job, const Op& op, Timing& timing) {
+  for (size_t i = 0; i < job.inputs.size(); ++i) {
+    const JobTensor& input = job.inputs[i];
+    timing.input_bytes += bytes_of(input);
+    const bool only_shape =
+        input.name == "input" && (op.name == "gather_backward" || op.name == "topk_backward");
+    const bool only_picks = op.name == "gather" && i == 0;
+    timing.bytes +=
+        only_shape ? 0 : std::min(bytes_of(input), only_picks ? bytes_of(job.outputs[0]) : INT64_MAX);
+  }
+  for (const JobTensor& output : job.outputs) timing.bytes += bytes_of(output);
+}
+
+Timing baseline_of(Timing timing, const char* implementation) {
+  timing.implementation = implementation;
+  timing.name = fmt::format("{}/{}/{}", timing.workload, implementation, timing.variant);
+  return timing;
+}
+
+bool suits_cub(const Workload& workload, const Job& job) {
+  const std::string& op = workload.op->name;
+  if ((op != "sort" && op != "argsort" && op != "topk") || workload.dtype != DType::float32) return false;
+  const Shape& shape = job.inputs[0].shape;
+  return Lanes(shape, wrap_dim(workload.attrs.get<int64_t>("dim"), shape.size())).inner == 1;
+}
+
+}  // namespace
+
+std::string Track::kernel_of(const Variant& variant) const {
+  return setup_.kernels.source.empty() ? variant.workload.kernel : "";
+}
+
+Timing Track::timing_of(const Variant& variant) const {
+  const Workload& workload = variant.workload;
+  Timing timing{.name = workload.name + "/" + variant.name,
+                .workload = workload.name,
+                .op = workload.op->name,
+                .implementation = kernel_of(variant).empty() ? kUsersSource : kBuiltIn,
+                .variant = variant.name,
+                .call = call_text(workload),
+                .dtype = std::string(name_of(workload.dtype)),
+                .index = std::string(workload.index ? name_of(*workload.index) : ""),
+                .ranks = variant.ranks};
+  if (variant.ranks > 1) {
+    timing.call +=
+        fmt::format(" as {} over {}, split by {}",
+                    join(variant.inputs, ", ", [](const Placements& each) { return to_string(each); }),
+                    name_of(setup_.comm), name_of(setup_.options.split));
+  }
+  for (const std::optional<Shape>& shape : workload.shapes)
+    timing.elements = std::max(timing.elements, shape ? numel(*shape) : 0);
+  return timing;
+}
+
+void Track::refuse(const std::string& kernel, const Result& why) {
+  if (refused_.insert(kernel).second) run_.failures.push_back(why);
+}
+
+void Track::open() {
+  const Backend backend = setup_.kernels.backend;
+  timer_ = std::make_unique<Timer>(backend, setup_.comm, setup_.module, run_.threads);
+  if (!setup_.kernels.rule.empty())
+    builtin_timer_ = std::make_unique<Timer>(backend, setup_.comm, builtin_module(backend), 0);
+  if (backend == Backend::cuda)
+    cub_timer_ = std::make_unique<Timer>(backend, Comm::threads, bench_resource("cub"), 0);
+  if (backend == Backend::cpu) run_.build += ", " + timer_->instruction_set();
+  run_.copy_rate = timer_->copy_rate();
+}
+
+void Track::verify(const Variant& variant, Trial& trial) const {
+  trial.job = {};
+  trial.verified = {};
+  if (const std::string call = call_text(variant.workload); call != trial.call) {
+    trial = {};
+    trial.c = case_of(variant.workload, setup_.options.seed);
+    try {
+      trial.dense = dense_outputs(trial.c);
+    } catch (const OpError& error) {
+      trial.verified.outcome = {Status::skipped, error.what()};
+      return;
+    }
+    trial.call = call;
+  }
+  trial.c.label = variant.workload.name + "/" + variant.name;
+  variant.place(trial.c, setup_.options.split);
+  if (!is_fixed(trial.c)) trial.c = with_values(trial.c, setup_.options.seed);
+  for (size_t i = 0; i < trial.c.inputs.size() + trial.dense.size(); ++i) {
+    const size_t o = i - trial.c.inputs.size();
+    const bool is_input = i < trial.c.inputs.size();
+    if (is_input && !variant.workload.shapes[i]) continue;
+    const Shape shape = is_input ? variant.workload.shapes[i].value_or(Shape{}) : trial.dense[o].shape();
+    if (auto problem =
+            split_problem(shape, trial.c.layout(is_input ? variant.inputs[i] : variant.outputs[o]))) {
+      trial.verified.outcome = {Status::skipped, *problem};
+      return;
+    }
+  }
+  trial.job = job_of(trial.c, trial.dense);
+  trial.job.kernel = kernel_of(variant);
+  trial.verified = setup_.rig.run_job(trial.job, trial.c, trial.dense);
+}
+
+KernelRun Track::judge(const Measured& measured) const {
+  if (measured.fault.kind == FaultKind::broken) throw std::runtime_error(measured.fault.message);
+  if (measured.fault) {
+    const bool is_access = measured.fault.kind == FaultKind::bad_access;
+    return {{is_access ? Status::bad_access : Status::crash, measured.fault.message}};
+  }
+  KernelRun run;
+  run.outputs = outputs_of(trial_.job, measured.reply);
+  if (run.outputs != trial_.verified.outputs)
+    run.outcome = accept_outputs(trial_.c, trial_.dense, run.outputs);
+  return run;
+}
+
+/// It halves the input for as long as the kernel still fails.
+void Track::refute(const Variant& variant, KernelRun failure, bool shrinks) {
+  Case failing = std::move(trial_.c);
+  trial_ = {};
+  for (Variant smaller = variant; shrinks;) {
+    const std::optional<Workload> half = scaled(smaller.workload, 0.5);
+    if (!half || half->shapes == smaller.workload.shapes) break;
+    smaller.workload = *half;
+    if (!setup_.kernels.source.empty() && !applies(rule_of(setup_.kernels), smaller, setup_.options.split))
+      break;
+    Trial trial;
+    verify(smaller, trial);
+    if (!trial.verified.outcome.failed()) break;
+    failing = std::move(trial.c);
+    failure = std::move(trial.verified);
+  }
+  const std::string kernel = kernel_of(variant);
+  Result result = labelled({}, setup_.rig, *failing.op, to_string(failing));
+  result.file = kernel.empty() ? setup_.kernels.source : kernel;
+  result.line = 1;
+  result.checks = 1;
+  result.label = failing.label;
+  refute_with(result, setup_.rig, std::move(failing), failure);
+  save_counterexample(result, setup_.options.save_in);
+  if (result.counterexample) {
+    result.counterexample->replay = replay_command(setup_.kernels, kernel, 0);
+    for (std::optional<Operand>& input : result.counterexample->shrunk.inputs) {
+      if (input && numel(input->type.shape) > kMostValuesKept)
+        input = Operand{input->type, input->placements};
+    }
+  }
+  refuse(kernel, result);
+}
+
+void Track::record(Timing timing, const Measured& measured) {
+  timing.samples = measured.samples.seconds;
+  timing.iterations = measured.samples.iterations;
+  timing.scratch_bytes = measured.scratch_bytes;
+  for (const RankReply& rank : measured.reply.ranks) {
+    for (const Traffic& traffic : rank.traffic) timing.bytes_communicated += traffic.bytes;
+  }
+  if (run_.host.empty()) run_.host = measured.samples.host;
+  run_.timings.push_back(std::move(timing));
+}
+
+void Track::time_baseline(Timing timing, const char* implementation, Timer& timer, bool gathers_first) {
+  timing = baseline_of(std::move(timing), implementation);
+  const Measured measured = timer.time(trial_.job, setup_.seconds, gathers_first);
+  const Outcome outcome = judge(measured).outcome;
+  if (outcome.failed()) timing.error = outcome.message;
+  record(std::move(timing), outcome.failed() ? Measured{} : measured);
+}
+
+void Track::time_torch(Timing timing, const Variant& variant) {
+  timing = baseline_of(std::move(timing), kTorch);
+  Measured measured;
+  try {
+    setup_.torch->prepare(trial_.job, timing.op, variant.workload.kernel.ends_with("_deterministic"));
+    measured.samples = measure([&](int64_t count) { return setup_.torch->time(count); }, setup_.seconds);
+  } catch (const TorchProcess::Refusal& refusal) {
+    timing.error = refusal.what();
+  }
+  record(std::move(timing), measured);
+}
+
+void Track::time(const Variant& variant) {
+  Timing timing = timing_of(variant);
+  const std::string kernel = kernel_of(variant);
+  const auto keep = [&](const Measured& measured) {
+    record(timing, measured);
+    kernel_of_timing_.resize(run_.timings.size(), "baseline");
+    kernel_of_timing_.back() = kernel;
+  };
+  if (refused_.contains(kernel)) return keep({});
+  verify(variant, trial_);
+  if (const Outcome& outcome = trial_.verified.outcome; outcome.status == Status::skipped) {
+    const bool declined = trial_.verified.fault == FaultKind::declined;
+    return setup_.note(fmt::format("{} is left out: {}{}", printable(timing.name),
+                                   declined ? "the kernel does not take the dtype of " : "",
+                                   outcome.message));
+  }
+  if (trial_.verified.outcome.failed()) {
+    refute(variant, trial_.verified, /*shrinks=*/true);
+    return keep({});
+  }
+  count_bytes(trial_.job, *variant.workload.op, timing);
+
+  Measured measured = timer_->time(trial_.job, setup_.seconds);
+  const Timing* before =
+      outcome_.base ? outcome_.base->find(timing.workload, timing.variant, timing.implementation) : nullptr;
+  // A busy moment on the machine looks like a regression, but does not last.
+  for (int again = 0; again < 2 && before != nullptr && before->call == timing.call && !measured.fault;
+       ++again) {
+    Timing so_far = timing;
+    so_far.samples = measured.samples.seconds;
+    if (change_between(*before, so_far) != Change::slower) break;
+    const int64_t iterations = measured.samples.iterations;
+    measured = timer_->time(trial_.job, 3 * setup_.seconds);
+    measured.samples.iterations += iterations;
+    measured.samples.seconds.insert(measured.samples.seconds.begin(), so_far.samples.begin(),
+                                    so_far.samples.end());
+  }
+  if (KernelRun last = judge(measured); last.outcome.failed()) {
+    last.hints = {"this is after many calls on the same inputs, and the first was right"};
+    refute(variant, std::move(last), /*shrinks=*/false);
+    return keep({});
+  }
+  keep(measured);
+  measured = {};
+
+  if (setup_.torch != nullptr && variant.ranks == 1) time_torch(timing, variant);
+  trial_.job.kernel = variant.workload.kernel;
+  if (cub_timer_ && variant.ranks == 1 && suits_cub(variant.workload, trial_.job))
+    time_baseline(timing, kCub, *cub_timer_, false);
+  if (variant.can_gather_first())
+    time_baseline(timing, kGatherFirst, builtin_timer_ ? *builtin_timer_ : *timer_, true);
+}
+
+void Track::close() {
+  for (size_t i = 0; i < kernel_of_timing_.size(); ++i) {
+    Timing& timing = run_.timings[i];
+    if (timing.is_baseline() || !refused_.contains(kernel_of_timing_[i])) continue;
+    timing.samples.clear();
+    timing.iterations = timing.bytes_communicated = 0;
+    timing.scratch_bytes = -1;
+    timing.error = "the kernel fails verification";
+    // Gathering first ran the same kernel.
+    for (Timing& other : run_.timings) {
+      if (other.implementation == kGatherFirst && other.workload == timing.workload) {
+        other.samples.clear();
+        other.error = timing.error;
+      }
+    }
+  }
+}
+
+}  // namespace spmdcheck::detail

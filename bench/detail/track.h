@@ -1,0 +1,73 @@
+#pragma once
+
+#include <set>
+
+#include "spmdcheck/bench/detail/bench.h"
+#include "spmdcheck/bench/detail/timer.h"
+#include "spmdcheck/bench/detail/torch_process.h"
+#include "spmdcheck/bench/detail/variants.h"
+
+namespace spmdcheck::detail {
+
+/// Takes variants in turn: verifies the kernel on the input in another process, times it and its baselines,
+/// and verifies what the last timed call left.
+class Track {
+ public:
+  struct Setup {
+    const KernelRequest& kernels;
+    Comm comm;
+    std::string_view module;
+    const Options& options;
+    /// For one timing.
+    double seconds;
+    const Rig& rig;
+    /// May be null.
+    TorchProcess* torch;
+    const Tell& note;
+  };
+
+  Track(const Setup& setup, BenchOutcome& outcome) : setup_(setup), outcome_(outcome), run_(outcome.run) {}
+
+  /// With what is known before it runs.
+  Timing timing_of(const Variant& variant) const;
+
+  /// This kernel, or the user's for an empty name, gets no time.
+  void refuse(const std::string& kernel, const Result& why);
+
+  /// Starts the back end in this process, which cannot fork from then on.
+  void open();
+  void time(const Variant& variant);
+  /// Takes back the times of each kernel that failed after it had some.
+  void close();
+
+ private:
+  /// A variant's inputs, and what the oracle and the kernel make of them.
+  struct Trial {
+    std::string call;
+    Case c;
+    Outputs dense;
+    Job job;
+    KernelRun verified;
+  };
+
+  std::string kernel_of(const Variant& variant) const;
+  void verify(const Variant& variant, Trial& trial) const;
+  /// What is wrong with the outputs of a timing, if anything.
+  KernelRun judge(const Measured& measured) const;
+  void refute(const Variant& variant, KernelRun failure, bool shrinks);
+  void record(Timing timing, const Measured& measured);
+  void time_baseline(Timing timing, const char* implementation, Timer& timer, bool gathers_first);
+  void time_torch(Timing timing, const Variant& variant);
+
+  Setup setup_;
+  BenchOutcome& outcome_;
+  BenchRun& run_;
+  std::set<std::string> refused_;
+  std::vector<std::string> kernel_of_timing_;
+  std::unique_ptr<Timer> timer_;
+  std::unique_ptr<Timer> builtin_timer_;
+  std::unique_ptr<Timer> cub_timer_;
+  Trial trial_;
+};
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,62 @@
+#include <cuda_runtime.h>
+
+#include "spmdcheck/bench/stopwatch/stopwatch.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+void check(cudaError_t error) {
+  if (error != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(error));
+}
+
+class GpuClock final : public Clock {
+ public:
+  explicit GpuClock(cudaStream_t stream) : stream_(stream) {
+    int device = 0;
+    int cache = 0;
+    check(cudaGetDevice(&device));
+    check(cudaDeviceGetAttribute(&cache, cudaDevAttrL2CacheSize, device));
+    filler_bytes_ = size_t{2} * cache;
+    check(cudaMallocAsync(&filler_, filler_bytes_, stream_));
+    check(cudaEventCreate(&started_));
+    check(cudaEventCreate(&stopped_));
+  }
+  GpuClock(const GpuClock&) = delete;
+  GpuClock& operator=(const GpuClock&) = delete;
+  ~GpuClock() override {
+    cudaEventDestroy(started_);
+    cudaEventDestroy(stopped_);
+    cudaFreeAsync(filler_, stream_);
+  }
+
+  /// The host queues the kernel while the GPU is still filling the cache, so most of its launch is hidden.
+  void start() override {
+    check(cudaMemsetAsync(filler_, 0, filler_bytes_, stream_));
+    check(cudaEventRecord(started_, stream_));
+  }
+
+  double stop() override {
+    float milliseconds = 0;
+    check(cudaEventRecord(stopped_, stream_));
+    check(cudaEventSynchronize(stopped_));
+    check(cudaEventElapsedTime(&milliseconds, started_, stopped_));
+    return milliseconds / 1e3;
+  }
+
+  void copy(void* to, const void* from, int64_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_));
+  }
+
+ private:
+  cudaStream_t stream_;
+  void* filler_ = nullptr;
+  size_t filler_bytes_ = 0;
+  cudaEvent_t started_ = nullptr;
+  cudaEvent_t stopped_ = nullptr;
+};
+
+}  // namespace
+
+extern "C" Clock* spmdcheck_gpu_clock(CUstream_st* stream) { return new GpuClock(stream); }
+
+}  // namespace spmdcheck::detail

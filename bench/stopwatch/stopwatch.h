@@ -1,0 +1,45 @@
+// What the modules of this folder export.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "spmdcheck/kernels/detail/call_data.h"
+
+namespace spmdcheck::detail {
+
+/// Makes this many calls, and returns the seconds that they took in all.
+using Batch = std::function<double(int64_t)>;
+
+struct Samples {
+  /// For a call, in each repetition.
+  std::vector<double> seconds;
+  int64_t iterations = 0;
+  /// Keys of Google Benchmark's context, and their values as JSON.
+  std::vector<std::pair<std::string, std::string>> host = {};
+};
+
+/// "spmdcheck_measure": warms up, and then takes samples for about `seconds`. One thread at a time.
+using Measure = void(const Batch& batch, double seconds, Samples& samples);
+
+/// For one rank's stream.
+class Clock {
+ public:
+  Clock() = default;
+  Clock(const Clock&) = delete;
+  Clock& operator=(const Clock&) = delete;
+  virtual ~Clock() = default;
+
+  /// Empties the L2 cache first.
+  virtual void start() = 0;
+  /// Waits for the stream, and returns the seconds since the start.
+  virtual double stop() = 0;
+  /// Within the device's memory.
+  virtual void copy(void* to, const void* from, int64_t bytes) = 0;
+};
+
+/// "spmdcheck_gpu_clock"
+using MakeClock = Clock*(CUstream_st* stream);
+
+}  // namespace spmdcheck::detail
