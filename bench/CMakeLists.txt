@@ -8,7 +8,7 @@ include(dashboard/dashboard.cmake)
 add_resources(bench bench_resources)
 
 set_source_files_properties(detail/setting.cpp PROPERTIES COMPILE_DEFINITIONS
-  "SPMDCHECK_BUILD=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, $<CONFIG>\"")
+  "SPMDCHECK_BUILD=\"spmdcheck ${PROJECT_VERSION}, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, $<CONFIG>\"")
 
 add_executable(emulator_rate EXCLUDE_FROM_ALL rates/emulator_rate.cpp)
 target_link_libraries(emulator_rate PRIVATE spmdcheck::props fmt::fmt)

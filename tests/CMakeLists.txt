@@ -21,3 +21,9 @@ spmdcheck_add_plugin(clashing_op support/clashing_op.cpp)
 
 add_subdirectory("${PROJECT_SOURCE_DIR}/examples/own_op" own_op)
 add_subdirectory("${PROJECT_SOURCE_DIR}/examples/lowerings" lowerings)
+
+if(TARGET spmdcheck_module_cpu_kernels)
+  add_module(faulty_cpu_kernels support/faulty_cpu_kernels.cpp)
+  target_compile_definitions(spmdcheck_module_faulty_cpu_kernels PRIVATE
+    REAL_KERNELS="$<TARGET_FILE:spmdcheck_module_cpu_kernels>")
+endif()

@@ -44,7 +44,7 @@ std::string current_commit() {
   return hash.empty() || git({"status", "--porcelain", "--untracked-files=no"}).empty() ? hash : hash + "+";
 }
 
-std::string build_text() { return "spmdcheck " SPMDCHECK_VERSION ", " SPMDCHECK_BUILD; }
+std::string build_text() { return SPMDCHECK_BUILD; }
 
 std::string processor_text() {
   utsname system{};

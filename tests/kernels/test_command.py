@@ -183,7 +183,7 @@ def test_a_kernel_for_an_op_that_has_no_built_in_one(kernels, op):
         (["gater"], "did you mean 'gather'"),
         (["relu"], "unknown built-in kernel 'relu'"),
         (["--backend", "gpu"], "unknown back end"),
-        (["--backend", "cpu"], "no cpu kernels"),
+        (["--backend", "cpu", "--comm", "nccl"], "takes --comm threads or mpi"),
         (["--comm", "gloo"], "unknown communicator"),
         (["--op", "gather"], "need --source"),
         (["--source", "a.cu"], "needs --op"),

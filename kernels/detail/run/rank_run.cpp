@@ -78,7 +78,7 @@ Fault RankCall::launch(bool gathers_first) {
   return caught([&] {
     if (builtin_ == nullptr) return reinterpret_cast<void (*)(const Call&)>(entry_)(Call(call));
     const std::unique_ptr<KernelSet> kernels(reinterpret_cast<MakeKernelSet*>(entry_)(device_.stream()));
-    const Share share{device_, *kernels, world_, call, inputs_.layouts, outputs_->layouts};
+    const RankShare share{device_, *kernels, world_, call, inputs_.layouts, outputs_->layouts};
     gathers_first ? run_gathered(share, *builtin_) : builtin_->run(share);
   });
 }

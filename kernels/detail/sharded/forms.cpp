@@ -32,7 +32,7 @@ const BuiltinKernel* builtin_named(std::string_view name) {
   return nullptr;
 }
 
-std::vector<int> Share::axes_sharding(int input, int first, int last) const {
+std::vector<int> RankShare::axes_sharding(int input, int first, int last) const {
   const Layout& layout = input_layouts[input];
   std::vector<int> axes;
   for (int axis = 0; axis < layout.mesh.size(); ++axis) {
@@ -42,14 +42,14 @@ std::vector<int> Share::axes_sharding(int input, int first, int last) const {
   return axes;
 }
 
-std::vector<Extent> Share::extents(int input, int dim, const Communicator& group) const {
+std::vector<Extent> RankShare::extents(int input, int dim, const Communicator& group) const {
   std::vector<Extent> extents;
   for (const int member : group.members())
     extents.push_back(local_extent(call.inputs[input].global_shape, input_layouts[input], member, dim));
   return extents;
 }
 
-void copy_runs(const Share& share, const void* from, int from_width, void* to, int to_width,
+void copy_runs(const RankShare& share, const void* from, int from_width, void* to, int to_width,
                const std::vector<Run>& runs) {
   int64_t longest = 0;
   for (const Run& run : runs) longest = std::max(longest, run.count);

@@ -9,7 +9,7 @@
 namespace spmdcheck::detail {
 
 /// One rank's share of a call.
-struct Share {
+struct RankShare {
   Device& device;
   KernelSet& kernels;
   const Communicator& world;
@@ -33,7 +33,7 @@ struct Share {
 struct BuiltinKernel {
   std::string_view name;
   std::string_view op;
-  void (*run)(const Share&);
+  void (*run)(const RankShare&);
   /// Whether it promises the same bits on every run.
   bool deterministic;
   /// The rules that it meets besides the catalog's, one a line.
@@ -46,26 +46,26 @@ const BuiltinKernel* builtin_named(std::string_view name);
 
 /// What a sharded form is measured against: every rank gathers all inputs, runs the kernel on the whole, and
 /// keeps its piece. The mesh has one axis, and nothing is Partial.
-void run_gathered(const Share& share, const BuiltinKernel& kernel);
+void run_gathered(const RankShare& share, const BuiltinKernel& kernel);
 
 // indexing.cpp
-void run_gather(const Share& share);
-void run_gather_backward(const Share& share);
-void run_scatter_add(const Share& share);
-void run_scatter_add_in_order(const Share& share);
-void run_scatter_reduce(const Share& share);
-void run_topk_backward(const Share& share);
-void run_sort_backward(const Share& share);
+void run_gather(const RankShare& share);
+void run_gather_backward(const RankShare& share);
+void run_scatter_add(const RankShare& share);
+void run_scatter_add_in_order(const RankShare& share);
+void run_scatter_reduce(const RankShare& share);
+void run_topk_backward(const RankShare& share);
+void run_sort_backward(const RankShare& share);
 
-void run_topk(const Share& share);
+void run_topk(const RankShare& share);
 /// sort and argsort.
-void run_sort(const Share& share);
+void run_sort(const RankShare& share);
 /// Of a splitter's key, found in each round. More would take fewer rounds, but more bytes.
 inline constexpr int kBitsPerRound = 2;
 inline constexpr int64_t kProbes = (1 << kBitsPerRound) - 1;
 
-void run_instance_norm(const Share& share);
-void run_instance_norm_backward(const Share& share);
+void run_instance_norm(const RankShare& share);
+void run_instance_norm_backward(const RankShare& share);
 
 /// A temporary tensor.
 inline Piece piece_at(void* data, DType dtype, const Shape& shape) {
@@ -75,7 +75,7 @@ inline Piece piece_at(void* data, DType dtype, const Shape& shape) {
 /// Messages are whole 8-byte words, so that every part of one is aligned.
 constexpr int64_t words_for(int64_t bytes) { return (bytes + 7) / 8; }
 
-void copy_runs(const Share& share, const void* from, int from_width, void* to, int to_width,
+void copy_runs(const RankShare& share, const void* from, int from_width, void* to, int to_width,
                const std::vector<Run>& runs);
 
 }  // namespace spmdcheck::detail

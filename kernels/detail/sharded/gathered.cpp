@@ -18,7 +18,7 @@ void add_runs(const Piece& whole, int dim, const Extent& extent, int64_t offset,
                     (outer * lanes.size + extent.offset) * lanes.inner * width, extent.size * lanes.inner});
 }
 
-void gather_into(const Share& share, int input, int dim, const Piece& whole) {
+void gather_into(const RankShare& share, int input, int dim, const Piece& whole) {
   Communicator group = share.world.along({0});
   const Piece& own = share.input(input);
   const int width = width_of(own.dtype);
@@ -40,7 +40,7 @@ void gather_into(const Share& share, int input, int dim, const Piece& whole) {
   copy_runs(share, all.data(), width, whole.data, width, runs);
 }
 
-void keep_piece(const Share& share, const Piece& whole, int dim, const Piece& own) {
+void keep_piece(const RankShare& share, const Piece& whole, int dim, const Piece& own) {
   std::vector<Run> runs;
   add_runs(whole, dim, {own.offsets[dim], own.shape[dim]}, 0, runs);
   for (Run& run : runs) std::swap(run.from, run.to);
@@ -68,7 +68,7 @@ struct Wholes {
 
 }  // namespace
 
-void run_gathered(const Share& share, const BuiltinKernel& kernel) {
+void run_gathered(const RankShare& share, const BuiltinKernel& kernel) {
   const Wholes inputs(share.device, share.call.inputs, share.input_layouts);
   const Wholes outputs(share.device, share.call.outputs, share.output_layouts);
   for (int i = 0; i < share.call.input_count; ++i) {

@@ -7,14 +7,14 @@ namespace {
 template <class T>
 constexpr int64_t kBytes = sizeof(T);
 
-Communicator spatial_group(const Share& share, int input) {
+Communicator spatial_group(const RankShare& share, int input) {
   return share.world.along(share.axes_sharding(input, 2, kMaxDims));
 }
 
 }  // namespace
 
 /// Moments are gathered and merged, not summed: a sum of squares would lose a small spread to a large mean.
-void run_instance_norm(const Share& share) {
+void run_instance_norm(const RankShare& share) {
   const InstanceNorm norm{share.input(0),  share.input(1),  share.input(2), share.attr<float>("eps"),
                           share.output(0), share.output(1), share.output(2)};
   Communicator group = spatial_group(share, 0);
@@ -28,7 +28,7 @@ void run_instance_norm(const Share& share) {
   share.kernels.normalize(norm, moments.data<Moments>(), group.size());
 }
 
-void run_instance_norm_backward(const Share& share) {
+void run_instance_norm_backward(const RankShare& share) {
   const InstanceNormBackward norm{share.input(0), share.input(1),  share.input(2),  share.input(3),
                                   share.input(4), share.output(0), share.output(1), share.output(2)};
   Communicator group = spatial_group(share, 1);

@@ -10,7 +10,7 @@ namespace {
 
 class ShardedSort {
  public:
-  ShardedSort(const Share& share, Communicator& group, const Selection& selection)
+  ShardedSort(const RankShare& share, Communicator& group, const Selection& selection)
       : share_(share),
         group_(group),
         selection_(selection),
@@ -162,7 +162,7 @@ class ShardedSort {
     copy_runs(share_, received.data(), width, values_.data(), width, in.values);
   }
 
-  const Share& share_;
+  const RankShare& share_;
   Communicator& group_;
   const Selection& selection_;
   const Piece& input_;
@@ -180,7 +180,7 @@ class ShardedSort {
 
 }  // namespace
 
-void run_sort(const Share& share) {
+void run_sort(const RankShare& share) {
   const int dim = share.attr<int>("dim");
   const int last = share.call.output_count - 1;
   const Piece& input = share.input(0);

@@ -4,7 +4,7 @@
 
 namespace spmdcheck::detail {
 
-void run_topk(const Share& share) {
+void run_topk(const RankShare& share) {
   const Piece& input = share.input(0);
   const int dim = share.attr<int>("dim");
   Selection selection{input, dim, share.attr<bool>("largest"), share.output(0), share.output(1)};

@@ -1,0 +1,200 @@
+// The cpu kernels choose their way by size and by the number of threads, which small cases never vary.
+#include <fmt/core.h>
+
+#include "spmdcheck/bench/detail/variants.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/kernels/cpu/controls.h"
+#include "spmdcheck/kernels/detail/resources.h"
+#include "spmdcheck/kernels/detail/run/modules.h"
+#include "spmdcheck/kernels/detail/run/runner.h"
+#include "spmdcheck/props/detail/filler.h"
+#include "spmdcheck/props/detail/kernels/rig.h"
+#include "support/helpers.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+class Cpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (resource("cpu").empty()) GTEST_SKIP() << "the cpu back end was not built";
+    auto runner = std::make_unique<Runner>(Backend::cpu, Comm::threads, builtin_module(Backend::cpu));
+    runner_ = runner.get();
+    rig_ = std::make_unique<Rig>(std::move(runner), "", "");
+    on_device([&](Device& device) { controls_ = static_cast<CpuControls*>(device.symbol(kCpuControls)); });
+  }
+  void TearDown() override {
+    if (controls_ != nullptr) controls_->pass_over_instruction_sets(0);
+  }
+
+  Fault on_device(const std::function<void(Device&)>& work) {
+    Job job;
+    job.mesh = {1};
+    const auto replies = runner_->run_here(job, [&](Device& device, Communicator&, RankReply&) {
+      work(device);
+      return Fault{};
+    });
+    return replies[0].report.fault;
+  }
+
+  static Workload workload(const std::string& op, const std::string& attrs, const std::string& shapes) {
+    const std::string json =
+        fmt::format(R"([{{"name": "w", "op": "{}", "attrs": {{{}}}, "shapes": [{}]}}])", op, attrs, shapes);
+    return read_workloads("w", json, false)[0];
+  }
+
+  /// Each call takes the next dtype, collision pattern, index width and instruction set, and has plain values
+  /// and then harsh ones.
+  void expect_right(Workload w, bool same_bits = false) {
+    const bool is_norm = w.op->name.starts_with("instance_norm");
+    for (const bool harsh : {false, true}) {
+      Rng rng(++turn_);
+      w.dtype = kTimedDTypes[rng.below(is_norm ? 2 : 3)];
+      if (w.index && w.index != Collisions::distinct) w.index = kCollisions[rng.below(4)];
+      if (!controls_->pass_over_instruction_sets(static_cast<int>(rng.below(6)) - 2))
+        controls_->pass_over_instruction_sets(0);
+      Case c = case_of(w, turn_);
+      int64_t input_bytes = 0;
+      for (size_t i = 0; i < c.inputs.size(); ++i) {
+        std::optional<Operand>& input = c.inputs[i];
+        if (!input) continue;
+        const bool indexes = is_index(w.op->inputs[i].domain);
+        if (indexes && input->values && w.op->name.starts_with("scatter") && rng.percent(30)) {
+          const std::span<const int64_t> wide = input->values->values<int64_t>();
+          input->type.dtype = DType::int32;
+          input->values = Tensor(input->type.shape, DType::int32, {wide.begin(), wide.end()});
+        }
+        if (harsh && !indexes) input->values.reset();
+        input_bytes += numel(input->type.shape) * byte_size(input->type.dtype);
+      }
+      if (harsh) c = Case(Filler(c).fill_harshly(turn_));
+      Pieces first;
+      for (const int threads : {1, 2, 5}) {
+        SCOPED_TRACE(fmt::format("{}, harsh: {}, {} threads, {}", call_text(w), harsh, threads,
+                                 controls_->instruction_set()));
+        controls_->set_threads(threads);
+        controls_->take_peak_scratch();
+        const KernelRun run = rig_->run(w.kernel, c);
+        ASSERT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
+        EXPECT_LE(controls_->take_peak_scratch(), 2 * input_bytes);
+        if (threads == 1) first = run.outputs;
+        EXPECT_TRUE(!same_bits || run.outputs == first);
+      }
+    }
+  }
+
+  Runner* runner_ = nullptr;
+  std::unique_ptr<Rig> rig_;
+  const CpuControls* controls_ = nullptr;
+  uint64_t turn_ = 0;
+};
+
+struct Indexing {
+  int dim;
+  const char* target;
+  const char* index;
+  const char* src;
+};
+
+const std::vector<Indexing> kIndexings = {
+    {0, "[301]", "[90001]", "[90001]"},
+    {0, "[60000]", "[40000]", "[40007]"},
+    {1, "[3, 50]", "[3, 33000]", "[3, 33000]"},
+    {1, "[70, 900]", "[70, 700]", "[70, 700]"},
+    {1, "[9000, 11]", "[9000, 3]", "[9001, 5]"},
+    {0, "[200, 131]", "[600, 131]", "[600, 131]"},
+    {0, "[9, 20]", "[5000, 17]", "[5000, 19]"},
+    {0, "[5000, 3]", "[25000, 3]", "[25000, 3]"},
+    {0, "[2, 40000]", "[2, 39000]", "[2, 39000]"},
+    {1, "[4, 30, 6, 50]", "[3, 110, 5, 48]", "[3, 110, 7, 48]"},
+    {2, "[6, 400, 7, 2]", "[5, 399, 9, 2]", "[5, 400, 9, 2]"},
+    {0, "[40, 3]", "[80000, 1]", "[80000, 2]"},
+};
+
+TEST_F(Cpu, Gathers) {
+  for (const auto& [dim, target, index, src] : kIndexings)
+    expect_right(workload("gather", fmt::format(R"("dim": {})", dim), fmt::format("{}, {}", target, index)), true);
+}
+
+TEST_F(Cpu, Scatters) {
+  constexpr std::array kReduces = {"sum", "prod", "mean", "amax", "amin"};
+  int turn = 0;
+  for (const auto& [dim, target, index, src] : kIndexings) {
+    const std::string attrs = fmt::format(R"("dim": {})", dim);
+    const std::string shapes = fmt::format("{}, {}, {}", target, index, src);
+    expect_right(workload("scatter_add", attrs, shapes));
+    ++turn;
+    expect_right(workload(
+        "scatter_reduce",
+        fmt::format(R"({}, "reduce": "{}", "include_self": {})", attrs, kReduces[turn % 5], turn % 2 == 0), shapes));
+  }
+}
+
+TEST_F(Cpu, ScattersInOrderWithTheSameBitsOnAnyThreads) {
+  for (const auto& [dim, target, index, src] : kIndexings) {
+    expect_right(workload("scatter_add_deterministic", fmt::format(R"("dim": {})", dim),
+                          fmt::format("{}, {}, {}", target, index, src)),
+                 true);
+  }
+}
+
+TEST_F(Cpu, RunsTheBackwards) {
+  expect_right(workload("gather_backward", R"("dim": 0)", "[90000], [100], [90000]"));
+  expect_right(workload("gather_backward", R"("dim": 0)", "[900, 70], [1000, 80], [900, 70]"));
+  expect_right(workload("topk_backward", R"("dim": 1)", "[700, 8], [700, 8], [700, 130]"), true);
+  expect_right(workload("sort_backward", R"("dim": 0)", "[70000], [70000]"), true);
+  expect_right(workload("sort_backward", R"("dim": 0)", "[700, 100], [700, 100]"), true);
+}
+
+TEST_F(Cpu, Sorts) {
+  for (const char* shape : {"[70001]", "[3, 30000]", "[100, 700]", "[2000, 33]", "[4000, 7]"}) {
+    expect_right(workload("sort", R"("stable": true)", shape), true);
+    expect_right(workload("argsort", R"("stable": true, "descending": true)", shape), true);
+  }
+  expect_right(workload("sort", R"("stable": true, "dim": 1)", "[3, 5000, 5]"), true);
+  expect_right(workload("sort", R"("stable": true, "dim": 0, "descending": true)", "[30000, 3]"), true);
+}
+
+TEST_F(Cpu, SelectsTheTop) {
+  for (const auto& [k, shape] : std::vector<std::pair<int, const char*>>{{1, "[400000]"},
+                                                                         {50, "[330000]"},
+                                                                         {3000, "[300000]"},
+                                                                         {300, "[7, 20000]"},
+                                                                         {2048, "[9, 9000]"},
+                                                                         {8, "[500, 256]"},
+                                                                         {33, "[500, 130]"},
+                                                                         {20, "[3000, 20]"}})
+    expect_right(workload("topk", fmt::format(R"("k": {}, "largest": {})", k, k % 2 == 0), shape), true);
+  expect_right(workload("topk", R"("k": 9, "dim": 0)", "[9000, 11]"), true);
+}
+
+TEST_F(Cpu, SelectsFromALaneInWhichEveryElementIsTheBestSoFar) {
+  const Workload w = workload("topk", R"("k": 70)", "[2, 30000]");
+  Case c = case_of(w, 0);
+  for (std::optional<Operand>& input : c.inputs) {
+    for (int64_t i = 0; input && input->values && i < 60000; ++i) input->values->set(i, static_cast<double>(i >> 1));
+  }
+  EXPECT_EQ(rig_->run("topk", c).outcome.message, "");
+}
+
+TEST_F(Cpu, NormalisesWithTheSameBitsOnAnyThreads) {
+  for (const char* shape : {"[1, 2, 100003]", "[2, 2, 200, 201]", "[40, 2, 31, 33]", "[9000, 2, 5]"}) {
+    expect_right(workload("instance_norm", "", fmt::format("{}, [2], [2]", shape)), true);
+    const std::string each = fmt::format("[{}, 2]", std::stoi(shape + 1));
+    expect_right(workload("instance_norm_backward", "", fmt::format("{0}, {0}, [2], {1}, {1}", shape, each)), true);
+  }
+}
+
+TEST_F(Cpu, ItsDeviceCatchesAWriteThatJustMisses) {
+  for (const int at : {-1, 0, 9, 10}) {
+    const Fault fault = on_device([&](Device& device) {
+      const DeviceBuffer buffer(device, 10);
+      device.label({"out", true, buffer.data()}, false);
+      buffer.data<char>()[at] = 1;
+    });
+    EXPECT_EQ(fault.message, at == 0 || at == 9 ? "" : "it writes outside out");
+  }
+}
+
+}  // namespace
+}  // namespace spmdcheck::detail
