@@ -62,7 +62,7 @@ jobs:
           gather fuzz spmdcheck fuzz --time 10m --seed "$GITHUB_RUN_ID"
           gather mutate spmdcheck mutate
           gather audit python -m spmdcheck audit torch --time 10m
-          gather bench spmdcheck bench
+          gather bench spmdcheck bench --vs torch
       - run: build/release/spmdcheck report --output site/index.html --title "$GITHUB_REPOSITORY at ${GITHUB_SHA:0:7}"
       - uses: actions/upload-pages-artifact@v3
         with:

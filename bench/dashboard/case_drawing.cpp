@@ -111,7 +111,8 @@ Drawing drawn(const Counterexample& example, bool is_kernel) {
 
 std::optional<Drawing> drawing_of(const Result& result) {
   const std::optional<Counterexample>& example = result.counterexample;
-  if (!example || footprint(example->shrunk) > kLargestDrawn) return std::nullopt;
+  if (!example || !is_fixed(example->shrunk) || footprint(example->shrunk) > kLargestDrawn)
+    return std::nullopt;
   try {
     return drawn(*example, !result.backend.empty());
   } catch (const OpError&) {

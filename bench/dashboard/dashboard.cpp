@@ -16,14 +16,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A report does not name its command. A gate in which nothing holds passes for a check.
+/// A report does not name its command. Only a rule that holds or is known shows that it was `gate`.
 std::string_view command_of(const SavedReport& report) {
   const auto any = [&](bool (*is)(const Result&)) {
     return std::any_of(report.results.begin(), report.results.end(), is);
   };
   if (!report.summary.fuzzed.empty()) return "fuzz";
   if (any([](const Result& each) { return !each.backend.empty(); })) return "kernels";
-  return any([](const Result& each) { return each.known || !each.bounds.empty(); }) ? "gate" : "check";
+  if (any([](const Result& each) { return each.known || !each.bounds.empty(); })) return "gate";
+  const bool is_check =
+      any([](const Result& each) { return each.verdict == Verdict::holds && !each.is_claim; });
+  return is_check ? "check" : "check or gate";
 }
 
 std::string sources_json(const SavedResults& results) {

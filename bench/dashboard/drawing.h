@@ -45,7 +45,7 @@ std::string to_json(const Drawing& drawing);
 /// The ranks that are drawn: the first eight, with `focus` among them.
 std::vector<int> ranks_drawn(const Mesh& mesh, int focus);
 
-/// Of a result that has a counterexample. Nothing if its case is too large, or cannot be split.
+/// Of a result that has a counterexample. Nothing if its case is too large, lacks values, or cannot be split.
 std::optional<Drawing> drawing_of(const Result& result);
 
 /// A path as one word of a command, which takes it for no flag.

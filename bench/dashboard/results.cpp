@@ -102,11 +102,13 @@ class Reader {
 
   void add_text(const std::string& name, std::string_view text) {
     read_json_file(name, text, [&](const JsonNode& root) {
-      // Of the parsed text, so that a copy with other spacing is the same run.
-      const uint64_t content = fingerprint(root.json());
+      std::optional<BenchRun> run;
+      if (root.find("benchmarks")) run = read_run(name, text);
+      // Of what was parsed, so that a copy with other spacing, or with a comparison added, is the same run.
+      const uint64_t content = fingerprint(run ? to_json(*run) : root.json());
       if (seen_.contains(content)) return;
-      if (root.find("benchmarks")) {
-        results.runs.push_back({name, read_run(name, text)});
+      if (run) {
+        results.runs.push_back({name, std::move(*run)});
       } else if (root.find("findings")) {
         results.audits.push_back(audit_of(name, root));
       } else if (root.find("mutants")) {

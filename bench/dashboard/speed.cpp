@@ -15,17 +15,18 @@ using History = std::vector<const BenchRun*>;
 /// "base", "size", "ranks" and so on.
 std::string sweep_of(const Timing& timing) { return timing.variant.substr(0, timing.variant.find(':')); }
 
-/// Against the last run of other code, so that running twice does not hide a change.
-void add_change(JsonObject& json, const History& history, size_t now, const Timing& timing) {
+/// For a timing: the run that it is compared with, and how that comes out.
+using Changes = std::map<const Timing*, std::pair<size_t, Compared>>;
+
+/// Against the last run of other code that has the call, so that running twice does not hide a change.
+Changes changes_in(const History& history, size_t now) {
+  Changes changes;
   for (size_t earlier = now; earlier-- > 0;) {
-    const Timing* before = history[earlier]->find(timing.workload, timing.variant, timing.implementation);
-    if (before == nullptr || before->call != timing.call || is_same_code(*history[earlier], *history[now]))
-      continue;
-    json.text("change", name_of(change_between(*before, timing)))
-        .real("before", before->median())
-        .count("against", static_cast<int64_t>(earlier));
-    return;
+    if (is_same_code(*history[earlier], *history[now])) continue;
+    for (const Compared& pair : compare_runs(*history[earlier], *history[now]))
+      changes.try_emplace(pair.now, earlier, pair);
   }
+  return changes;
 }
 
 JsonObject timing_json(const Timing& timing) {
@@ -66,11 +67,19 @@ std::string history_json(const History& history) {
   }
   std::vector<std::string> timings;
   for (size_t i = 0; i < history.size(); ++i) {
+    const bool has_latest =
+        std::any_of(latest.begin(), latest.end(), [&](const auto& at) { return at.second == i; });
+    const Changes changes = has_latest ? changes_in(history, i) : Changes();
     for (const Timing& timing : history[i]->timings) {
       const bool is_latest = latest.at({timing.workload, sweep_of(timing)}) == i;
       if (!is_latest && timing.variant != "base") continue;
       JsonObject json = timing_json(timing);
-      if (is_latest && timing.error.empty() && !timing.is_baseline()) add_change(json, history, i, timing);
+      if (const auto found = changes.find(&timing); is_latest && found != changes.end()) {
+        const auto& [against, pair] = found->second;
+        json.text("change", name_of(pair.change))
+            .real("before", pair.before->median())
+            .count("against", static_cast<int64_t>(against));
+      }
       timings.push_back(json.count("run", static_cast<int64_t>(i)).flag("isLatest", is_latest).json());
     }
   }

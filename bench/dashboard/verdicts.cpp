@@ -90,7 +90,7 @@ std::string refutation_json(const Result* result) {
       .text("message", example->outcome.message)
       .text("setting", setting_text(*example))
       .text("table", example->table)
-      .text("claim", claim.size() <= kLongestClaim ? claim : "")
+      .text("claim", claim.size() <= kLongestClaim && is_fixed(example->shrunk) ? claim : "")
       .text("command", command);
   if (!command.empty() && !example->path.empty())
     json.text("replay", command + " " + path_word(example->path));

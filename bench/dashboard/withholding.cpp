@@ -33,17 +33,22 @@ void withhold_everywhere(std::vector<SavedRun>& runs, const Result& failure) {
   }
 }
 
-bool has_time_for(const BenchRun& run, const Result& failure) {
-  return std::any_of(run.timings.begin(), run.timings.end(), [&](const Timing& timing) {
-    return runs_kernel(timing, failure) && timing.error.empty();
-  });
+/// A failure's label names the variant that it was found on, unless a generated case showed it.
+bool verifies_again(const Timing& timing, const Result& failure) {
+  const bool was_sharded = failure.counterexample && rank_count(failure.counterexample->shrunk.mesh) > 1;
+  return runs_kernel(timing, failure) && timing.error.empty() &&
+         (failure.label.empty() ? timing.ranks > 1 || !was_sharded : timing.name == failure.label);
 }
 
 /// `bench` times only what it has verified, so a later time means that the fault is gone.
 bool is_mended(const Result& failure, const BenchRun& run, std::span<const SavedRun> later) {
   return std::any_of(later.begin(), later.end(), [&](const SavedRun& each) {
-    const bool is_other_code = each.run.machine == run.machine || each.run.commit != run.commit;
-    return each.run.backend == run.backend && is_other_code && has_time_for(each.run, failure);
+    const std::vector<Timing>& timings = each.run.timings;
+    // On another machine, the same code may pass and still be wrong.
+    const bool tells = each.run.machine == run.machine || each.run.commit != run.commit;
+    return each.run.backend == run.backend && tells &&
+           std::any_of(timings.begin(), timings.end(),
+                       [&](const Timing& t) { return verifies_again(t, failure); });
   });
 }
 

@@ -10,7 +10,7 @@ WRONG = "cumsum(S(d)) -> S(d)"
 
 
 def test_results_are_known_by_content_and_other_files_are_left_alone(dashboard, spmdcheck, root):
-    dashboard.check("no-ending", WRONG)
+    dashboard.check("no-ending", RIGHT, WRONG)
     dashboard.save("deep/er/check.json", "gate", "--rule", RIGHT, "--cases", 200)
     dashboard.save("fuzz.txt", "mutate", "--rule", "neg(R) -> R", "--cases", 100)
     spmdcheck.write(".spmdcheck/history/a", bench_run(1, [timing("sort/rows", 1)]))

@@ -84,3 +84,36 @@ def test_what_the_emulator_refutes_has_no_gpu_time(dashboard, spmdcheck, history
     history(bench_run(1, [timing("cumsum/a", 1)]), bench_run(2, on_gpu, backend="cuda"))
     assert timed(dashboard.data()) == [(0, "cumsum/mine", "source"), (0, "cumsum/a", "spmdcheck")]
     assert "731957" not in dashboard.page.read_text()
+
+
+def test_a_machine_that_slowed_down_is_no_regression(dashboard, history):
+    history(bench_run(1, [timing("a", 1)]), bench_run(2, [timing("a", 2)], copy_bytes_per_second=5e9))
+    assert changes(dashboard.data()["machines"][0]) == {"a": "too noisy"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["timed_bfloat16", "later"])
+def test_real_runs_of_a_kernel_that_breaks_and_is_mended(dashboard, spmdcheck, build, monkeypatch, fault):
+    workload = {"name": "g", "op": "gather", "attrs": {"dim": 1}, "shapes": [[16, 7919], [16, 40]]}
+    flags = ["--workloads", spmdcheck.write("w.json", json.dumps([workload])), "--cases", 10, "--time", "20ms"]
+    monkeypatch.setenv("SPMDCHECK_CPU_KERNELS", str(build / "tests/libspmdcheck_faulty_cpu_kernels.so"))
+
+    def bench(day, *more):
+        """With a date of its own, since a date is only to the second."""
+        run = dashboard.save(f"{day}.json", "bench", *flags, "--history", "elsewhere", *more)
+        run["context"]["date"] = f"2026-01-0{day}T00:00:00Z"
+        spmdcheck.write(f".spmdcheck/{day}.json", json.dumps(run))
+        data = dashboard.data()
+        assert data["skipped"] == []
+        return sorted({run for run, _, _ in timed(data)}), [each["verdict"] for each in data["subjects"]]
+
+    assert bench(1, "--sweep", "dtype") == ([0], [])
+    monkeypatch.setenv("FAULT", fault)
+    assert bench(2, "--sweep", "dtype") == ([], ["refuted"])
+    assert bench(3, "--sweep", "none") == ([], ["refuted"])
+    monkeypatch.delenv("FAULT")
+    assert bench(4, "--sweep", "dtype")[1] == []
+    assert {run for run, _, _ in timed(dashboard.data())} & {0, 1, 3} == {0, 3}
+
+    dashboard.save("compared.json", "bench", *flags, "--sweep", "none", "--compare", ".spmdcheck/1.json")
+    assert len(dashboard.data()["sources"]) == 5

@@ -55,7 +55,7 @@ function faultBody(fault) {
   return [
     fault.setting && el("p.muted", fault.setting),
     fault.drawing ? drawing(fault.drawing) : text,
-    fault.claim && !fault.drawing && !text && el("p.muted", "The case is too large to draw."),
+    fault.subject && fault.message && !fault.drawing && el("p.muted", "The case is too large to draw."),
     fault.failure === "vacuous" && el("p", "No case could be tried, or too few to mean anything."),
     fault.message && el("p.message", fault.message),
     el(

@@ -185,7 +185,7 @@ function speedSection() {
       "p.muted",
       "Nothing here was timed on a GPU. The emulator says whether a CUDA kernel is right, and nothing of its speed.",
     );
-  if (!data.machines.length) return [absent("timings", "spmdcheck bench"), caveat];
+  if (!data.machines.length) return [absent("timings", "spmdcheck bench --vs torch"), caveat];
   const view = el("div.stack");
   const show = () => fill(view, machineView(data.machines[choice.selectedIndex]));
   const choice = menu("machine", data.machines.map(machineName), () => {
