@@ -91,7 +91,8 @@ Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim) 
   std::vector<Problem> problems;
   std::optional<ReadClaim> read = read_claim(claim.json(), {}, problems);
   if (!read) claim.fail(problems.front().message);
-  if (!is_fixed(read->claim)) claim.fail("a counterexample needs all its values");
+  // `bench` leaves a large input's values to the saved file, and has a table.
+  if (!is_fixed(read->claim) && !result.find("table")) claim.fail("a counterexample needs all its values");
   const JsonNode failure = result.at("failure");
   const auto rank = result.find("rank");
   Outcome outcome{named(failure, failure.text(), Status::nondeterministic), text_at(result, "message"),
