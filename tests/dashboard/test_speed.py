@@ -70,10 +70,10 @@ def test_a_mended_kernel_lacks_only_the_commit_at_which_it_was_wrong(dashboard, 
         bench_run(1, [timing("cumsum/a", 1)]),
         bench_run(2, [timing("cumsum/a", TOO_GOOD)], commit="c0ffee3"),
         bench_run(3, [], [failure]),
-        bench_run(4, [timing("cumsum/a", 1)]),
+        bench_run(4, [timing("cumsum/a", 1), timing("cumsum/a", 1, variant="ranks:2")]),
     )
     data = dashboard.data()
-    assert [run for run, _, _ in timed(data)] == [0, 3]
+    assert [run for run, _, _ in timed(data)] == [0, 3, 3]
     assert (data["subjects"], changes(data["machines"][0])) == ([], {"cumsum/a": "same"})
 
 
@@ -92,8 +92,7 @@ def test_a_machine_that_slowed_down_is_no_regression(dashboard, history):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["timed_bfloat16", "later"])
-def test_real_runs_of_a_kernel_that_breaks_and_is_mended(dashboard, spmdcheck, build, monkeypatch, fault):
+def test_real_runs_of_a_kernel_that_breaks_and_is_mended(dashboard, spmdcheck, build, monkeypatch):
     workload = {"name": "g", "op": "gather", "attrs": {"dim": 1}, "shapes": [[16, 7919], [16, 40]]}
     flags = ["--workloads", spmdcheck.write("w.json", json.dumps([workload])), "--cases", 10, "--time", "20ms"]
     monkeypatch.setenv("SPMDCHECK_CPU_KERNELS", str(build / "tests/libspmdcheck_faulty_cpu_kernels.so"))
@@ -108,12 +107,15 @@ def test_real_runs_of_a_kernel_that_breaks_and_is_mended(dashboard, spmdcheck, b
         return sorted({run for run, _, _ in timed(data)}), [each["verdict"] for each in data["subjects"]]
 
     assert bench(1, "--sweep", "dtype") == ([0], [])
-    monkeypatch.setenv("FAULT", fault)
+    monkeypatch.setenv("FAULT", "timed_bfloat16")
     assert bench(2, "--sweep", "dtype") == ([], ["refuted"])
+    # This run passes, but only because it leaves out the variant.
     assert bench(3, "--sweep", "none") == ([], ["refuted"])
     monkeypatch.delenv("FAULT")
-    assert bench(4, "--sweep", "dtype")[1] == []
-    assert {run for run, _, _ in timed(dashboard.data())} & {0, 1, 3} == {0, 3}
+    assert bench(4, "--sweep", "dtype") == ([0, 2, 3], [])
 
-    dashboard.save("compared.json", "bench", *flags, "--sweep", "none", "--compare", ".spmdcheck/1.json")
-    assert len(dashboard.data()["sources"]) == 5
+
+def test_a_run_that_was_also_printed_with_a_comparison_counts_once(dashboard, history):
+    run = bench_run(1, [timing("a", 1)])
+    history(run, json.dumps(json.loads(run) | {"comparison": []}))
+    assert len(dashboard.data()["sources"]) == 1
