@@ -21,6 +21,7 @@ _FLAGS = [
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--hide-scrollbars",
+    "--disable-lcd-text",
     # Nothing that it opens is on a network, and it must not call home either.
     "--disable-background-networking",
     "--disable-component-update",

@@ -15,11 +15,12 @@ topk(S(dim)) -> S(dim), S(dim) if even(input, dim)
 """
 # The whole page is too tall for a README, so this keeps the start of the first sections.
 SHORTEN = """
-const rest = ".more, .ops, .fault details, #rules tbody tr:nth-child(n + 6), #speed .scroll, #speed ~ section";
+const rest = `.totals, .more, .ops, .fault details, #rules tbody tr:nth-child(n + 5),
+  #speed .scroll, #speed .charts + *, #speed ~ section`;
 for (const each of document.querySelectorAll(rest)) each.remove();
-const charts = document.querySelector("#speed .charts");
-while (charts.children.length > 2) charts.lastChild.remove();
-Math.ceil(charts.getBoundingClientRect().bottom) + 12
+const cards = document.querySelector("#speed .charts");
+while (cards.children.length > 2) cards.lastChild.remove();
+Math.ceil(cards.getBoundingClientRect().bottom) + 12
 """
 
 

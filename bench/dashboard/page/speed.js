@@ -162,7 +162,8 @@ function machineView(machine) {
       el(
         "p.muted",
         `The memory limit is ${figure(run.copyRate / 1e9)} GB/s: the rate of a copy that no cache holds. ` +
-          "A kernel's rate counts only the bytes that any implementation must read and write.",
+          "A kernel's rate counts only the bytes that any implementation must read and write, and may pass the limit " +
+          "where those stay in a cache.",
       ),
       overviewChart(machine, bases),
       timingTable(

@@ -18,12 +18,14 @@ function rateChart(machine, description, timings, {at, x, labels, isJoined}) {
   const limitOf = (timing) => machine.runs[timing.run].copyRate / 1e9;
   const placed = timings.toSorted((a, b) => at(a) - at(b));
   const limits = [...grouped(placed, at)].map(([place, [timing]]) => ({x: place, y: limitOf(timing)}));
+  // Points that no line joins stand side by side, so that one cannot hide another.
+  const aside = (position, count) => (isJoined ? 0 : 0.14 * (position - (count - 1) / 2));
   const lines = () =>
-    [...grouped(placed, (timing) => timing.implementation)].map(([key, own]) =>
+    [...grouped(placed, (timing) => timing.implementation)].map(([key, own], position, all) =>
       series(
         implementationName(key),
         hueOf(key),
-        own.map((timing) => ({x: at(timing), y: gigabytesPerSecond(timing), timing})),
+        own.map((timing) => ({x: at(timing) + aside(position, all.length), y: gigabytesPerSecond(timing), timing})),
         {showLine: isJoined, pointRadius: own.length > 40 ? 2 : isJoined ? 4 : 6},
       ),
     );
