@@ -1,6 +1,7 @@
 #include "spmdcheck/bench/detail/bench.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <cstdlib>
 
@@ -21,6 +22,14 @@ constexpr unsigned kSecondsForACall = 300;
 
 void require(bool condition, const char* problem) {
   if (!condition) throw InputError(std::string("spmdcheck: ") + problem);
+}
+
+/// Verification makes many large tensors, and would spend a third of its time faulting their pages in.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+#endif
 }
 
 KernelRequest kernels_of(const BenchRequest& request) {
@@ -129,6 +138,7 @@ BenchOutcome run_bench(const BenchRequest& request, const Options& options, cons
                                           : runs_named(request.compare, request.history, voice.note);
   const std::string_view builtin = builtin_module(backend);
   require_stopwatch(backend);
+  keep_freed_memory();
 
   const Comm comm = kernels.rule.empty() ? kernels.comm.value_or(Comm::threads) : Comm::nccl;
   const std::string module =

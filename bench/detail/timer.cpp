@@ -21,9 +21,9 @@ Function* entry_of(std::string_view module, const char* symbol) {
   return symbol_in<Function>(open_library(path_of_image(bench_resource(module))), symbol);
 }
 
-std::unique_ptr<Clock> gpu_clock(Device& device) {
+std::unique_ptr<StreamClock> gpu_clock(Device& device) {
   static auto* const make = entry_of<MakeClock>("gpu_clock", "spmdcheck_gpu_clock");
-  return std::unique_ptr<Clock>(make(device.stream()));
+  return std::unique_ptr<StreamClock>(make(device.stream()));
 }
 
 const CpuControls& controls_of(Device& device) {
@@ -184,7 +184,7 @@ Measured Timer::time(const Job& job, double seconds, bool gathers_first) {
     Recycler device(own);
     RankCall call(job, device, world, comm_ == Comm::nccl);
     call.place_outputs();
-    const std::unique_ptr<Clock> clock = backend_ == Backend::cuda ? gpu_clock(device) : nullptr;
+    const std::unique_ptr<StreamClock> clock = backend_ == Backend::cuda ? gpu_clock(device) : nullptr;
     const Crew::Step step = [&] {
       reply.traffic.clear();
       if (clock) clock->start();
@@ -223,7 +223,7 @@ double Timer::copy_rate() {
   on_one_rank([&](Device& device) {
     const DeviceBuffer from(device, kBytes);
     const DeviceBuffer to(device, kBytes);
-    const std::unique_ptr<Clock> clock = backend_ == Backend::cuda ? gpu_clock(device) : nullptr;
+    const std::unique_ptr<StreamClock> clock = backend_ == Backend::cuda ? gpu_clock(device) : nullptr;
     const auto copy = [&] {
       if (clock) {
         clock->start();

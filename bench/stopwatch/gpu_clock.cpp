@@ -9,7 +9,7 @@ void check(cudaError_t error) {
   if (error != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(error));
 }
 
-class GpuClock final : public Clock {
+class GpuClock final : public StreamClock {
  public:
   explicit GpuClock(cudaStream_t stream) : stream_(stream) {
     int device = 0;
@@ -57,6 +57,6 @@ class GpuClock final : public Clock {
 
 }  // namespace
 
-extern "C" Clock* spmdcheck_gpu_clock(CUstream_st* stream) { return new GpuClock(stream); }
+extern "C" StreamClock* spmdcheck_gpu_clock(CUstream_st* stream) { return new GpuClock(stream); }
 
 }  // namespace spmdcheck::detail

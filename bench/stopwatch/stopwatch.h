@@ -24,12 +24,12 @@ struct Samples {
 using Measure = void(const Batch& batch, double seconds, Samples& samples);
 
 /// For one rank's stream.
-class Clock {
+class StreamClock {
  public:
-  Clock() = default;
-  Clock(const Clock&) = delete;
-  Clock& operator=(const Clock&) = delete;
-  virtual ~Clock() = default;
+  StreamClock() = default;
+  StreamClock(const StreamClock&) = delete;
+  StreamClock& operator=(const StreamClock&) = delete;
+  virtual ~StreamClock() = default;
 
   /// Empties the L2 cache first.
   virtual void start() = 0;
@@ -40,6 +40,6 @@ class Clock {
 };
 
 /// "spmdcheck_gpu_clock"
-using MakeClock = Clock*(CUstream_st* stream);
+using MakeClock = StreamClock*(CUstream_st* stream);
 
 }  // namespace spmdcheck::detail

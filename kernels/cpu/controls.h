@@ -12,6 +12,8 @@ struct CpuControls {
   int64_t (*take_peak_scratch)();
   /// The instruction set that was picked for this processor.
   const char* (*instruction_set)();
+  /// For tests: as if the processor lacked this many of its best. False if that would leave none.
+  bool (*pass_over_instruction_sets)(int count);
   /// memcpy, on all the threads.
   void (*copy)(void* to, const void* from, int64_t bytes);
 };

@@ -70,8 +70,8 @@ class FoldOf final : public Fold {
             const Ahead& ahead) override {
     for_places<Cell>(places, count, src_ + beside, stride, ahead, kUpdate);
   }
-  void move_row(std::byte* cells, int64_t count, int64_t beside, const std::byte* next_cells) override {
-    if (cells != nullptr) for_row(reinterpret_cast<Cell*>(cells), count, src_ + beside, next_cells, kUpdate);
+  void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) override {
+    if (cells != nullptr) for_row(reinterpret_cast<Cell*>(cells), count, src_ + beside, later, kUpdate);
   }
   std::byte* outside() override { return reinterpret_cast<std::byte*>(outside_.data()); }
 

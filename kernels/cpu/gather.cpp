@@ -19,11 +19,11 @@ class Reader final : public Mover {
             const Ahead& ahead) override {
     for_places<const Bits>(places, count, out_ + beside, stride, ahead, kRead);
   }
-  void move_row(std::byte* cells, int64_t count, int64_t beside, const std::byte* next_cells) override {
+  void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) override {
     if (cells == nullptr) {
       std::fill_n(out_ + beside, count, nothing_[0]);
     } else {
-      for_row(reinterpret_cast<const Bits*>(cells), count, out_ + beside, next_cells, kRead);
+      for_row(reinterpret_cast<const Bits*>(cells), count, out_ + beside, later, kRead);
     }
   }
   std::byte* outside() override { return reinterpret_cast<std::byte*>(nothing_.data()); }

@@ -13,8 +13,8 @@ void for_places(const uintptr_t* places, int64_t count, T* elements, int64_t str
   const auto cell = [places](int64_t i) -> Cell& { return *reinterpret_cast<Cell*>(places[i]); };
   int64_t i = 0;
   for (; stride == 1 && i + 16 <= count; i += 16) {
-    __builtin_prefetch(ahead.index + 8 * i);
-    __builtin_prefetch(ahead.index + 8 * i + 64);
+    __builtin_prefetch(ahead.index + 8 * i, 0, 2);
+    __builtin_prefetch(ahead.index + 8 * i + 64, 0, 2);
     __builtin_prefetch(ahead.cells + sizeof(Cell) * i, 0, 2);
     __builtin_prefetch(elements + i + 512);
 #pragma GCC unroll 16
@@ -23,13 +23,13 @@ void for_places(const uintptr_t* places, int64_t count, T* elements, int64_t str
   for (; i < count; ++i) step(cell(i), elements[i * stride]);
 }
 
-/// The same for a row of cells. `next` may be null.
+/// The same for a row of cells. 
 template <class Cell, class T, class Step>
-void for_row(Cell* __restrict cells, int64_t count, T* __restrict elements, const std::byte* next,
-             const Step& step) {
+void for_row(Cell* __restrict cells, int64_t count, T* __restrict elements, const Mover::LaterRow later, const Step& step) {
   int64_t i = 0;
   for (; i + 16 <= count; i += 16) {
-    if (next != nullptr) __builtin_prefetch(next + sizeof(Cell) * i, 0, 2);
+    if (later.cells != nullptr) __builtin_prefetch(later.cells + sizeof(Cell) * i, 0, 2);
+    __builtin_prefetch(elements + later.distance + i, 0, 2);
     for (int64_t j = 0; j < 16; ++j) step(cells[i + j], elements[i + j]);
   }
   for (; i < count; ++i) step(cells[i], elements[i]);

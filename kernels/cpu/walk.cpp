@@ -175,7 +175,7 @@ class Walk::Visit {
       const void* later = indices_at(advanced(band, row_, std::min(row + 2 * lead, last)), 1).data;
       if (all_equal(indices_at(at, 1), count, later)) {
         mover_.move_row(cell_of(at, firsts[row]), count, at.beside,
-                        cell_of(at, firsts[std::min(row + lead, last)]));
+                        {cell_of(at, firsts[std::min(row + lead, last)]), lead * row_.beside});
       } else {
         line(at, kColumn, count);
       }

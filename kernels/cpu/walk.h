@@ -56,15 +56,22 @@ struct Cells {
 /// What gather or scatter does with the elements of the tensor that goes with the index.
 class Mover {
  public:
-  /// Element i is at `beside + i * stride`. Meanwhile it may prefetch what `ahead` lists.
+  /// Two stretches of memory to prefetch, in step with the elements.
   struct Ahead {
     const std::byte* index;
     const std::byte* cells;
   };
+  /// A row to prefetch: its cells, which may be null, and how far on its elements are.
+  struct LaterRow {
+    const std::byte* cells;
+    int64_t distance;
+  };
+
+  /// Element i is at `beside + i * stride`.
   virtual void move(const uintptr_t* places, int64_t count, int64_t beside, int64_t stride,
                     const Ahead& ahead) = 0;
   /// Contiguous elements with one index. `cells` is null if it is not among the slots.
-  virtual void move_row(std::byte* cells, int64_t count, int64_t beside, const std::byte* next_cells) = 0;
+  virtual void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) = 0;
   /// kSpareCells for the indices that are not among the slots.
   virtual std::byte* outside() = 0;
   /// kSpareCells that stand in for a slot that is hit often, until `cool`; or null, if that gains nothing.

@@ -60,8 +60,10 @@ void pack_keys(const int32_t* keys, int64_t count, int64_t first, int64_t* words
 
 /// Bit i is set if keys[i] is at most the bound.
 HWY_INLINE uint64_t within(const int32_t* keys, hn::Vec<KeyTag> bound) {
-  uint64_t above = 0;
-  hn::StoreMaskBits(kKeys, hn::LoadU(kKeys, keys) > bound, reinterpret_cast<uint8_t*>(&above));
+  uint8_t bytes[8];
+  hn::StoreMaskBits(kKeys, hn::LoadU(kKeys, keys) > bound, bytes);
+  // A load that is wider than the store before it would stall.
+  const uint64_t above = kKeyLanes > 8 ? bytes[0] | bytes[1] << 8 : bytes[0];
   return above ^ ((uint64_t{1} << kKeyLanes) - 1);
 }
 

@@ -95,5 +95,15 @@ bool all_equal(const Indices& indices, int64_t count, const void* next) {
 }
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
 
+bool pass_over_instruction_sets(int count) {
+  hwy::DisableTargets(0);
+  int64_t left = hwy::SupportedTargets() & HWY_TARGETS;
+  for (int i = 0; i < count; ++i) left &= left - 1;
+  // A better one has a lower bit.
+  if (left != 0) hwy::DisableTargets((left & -left) - 1);
+  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+  return left != 0;
+}
+
 }  // namespace spmdcheck::cpu
 #endif

@@ -43,5 +43,6 @@ void locate(const Indices& indices, int64_t count, const Window& window, uintptr
 bool all_equal(const Indices& indices, int64_t count, const void* next);
 
 const char* instruction_set();
+bool pass_over_instruction_sets(int count);
 
 }  // namespace spmdcheck::cpu

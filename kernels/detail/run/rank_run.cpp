@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
 namespace spmdcheck::detail {
 namespace {
 
@@ -99,7 +101,9 @@ Fault RankCall::collect(std::vector<Bytes>& outputs) const {
 Fault RankCall::check_inputs() const {
   for (size_t i = 0; i < job_.inputs.size(); ++i) {
     const Piece& piece = inputs_.pieces[i];
-    if (piece.present && downloaded(device_, piece) != job_.inputs[i].pieces[world_.rank()])
+    if (!piece.present || bytes_of(piece) == 0) continue;
+    const Bytes& given = job_.inputs[i].pieces[world_.rank()];
+    if (std::memcmp(downloaded(device_, piece).data(), given.data(), given.size()) != 0)
       return {FaultKind::bad_access, fmt::format("it changes {}, which is an input", piece.name)};
   }
   return {};
