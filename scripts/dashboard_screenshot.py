@@ -15,12 +15,10 @@ topk(S(dim)) -> S(dim), S(dim) if even(input, dim)
 """
 # The whole page is too tall for a README, so this keeps the start of the first sections.
 SHORTEN = """
-const rest = `.totals, .more, .ops, .fault details, #rules tbody tr:nth-child(n + 5),
-  #speed .scroll, #speed .charts + *, #speed ~ section`;
+const rest = `.totals, .more, .ops, .key, .fault details, #rules p, #rules tbody tr:nth-child(n + 5),
+  #speed .scroll, #speed p + p, #speed .controls + .stack:has(> .charts), #speed .controls, #speed ~ section`;
 for (const each of document.querySelectorAll(rest)) each.remove();
-const cards = document.querySelector("#speed .charts");
-while (cards.children.length > 2) cards.lastChild.remove();
-Math.ceil(cards.getBoundingClientRect().bottom) + 12
+Math.ceil(document.getElementById("speed").getBoundingClientRect().bottom) + 12
 """
 
 
@@ -39,7 +37,7 @@ def main() -> None:
 
         (folder / "my.rules").write_text(RULES)
         (folder / "mine.json").write_bytes(run("check", "my.rules", "--json"))
-        (folder / "catalog.json").write_bytes(run("check", "--json"))
+        (folder / "catalog.json").write_bytes(run("check", "--cases", "1000", "--json"))
         run("report", "mine.json", "catalog.json", *(path.resolve() for path in flags.runs))
         with open_tab(browser) as tab:
             tab.open(folder / "spmdcheck-report.html", width=1200)
