@@ -71,6 +71,7 @@ def test_a_wrong_shape_and_a_rank_that_fails(dashboard):
     assert figures["output"]["pieces"][1] == {"fails": True}
 
 
+@pytest.mark.slow
 def test_every_wrong_rule_is_drawn_with_its_fault_and_replays(dashboard, spmdcheck, data):
     report = dashboard.save(
         "check.json", "check", "--no-fix", data / "public_unsound.rules", data / "ops_unsound.rules"
