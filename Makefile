@@ -18,7 +18,7 @@ configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1
 with_python = bin=$$(scripts/python-env) &&
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build program fuzzer verify gate test gpu-test kernel-coverage lint format bench install clean configure configure-python
+.PHONY: build program fuzzer verify gate test gpu-test gpu-bench gpu-program kernel-coverage lint format bench rates install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
@@ -49,13 +49,18 @@ test: configure-python fuzzer
 	ctest --preset debug -j $(JOBS)
 	$(with_python) SPMDCHECK_BUILD=build/debug $$bin/python -m pytest -m 'not slow'
 
-# It installs nothing, so that it needs no network. PROGRAM=PATH tests a program that was built elsewhere.
-gpu-test:
+# These install nothing, so that they need no network. PROGRAM=PATH uses a program that was built elsewhere.
+gpu-test: gpu-program
+	python3 scripts/gpu_test.py "$(or $(PROGRAM),build/gpu/spmdcheck)"
+
+gpu-bench: gpu-program
+	python3 bench/aims.py "$(or $(PROGRAM),build/gpu/spmdcheck)" --backend cuda
+
+gpu-program:
 ifndef PROGRAM
 	$(call configure,release) -DSPMDCHECK_BUILD_TESTS=OFF -B build/gpu
 	cmake --build build/gpu -j $(JOBS) --target spmdcheck_cli
 endif
-	python3 scripts/gpu_test.py "$(or $(PROGRAM),build/gpu/spmdcheck)"
 
 kernel-coverage: program
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_counted_kernels
@@ -74,6 +79,10 @@ format:
 	$(with_python) $$bin/ruff format
 
 bench: program
+	@scripts/install-packages $(TEST_PACKAGES)
+	$(with_python) $$bin/python bench/aims.py build/release/spmdcheck --backend cpu
+
+rates: program
 	@scripts/install-packages $(TEST_PACKAGES)
 	$(with_python) $$bin/python bench/rates/check_rate.py build/release/spmdcheck
 	cmake --build --preset release -j $(JOBS) --target emulator_rate

@@ -70,6 +70,10 @@ class FoldOf final : public Fold {
             const Ahead& ahead) override {
     for_places<Cell>(places, count, src_ + beside, stride, ahead, kUpdate);
   }
+  int64_t move_line(const Indices& indices, const Window& window, int64_t count, int64_t beside,
+                    const Ahead& ahead) override {
+    return for_indices<Cell>(indices, window, count, src_ + beside, ahead, kUpdate);
+  }
   void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) override {
     if (cells != nullptr) for_row(reinterpret_cast<Cell*>(cells), count, src_ + beside, later, kUpdate);
   }

@@ -19,6 +19,10 @@ class Reader final : public Mover {
             const Ahead& ahead) override {
     for_places<const Bits>(places, count, out_ + beside, stride, ahead, kRead);
   }
+  int64_t move_line(const Indices& indices, const Window& window, int64_t count, int64_t beside,
+                    const Ahead& ahead) override {
+    return for_indices<const Bits>(indices, window, count, out_ + beside, ahead, kRead);
+  }
   void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) override {
     if (cells == nullptr) {
       std::fill_n(out_ + beside, count, nothing_[0]);

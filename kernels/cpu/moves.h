@@ -1,31 +1,65 @@
-// The two inner loops of a Mover, with their prefetches. A prefetch outside a tensor is harmless.
+// The inner loops of a Mover, with their prefetches. A prefetch outside a tensor is harmless.
 #pragma once
 
 #include "spmdcheck/kernels/cpu/walk.h"
 
 namespace spmdcheck::cpu {
 
-/// Calls `step(cell, element)` for each place.
+/// Calls `step(i)` for contiguous elements.
 template <class Cell, class T, class Step>
-void for_places(const uintptr_t* places, int64_t count, T* elements, int64_t stride, const Mover::Ahead ahead,
-                const Step& step) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): addresses are computed in vectors
-  const auto cell = [places](int64_t i) -> Cell& { return *reinterpret_cast<Cell*>(places[i]); };
+[[gnu::always_inline]] inline void stream(int64_t count, T* elements, const Mover::Ahead ahead,
+                                          const Step& step) {
   int64_t i = 0;
-  for (; stride == 1 && i + 16 <= count; i += 16) {
+  for (; i + 16 <= count; i += 16) {
     __builtin_prefetch(ahead.index + 8 * i, 0, 2);
     __builtin_prefetch(ahead.index + 8 * i + 64, 0, 2);
     __builtin_prefetch(ahead.cells + sizeof(Cell) * i, 0, 2);
     __builtin_prefetch(elements + i + 512);
 #pragma GCC unroll 16
-    for (int64_t j = 0; j < 16; ++j) step(cell(i + j), elements[i + j]);
+    for (int64_t j = 0; j < 16; ++j) step(i + j);
   }
-  for (; i < count; ++i) step(cell(i), elements[i * stride]);
+  for (; i < count; ++i) step(i);
 }
 
-/// The same for a row of cells. 
+template <class Cell>
+Cell* cell_at(uintptr_t address) {
+  return reinterpret_cast<Cell*>(address);  // NOLINT(performance-no-int-to-ptr): they are computed in vectors
+}
+
+/// Calls `step(cell, element)` for each place.
 template <class Cell, class T, class Step>
-void for_row(Cell* __restrict cells, int64_t count, T* __restrict elements, const Mover::LaterRow later, const Step& step) {
+void for_places(const uintptr_t* places, int64_t count, T* elements, int64_t stride,
+                const Mover::Ahead& ahead, const Step& step) {
+  if (stride == 1)
+    return stream<Cell>(count, elements, ahead,
+                        [=](int64_t i) { step(*cell_at<Cell>(places[i]), elements[i]); });
+  for (int64_t i = 0; i < count; ++i) step(*cell_at<Cell>(places[i]), elements[i * stride]);
+}
+
+/// The same for each index. Returns how many are outside the window.
+template <class Cell, class T, class Step>
+int64_t for_indices(const Indices& indices, const Window& window, int64_t count, T* elements,
+                    const Mover::Ahead& ahead, const Step& step) {
+  int64_t misses = 0;
+  const auto with = [&, cells = cell_at<Cell>(window.base), outside = cell_at<Cell>(window.outside),
+                     first = window.first, slots = static_cast<uint64_t>(window.slots)](const auto* index) {
+    stream<Cell>(count, elements, ahead, [=, &misses](int64_t i) {
+      const uint64_t slot = static_cast<uint64_t>(index[i]) - first;
+      if (slot < slots) [[likely]]
+        return step(cells[slot], elements[i]);
+      step(*outside, elements[i]);
+      ++misses;
+    });
+  };
+  indices.wide ? with(static_cast<const int64_t*>(indices.data))
+               : with(static_cast<const int32_t*>(indices.data));
+  return misses;
+}
+
+/// The same for a row of cells.
+template <class Cell, class T, class Step>
+void for_row(Cell* __restrict cells, int64_t count, T* __restrict elements, const Mover::LaterRow later,
+             const Step& step) {
   int64_t i = 0;
   for (; i + 16 <= count; i += 16) {
     if (later.cells != nullptr) __builtin_prefetch(later.cells + sizeof(Cell) * i, 0, 2);

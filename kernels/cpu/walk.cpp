@@ -31,12 +31,12 @@ Range cut(int64_t size, int64_t step, int64_t& number) {
   return {begin, std::min(step, size - begin)};
 }
 
-/// An index that a quarter of the first few have; -1 if there is none.
+/// An index that three quarters of the first few have; -1 if there is none.
 int64_t frequent(const Indices& indices) {
   std::array<int64_t, 32> sample{};
   for (int64_t i = 0; i < std::ssize(sample); ++i) sample[i] = indices[i];
   for (size_t i = 0; i < sample.size() / 4; ++i) {
-    if (std::count(sample.begin(), sample.end(), sample[i]) >= std::ssize(sample) / 4) return sample[i];
+    if (std::count(sample.begin(), sample.end(), sample[i]) >= std::ssize(sample) * 3 / 4) return sample[i];
   }
   return -1;
 }
@@ -151,16 +151,23 @@ class Walk::Visit {
   /// `next_cells` are read in step with the line, as the guess at what the next one needs.
   void line(const Steps& start, const Steps& stride, int64_t count, const std::byte* next_cells = nullptr) {
     window_.step_bytes = stride.target * cells_.width;
-    for (int64_t done = 0; done < count; done += kBlock) {
+    const bool contiguous =
+        stride.index == 1 && stride.beside == 1 && stride.target == 0 && cells_.slot_stride == 1;
+    for (int64_t done = 0, size = 0; done < count; done += size) {
+      const bool direct = contiguous && seldom_misses_ && window_.hot == kNoSlot;
       const Steps at = advanced(start, stride, done);
-      const int64_t size = std::min(kBlock, count - done);
+      size = std::min(direct ? 4 * kBlock : kBlock, count - done);
       const Indices indices = indices_at(at, stride.index);
-      window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
-      locate(indices, size, window_, places_.data());
-      const auto* ahead =
+      const auto* later =
           static_cast<const std::byte*>(indices_at(advanced(at, kColumn, 2 * kBlock), 1).data);
-      mover_.move(places_.data(), size, at.beside, stride.beside,
-                  {ahead, next_cells == nullptr ? ahead : next_cells + done * cells_.width});
+      const Mover::Ahead ahead{later, next_cells == nullptr ? later : next_cells + done * cells_.width};
+      window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
+      if (direct) {
+        seldom_misses_ = mover_.move_line(indices, window_, size, at.beside, ahead) <= size / 16;
+      } else {
+        locate(indices, size, window_, places_.data());
+        mover_.move(places_.data(), size, at.beside, stride.beside, ahead);
+      }
     }
   }
 
@@ -223,6 +230,7 @@ class Walk::Visit {
   Steps band_;
   Steps row_;
   bool may_heat_;
+  bool seldom_misses_ = true;
   Window window_;
   alignas(64) std::array<uintptr_t, kBlock> places_;
 };

@@ -70,6 +70,10 @@ class Mover {
   /// Element i is at `beside + i * stride`.
   virtual void move(const uintptr_t* places, int64_t count, int64_t beside, int64_t stride,
                     const Ahead& ahead) = 0;
+  /// The same with no places, where indices, cells and elements are all contiguous. It is quicker while
+  /// nearly all indices are among the slots, and returns how many are not.
+  virtual int64_t move_line(const Indices& indices, const Window& window, int64_t count, int64_t beside,
+                            const Ahead& ahead) = 0;
   /// Contiguous elements with one index. `cells` is null if it is not among the slots.
   virtual void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) = 0;
   /// kSpareCells for the indices that are not among the slots.

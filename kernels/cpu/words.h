@@ -38,6 +38,7 @@ class Lane {
  protected:
   template <class Word>
   static void vector_sort(Word* words, int64_t count) {
+    if (!has_vectors()) return std::sort(words, words + count);
     thread_local const hwy::Sorter sorter;
     sorter(words, count, hwy::SortAscending());
   }
@@ -135,16 +136,31 @@ class WideLane : public Lane {
   static int64_t position_of(const Word& word) { return static_cast<int64_t>(word.lo); }
   static bool less(const Word& a, const Word& b) { return a < b; }
   static void sort(Word* words, int64_t count) { vector_sort(words, count); }
-  static void sort_padded(Word* words, int64_t count) { sort(words, count); }
+  static void sort_padded(Word* words, int64_t count) {
+    if (count > kFewWords) return sort(words, count);
+    // Positions rise among equal keys already, so a stable sort by key is enough.
+    std::array<Word, kFewWords> copy;
+    std::copy_n(words, count, copy.begin());
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t below = 0;
+      for (int64_t j = 0; j < i; ++j) below += copy[j].hi <= copy[i].hi;
+      for (int64_t j = i + 1; j < count; ++j) below += copy[j].hi < copy[i].hi;
+      words[below] = copy[i];
+    }
+  }
 
-  void pack(int64_t begin, int64_t count, Word* words) const { sift(begin, count, count, nullptr, words); }
+  void pack(int64_t begin, int64_t count, Word* words) {
+    load(begin, count);
+    for (int64_t i = 0; i < count; ++i) words[i] = {static_cast<uint64_t>(begin + i), keys_[i]};
+  }
 
-  int64_t sift(int64_t begin, int64_t count, int64_t /*k*/, const Word* to_beat, Word* words) const {
+  int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {
+    if (to_beat != nullptr && to_beat->hi == 0) return 0;
+    load(begin, count);
+    const uint64_t bound = to_beat != nullptr ? to_beat->hi - 1 : first_bound(count, k);
     int64_t kept = 0;
-    for (int64_t i = begin; i < begin + count; ++i) {
-      const auto key =
-          static_cast<uint64_t>(key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_ ^ INT64_MIN);
-      if (to_beat == nullptr || key < to_beat->hi) words[kept++] = {static_cast<uint64_t>(i), key};
+    for (int64_t i = 0; i < count; ++i) {
+      if (keys_[i] <= bound) words[kept++] = {static_cast<uint64_t>(begin + i), keys_[i]};
     }
     return kept;
   }
@@ -156,6 +172,42 @@ class WideLane : public Lane {
                                    : value;
         });
   }
+
+ private:
+  void load(int64_t begin, int64_t count) {
+    const auto flip = static_cast<uint64_t>(flip_ ^ INT64_MIN);
+    const int64_t stride = inputs_.inner;
+    const int64_t start = in_ + begin * stride;
+    const Piece& input = selection_.input;
+    if (input.dtype != DType::int64) {
+      for (int64_t i = 0; i < count; ++i) keys_[i] = key_at(input, start + i * stride) ^ flip;
+      return;
+    }
+    const uint64_t* values = static_cast<const uint64_t*>(input.data) + start;
+    for (int64_t i = 0; i < count; ++i) keys_[i] = values[i * stride] ^ flip;
+  }
+
+  /// As `bound_of`, but from 2k stretches of the keys.
+  uint64_t first_bound(int64_t count, int64_t k) const {
+    std::array<uint64_t, kFewWords * 4> least;
+    const int64_t piles = 2 * k;
+    if (piles > std::ssize(least) || count < 2 * piles) return UINT64_MAX;
+    const int64_t each = count / piles;
+    for (int64_t pile = 0; pile < piles; ++pile) {
+      uint64_t lowest = UINT64_MAX;
+      for (int64_t i = pile * each; i < (pile + 1) * each; ++i) lowest = std::min(lowest, keys_[i]);
+      least[pile] = lowest;
+    }
+    uint64_t bound = 0;
+    for (int64_t pile = 0; pile < piles; ++pile) {
+      const auto is_below = [&](uint64_t other) { return other < least[pile]; };
+      const bool is_early = std::count_if(least.begin(), least.begin() + piles, is_below) < k;
+      bound = std::max(bound, is_early ? least[pile] : 0);
+    }
+    return bound;
+  }
+
+  std::array<uint64_t, kKeyBlock> keys_{};
 };
 
 }  // namespace spmdcheck::cpu

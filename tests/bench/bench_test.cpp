@@ -2,6 +2,7 @@
 #include "spmdcheck/bench/detail/resources.h"
 #include "spmdcheck/bench/detail/timer.h"
 #include "spmdcheck/bench/detail/variants.h"
+#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/kernels/detail/source/compile.h"
 #include "spmdcheck/props/detail/kernels/acceptance.h"
 #include "spmdcheck/props/detail/kernels/encoding.h"
@@ -11,7 +12,11 @@ namespace spmdcheck::detail {
 namespace {
 
 Timing timing_with(std::vector<double> samples) {
-  return {.name = "w/base", .workload = "w", .op = "sort", .implementation = kBuiltIn, .variant = "base",
+  return {.name = "w/base",
+          .workload = "w",
+          .op = "sort",
+          .implementation = kBuiltIn,
+          .variant = "base",
           .samples = std::move(samples)};
 }
 
@@ -47,7 +52,9 @@ Workload named(const std::string& name) {
   return *std::find_if(all.begin(), all.end(), [&](const Workload& each) { return each.name == name; });
 }
 
-Workload at_scale(const std::string& name, double factor) { return scaled(named(name), factor).value_or(Workload{}); }
+Workload at_scale(const std::string& name, double factor) {
+  return scaled(named(name), factor).value_or(Workload{});
+}
 
 TEST(Workloads, ScaleTheFirstDimAndThenTheNext) {
   EXPECT_EQ(call_text(at_scale("scatter_add/hot", 5)),
@@ -77,41 +84,45 @@ TEST(Workloads, HaveTheInputsThatTheyName) {
   std::array<double, 5> moments{};
   for (const double key : keys.values<double>()) {
     ASSERT_EQ(key, static_cast<float>(key));
-    for (int power = 1; power < 5; ++power) moments[power] += std::pow(key, power) / static_cast<double>(keys.numel());
+    for (int power = 1; power < 5; ++power)
+      moments[power] += std::pow(key, power) / static_cast<double>(keys.numel());
   }
-  EXPECT_THAT(moments, testing::Pointwise(testing::DoubleNear(0.1), std::array{0, 0, 1, 0, 3}));
+  for (int power = 1; power < 5; ++power)
+    EXPECT_NEAR(moments[power], (std::array{0, 0, 1, 0, 3}[power]), 0.1);
 }
 
-std::vector<std::string> variants_for(const BenchRequest& request, const std::string& workload) {
+std::string variants_for(const BenchRequest& request, const std::string& workload) {
   const Rule rule = rule_of(request.kernels);
   std::vector<std::string> names;
   for (const Variant& variant : variants_of(named(workload), request, &rule, Split::chunk))
     names.push_back(variant.name);
-  return names;
+  return join(names);
 }
 
 TEST(Variants, KeepToAUsersGuardAndRule) {
   BenchRequest request{.kernels = {.source = "a.cu", .op = "topk", .guard = "input.shape[0] >= 3000"},
                        .sweeps = {Sweep::size, Sweep::ranks}};
-  EXPECT_THAT(variants_for(request, "topk/experts"), testing::ElementsAre("base", "size:0.1"));
-  EXPECT_THAT(variants_for(request, "topk/vocab"), testing::IsEmpty());
+  EXPECT_EQ(variants_for(request, "topk/experts"), "base, size:0.1");
+  EXPECT_EQ(variants_for(request, "topk/vocab"), "");
   request.kernels.rule = "topk(S(dim)) -> R, R";
-  EXPECT_THAT(variants_for(request, "topk/experts"), testing::ElementsAre("base", "ranks:2", "ranks:4", "size:0.1"));
+  EXPECT_EQ(variants_for(request, "topk/experts"), "base, ranks:2, ranks:4, size:0.1");
 }
 
 // The emulator stands in for a GPU, so this shows what is run and nothing about its speed.
 TEST(Timer, RunsAUsersShardedKernelOnEveryRank) {
-  if (bench_resource("stopwatch").empty() || resource("emulator").empty()) GTEST_SKIP() << "they were not built";
+  if (bench_resource("stopwatch").empty() || resource("emulator").empty())
+    GTEST_SKIP() << "they were not built";
   const BenchRequest request{.kernels = {.source = "a.cu", .rule = "topk(S(dim)) -> R, R"}, .ranks = {3}};
   const Rule rule = rule_of(request.kernels);
-  const Workload workload =
-      read_workloads("w", R"([{"name": "w", "op": "topk", "attrs": {"k": 2}, "shapes": [[2, 20]]}])", true)[0];
+  const Workload workload = read_workloads(
+      "w", R"([{"name": "w", "op": "topk", "attrs": {"k": 2}, "shapes": [[2, 20]]}])", true)[0];
   Case c = case_of(workload, 0);
   variants_of(workload, request, &rule, Split::chunk).at(1).place(c, Split::chunk);
   const Outputs dense = dense_outputs(c);
   Job job = job_of(c, dense);
   job.most_steps = INT64_MAX;
-  const CompiledKernel kernel = compile_kernel(TEST_DATA "../../examples/kernels/sharded_topk.cu", Backend::emulator);
+  const CompiledKernel kernel =
+      compile_kernel(TEST_DATA "../../examples/kernels/sharded_topk.cu", Backend::emulator);
   const Measured measured = Timer(Backend::emulator, Comm::nccl, kernel.module, 0).time(job, 0.001);
   ASSERT_EQ(measured.fault.message, "");
   EXPECT_GE(measured.samples.seconds.size(), 5);

@@ -113,7 +113,8 @@ const std::vector<Indexing> kIndexings = {
 
 TEST_F(Cpu, Gathers) {
   for (const auto& [dim, target, index, src] : kIndexings)
-    expect_right(workload("gather", fmt::format(R"("dim": {})", dim), fmt::format("{}, {}", target, index)), true);
+    expect_right(workload("gather", fmt::format(R"("dim": {})", dim), fmt::format("{}, {}", target, index)),
+                 true);
 }
 
 TEST_F(Cpu, Scatters) {
@@ -126,7 +127,8 @@ TEST_F(Cpu, Scatters) {
     ++turn;
     expect_right(workload(
         "scatter_reduce",
-        fmt::format(R"({}, "reduce": "{}", "include_self": {})", attrs, kReduces[turn % 5], turn % 2 == 0), shapes));
+        fmt::format(R"({}, "reduce": "{}", "include_self": {})", attrs, kReduces[turn % 5], turn % 2 == 0),
+        shapes));
   }
 }
 
@@ -172,7 +174,8 @@ TEST_F(Cpu, SelectsFromALaneInWhichEveryElementIsTheBestSoFar) {
   const Workload w = workload("topk", R"("k": 70)", "[2, 30000]");
   Case c = case_of(w, 0);
   for (std::optional<Operand>& input : c.inputs) {
-    for (int64_t i = 0; input && input->values && i < 60000; ++i) input->values->set(i, static_cast<double>(i >> 1));
+    for (int64_t i = 0; input && input->values && i < 60000; ++i)
+      input->values->set(i, static_cast<double>(i >> 1));
   }
   EXPECT_EQ(rig_->run("topk", c).outcome.message, "");
 }
@@ -181,7 +184,8 @@ TEST_F(Cpu, NormalisesWithTheSameBitsOnAnyThreads) {
   for (const char* shape : {"[1, 2, 100003]", "[2, 2, 200, 201]", "[40, 2, 31, 33]", "[9000, 2, 5]"}) {
     expect_right(workload("instance_norm", "", fmt::format("{}, [2], [2]", shape)), true);
     const std::string each = fmt::format("[{}, 2]", std::stoi(shape + 1));
-    expect_right(workload("instance_norm_backward", "", fmt::format("{0}, {0}, [2], {1}, {1}", shape, each)), true);
+    expect_right(workload("instance_norm_backward", "", fmt::format("{0}, {0}, [2], {1}, {1}", shape, each)),
+                 true);
   }
 }
 

@@ -39,7 +39,9 @@ class Faulty final : public KernelSet {
     if (has_fault("slow") && is_timed) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 
-  void place(const Picks& picks, const Piece& src, const Piece& out) override { real_->place(picks, src, out); }
+  void place(const Picks& picks, const Piece& src, const Piece& out) override {
+    real_->place(picks, src, out);
+  }
   void scatter(const Scatter& scatter) override { real_->scatter(scatter); }
   void scatter_in_order(const Scatter& scatter) override { real_->scatter_in_order(scatter); }
   void topk(const Selection& selection) override { real_->topk(selection); }

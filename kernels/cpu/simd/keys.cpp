@@ -106,6 +106,8 @@ int32_t bound_of(const int32_t* keys, int64_t count, int64_t k) {
   return hn::GetLane(hn::MaxOfLanes(kKeys, bound));
 }
 
+bool has_vectors() { return HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128; }
+
 /// A word's place is the number of words below it.
 void sort_few(int64_t* words, int64_t count) {
   HWY_ALIGN int64_t copy[kFewWords];
@@ -131,6 +133,7 @@ HWY_EXPORT(float_keys);
 HWY_EXPORT(pack_keys);
 HWY_EXPORT(sift_keys);
 HWY_EXPORT(bound_of);
+HWY_EXPORT(has_vectors);
 HWY_EXPORT(sort_few);
 
 void float_keys(const void* floats, int width, int64_t count, int32_t flip, int32_t* keys) {
@@ -145,6 +148,7 @@ int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t fir
 int32_t bound_of(const int32_t* keys, int64_t count, int64_t k) {
   return HWY_DYNAMIC_DISPATCH(bound_of)(keys, count, k);
 }
+bool has_vectors() { return HWY_DYNAMIC_DISPATCH(has_vectors)(); }
 void sort_few(int64_t* words, int64_t count) { HWY_DYNAMIC_DISPATCH(sort_few)(words, count); }
 
 }  // namespace spmdcheck::cpu

@@ -26,6 +26,9 @@ int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t fir
 /// A bound that at least `k` keys meet, and on most inputs not many more.
 int32_t bound_of(const int32_t* keys, int64_t count, int64_t k);
 
+/// Highway's sort needs them.
+bool has_vectors();
+
 /// For up to kFewWords, with room past them.
 inline constexpr int64_t kFewWords = 32;
 void sort_few(int64_t* words, int64_t count);
