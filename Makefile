@@ -78,8 +78,7 @@ format:
 	clang-format-19 -i $(SOURCES)
 	$(with_python) $$bin/ruff format
 
-bench: program
-	@scripts/install-packages $(TEST_PACKAGES)
+bench: rates
 	$(with_python) $$bin/python bench/aims.py build/release/spmdcheck --backend cpu
 
 rates: program

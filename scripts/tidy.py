@@ -33,6 +33,17 @@ CUDA_CHECKS = (
 DECLARED = re.compile(
     r"^(?!namespace|TEST|RC_|#|//)[\w\[][^(={;\n]*?(?<![:\w])(\w+) *(?:final )?(?:[(={;]|: )", re.MULTILINE
 )
+# CUB's headers need nvcc, so the calls to it are checked against this.
+CUB = """namespace cub {
+struct DeviceRadixSort {
+  static cudaError_t SortPairs(void*, size_t&, ...), SortPairsDescending(void*, size_t&, ...);
+};
+struct DeviceSegmentedSort {
+  static cudaError_t StableSortPairs(void*, size_t&, ...), StableSortPairsDescending(void*, size_t&, ...);
+};
+}
+cudaError_t cudaMemcpy2DAsync(void*, size_t, const void*, size_t, size_t, size_t, cudaMemcpyKind, cudaStream_t);
+"""
 MOST_TOGETHER = 12
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spmdcheck/tidy"
 
@@ -56,7 +67,9 @@ def files_read(command: list[str], folder: str) -> list[Path]:
 def cuda_as_cpp(build: Path, files: list[Path]) -> Path:
     """An overlay in which each launch is a plain call. Lines keep their numbers."""
     folder = build / "tidy"
-    folder.mkdir(exist_ok=True)
+    (folder / "cub/device").mkdir(parents=True, exist_ok=True)
+    (folder / "cub/device/device_radix_sort.cuh").write_text(CUB)
+    (folder / "cub/device/device_segmented_sort.cuh").write_text("")
     roots = []
     for number, path in enumerate(files):
         copy = folder / f"{number}{path.suffix}"
@@ -69,6 +82,7 @@ def cuda_as_cpp(build: Path, files: list[Path]) -> Path:
 
 def cuda_entry(build: Path, source: Path) -> dict[str, str]:
     flags = ["-x", "c++", "-std=gnu++20", "-isystem", str(ROOT / "kernels/emulator/include"), f"-I{build}/include"]
+    flags += ["-isystem", f"{build}/tidy"]
     flags += ["-include", "cuda_runtime.h", "-D__CUDACC__", "-D__global__=", "-D__shared__="]
     return {
         "file": str(source),
@@ -98,7 +112,10 @@ def unit_of(entry: dict[str, str]) -> Unit:
 def batches(units: list[Unit]) -> list[list[Unit]]:
     groups: list[tuple[list[Unit], set[str]]] = []
     for unit in units:
-        names = set(DECLARED.findall(unit.source.read_text())) | ({"cuda"} if unit.source.suffix == ".cu" else set())
+        text = unit.source.read_text()
+        # Highway includes a source again for each instruction set, and only one can do so.
+        kinds = {"cuda"} if unit.source.suffix == ".cu" else {"highway"} if "HWY_TARGET_INCLUDE" in text else set()
+        names = set(DECLARED.findall(text)) | kinds
         for members, taken in groups:
             is_alike = (members[0].flags, members[0].settings) == (unit.flags, unit.settings)
             if is_alike and len(members) < MOST_TOGETHER and not names & taken:
@@ -151,8 +168,8 @@ def main(build: Path, files: list[Path]) -> int:
     overlay = cuda_as_cpp(build, [path.resolve() for path in files if path.suffix in (".cu", ".cuh")])
     if unbuilt := [path for path in sources if path not in entries]:
         print("Not part of the build, so not checked:", *unbuilt)
-        # The module for real GPUs is left out where there is no nvcc.
-        if any(path.parent != ROOT / "kernels/cuda" for path in unbuilt):
+        # The modules for real GPUs are left out where there is no nvcc.
+        if any(path.parent != ROOT / "kernels/cuda" and path.name != "gpu_clock.cpp" for path in unbuilt):
             return 1
         sources = [path for path in sources if path in entries]
     PASSED.mkdir(parents=True, exist_ok=True)

@@ -138,7 +138,7 @@ def test_a_wrong_kernel_shows_no_number(spmdcheck, plant, fault, said):
     for row in run["benchmarks"]:
         assert ("real_time" in row) == ("samples" in row) == (row["workload"] == "t")
     lines = [line for line in done.stdout.splitlines() if line.startswith("g/")]
-    assert lines and all(line.endswith("not timed") for line in lines)
+    assert {" ".join(line.split()[1:]) for line in lines} == {"not timed"}
     assert [failure["verdict"] for failure in run["failures"]] == ["refuted"]
     if fault != "later":
         replay = next(line for line in done.stdout.splitlines() if line.strip().startswith("replay"))
@@ -179,7 +179,8 @@ def test_another_machine_is_compared_only_on_request(spmdcheck, stored):
     done = bench(spmdcheck, [GATHER], "--sweep", "none", "--compare", "old", "--any-machine")
     assert done.returncode == 0
     assert "skipped old/torn.json:1:" in done.stderr
-    assert "warning: the machine was" in done.stdout and "1 faster" in done.stdout
+    assert "warning: the machine was" in done.stdout
+    assert "1 faster" in done.stdout
 
 
 def test_a_base_may_be_a_commit(spmdcheck):
@@ -214,7 +215,8 @@ def test_a_base_may_be_a_commit(spmdcheck):
 def test_a_faulty_workload_is_named_with_its_line(spmdcheck, change, part):
     spmdcheck.write("w.json", f"\ufeff[\r\n{json.dumps(TOPK)},\r\n{json.dumps(GATHER | change)}]")
     message = spmdcheck.errors("bench", "--workloads", "w.json")
-    assert message.startswith("w.json:3:") and part in message
+    assert message.startswith("w.json:3:")
+    assert part in message
 
 
 @pytest.mark.parametrize(
