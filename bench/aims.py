@@ -1,4 +1,4 @@
-"""Times the default workloads, and sets the results against the project's aims. It exits with 1 if one is missed.
+"""Times the default workloads, and sets the results against the project's aims. It exits with 0 if all are met.
 
 It needs only Python's own library. The aims against PyTorch are measured if this Python has it.
 """
@@ -69,6 +69,9 @@ def bench(*command: str) -> Rows:
         sys.exit("\n".join([*(f"{each['file']}: {each.get('message')}" for each in failures), "bench failed"]))
     run = json.loads(done.stdout)
     print(f"{run['context']['machine']}; copies at {run['context']['copy_bytes_per_second'] / 1e9:.1f} GB/s")
+    for row in run["benchmarks"]:
+        if "error_message" in row:
+            print(f"{row['name']} is not timed: {row['error_message']}")
     return {row["name"]: row for row in run["benchmarks"]}
 
 
@@ -94,7 +97,7 @@ def main() -> int:
     rows |= bench(*command, *baseline, "--sweep", "size")
     results = list(aims(rows, options.backend))
     print(*results, sep="\n")
-    return 1 if any(aim.ending == "MISSED" for aim in results) else 0
+    return 0 if all(aim.ending == "met" for aim in results) else 1
 
 
 if __name__ == "__main__":

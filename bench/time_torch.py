@@ -85,14 +85,22 @@ def read_inputs(specs: list[Any], stream: io.BufferedReader) -> list[Any]:
     return tensors
 
 
-def prepared(request: dict[str, Any], inputs: list[Any], device: str) -> Call:
+def prepared(request: dict[str, Any], inputs: list[Any], device: str, timed: Callable[[Call, int], float]) -> Call:
     if torch.are_deterministic_algorithms_enabled() != request["deterministic"]:
         torch.use_deterministic_algorithms(request["deterministic"])
     outs = [
         torch.zeros(spec["shape"], dtype=getattr(torch, spec["dtype"]), device=device) for spec in request["outputs"]
     ]
     placed = [None if each is None else each.to(device) for each in inputs]
-    return call_of(request["op"], placed, request["attrs"], outs)
+    call = call_of(request["op"], placed, request["attrs"], outs)
+    if request["op"] != "instance_norm" or device != "cuda":
+        return call
+
+    def usual() -> Any:
+        """This one may go to cuDNN. Its outputs come from the caching allocator."""
+        return torch.nn.functional.instance_norm(placed[0], None, None, *placed[1:], eps=request["attrs"]["eps"])
+
+    return min(call, usual, key=lambda each: min(timed(each, 5) for _ in range(3)))
 
 
 def time_on_cpu(call: Call, count: int) -> float:
@@ -104,7 +112,7 @@ def time_on_cpu(call: Call, count: int) -> float:
 
 def gpu_timer() -> Callable[[Call, int], float]:
     """The same as for our own kernels: events, and an L2 cache that is emptied before each call."""
-    filler = torch.empty(2 * torch.cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device="cuda")
+    filler = torch.empty(8 * torch.cuda.get_device_properties(0).L2_cache_size, dtype=torch.uint8, device="cuda")
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
 
     def timed(call: Call, count: int) -> float:
@@ -136,7 +144,7 @@ def serve(device: str, threads: int) -> None:
         answer: dict[str, Any] = {}
         try:
             if "op" in request:
-                call = prepared(request, inputs, device)
+                call = prepared(request, inputs, device, timed)
             else:
                 answer["seconds"] = timed(call, request["count"])
         except Exception as error:

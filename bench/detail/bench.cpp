@@ -81,23 +81,36 @@ std::vector<Variant> plan_of(const BenchRequest& request, Split split, const Tel
   return plan;
 }
 
-/// The first that has some of the planned calls, from this machine if any is.
-BenchRun base_among(std::vector<BenchRun> runs, const BenchRun& now, const std::vector<Timing>& planned,
-                    const BenchRequest& request) {
+/// Each planned call's timing from the first run that has one, among the runs of this machine if there are
+/// any.
+void choose_base(std::vector<BenchRun> runs, const std::vector<Timing>& planned, const BenchRequest& request,
+                 BenchOutcome& outcome) {
+  const auto timing_in = [](const BenchRun& run, const Timing& wanted) {
+    const Timing* found = run.find(wanted.workload, wanted.variant, wanted.implementation);
+    return found != nullptr && found->call == wanted.call ? found : nullptr;
+  };
   std::erase_if(runs, [&](const BenchRun& run) {
-    return std::none_of(planned.begin(), planned.end(), [&](const Timing& timing) {
-      const Timing* earlier = run.find(timing.workload, timing.variant, timing.implementation);
-      return earlier != nullptr && earlier->call == timing.call;
-    });
+    return std::none_of(planned.begin(), planned.end(),
+                        [&](const Timing& each) { return timing_in(run, each); });
   });
   if (runs.empty()) throw InputError(printable(request.compare) + ": it has timed none of these calls");
-  for (const BenchRun& run : runs) {
-    if (setting_difference(run, now).empty()) return run;
+  const auto is_alike = [&](const BenchRun& run) { return setting_difference(run, outcome.run).empty(); };
+  if (std::stable_partition(runs.begin(), runs.end(), is_alike) == runs.begin() && !request.any_machine) {
+    throw InputError(
+        fmt::format("{}: {}, so the times say nothing about the code. --any-machine compares them anyway.",
+                    printable(request.compare), setting_difference(runs[0], outcome.run)));
   }
-  if (request.any_machine) return runs[0];
-  throw InputError(
-      fmt::format("{}: {}, so the times say nothing about the code. --any-machine compares them anyway.",
-                  printable(request.compare), setting_difference(runs[0], now)));
+  BenchRun& base = outcome.base.emplace(runs[0]);
+  base.timings.clear();
+  for (const BenchRun& run : runs) {
+    if (!setting_difference(run, base).empty()) continue;
+    const size_t before = base.timings.size();
+    for (const Timing& wanted : planned) {
+      const Timing* found = timing_in(run, wanted);
+      if (found != nullptr && timing_in(base, wanted) == nullptr) base.timings.push_back(*found);
+    }
+    if (before > 0 && base.timings.size() > before) ++outcome.earlier_bases;
+  }
 }
 
 /// The first failure of each kernel on generated cases.
@@ -178,7 +191,7 @@ BenchOutcome run_bench(const BenchRequest& request, const Options& options, cons
     std::vector<Timing> planned;
     planned.reserve(plan.size());
     for (const Variant& variant : plan) planned.push_back(track.timing_of(variant));
-    outcome.base = base_among(bases, run, planned, request);
+    choose_base(bases, planned, request, outcome);
   }
   prepare_history(request.history);
 

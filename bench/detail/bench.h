@@ -7,10 +7,14 @@
 
 namespace spmdcheck::detail {
 
+inline constexpr const char* kFailsVerification = "the kernel fails verification";
+
 struct BenchOutcome {
   BenchRun run;
   /// The run that it is compared with.
   std::optional<BenchRun> base = {};
+  /// How many more runs gave `base` the calls that it lacked.
+  int earlier_bases = 0;
 
   /// Whether a kernel failed, or got slower.
   bool is_bad() const;

@@ -101,8 +101,7 @@ std::string bench_text(const BenchOutcome& outcome, bool colour) {
   std::string errors;
   for (const Timing& timing : run.timings) {
     if (!timing.is_baseline()) rows.push_back(row_of(timing, run));
-    if (timing.is_baseline() && !timing.error.empty() &&
-        run.find(timing.workload, timing.variant, kBuiltIn) != nullptr)
+    if (timing.is_baseline() && !timing.error.empty() && timing.error != kFailsVerification)
       errors += fmt::format("{} is not timed: {}\n", printable(timing.name), printable(timing.error));
   }
   text += table(rows) + errors + against_torch(run);
@@ -115,8 +114,10 @@ std::string bench_text(const BenchOutcome& outcome, bool colour) {
 std::string comparison_text(const BenchOutcome& outcome) {
   if (!outcome.base) return "";
   const BenchRun& base = *outcome.base;
-  std::string text = fmt::format("compared with the run of {}{}\n", printable(base.date),
-                                 base.commit.empty() ? "" : ", at commit " + printable(base.commit));
+  std::string text =
+      fmt::format("compared with the run of {}{}{}\n", printable(base.date),
+                  base.commit.empty() ? "" : ", at commit " + printable(base.commit),
+                  outcome.earlier_bases > 0 ? ", and " + counted(outcome.earlier_bases, "earlier run") : "");
   if (const std::string difference = setting_difference(base, outcome.run); !difference.empty())
     text += "warning: " + difference + "\n";
   std::vector<Row> rows = {{"workload", "before", "now", "time", ""}};

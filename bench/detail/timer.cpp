@@ -3,6 +3,8 @@
 #include <atomic>
 #include <barrier>
 #include <chrono>
+#include <cstring>
+#include <thread>
 
 #include "spmdcheck/bench/detail/resources.h"
 #include "spmdcheck/kernels/cpu/controls.h"
@@ -28,6 +30,17 @@ std::unique_ptr<StreamClock> gpu_clock(Device& device) {
 
 const CpuControls& controls_of(Device& device) {
   return *static_cast<CpuControls*>(device.symbol(kCpuControls));
+}
+
+/// Not on the kernels' threads: the copy rate must not fall when they get slower.
+void copy_on_threads(std::byte* to, const std::byte* from, int64_t bytes, int threads) {
+  const auto copy = [=](int part) {
+    const int64_t begin = bytes * part / threads;
+    std::memcpy(to + begin, from + begin, bytes * (part + 1) / threads - begin);
+  };
+  std::vector<std::jthread> others;
+  for (int part = 1; part < threads; ++part) others.emplace_back(copy, part);
+  copy(0);
 }
 
 /// Hands out again what was released, as a framework's allocator does. So a sharded form is not timed
@@ -87,12 +100,13 @@ class Crew {
     double begin = 0;
     double end = 0;
   };
-  using Step = std::function<Span()>;
+  /// It is told whether the call is the last, which is not timed.
+  using Step = std::function<Span(bool)>;
 
   explicit Crew(int ranks) : gate_(ranks), spans_(ranks) {}
 
   Samples lead(const Step& step, double seconds) {
-    return measure(
+    Samples samples = measure(
         [&](int64_t count) {
           double total = 0;
           for (int64_t i = 0; i < count; ++i) {
@@ -105,6 +119,9 @@ class Crew {
           return total;
         },
         seconds);
+    is_last_ = true;
+    take_step(0, step);
+    return samples;
   }
 
   void follow(int rank, const Step& step) {
@@ -124,7 +141,7 @@ class Crew {
   bool take_step(int rank, const Step& step) {
     if (spans_.size() > 1) gate_.arrive_and_wait();
     if (stopped_) return false;
-    spans_[rank] = step();
+    spans_[rank] = step(is_last_);
     if (spans_.size() > 1) gate_.arrive_and_wait();
     return !stopped_;
   }
@@ -132,6 +149,7 @@ class Crew {
   std::barrier<> gate_;
   std::vector<Span> spans_;
   std::atomic<bool> stopped_ = false;
+  bool is_last_ = false;
 };
 
 struct Failed {
@@ -155,7 +173,7 @@ Samples measure(const Batch& batch, double seconds) {
 }
 
 Timer::Timer(Backend backend, Comm comm, std::string_view module, int threads)
-    : backend_(backend), comm_(comm), runner_(backend, comm, module) {
+    : backend_(backend), comm_(comm), threads_(threads), runner_(backend, comm, module) {
   if (backend != Backend::cpu) return;
   on_one_rank([&](Device& device) {
     controls_of(device).set_threads(threads);
@@ -185,7 +203,8 @@ Measured Timer::time(const Job& job, double seconds, bool gathers_first) {
     RankCall call(job, device, world, comm_ == Comm::nccl);
     call.place_outputs();
     const std::unique_ptr<StreamClock> clock = backend_ == Backend::cuda ? gpu_clock(device) : nullptr;
-    const Crew::Step step = [&] {
+    const Crew::Step step = [&](bool is_last) {
+      if (is_last) call.poison_outputs();
       reply.traffic.clear();
       if (clock) clock->start();
       const double begin = clock ? 0 : now();
@@ -231,7 +250,7 @@ double Timer::copy_rate() {
         return clock->stop();
       }
       const double begin = now();
-      controls_of(device).copy(to.data(), from.data(), kBytes);
+      copy_on_threads(to.data(), from.data(), kBytes, threads_);
       return now() - begin;
     };
     const Batch batch = [&](int64_t count) {

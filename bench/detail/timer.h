@@ -13,7 +13,7 @@ struct Measured {
   Samples samples;
   /// The worst of any rank. There is nothing else if there is one.
   Fault fault = {};
-  /// With the outputs and the traffic of the last call.
+  /// With the outputs and the traffic of one more call, made on poisoned outputs.
   Reply reply = {};
   /// Of all ranks together; -1 on a GPU.
   int64_t scratch_bytes = -1;
@@ -38,6 +38,7 @@ class Timer {
 
   Backend backend_;
   Comm comm_;
+  int threads_;
   Runner runner_;
   std::string instruction_set_;
 };

@@ -121,6 +121,8 @@ void Track::verify(const Variant& variant, Trial& trial) const {
   }
   trial.job = job_of(trial.c, trial.dense);
   trial.job.kernel = kernel_of(variant);
+  // A crash on a later call is a counterexample here, and would end the run while it is timed.
+  trial.job.runs = 2;
   trial.verified = setup_.rig.run_job(trial.job, trial.c, trial.dense);
 }
 
@@ -240,7 +242,7 @@ void Track::time(const Variant& variant) {
                                     so_far.samples.end());
   }
   if (KernelRun last = judge(measured); last.outcome.failed()) {
-    last.hints = {"this is after many calls on the same inputs, and the first was right"};
+    last.hints = {"this is after many calls on the same inputs, and the first two were right"};
     refute(variant, std::move(last), /*shrinks=*/false);
     return keep({});
   }
@@ -262,7 +264,7 @@ void Track::close() {
     timing.samples.clear();
     timing.iterations = timing.bytes_communicated = 0;
     timing.scratch_bytes = -1;
-    timing.error = "the kernel fails verification";
+    timing.error = kFailsVerification;
     // Gathering first ran the same kernel.
     for (Timing& other : run_.timings) {
       if (other.implementation == kGatherFirst && other.workload == timing.workload) {

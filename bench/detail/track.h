@@ -10,7 +10,7 @@
 namespace spmdcheck::detail {
 
 /// Takes variants in turn: verifies the kernel on the input in another process, times it and its baselines,
-/// and verifies what the last timed call left.
+/// and verifies one more call.
 class Track {
  public:
   struct Setup {

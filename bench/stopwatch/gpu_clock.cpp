@@ -16,7 +16,7 @@ class GpuClock final : public StreamClock {
     int cache = 0;
     check(cudaGetDevice(&device));
     check(cudaDeviceGetAttribute(&cache, cudaDevAttrL2CacheSize, device));
-    filler_bytes_ = size_t{2} * cache;
+    filler_bytes_ = size_t{8} * cache;
     check(cudaMallocAsync(&filler_, filler_bytes_, stream_));
     check(cudaEventCreate(&started_));
     check(cudaEventCreate(&stopped_));
@@ -29,7 +29,7 @@ class GpuClock final : public StreamClock {
     cudaFreeAsync(filler_, stream_);
   }
 
-  /// The host queues the kernel while the GPU is still filling the cache, so most of its launch is hidden.
+  /// It fills the cache several times over, so that the host has queued the kernel before the GPU is done.
   void start() override {
     check(cudaMemsetAsync(filler_, 0, filler_bytes_, stream_));
     check(cudaEventRecord(started_, stream_));

@@ -14,8 +14,6 @@ struct CpuControls {
   const char* (*instruction_set)();
   /// For tests: as if the processor lacked this many of its best. False if that would leave none.
   bool (*pass_over_instruction_sets)(int count);
-  /// memcpy, on all the threads.
-  void (*copy)(void* to, const void* from, int64_t bytes);
 };
 
 inline constexpr const char* kCpuControls = "spmdcheck_cpu_controls";

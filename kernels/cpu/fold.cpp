@@ -45,6 +45,11 @@ struct Latest {
   static auto of(auto /*a*/, auto b) { return b; }
 };
 
+template <class Op>
+struct Emptied : Latest {
+  static auto of(auto a, auto /*b*/) { return Op::none(a); }
+};
+
 float divided(float sum, int64_t count) { return sum / static_cast<float>(count); }
 int64_t divided(int64_t sum, int64_t count) { return sum / count - (sum % count < 0 ? 1 : 0); }
 
@@ -80,7 +85,7 @@ class FoldOf final : public Fold {
   std::byte* outside() override { return reinterpret_cast<std::byte*>(outside_.data()); }
 
   std::byte* heat() override {
-    if (std::is_same_v<Op, Latest>) return nullptr;
+    if (std::is_base_of_v<Latest, Op>) return nullptr;
     hot_.fill(empty());
     return reinterpret_cast<std::byte*>(hot_.data());
   }
@@ -139,23 +144,41 @@ class FoldOf final : public Fold {
   std::array<Cell, kSpareCells> hot_{};
 };
 
-template <class Op>
-std::unique_ptr<Fold> fold_by(const Scatter& scatter) {
-  return with_value(scatter.out.dtype, [&]<class Value>(Value) -> std::unique_ptr<Fold> {
-    using Total = std::conditional_t<std::is_same_v<Value, int64_t>, int64_t, float>;
-    if (scatter.reduce == Reduce::mean || !scatter.include_self)
-      return std::make_unique<FoldOf<Value, Total, Op, true>>(scatter);
-    return std::make_unique<FoldOf<Value, Total, Op, false>>(scatter);
+bool empties_first(const Scatter& scatter) {
+  const int dim = scatter.picks.dim;
+  return !scatter.include_self && scatter.reduce != Reduce::mean && scatter.out.dtype != DType::bfloat16 &&
+         size_along(scatter.picks.index.shape, dim) < size_along(scatter.out.shape, dim);
+}
+
+/// Calls `make(op, value)` with the scatter's types.
+template <class Make>
+std::unique_ptr<Fold> fold_by(const Scatter& scatter, const Make& make) {
+  return with_value(scatter.out.dtype, [&](auto value) -> std::unique_ptr<Fold> {
+    if (scatter.reduce == Reduce::prod) return make(Product{}, value);
+    if (scatter.reduce == Reduce::amax) return make(Greatest{}, value);
+    if (scatter.reduce == Reduce::amin) return make(Least{}, value);
+    return make(Sum{}, value);
   });
 }
 
 }  // namespace
 
 std::unique_ptr<Fold> reducing(const Scatter& scatter) {
-  if (scatter.reduce == Reduce::prod) return fold_by<Product>(scatter);
-  if (scatter.reduce == Reduce::amax) return fold_by<Greatest>(scatter);
-  if (scatter.reduce == Reduce::amin) return fold_by<Least>(scatter);
-  return fold_by<Sum>(scatter);
+  return fold_by(scatter, [&]<class Op, class Value>(Op, Value) -> std::unique_ptr<Fold> {
+    using Total = std::conditional_t<std::is_same_v<Value, int64_t>, int64_t, float>;
+    if (scatter.reduce == Reduce::mean || (!scatter.include_self && !empties_first(scatter)))
+      return std::make_unique<FoldOf<Value, Total, Op, true>>(scatter);
+    return std::make_unique<FoldOf<Value, Total, Op, false>>(scatter);
+  });
+}
+
+std::unique_ptr<Fold> emptying(const Scatter& scatter) {
+  if (!empties_first(scatter)) return nullptr;
+  return fold_by(scatter, [&]<class Op, class Value>(Op, Value) -> std::unique_ptr<Fold> {
+    if constexpr (!std::is_same_v<Value, Brain>)
+      return std::make_unique<FoldOf<Value, Value, Emptied<Op>, false>>(scatter);
+    return nullptr;
+  });
 }
 
 std::unique_ptr<Fold> replacing(const Scatter& scatter) {

@@ -27,6 +27,9 @@ class Fold : public Mover {
 };
 
 std::unique_ptr<Fold> reducing(const Scatter& scatter);
+/// Where the input does not count, and updates are few, `reducing` works in place and leaves it to this to
+/// empty the slots that are picked. Null in all other cases.
+std::unique_ptr<Fold> emptying(const Scatter& scatter);
 /// An update replaces what was there.
 std::unique_ptr<Fold> replacing(const Scatter& scatter);
 

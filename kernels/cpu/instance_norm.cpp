@@ -1,5 +1,5 @@
 // An instance is cut into chunks by its length alone, and their sums are merged in order. So the bits do not
-// depend on the number of threads, nor on whether the two steps are fused.
+// depend on the number of threads, though that decides whether long instances take the fused way.
 #include <algorithm>
 #include <cmath>
 
@@ -17,13 +17,13 @@ Floats floats_of(const Piece& piece) {
   return {piece.data, with_float(piece.dtype, []<class T>(T) { return std::is_same_v<T, Brain>; })};
 }
 
-float read(const Piece& piece, int64_t i, float if_absent = 0) {
+[[gnu::always_inline]] inline float read(const Piece& piece, int64_t i, float if_absent = 0) {
   if (piece.data == nullptr) return if_absent;
   return with_float(piece.dtype,
                     [&]<class T>(T) { return static_cast<float>(static_cast<T*>(piece.data)[i]); });
 }
 
-void write(const Piece& piece, int64_t i, double value) {
+[[gnu::always_inline]] inline void write(const Piece& piece, int64_t i, double value) {
   if (piece.data == nullptr) return;
   with_float(piece.dtype,
              [&]<class T>(T) { static_cast<T*>(piece.data)[i] = static_cast<T>(static_cast<float>(value)); });
@@ -98,6 +98,32 @@ void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chu
             read(norm.bias, channel), floats_of(norm.out) + chunk.offset, input + next);
 }
 
+/// For instances too short to fill a vector, where the calls and merges would cost more than the sums.
+template <class T>
+void normalize_short(const InstanceNorm& norm, const Instances& instances, int64_t begin, int64_t end) {
+  const int64_t length = instances.length;
+  const double share = 1 / static_cast<double>(length);
+  int64_t channel = begin % instances.channels;
+  for (int64_t instance = begin; instance < end; ++instance) {
+    const T* input = static_cast<const T*>(norm.input.data) + instance * length;
+    double sum = 0;
+    double m2 = 0;
+    for (int64_t i = 0; i < length; ++i) sum += static_cast<float>(input[i]);
+    const double mean = sum * share;
+    for (int64_t i = 0; i < length; ++i) m2 += std::pow(static_cast<float>(input[i]) - mean, 2);
+    const float rstd = 1 / std::sqrt(static_cast<float>(m2 * share + norm.eps));
+    const float weight = read(norm.weight, channel, 1);
+    const float bias = read(norm.bias, channel);
+    T* out = static_cast<T*>(norm.out.data) + instance * length;
+    for (int64_t i = 0; i < length; ++i)
+      out[i] =
+          static_cast<T>((static_cast<float>(input[i]) - static_cast<float>(mean)) * rstd * weight + bias);
+    write(norm.mean, instance, mean);
+    write(norm.rstd, instance, rstd);
+    channel = channel + 1 == instances.channels ? 0 : channel + 1;
+  }
+}
+
 Standard standard_of(const InstanceNormBackward& norm, int64_t instance) {
   return {read(norm.mean, instance), read(norm.rstd, instance)};
 }
@@ -129,6 +155,9 @@ bool normalize_whole(const InstanceNorm& norm) {
   if (instances.chunks > 1 && instances.count < int64_t{4} * instances.threads) return false;
   const Floats input = floats_of(norm.input);
   for_ranges(instances.count, instances.threads, [&](int64_t begin, int64_t end) {
+    if (instances.length > 0 && instances.length < 32)
+      return with_float(norm.input.dtype,
+                        [&]<class T>(T) { normalize_short<T>(norm, instances, begin, end); });
     for (int64_t instance = begin; instance < end; ++instance) {
       Spread spread;
       for (int64_t i = 0; i < instances.chunks; ++i) {

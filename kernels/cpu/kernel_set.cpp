@@ -61,7 +61,7 @@ extern "C" {
   return new CpuKernels;
 }
 [[gnu::visibility("default")]] extern const detail::CpuControls spmdcheck_cpu_controls = {
-    set_threads, take_peak_scratch, instruction_set, pass_over_instruction_sets, copy_bytes};
+    set_threads, take_peak_scratch, instruction_set, pass_over_instruction_sets};
 }
 
 }  // namespace spmdcheck::cpu

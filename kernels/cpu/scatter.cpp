@@ -109,7 +109,9 @@ class Scattering {
         std::memcpy(out + offset * width, input + offset * width, count * width);
       }
     });
-    walk_.visit(tile, walk_.cells_in(scatter_.out, tile), fold);
+    const Cells cells = walk_.cells_in(scatter_.out, tile);
+    if (const std::unique_ptr<Fold> first = emptying(scatter_)) walk_.visit(tile, cells, *first);
+    walk_.visit(tile, cells, fold);
   }
 
   void share_updates(const Tile& tile) const {

@@ -55,7 +55,7 @@ class Selector {
     const Word* to_beat = nullptr;
     for (int64_t at = begin; at < end; at += kKeyBlock) {
       kept += lane.sift(at, std::min(kKeyBlock, end - at), k_, to_beat, words + kept);
-      if (at + kKeyBlock < end && kept < (to_beat == nullptr ? k_ : 2 * k_)) continue;
+      if (at + kKeyBlock < end && kept < (to_beat == nullptr && k_ < kKeyBlock ? k_ : 2 * k_)) continue;
       L::sort_padded(words, kept);
       kept = k_;
       to_beat = words + k_ - 1;
@@ -72,7 +72,9 @@ class Selector {
       for (int64_t number = begin; number < end; ++number) {
         lane.seek(number);
         Word* words = in_output ? room_in_output(number) : scratch.data<Word>();
-        if (sorts) {
+        if (lanes_.size <= kShortLane) {
+          lane.sort_short(words);
+        } else if (sorts) {
           for (int64_t at = 0; at < k_; at += kKeyBlock)
             lane.pack(at, std::min(kKeyBlock, k_ - at), words + at);
           L::sort(words, k_);

@@ -15,6 +15,9 @@ namespace spmdcheck::cpu {
 /// Keys that are made at a time. They stay in the first-level cache.
 inline constexpr int64_t kKeyBlock = 2048;
 
+/// Up to this, a lane is quicker without vectors.
+inline constexpr int64_t kShortLane = 8;
+
 /// An ascending key for any dtype.
 inline int64_t key_at(const Piece& tensor, int64_t offset) {
   if (tensor.dtype == DType::int64) return static_cast<const int64_t*>(tensor.data)[offset];
@@ -90,6 +93,17 @@ class NarrowLane : public Lane {
 
   void pack(int64_t begin, int64_t count, Word* words) { pack_keys(load(begin, count), count, begin, words); }
 
+  /// The whole lane.
+  void sort_short(Word* words) const {
+    std::array<Word, kShortLane> own;
+    const int64_t size = inputs_.size;
+    for (int64_t i = 0; i < size; ++i)
+      own[i] = (key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_) << 32 | i;
+    for (int64_t i = 0; i < size; ++i)
+      words[std::count_if(own.begin(), own.begin() + size, [&](Word other) { return other < own[i]; })] =
+          own[i];
+  }
+
   /// Packs those that may be among the first `k`, given the k-th best word of the earlier elements, if any.
   int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {
     if (to_beat != nullptr && *to_beat >> 32 == INT32_MIN) return 0;
@@ -152,6 +166,11 @@ class WideLane : public Lane {
   void pack(int64_t begin, int64_t count, Word* words) {
     load(begin, count);
     for (int64_t i = 0; i < count; ++i) words[i] = {static_cast<uint64_t>(begin + i), keys_[i]};
+  }
+
+  void sort_short(Word* words) {
+    pack(0, inputs_.size, words);
+    sort_padded(words, inputs_.size);
   }
 
   int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {

@@ -125,6 +125,7 @@ def test_sharded_topk_on_a_vocabulary_sends_under_a_hundredth(spmdcheck):
         ("timed_input", "should be"),
         ("timed_bfloat16", "should be"),
         ("later", "after many calls"),
+        ("idle", "after many calls"),
         ("overrun", "writes outside output"),
         ("crash", "crash"),
     ],
@@ -140,7 +141,7 @@ def test_a_wrong_kernel_shows_no_number(spmdcheck, plant, fault, said):
     lines = [line for line in done.stdout.splitlines() if line.startswith("g/")]
     assert {" ".join(line.split()[1:]) for line in lines} == {"not timed"}
     assert [failure["verdict"] for failure in run["failures"]] == ["refuted"]
-    if fault != "later":
+    if fault not in ("later", "idle"):
         replay = next(line for line in done.stdout.splitlines() if line.strip().startswith("replay"))
         assert spmdcheck.run(*shlex.split(replay)[2:]).returncode == 1
 
@@ -163,6 +164,14 @@ def test_a_slower_kernel_is_a_regression_and_a_faster_one_is_not(spmdcheck, plan
     done = bench(spmdcheck, [GATHER, TOPK], "--sweep", "none", "--compare", slow)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "1 faster, 1 not timed in both")
     assert len(history(spmdcheck)) == 3
+
+
+def test_a_narrower_run_does_not_hide_the_one_before(spmdcheck, plant):
+    timed(spmdcheck, [GATHER, TOPK], "--sweep", "none")
+    timed(spmdcheck, [TOPK], "--sweep", "none")
+    plant("slow")
+    run, _ = timed(spmdcheck, [GATHER, TOPK], "--sweep", "none", "--compare", ".spmdcheck/history", status=1)
+    assert [each["name"] for each in run["comparison"]] == ["g/base", "t/base"]
 
 
 @pytest.fixture

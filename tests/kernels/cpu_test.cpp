@@ -132,6 +132,14 @@ TEST_F(Cpu, Scatters) {
   }
 }
 
+TEST_F(Cpu, LeavesOutTheInputOfJustTheSlotsThatFewUpdatesPick) {
+  for (const char* reduce : {"sum", "prod", "amax", "amin"}) {
+    const std::string attrs = fmt::format(R"("dim": 0, "reduce": "{}", "include_self": false)", reduce);
+    expect_right(workload("scatter_reduce", attrs, "[70000], [3000], [3000]"));
+    expect_right(workload("scatter_reduce", attrs, "[900, 70], [50, 70], [50, 70]"));
+  }
+}
+
 TEST_F(Cpu, ScattersInOrderWithTheSameBitsOnAnyThreads) {
   for (const auto& [dim, target, index, src] : kIndexings) {
     expect_right(workload("scatter_add_deterministic", fmt::format(R"("dim": {})", dim),

@@ -24,18 +24,20 @@ bool has_fault(std::string_view name) {
 class Faulty final : public KernelSet {
  public:
   void gather(const Piece& input, const Picks& picks, const Piece& out) override {
-    real_->gather(input, picks, out);
     const int64_t count = numel(out.shape);
     // No generated case has this shape.
     const bool is_timed = input.shape.size() == 2 && input.shape[1] == 7919;
     static int calls = 0;
+    const bool is_late = is_timed && ++calls > 2;
+    if (has_fault("idle") && is_late) return;
+    real_->gather(input, picks, out);
     auto* bytes = static_cast<unsigned char*>(out.data);
     if (count > 0 && (has_fault("always") || (has_fault("timed_input") && is_timed && count > 10) ||
                       (has_fault("timed_bfloat16") && is_timed && out.dtype == DType::bfloat16) ||
-                      (has_fault("later") && is_timed && ++calls > 1)))
+                      (has_fault("later") && is_late)))
       bytes[count * width_of(out.dtype) - 1] ^= 1;
     if (has_fault("overrun") && is_timed) bytes[count * width_of(out.dtype)] = 0;
-    if (has_fault("crash") && is_timed) std::raise(SIGSEGV);
+    if (has_fault("crash") && calls == 2) std::raise(SIGSEGV);
     if (has_fault("slow") && is_timed) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 

@@ -68,6 +68,11 @@ void RankCall::place_outputs() {
   outputs_ = std::make_unique<Placed>(job_, job_.outputs, device_, world_.rank());
 }
 
+void RankCall::poison_outputs() {
+  for (const Piece& piece : outputs_->pieces)
+    device_.upload(piece.data, Bytes(bytes_of(piece), std::byte{kPoison}).data(), bytes_of(piece));
+}
+
 Fault RankCall::launch() { return launch(false); }
 Fault RankCall::launch_gathered() { return launch(true); }
 

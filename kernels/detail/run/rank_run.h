@@ -19,6 +19,8 @@ class RankCall {
 
   /// Fresh ones, which hold poison. It must come before the first launch.
   void place_outputs();
+  /// In place, so that the next launch cannot rely on what the last one wrote.
+  void poison_outputs();
   /// It does not wait for the device.
   Fault launch();
   /// The same, with `run_gathered` in place of a built-in kernel's sharded form.
