@@ -3,7 +3,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_segmented_sort.cuh>
 
-#include "spmdcheck/kernels/cuda/common.cuh"
+#include "../../kernels/cuda/common.cuh"
 
 namespace spmdcheck::cuda {
 namespace {

@@ -48,6 +48,12 @@ struct Instances {
     return {instance, instance * length + number * kChunk, std::min(kChunk, length - number * kChunk)};
   }
 
+  /// Some processors take several times as long to divide 64 bits.
+  int64_t channel_of(int64_t instance) const {
+    return count > UINT32_MAX ? instance % channels
+                              : static_cast<uint32_t>(instance) % static_cast<uint32_t>(channels);
+  }
+
   /// An empty instance has one chunk too.
   template <class Body>
   void for_chunks(const Body& body) const {
@@ -93,7 +99,7 @@ void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chu
     write(norm.rstd, chunk.instance, standard.rstd);
   }
   const Floats input = floats_of(norm.input);
-  const int64_t channel = chunk.instance % instances.channels;
+  const int64_t channel = instances.channel_of(chunk.instance);
   scale_row(input + chunk.offset, chunk.size, standard, read(norm.weight, channel, 1),
             read(norm.bias, channel), floats_of(norm.out) + chunk.offset, input + next);
 }
@@ -197,7 +203,7 @@ void gradients(const InstanceNormBackward& norm, const GradientSums* sums, int64
     const Standard standard = standard_of(norm, chunk.instance);
     gradient_row(floats_of(norm.grad) + chunk.offset, floats_of(norm.input) + chunk.offset, chunk.size,
                  standard, sums[chunk.instance].grad / size, sums[chunk.instance].dot / size,
-                 standard.rstd * read(norm.weight, chunk.instance % instances.channels, 1),
+                 standard.rstd * read(norm.weight, instances.channel_of(chunk.instance), 1),
                  floats_of(norm.grad_input) + chunk.offset);
   });
   for (int64_t channel = 0; channel < instances.channels; ++channel) {

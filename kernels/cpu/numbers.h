@@ -31,7 +31,8 @@ auto with_float(DType dtype, const Body& body) {
 /// The same, or with an int64_t.
 template <class Body>
 auto with_value(DType dtype, const Body& body) {
-  return dtype == DType::int64 ? body(int64_t{}) : with_float(dtype, body);
+  if (dtype == DType::int64) return body(int64_t{});
+  return with_float(dtype, body);
 }
 
 inline void require_value(DType dtype) {

@@ -27,7 +27,7 @@ class Selector {
     // Sorting costs several times as much for each element as reading does.
     const int64_t cost = sorts ? 8 : 1;
     const int sharers = threads_for(lanes_.size * cost / 4);
-    if (lanes_.count() >= 2 * sharers || lanes_.count() % sharers == 0 ||
+    if (lanes_.count() >= int64_t{2} * sharers || lanes_.count() % sharers == 0 ||
         (!sorts && k_ * sharers * 16 > lanes_.size))
       return own_lanes(sorts, threads_for(numel(selection_.input.shape) * cost));
     for (int64_t number = 0; number < lanes_.count(); ++number)
@@ -116,7 +116,8 @@ class Selector {
 
   /// A sample sort: count each part's words by bucket, deal them out, and sort each bucket.
   void sort_together(int64_t number, int parts) const {
-    const int64_t buckets = std::bit_ceil<uint64_t>(parts) * (std::has_single_bit<uint64_t>(parts) ? 1 : 4);
+    const int64_t buckets =
+        int64_t{std::bit_ceil<uint32_t>(parts)} * (std::has_single_bit<uint64_t>(parts) ? 1 : 4);
     const std::vector<Word> least = splitters(number, buckets);
     std::vector<std::vector<int64_t>> next(parts, std::vector<int64_t>(buckets));
     const auto deal = [&](const auto& put) {

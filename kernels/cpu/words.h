@@ -93,15 +93,18 @@ class NarrowLane : public Lane {
 
   void pack(int64_t begin, int64_t count, Word* words) { pack_keys(load(begin, count), count, begin, words); }
 
-  /// The whole lane.
+  /// As many as are selected, of the whole lane. Each word sinks into its place with no branch.
   void sort_short(Word* words) const {
-    std::array<Word, kShortLane> own;
-    const int64_t size = inputs_.size;
-    for (int64_t i = 0; i < size; ++i)
-      own[i] = (key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_) << 32 | i;
-    for (int64_t i = 0; i < size; ++i)
-      words[std::count_if(own.begin(), own.begin() + size, [&](Word other) { return other < own[i]; })] =
-          own[i];
+    for (int64_t i = 0; i < inputs_.size; ++i) {
+      Word word = (key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_) << 32 | i;
+      const int64_t kept = std::min(i, outputs_.size);
+      for (int64_t j = 0; j < kept; ++j) {
+        const Word least = word < words[j] ? word : words[j];
+        word ^= least ^ words[j];
+        words[j] = least;
+      }
+      words[kept] = word;
+    }
   }
 
   /// Packs those that may be among the first `k`, given the k-th best word of the earlier elements, if any.
