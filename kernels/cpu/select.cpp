@@ -27,7 +27,7 @@ class Selector {
     // Sorting costs several times as much for each element as reading does.
     const int64_t cost = sorts ? 8 : 1;
     const int sharers = threads_for(lanes_.size * cost / 4);
-    if (lanes_.count() >= 2 * sharers || lanes_.count() % sharers == 0 ||
+    if (lanes_.count() >= int64_t{2} * sharers || lanes_.count() % sharers == 0 ||
         (!sorts && k_ * sharers * 16 > lanes_.size))
       return own_lanes(sorts, threads_for(numel(selection_.input.shape) * cost));
     for (int64_t number = 0; number < lanes_.count(); ++number)
@@ -55,7 +55,7 @@ class Selector {
     const Word* to_beat = nullptr;
     for (int64_t at = begin; at < end; at += kKeyBlock) {
       kept += lane.sift(at, std::min(kKeyBlock, end - at), k_, to_beat, words + kept);
-      if (at + kKeyBlock < end && kept < (to_beat == nullptr ? k_ : 2 * k_)) continue;
+      if (at + kKeyBlock < end && kept < (to_beat == nullptr && k_ < kKeyBlock ? k_ : 2 * k_)) continue;
       L::sort_padded(words, kept);
       kept = k_;
       to_beat = words + k_ - 1;
@@ -72,7 +72,9 @@ class Selector {
       for (int64_t number = begin; number < end; ++number) {
         lane.seek(number);
         Word* words = in_output ? room_in_output(number) : scratch.data<Word>();
-        if (sorts) {
+        if (lanes_.size <= kShortLane) {
+          lane.sort_short(words);
+        } else if (sorts) {
           for (int64_t at = 0; at < k_; at += kKeyBlock)
             lane.pack(at, std::min(kKeyBlock, k_ - at), words + at);
           L::sort(words, k_);
@@ -114,7 +116,8 @@ class Selector {
 
   /// A sample sort: count each part's words by bucket, deal them out, and sort each bucket.
   void sort_together(int64_t number, int parts) const {
-    const int64_t buckets = std::bit_ceil<uint64_t>(parts) * (std::has_single_bit<uint64_t>(parts) ? 1 : 4);
+    const int64_t buckets =
+        int64_t{std::bit_ceil<uint32_t>(parts)} * (std::has_single_bit<uint64_t>(parts) ? 1 : 4);
     const std::vector<Word> least = splitters(number, buckets);
     std::vector<std::vector<int64_t>> next(parts, std::vector<int64_t>(buckets));
     const auto deal = [&](const auto& put) {

@@ -125,6 +125,7 @@ def test_sharded_topk_on_a_vocabulary_sends_under_a_hundredth(spmdcheck):
         ("timed_input", "should be"),
         ("timed_bfloat16", "should be"),
         ("later", "after many calls"),
+        ("idle", "after many calls"),
         ("overrun", "writes outside output"),
         ("crash", "crash"),
     ],
@@ -138,9 +139,9 @@ def test_a_wrong_kernel_shows_no_number(spmdcheck, plant, fault, said):
     for row in run["benchmarks"]:
         assert ("real_time" in row) == ("samples" in row) == (row["workload"] == "t")
     lines = [line for line in done.stdout.splitlines() if line.startswith("g/")]
-    assert lines and all(line.endswith("not timed") for line in lines)
+    assert {" ".join(line.split()[1:]) for line in lines} == {"not timed"}
     assert [failure["verdict"] for failure in run["failures"]] == ["refuted"]
-    if fault != "later":
+    if fault not in ("later", "idle"):
         replay = next(line for line in done.stdout.splitlines() if line.strip().startswith("replay"))
         assert spmdcheck.run(*shlex.split(replay)[2:]).returncode == 1
 
@@ -165,6 +166,14 @@ def test_a_slower_kernel_is_a_regression_and_a_faster_one_is_not(spmdcheck, plan
     assert len(history(spmdcheck)) == 3
 
 
+def test_a_narrower_run_does_not_hide_the_one_before(spmdcheck, plant):
+    timed(spmdcheck, [GATHER, TOPK], "--sweep", "none")
+    timed(spmdcheck, [TOPK], "--sweep", "none")
+    plant("slow")
+    run, _ = timed(spmdcheck, [GATHER, TOPK], "--sweep", "none", "--compare", ".spmdcheck/history", status=1)
+    assert [each["name"] for each in run["comparison"]] == ["g/base", "t/base"]
+
+
 @pytest.fixture
 def stored(spmdcheck, data):
     """A run of GATHER as the first release wrote it, on another machine, at a time that no kernel takes."""
@@ -179,7 +188,8 @@ def test_another_machine_is_compared_only_on_request(spmdcheck, stored):
     done = bench(spmdcheck, [GATHER], "--sweep", "none", "--compare", "old", "--any-machine")
     assert done.returncode == 0
     assert "skipped old/torn.json:1:" in done.stderr
-    assert "warning: the machine was" in done.stdout and "1 faster" in done.stdout
+    assert "warning: the machine was" in done.stdout
+    assert "1 faster" in done.stdout
 
 
 def test_a_base_may_be_a_commit(spmdcheck):
@@ -214,7 +224,8 @@ def test_a_base_may_be_a_commit(spmdcheck):
 def test_a_faulty_workload_is_named_with_its_line(spmdcheck, change, part):
     spmdcheck.write("w.json", f"\ufeff[\r\n{json.dumps(TOPK)},\r\n{json.dumps(GATHER | change)}]")
     message = spmdcheck.errors("bench", "--workloads", "w.json")
-    assert message.startswith("w.json:3:") and part in message
+    assert message.startswith("w.json:3:")
+    assert part in message
 
 
 @pytest.mark.parametrize(
