@@ -5,17 +5,19 @@ It needs only Python's own library. The aims against PyTorch are measured if thi
 
 import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 Rows = dict[str, dict[str, Any]]
 
-# The workloads at these sizes are as far out of cache as the limit on a tensor allows.
-SMALL, LARGE = "0.4", "4"
+MOST_ELEMENTS = 2**26
 
 
 @dataclass
@@ -41,8 +43,26 @@ def ratio(rows: Rows, above: str, below: str, key: str = "real_time") -> float |
     return None if first is None or second is None else float(first / second)
 
 
+def growing(workloads: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each at up to ten times its size, as the limit on a tensor allows, and at a tenth of that.
+
+    A tensor that is indexed along the dim that grows stays as it is, or it would be in cache at one size only.
+    """
+    for workload in workloads:
+        shapes = workload["shapes"]
+        fixed = "index" in workload and workload["attrs"]["dim"] == 0
+        grows = [len(shape) == len(shapes[0]) and (i > 0 or not fixed) for i, shape in enumerate(shapes)]
+        last = [shape for shape, grown in zip(shapes, grows, strict=True) if grown][-1]
+        rows = min(last[0], MOST_ELEMENTS // math.prod(last[1:]) // 10)
+        for name, first in (("small", rows), ("large", 10 * rows)):
+            sized = [[first, *shape[1:]] if grown else shape for shape, grown in zip(shapes, grows, strict=True)]
+            yield workload | {"name": f"{name}:{workload['name']}", "shapes": sized}
+
+
 def aims(rows: Rows, backend: str) -> Iterator[Aim]:
-    bases = {row["workload"]: row for name, row in rows.items() if name == f"{row['workload']}/base"}
+    bases = {
+        row["workload"]: row for name, row in rows.items() if name == f"{row['workload']}/base" and ":" not in name
+    }
     speeds = {name: ratio(rows, f"{name}/torch/base", f"{name}/base") for name in bases}
     for name, speed in speeds.items():
         doubles = name.startswith("topk/") or name == "scatter_add/hot"
@@ -58,12 +78,12 @@ def aims(rows: Rows, backend: str) -> Iterator[Aim]:
     scratch = max(row["scratch_bytes"] / row["input_bytes"] for row in bases.values())
     yield Aim("most scratch memory, over the inputs", scratch, 2, is_least=False)
     for name in bases:
-        growth = ratio(rows, f"{name}/size:{LARGE}", f"{name}/size:{SMALL}")
+        growth = ratio(rows, f"large:{name}/base", f"small:{name}/base")
         yield Aim(f"{name}, time for ten times the elements", growth, 13, is_least=False)
 
 
-def bench(*command: str) -> Rows:
-    done = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, text=True)
+def bench(*command: str, given: str = "") -> Rows:
+    done = subprocess.run([*command, "--json"], input=given, stdout=subprocess.PIPE, text=True)
     if done.returncode != 0:
         failures = json.loads(done.stdout)["failures"] if done.returncode == 1 else []
         sys.exit("\n".join([*(f"{each['file']}: {each.get('message')}" for each in failures), "bench failed"]))
@@ -93,7 +113,10 @@ def main() -> int:
 
     rows = bench(*command, "topk/vocab", "--sweep", "ranks", "--ranks", "4")
     if options.backend == "cpu":
-        rows |= bench(*command, "--sweep", "size", "--sizes", f"{SMALL},{LARGE}", "--time", "30s")
+        pairs = list(growing(json.loads(Path(__file__).with_name("workloads.json").read_text())))
+        with tempfile.TemporaryDirectory() as apart:
+            flags = ["--workloads", "-", "--sweep", "none", "--time", "30s", "--history", apart]
+            rows |= bench(*command, *flags, given=json.dumps(pairs))
     rows |= bench(*command, *baseline, "--sweep", "size")
     results = list(aims(rows, options.backend))
     print(*results, sep="\n")

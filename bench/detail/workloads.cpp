@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "spmdcheck/bench/detail/resources.h"
 #include "spmdcheck/core/detail/files.h"
 #include "spmdcheck/core/detail/text.h"
@@ -67,13 +69,34 @@ void read_index(const JsonNode& node, Workload& workload) {
   if (given) given->fail(workload.op->name + " takes no index");
 }
 
-/// Only the oracle knows whether the shapes and attributes make a call.
-void require_valid(const JsonNode& node, const Workload& workload) {
-  try {
-    dense_outputs(case_of(workload, 0));
-  } catch (const OpError& error) {
-    node.fail(fmt::format("{} rejects this call: {}", workload.op->name, error.what()));
+/// With small sizes that are in the same order, and so are almost always right or wrong together.
+Workload miniature(Workload workload) {
+  std::set<int64_t> sizes = {0, 1, 2};
+  const auto* k = std::get_if<int64_t>(workload.attrs.find("k"));
+  if (k != nullptr && *k > 0) sizes.insert(*k);
+  for (const std::optional<Shape>& shape : workload.shapes) {
+    if (shape) sizes.insert(shape->begin(), shape->end());
   }
+  const auto small = [&](int64_t size) -> int64_t { return std::distance(sizes.begin(), sizes.find(size)); };
+  if (k != nullptr && *k > 0) workload.attrs.set("k", small(*k));
+  for (std::optional<Shape>& shape : workload.shapes) {
+    if (shape) std::transform(shape->begin(), shape->end(), shape->begin(), small);
+  }
+  return workload;
+}
+
+/// Only the oracle knows whether the shapes and attributes make a call, and it is slow on a large one.
+void require_valid(const JsonNode& node, const Workload& workload) {
+  std::string cause;
+  for (const Workload& each : {miniature(workload), workload}) {
+    try {
+      dense_outputs(case_of(each, 0));
+      return;
+    } catch (const OpError& error) {
+      cause = error.what();
+    }
+  }
+  node.fail(fmt::format("{} rejects this call: {}", workload.op->name, cause));
 }
 
 Workload workload_of(const JsonNode& node, bool any_op) {
@@ -90,7 +113,9 @@ Workload workload_of(const JsonNode& node, bool any_op) {
   return workload;
 }
 
-std::vector<Workload> read_all(const std::string& name, std::string_view json, bool any_op, bool vet) {
+}  // namespace
+
+std::vector<Workload> read_workloads(const std::string& name, std::string_view json, bool any_op) {
   std::vector<Workload> workloads;
   read_json_file(name, json, [&](const JsonNode& root) {
     if (root.size() == 0) root.fail("there are no workloads here");
@@ -99,14 +124,11 @@ std::vector<Workload> read_all(const std::string& name, std::string_view json, b
       for (const Workload& earlier : workloads) {
         if (earlier.name == workload.name) root[i].at("name").fail("an earlier workload has this name");
       }
-      workloads.push_back(workload);
+      require_valid(root[i], workloads.emplace_back(workload));
     }
-    for (size_t i = 0; i < root.size() && vet; ++i) require_valid(root[i], workloads[i]);
   });
   return workloads;
 }
-
-}  // namespace
 
 std::string_view name_of(Collisions collisions) {
   constexpr std::array<std::string_view, 5> kNames = {"uniform", "same_along_rows", "half_on_one_slot",
@@ -114,13 +136,8 @@ std::string_view name_of(Collisions collisions) {
   return kNames[static_cast<size_t>(collisions)];
 }
 
-std::vector<Workload> read_workloads(const std::string& name, std::string_view json, bool any_op) {
-  return read_all(name, json, any_op, /*vet=*/true);
-}
-
 std::vector<Workload> load_workloads(const std::string& path, bool any_op) {
-  if (path.empty())
-    return read_all("workloads.json", bench_resource("workloads.json"), any_op, /*vet=*/false);
+  if (path.empty()) return read_workloads("workloads.json", bench_resource("workloads.json"), any_op);
   return read_workloads(path, read_document(path), any_op);
 }
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 
@@ -20,8 +22,8 @@ def endings(root, monkeypatch):
 TIMES = {
     "topk/vocab/base": 1,
     "topk/vocab/torch/base": 1.5,
-    "topk/vocab/size:0.4": 1,
-    "topk/vocab/size:4": 14,
+    "small:topk/vocab/base": 1,
+    "large:topk/vocab/base": 14,
     "topk/vocab/ranks:4": 1,
     "topk/vocab/gather_first/ranks:4": 200,
     "instance_norm/image/base": 1,
@@ -45,3 +47,14 @@ def test_a_processors_aims_are_its_own(endings):
     ]
     assert found["geometric mean, times PyTorch's speed"] == "met"
     assert endings("cpu", TIMES)["geometric mean, times PyTorch's speed"] == "unmeasured"
+
+
+def test_growth_is_tenfold_and_leaves_an_indexed_tensor_alone(root, monkeypatch):
+    monkeypatch.syspath_prepend(root / "bench")
+    from aims import growing
+
+    shapes = {each["name"]: each["shapes"] for each in growing(json.loads((root / "bench/workloads.json").read_text()))}
+    assert shapes["small:gather/rows"] == [[32000, 512], [8192, 512]]
+    assert shapes["large:gather/rows"] == [[32000, 512], [81920, 512]]
+    assert shapes["large:gather/dense"] == [[16380, 4096]] * 2
+    assert shapes["small:instance_norm/image"] == [[6, 64, 128, 128], [64], [64]]
