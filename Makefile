@@ -1,6 +1,6 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
-                  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev \
-                  libhwy-dev libtbb-dev libbenchmark-dev libjs-chart.js
+                  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev
+BENCH_PACKAGES := libhwy-dev libtbb-dev libbenchmark-dev libjs-chart.js
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
 TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev chromium fonts-dejavu-core
 LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
@@ -91,12 +91,14 @@ install: build
 	cmake --install build/release --prefix "$(PREFIX)"
 	if [ -e build/release/spmdcheck-fuzzer ]; then install build/release/spmdcheck-fuzzer "$(DESTDIR)$(PREFIX)/bin"; fi
 
+# An older system lacks some of the second group, and still gets a program.
 configure:
 	@scripts/install-packages $(BUILD_PACKAGES)
+	@scripts/install-packages $(BENCH_PACKAGES) || echo "bench and charts may be left out. They need: $(BENCH_PACKAGES)" >&2
 	$(call configure,release)
 
 configure-python:
-	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@scripts/install-packages $(BUILD_PACKAGES) $(BENCH_PACKAGES) $(TEST_PACKAGES)
 	$(with_python) $(call configure,release) -DSPMDCHECK_PYTHON=ON -DPython_EXECUTABLE="$$bin/python"
 
 clean:
