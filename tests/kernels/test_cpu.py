@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 
 def test_every_cpu_kernel_holds(spmdcheck):
     report = spmdcheck.report("kernels", "--backend", "cpu", "--cases", 40)
@@ -8,6 +10,7 @@ def test_every_cpu_kernel_holds(spmdcheck):
     assert len({result["file"] for result in report["results"]}) == 12
 
 
+@pytest.mark.slow  # Open MPI leaks, which the sanitizer would report.
 def test_cpu_kernels_talk_over_mpi(spmdcheck):
     done = spmdcheck.mpirun(*[["kernels", "topk", "--backend", "cpu", "--comm", "mpi", "--cases", 20, "--json"]] * 3)
     assert done.returncode == 0, done.stderr
