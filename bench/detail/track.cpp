@@ -35,6 +35,17 @@ void count_bytes(const Job& job, const Op& op, Timing& timing) {
   for (const JobTensor& output : job.outputs) timing.bytes += bytes_of(output);
 }
 
+std::optional<std::string> unsplittable(const Case& c, const Outputs& dense) {
+  for (const std::optional<Operand>& input : c.inputs) {
+    if (!input) continue;
+    if (auto problem = split_problem(input->type.shape, c.layout(input->placements))) return problem;
+  }
+  for (size_t o = 0; o < dense.size(); ++o) {
+    if (auto problem = split_problem(dense[o].shape(), c.layout(c.outputs[o]))) return problem;
+  }
+  return std::nullopt;
+}
+
 Timing baseline_of(Timing timing, const char* implementation) {
   timing.implementation = implementation;
   timing.name = fmt::format("{}/{}/{}", timing.workload, implementation, timing.variant);
@@ -108,16 +119,9 @@ void Track::verify(const Variant& variant, Trial& trial) const {
   trial.c.label = variant.workload.name + "/" + variant.name;
   variant.place(trial.c, setup_.options.split);
   if (!is_fixed(trial.c)) trial.c = with_values(trial.c, setup_.options.seed);
-  for (size_t i = 0; i < trial.c.inputs.size() + trial.dense.size(); ++i) {
-    const size_t o = i - trial.c.inputs.size();
-    const bool is_input = i < trial.c.inputs.size();
-    if (is_input && !variant.workload.shapes[i]) continue;
-    const Shape shape = is_input ? variant.workload.shapes[i].value_or(Shape{}) : trial.dense[o].shape();
-    if (auto problem =
-            split_problem(shape, trial.c.layout(is_input ? variant.inputs[i] : variant.outputs[o]))) {
-      trial.verified.outcome = {Status::skipped, *problem};
-      return;
-    }
+  if (auto problem = unsplittable(trial.c, trial.dense)) {
+    trial.verified.outcome = {Status::skipped, *problem};
+    return;
   }
   trial.job = job_of(trial.c, trial.dense);
   trial.job.kernel = kernel_of(variant);
@@ -207,12 +211,8 @@ void Track::time_torch(Timing timing, const Variant& variant) {
 void Track::time(const Variant& variant) {
   Timing timing = timing_of(variant);
   const std::string kernel = kernel_of(variant);
-  const auto keep = [&](const Measured& measured) {
-    record(timing, measured);
-    kernel_of_timing_.resize(run_.timings.size(), "baseline");
-    kernel_of_timing_.back() = kernel;
-  };
-  if (refused_.contains(kernel)) return keep({});
+  kernel_of_workload_[timing.workload] = kernel;
+  if (refused_.contains(kernel)) return record(timing, {});
   verify(variant, trial_);
   if (const Outcome& outcome = trial_.verified.outcome; outcome.status == Status::skipped) {
     const bool declined = trial_.verified.fault == FaultKind::declined;
@@ -222,7 +222,7 @@ void Track::time(const Variant& variant) {
   }
   if (trial_.verified.outcome.failed()) {
     refute(variant, trial_.verified, /*shrinks=*/true);
-    return keep({});
+    return record(timing, {});
   }
   count_bytes(trial_.job, *variant.workload.op, timing);
 
@@ -230,8 +230,7 @@ void Track::time(const Variant& variant) {
   const Timing* before =
       outcome_.base ? outcome_.base->find(timing.workload, timing.variant, timing.implementation) : nullptr;
   // A busy moment on the machine looks like a regression, but does not last.
-  for (int again = 0; again < 2 && before != nullptr && before->call == timing.call && !measured.fault;
-       ++again) {
+  for (int again = 0; again < 2 && before != nullptr && !measured.fault; ++again) {
     Timing so_far = timing;
     so_far.samples = measured.samples.seconds;
     if (change_between(*before, so_far) != Change::slower) break;
@@ -244,9 +243,9 @@ void Track::time(const Variant& variant) {
   if (KernelRun last = judge(measured); last.outcome.failed()) {
     last.hints = {"this is after many calls on the same inputs, and the first two were right"};
     refute(variant, std::move(last), /*shrinks=*/false);
-    return keep({});
+    return record(timing, {});
   }
-  keep(measured);
+  record(timing, measured);
   measured = {};
 
   if (setup_.torch != nullptr && variant.ranks == 1) time_torch(timing, variant);
@@ -258,20 +257,15 @@ void Track::time(const Variant& variant) {
 }
 
 void Track::close() {
-  for (size_t i = 0; i < kernel_of_timing_.size(); ++i) {
-    Timing& timing = run_.timings[i];
-    if (timing.is_baseline() || !refused_.contains(kernel_of_timing_[i])) continue;
+  for (Timing& timing : run_.timings) {
+    // Gathering first ran the same kernel.
+    const bool ran_kernel = !timing.is_baseline() || timing.implementation == kGatherFirst;
+    if (!ran_kernel || !refused_.contains(kernel_of_workload_.at(timing.workload))) continue;
     timing.samples.clear();
+    timing.error = kFailsVerification;
+    if (timing.is_baseline()) continue;
     timing.iterations = timing.bytes_communicated = 0;
     timing.scratch_bytes = -1;
-    timing.error = kFailsVerification;
-    // Gathering first ran the same kernel.
-    for (Timing& other : run_.timings) {
-      if (other.implementation == kGatherFirst && other.workload == timing.workload) {
-        other.samples.clear();
-        other.error = timing.error;
-      }
-    }
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "spmdcheck/bench/detail/bench.h"
@@ -63,7 +64,7 @@ class Track {
   BenchOutcome& outcome_;
   BenchRun& run_;
   std::set<std::string> refused_;
-  std::vector<std::string> kernel_of_timing_;
+  std::map<std::string, std::string> kernel_of_workload_;
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<Timer> builtin_timer_;
   std::unique_ptr<Timer> cub_timer_;
