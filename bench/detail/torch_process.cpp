@@ -80,10 +80,8 @@ void TorchProcess::stop() {
 }
 
 void TorchProcess::died() const {
-  std::string text = contents_of(fileno(printed_.get()));
-  while (text.ends_with('\n')) text.pop_back();
-  throw std::runtime_error("Python ended" +
-                           (text.empty() ? "" : " with " + text.substr(text.rfind('\n') + 1)));
+  const std::string line = last_line(contents_of(fileno(printed_.get())));
+  throw std::runtime_error("Python ended" + (line.empty() ? "" : " with " + line));
 }
 
 void TorchProcess::send(const void* data, size_t size) {

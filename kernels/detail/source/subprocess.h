@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace spmdcheck::detail {
@@ -16,5 +17,8 @@ Finished run_program(const std::vector<std::string>& arguments);
 
 /// All that an open file holds.
 std::string contents_of(int file);
+
+/// Of what a process printed, past any blank ones at the end.
+std::string last_line(std::string_view text);
 
 }  // namespace spmdcheck::detail

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/kernels/detail/source/subprocess.h"
 #include "spmdcheck/props/detail/kernels/subject.h"
 #include "spmdcheck/props/detail/table.h"
 
@@ -61,11 +62,6 @@ class Retrier {
   int64_t budget_ = 0;
   std::map<uint64_t, int64_t> spent_;
 };
-
-std::string last_line(std::string_view text) {
-  while (text.ends_with('\n')) text.remove_suffix(1);
-  return std::string(text.substr(text.rfind('\n') + 1));
-}
 
 }  // namespace
 
