@@ -1,14 +1,24 @@
-// sort sorts a lane's words. topk keeps only those that beat the k-th best so far, so it reads most of a lane
-// once and does nothing more with it. Threads own lanes, and share one only where lanes are few and long.
+// sort sorts a lane's words. topk sifts for those that beat the k-th best so far, so it reads most of a lane
+// once and does nothing more with it; or for a large k, it counts. Threads own lanes, and share one only
+// where lanes are few and long.
 #include <bit>
 #include <utility>
 #include <vector>
 
+#include "spmdcheck/kernels/cpu/first_words.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
-#include "spmdcheck/kernels/cpu/words.h"
 
 namespace spmdcheck::cpu {
 namespace {
+
+enum class Way : uint8_t { sift, count, sort };
+
+/// It does not depend on the threads, since the order of an unsorted result does on it.
+Way way_for(int64_t k, int64_t size, bool sorted) {
+  const bool is_large = k > kKeyBlock / 2 && k * 16 > size;
+  if (is_large && (k < size || !sorted)) return Way::count;
+  return k == size && k > kFewWords ? Way::sort : Way::sift;
+}
 
 template <class L>
 class Selector {
@@ -20,18 +30,18 @@ class Selector {
       : selection_(selection),
         lanes_(selection.input.shape, selection.dim),
         k_(size_along(selection.indices.shape, selection.dim)),
+        way_(way_for(k_, lanes_.size, selection.sorted)),
         budget_(scratch_budget({&selection.input})) {}
 
   void run() const {
-    const bool sorts = k_ == lanes_.size && k_ > kFewWords;
-    // Sorting costs several times as much for each element as reading does.
-    const int64_t cost = sorts ? 8 : 1;
+    // The other ways cost several times as much for each element as sifting does.
+    const int64_t cost = way_ == Way::sift ? 1 : 8;
     const int sharers = threads_for(lanes_.size * cost / 4);
-    if (lanes_.count() >= int64_t{2} * sharers || lanes_.count() % sharers == 0 ||
-        (!sorts && k_ * sharers * 16 > lanes_.size))
-      return own_lanes(sorts, threads_for(numel(selection_.input.shape) * cost));
+    const bool can_share = way_ == Way::sort || (way_ == Way::sift && k_ * sharers * 16 <= lanes_.size);
+    if (!can_share || lanes_.count() >= int64_t{2} * sharers || lanes_.count() % sharers == 0)
+      return own_lanes(threads_for(numel(selection_.input.shape) * cost));
     for (int64_t number = 0; number < lanes_.count(); ++number)
-      sorts ? sort_together(number, sharers) : sift_together(number, sharers);
+      way_ == Way::sort ? sort_together(number, sharers) : sift_together(number, sharers);
   }
 
  private:
@@ -41,10 +51,10 @@ class Selector {
     return lane;
   }
 
-  /// A lane's indices, if they can hold its words meanwhile.
+  /// A lane's indices, if they can hold k words meanwhile.
   Word* room_in_output(int64_t number) const {
     if (kWordBytes != 8 || lanes_.inner != 1) return nullptr;
-    return static_cast<Word*>(selection_.indices.data) + number * lanes_.size;
+    return static_cast<Word*>(selection_.indices.data) + number * k_;
   }
 
   int64_t room_to_sift() const { return std::min(lanes_.size, 2 * k_ + kKeyBlock) + kSlack; }
@@ -62,9 +72,9 @@ class Selector {
     }
   }
 
-  void own_lanes(bool sorts, int threads) const {
-    const bool in_output = sorts && room_in_output(0) != nullptr;
-    const int64_t bytes = in_output ? 0 : kWordBytes * (sorts ? lanes_.size : room_to_sift());
+  void own_lanes(int threads) const {
+    const bool in_output = way_ != Way::sift && room_in_output(0) != nullptr;
+    const int64_t bytes = in_output ? 0 : kWordBytes * (way_ == Way::sift ? room_to_sift() : k_);
     if (bytes > 0) threads = static_cast<int>(std::clamp<int64_t>(budget_ / bytes, 1, threads));
     for_ranges(lanes_.count(), threads, [&](int64_t begin, int64_t end) {
       const Scratch scratch(bytes);
@@ -74,7 +84,10 @@ class Selector {
         Word* words = in_output ? room_in_output(number) : scratch.data<Word>();
         if (lanes_.size <= kShortLane) {
           lane.sort_short(words);
-        } else if (sorts) {
+        } else if (way_ == Way::count) {
+          first_words(lane, lanes_.size, k_, words);
+          if (selection_.sorted) L::sort(words, k_);
+        } else if (way_ == Way::sort) {
           for (int64_t at = 0; at < k_; at += kKeyBlock)
             lane.pack(at, std::min(kKeyBlock, k_ - at), words + at);
           L::sort(words, k_);
@@ -170,6 +183,7 @@ class Selector {
   const Selection& selection_;
   Lanes lanes_;
   int64_t k_;
+  Way way_;
   int64_t budget_;
 };
 

@@ -84,6 +84,7 @@ class NarrowLane : public Lane {
   using Lane::Lane;
 
   static int64_t position_of(Word word) { return word & UINT32_MAX; }
+  static uint64_t key_of(Word word) { return (word >> 32) - INT32_MIN; }
   static bool less(Word a, Word b) { return a < b; }
   static void sort(Word* words, int64_t count) { vector_sort(words, count); }
   /// With kSlack after the words.
@@ -151,6 +152,7 @@ class WideLane : public Lane {
   using Lane::Lane;
 
   static int64_t position_of(const Word& word) { return static_cast<int64_t>(word.lo); }
+  static uint64_t key_of(const Word& word) { return word.hi; }
   static bool less(const Word& a, const Word& b) { return a < b; }
   static void sort(Word* words, int64_t count) { vector_sort(words, count); }
   static void sort_padded(Word* words, int64_t count) {

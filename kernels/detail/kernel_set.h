@@ -40,6 +40,8 @@ struct Selection {
   /// The index given for an element is `first` plus its entry here, or plus its position if this is null.
   const int64_t* origins = nullptr;
   int64_t first = 0;
+  /// If not, they may be in the order of their positions instead.
+  bool sorted = true;
 };
 
 /// `count` elements to copy. Offsets are in bytes, and strides in elements.

@@ -178,6 +178,26 @@ TEST_F(Cpu, SelectsTheTop) {
   expect_right(workload("topk", R"("k": 9, "dim": 0)", "[9000, 11]"), true);
 }
 
+TEST_F(Cpu, SelectsALargeShareOfALane) {
+  for (const char* sorted : {"true", "false"}) {
+    for (const auto& [k, shape] : std::vector<std::pair<int, const char*>>{
+             {20000, "[50001]"}, {1025, "[1026, 40]"}, {1500, "[9000, 3]"}, {30000, "[30000]"}}) {
+      const std::string attrs = fmt::format(R"("k": {}, "dim": 0, "sorted": {})", k, sorted);
+      expect_right(workload("topk", attrs + fmt::format(R"(, "largest": {})", k % 1000 == 0), shape), true);
+    }
+  }
+}
+
+TEST_F(Cpu, SelectsALargeShareOfEachDtypeWithinTwiceTheInput) {
+  Workload w = workload("topk", R"("k": 39000, "sorted": false)", "[40000]");
+  for (const DType dtype : kTimedDTypes) {
+    w.dtype = dtype;
+    controls_->take_peak_scratch();
+    EXPECT_EQ(rig_->run("topk", case_of(w, 0)).outcome.status, Status::passed);
+    EXPECT_LE(controls_->take_peak_scratch(), int64_t{2} * 40000 * byte_size(dtype));
+  }
+}
+
 TEST_F(Cpu, SelectsFromALaneInWhichEveryElementIsTheBestSoFar) {
   const Workload w = workload("topk", R"("k": 70)", "[2, 30000]");
   Case c = case_of(w, 0);

@@ -8,6 +8,7 @@ void run_topk(const RankShare& share) {
   const Piece& input = share.input(0);
   const int dim = share.attr<int>("dim");
   Selection selection{input, dim, share.attr<bool>("largest"), share.output(0), share.output(1)};
+  selection.sorted = share.attr<bool>("sorted");
   Communicator group = share.world.along(share.axes_sharding(0, dim, dim));
   if (group.size() == 1 || numel(selection.indices.shape) == 0) return share.kernels.topk(selection);
 
@@ -23,9 +24,9 @@ void run_topk(const RankShare& share) {
   // A message is the indices, and then the values. A rank with fewer candidates leaves the rest unused.
   const DeviceBuffer own(share.device, 8 * words);
   const Shape own_shape = with_size(input.shape, dim, kept[group.rank()]);
-  share.kernels.topk({input, dim, selection.descending,
-                      piece_at(own.data() + 8 * most, input.dtype, own_shape),
-                      piece_at(own.data(), DType::int64, own_shape), nullptr, input.offsets[dim]});
+  share.kernels.topk(
+      {input, dim, selection.descending, piece_at(own.data() + 8 * most, input.dtype, own_shape),
+       piece_at(own.data(), DType::int64, own_shape), nullptr, input.offsets[dim], /*sorted=*/false});
   const DeviceBuffer all(share.device, 8 * words * group.size());
   group.all_gather(own.data(), all.data(), words, DType::int64);
 
