@@ -1,6 +1,3 @@
-#include <numeric>
-#include <utility>
-
 #include "spmdcheck/core/layout.h"
 #include "spmdcheck/kernels/detail/comm/transport.h"
 #include "spmdcheck/kernels/detail/reduce.h"
@@ -8,28 +5,44 @@
 namespace spmdcheck::detail {
 namespace {
 
-int64_t elements_sent(const Terms& terms, const Group& group) {
-  if (terms.kind == Exchange::all_to_all)
-    return std::accumulate(terms.send_counts.begin(), terms.send_counts.end(), int64_t{0});
-  if (terms.kind == Exchange::broadcast) return group.rank == terms.root ? terms.count : 0;
-  return terms.kind == Exchange::reduce_scatter ? terms.count * group.size() : terms.count;
+/// One for each rank of the group.
+using Parts = std::vector<Bytes>;
+
+int64_t elements_for(int to, const Terms& terms, const Group& group) {
+  if (terms.kind == Exchange::all_to_all) return terms.send_counts[to];
+  if (terms.kind == Exchange::all_reduce)
+    return extent_of(terms.count, group.size(), to, Split::balanced).size;
+  return terms.kind == Exchange::broadcast && group.rank != terms.root ? 0 : terms.count;
 }
 
-Bytes joined(const std::vector<Bytes>& parts) {
-  Bytes whole;
-  for (const Bytes& part : parts) whole.insert(whole.end(), part.begin(), part.end());
-  return whole;
+Parts same_for_all(Bytes part, const Group& group) {
+  Parts parts(group.size() - 1, part);
+  parts.push_back(std::move(part));
+  return parts;
 }
 
-Bytes reduced(const std::vector<Bytes>& parts, const Terms& terms) {
+Parts parts_sent(Device& device, const Group& group, const Terms& terms, const std::byte* send) {
+  const auto next_part = [&](int to) {
+    Bytes part(elements_for(to, terms, group) * width_of(terms.dtype));
+    device.download(part.data(), send, part.size());
+    send += part.size();
+    return part;
+  };
+  if (terms.kind == Exchange::all_gather || terms.kind == Exchange::broadcast)
+    return same_for_all(next_part(0), group);
+  Parts parts(group.size());
+  for (int to = 0; to < group.size(); ++to) parts[to] = next_part(to);
+  return parts;
+}
+
+Bytes reduced(Parts parts, const Terms& terms) {
   std::vector<const std::byte*> pointers;
   pointers.reserve(parts.size());
   for (const Bytes& part : parts) pointers.push_back(part.data());
-  Bytes result(parts[0].size());
   with_format(terms.dtype, [&]<class Format>(Format) {
-    reduce_as<Format>(pointers, result.data(), result.size() / width_of(terms.dtype), terms.reduction);
+    reduce_as<Format>(pointers, parts[0].data(), parts[0].size() / width_of(terms.dtype), terms.reduction);
   });
-  return result;
+  return std::move(parts[0]);
 }
 
 class StagedTransport final : public Transport {
@@ -38,39 +51,27 @@ class StagedTransport final : public Transport {
 
   void run(Device& device, const Group& group, const Terms& terms, const void* send, void* receive,
            Consent& consent) override {
-    Bytes own(elements_sent(terms, group) * width_of(terms.dtype));
-    device.download(own.data(), send, own.size());
+    Parts parts = parts_sent(device, group, terms, static_cast<const std::byte*>(send));
     consent.obtain();
-    const Bytes result = result_of(group, terms, own);
-    device.upload(receive, result.data(), result.size());
+    auto* to = static_cast<std::byte*>(receive);
+    for (const Bytes& part : result_of(group, terms, std::move(parts))) {
+      device.upload(to, part.data(), part.size());
+      to += part.size();
+    }
   }
 
  private:
-  Bytes result_of(const Group& group, const Terms& terms, const Bytes& own) {
-    if (terms.kind == Exchange::all_gather || terms.kind == Exchange::broadcast) return gathered(group, own);
-    auto next = own.begin();
-    const std::vector<Bytes> parts = swap(group, [&](int to) {
-      const int64_t count = terms.kind == Exchange::all_to_all ? terms.send_counts[to]
-                            : terms.kind == Exchange::reduce_scatter
-                                ? terms.count
-                                : extent_of(terms.count, group.size(), to, Split::balanced).size;
-      const auto first = std::exchange(next, next + count * width_of(terms.dtype));
-      return Bytes(first, next);
-    });
-    if (terms.kind == Exchange::all_to_all) return joined(parts);
-    return terms.kind == Exchange::reduce_scatter ? reduced(parts, terms)
-                                                  : gathered(group, reduced(parts, terms));
-  }
-
-  Bytes gathered(const Group& group, const Bytes& own) {
-    return joined(swap(group, [&](int /*to*/) { return own; }));
+  Parts result_of(const Group& group, const Terms& terms, Parts parts) {
+    parts = swap(group, std::move(parts));
+    if (terms.kind == Exchange::all_reduce)
+      return swap(group, same_for_all(reduced(std::move(parts), terms), group));
+    if (terms.kind == Exchange::reduce_scatter) return {reduced(std::move(parts), terms)};
+    return parts;
   }
 
   /// Gives each rank its part, in order, and returns the parts that they give.
-  std::vector<Bytes> swap(const Group& group, const std::function<Bytes(int)>& part_for) {
-    std::vector<Bytes> parts(group.size());
+  Parts swap(const Group& group, Parts parts) {
     for (int other = 0; other < group.size(); ++other) {
-      parts[other] = part_for(other);
       if (other != group.rank) wire_.send(group.members[other], Channel::data, std::move(parts[other]));
     }
     for (int other = 0; other < group.size(); ++other) {
