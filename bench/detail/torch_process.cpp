@@ -23,7 +23,7 @@ constexpr int kAnswers = 3;
 std::string tensor_json(const JobTensor& tensor) {
   if (!tensor.present) return "null";
   return fmt::format(R"({{"dtype": "{}", "shape": {}, "bytes": {}}})", name_of(tensor.dtype),
-                     to_string(tensor.shape), numel(tensor.shape) * width_of(tensor.dtype));
+                     to_string(tensor.shape), bytes_of(tensor));
 }
 
 std::string attr_json(const JobAttr& attr) {

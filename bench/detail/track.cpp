@@ -18,10 +18,6 @@ namespace {
 /// The values of a larger tensor are in the saved counterexample alone, and not in the run's record.
 constexpr int64_t kMostValuesKept = 4096;
 
-int64_t bytes_of(const JobTensor& tensor) {
-  return tensor.present ? numel(tensor.shape) * width_of(tensor.dtype) : 0;
-}
-
 void count_bytes(const Job& job, const Op& op, Timing& timing) {
   for (size_t i = 0; i < job.inputs.size(); ++i) {
     const JobTensor& input = job.inputs[i];

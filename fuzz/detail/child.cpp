@@ -9,28 +9,17 @@
 
 #include <csignal>
 #include <sstream>
-#include <system_error>
 
-#include "spmdcheck/core/detail/files.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-[[noreturn]] void throw_errno(const char* what) {
-  throw std::system_error(errno, std::generic_category(), what);
-}
-
-std::string proc_file(const std::string& path) {
-  const File file(std::fopen(("/proc/" + path).c_str(), "re"));
-  return file ? contents_of(fileno(file.get())) : "";
-}
-
 int64_t resident_pages(const std::string& pid) {
   int64_t size = 0;
   int64_t pages = 0;
-  std::istringstream(proc_file(pid + "/statm")) >> size >> pages;
-  std::istringstream children(proc_file(pid + "/task/" + pid + "/children"));
+  std::istringstream(contents_at("/proc/" + pid + "/statm")) >> size >> pages;
+  std::istringstream children(contents_at("/proc/" + pid + "/task/" + pid + "/children"));
   for (std::string child; children >> child;) pages += resident_pages(child);
   return pages;
 }

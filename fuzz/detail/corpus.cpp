@@ -35,11 +35,6 @@ bool is_entry(std::string_view name) {
   return name.size() == 40 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-std::string bytes_at(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
-  return file ? contents_of(fileno(file.get())) : "";
-}
-
 /// Memory comes first, so that a full disk does not stop the fuzzers.
 std::vector<std::string> scratch_roots() {
   std::error_code ignored;
@@ -120,7 +115,7 @@ std::vector<std::string> Corpus::failed_inputs(const std::string& target) const 
   const fs::path folder = fs::path(root_) / "findings" / target;
   std::vector<std::string> inputs;
   for (const std::string& name : names_in(folder)) {
-    if (!name.ends_with(".tmp")) inputs.push_back(bytes_at(folder / name));
+    if (!name.ends_with(".tmp")) inputs.push_back(contents_at(folder / name));
   }
   return inputs;
 }
@@ -159,7 +154,7 @@ std::vector<std::string> Corpus::Loan::arguments() const {
 std::vector<CorpusEntry> Corpus::Loan::new_entries() const {
   std::vector<CorpusEntry> entries;
   for (const std::string& name : names_in(scratch_ + "/new")) {
-    if (std::string bytes = bytes_at(scratch_ + "/new/" + name); is_entry(name) && !bytes.empty())
+    if (std::string bytes = contents_at(scratch_ + "/new/" + name); is_entry(name) && !bytes.empty())
       entries.push_back({name, std::move(bytes)});
   }
   return entries;

@@ -32,6 +32,11 @@ struct JobTensor {
   }
 };
 
+/// Of the whole.
+inline int64_t bytes_of(const JobTensor& tensor) {
+  return tensor.present ? numel(tensor.shape) * width_of(tensor.dtype) : 0;
+}
+
 struct JobAttr {
   std::string name;
   bool is_text = false;

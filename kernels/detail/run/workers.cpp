@@ -15,9 +15,9 @@
 #include <csignal>
 #include <deque>
 #include <mutex>
-#include <system_error>
 
 #include "spmdcheck/kernels/detail/packing.h"
+#include "spmdcheck/kernels/detail/source/subprocess.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -31,10 +31,6 @@ struct Log {
   volatile bool busy;
   std::array<char, 256> whereabouts;
 };
-
-[[noreturn]] void throw_errno(const char* what) {
-  throw std::system_error(errno, std::generic_category(), what);
-}
 
 template <class Transfer>
 bool transfer_all(size_t size, const Transfer& transfer) {

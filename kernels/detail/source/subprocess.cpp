@@ -21,6 +21,13 @@ std::string contents_of(int file) {
   return text;
 }
 
+std::string contents_at(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  return file ? contents_of(fileno(file.get())) : "";
+}
+
+void throw_errno(const char* what) { throw std::system_error(errno, std::generic_category(), what); }
+
 std::string last_line(std::string_view text) {
   while (text.ends_with('\n')) text.remove_suffix(1);
   return std::string(text.substr(text.rfind('\n') + 1));
