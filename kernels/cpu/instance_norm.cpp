@@ -1,6 +1,7 @@
 // An instance is cut into chunks by its length alone, and their sums are merged in order. So the bits do not
 // depend on the number of threads, though that decides whether long instances take the fused way.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "spmdcheck/kernels/cpu/kernels.h"
@@ -12,6 +13,7 @@ namespace spmdcheck::cpu {
 namespace {
 
 constexpr int64_t kChunk = 32768;
+constexpr int64_t kMostTogether = 32;
 
 Floats floats_of(const Piece& piece) {
   return {piece.data, with_float(piece.dtype, []<class T>(T) { return std::is_same_v<T, Brain>; })};
@@ -89,11 +91,13 @@ Moments rounded(const Spread& spread) {
   return {static_cast<float>(spread.count), static_cast<float>(spread.mean), static_cast<float>(spread.m2)};
 }
 
+Standard standard_of(const Spread& spread, double eps) {
+  return {static_cast<float>(spread.mean), static_cast<float>(1 / std::sqrt(spread.m2 / spread.count + eps))};
+}
+
 /// Also writes the instance's statistics, if the chunk is its first.
-void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chunk& chunk,
-                 const Spread& spread, int64_t next) {
-  const Standard standard{static_cast<float>(spread.mean),
-                          static_cast<float>(1 / std::sqrt(spread.m2 / spread.count + norm.eps))};
+void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chunk& chunk, Standard standard,
+                 int64_t next) {
   if (chunk.offset == chunk.instance * instances.length) {
     write(norm.mean, chunk.instance, standard.mean);
     write(norm.rstd, chunk.instance, standard.rstd);
@@ -102,6 +106,30 @@ void scale_chunk(const InstanceNorm& norm, const Instances& instances, const Chu
   const int64_t channel = instances.channel_of(chunk.instance);
   scale_row(input + chunk.offset, chunk.size, standard, read(norm.weight, channel, 1),
             read(norm.bias, channel), floats_of(norm.out) + chunk.offset, input + next);
+}
+
+/// Each step is taken for all the instances in turn, so that none waits for its own divisions and roots.
+void normalize_batch(const InstanceNorm& norm, const Instances& instances, int64_t first, int64_t count) {
+  const Floats input = floats_of(norm.input);
+  std::array<Moments, kMostTogether> moments;
+  for (int64_t n = 0; n < count; ++n) {
+    Spread spread;
+    for (int64_t i = 0; i < instances.chunks; ++i) {
+      const Chunk chunk = instances.chunk(first + n, i);
+      spread.merge(spread_of(input + chunk.offset, chunk.size));
+    }
+    moments[n] = rounded(spread);
+  }
+  std::array<Standard, kMostTogether> standards;
+  for (int64_t n = 0; n < count; ++n)
+    standards[n] = standard_of({moments[n].count, moments[n].mean, moments[n].m2}, norm.eps);
+  const int64_t ahead = instances.chunks <= 2 ? std::max<int64_t>(count * instances.length, 1024) : 1024;
+  for (int64_t n = 0; n < count; ++n) {
+    for (int64_t i = 0; i < instances.chunks; ++i) {
+      const Chunk chunk = instances.chunk(first + n, i);
+      scale_chunk(norm, instances, chunk, standards[n], chunk.offset + ahead);
+    }
+  }
 }
 
 /// For instances too short to fill a vector, where the calls and merges would cost more than the sums.
@@ -151,7 +179,7 @@ void normalize(const InstanceNorm& norm, const Moments* moments, int parts) {
       const Moments& own = moments[part * instances.count + chunk.instance];
       spread.merge({own.count, own.mean, own.m2});
     }
-    scale_chunk(norm, instances, chunk, spread, chunk.offset + 1024);
+    scale_chunk(norm, instances, chunk, standard_of(spread, norm.eps), chunk.offset + 1024);
   });
 }
 
@@ -159,25 +187,13 @@ void normalize(const InstanceNorm& norm, const Moments* moments, int parts) {
 bool normalize_whole(const InstanceNorm& norm) {
   const Instances instances(norm.input);
   if (instances.chunks > 1 && instances.count < int64_t{4} * instances.threads) return false;
-  const Floats input = floats_of(norm.input);
+  const int64_t batch = std::clamp<int64_t>(2048 / (instances.length + 1), 1, kMostTogether);
   for_ranges(instances.count, instances.threads, [&](int64_t begin, int64_t end) {
     if (instances.length > 0 && instances.length < 32)
       return with_float(norm.input.dtype,
                         [&]<class T>(T) { normalize_short<T>(norm, instances, begin, end); });
-    for (int64_t instance = begin; instance < end; ++instance) {
-      Spread spread;
-      for (int64_t i = 0; i < instances.chunks; ++i) {
-        const Chunk chunk = instances.chunk(instance, i);
-        spread.merge(spread_of(input + chunk.offset, chunk.size));
-      }
-      const Moments own = rounded(spread);
-      for (int64_t i = 0; i < instances.chunks; ++i) {
-        const Chunk chunk = instances.chunk(instance, i);
-        scale_chunk(
-            norm, instances, chunk, {own.count, own.mean, own.m2},
-            chunk.offset + (instances.chunks <= 2 ? std::max<int64_t>(instances.length, 1024) : 1024));
-      }
-    }
+    for (int64_t first = begin; first < end; first += batch)
+      normalize_batch(norm, instances, first, std::min(batch, end - first));
   });
   return true;
 }
