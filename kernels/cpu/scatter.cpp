@@ -11,6 +11,8 @@ namespace {
 
 using MakeFold = std::unique_ptr<Fold>(const Scatter&);
 
+constexpr int64_t kCachedBytes = 512 << 10;
+
 int64_t cell_count(const Tile& tile) { return tile.bands.size * tile.slots.size * tile.columns.size; }
 
 class Scattering {
@@ -64,6 +66,9 @@ class Scattering {
       if (size == 1) return;
       size = ceil_div(size, 2);
     }
+    // Where updates are few, such a pass costs less than cells that leave the cache.
+    while (bytes_of(tiling) > kCachedBytes && tiling.slots > 4 * walk_.rows.size)
+      tiling.slots = ceil_div(tiling.slots, 2);
   }
 
   /// Calls `body(cell, offset, count)` for each contiguous part of the tile's output.

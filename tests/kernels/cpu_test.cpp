@@ -140,6 +140,16 @@ TEST_F(Cpu, LeavesOutTheInputOfJustTheSlotsThatFewUpdatesPick) {
   }
 }
 
+TEST_F(Cpu, AveragesFewUpdatesIntoManySlotsWithinTheCache) {
+  for (const char* shapes : {"[200001], [900], [900]", "[3001, 70], [50, 70], [50, 70]"}) {
+    const Workload w = workload("scatter_reduce", R"("dim": 0, "reduce": "mean")", shapes);
+    expect_right(w);
+    controls_->set_threads(1);
+    EXPECT_EQ(rig_->run(w.kernel, case_of(w, 0)).outcome.status, Status::passed);
+    EXPECT_LE(controls_->take_peak_scratch(), 512 << 10);
+  }
+}
+
 TEST_F(Cpu, ScattersInOrderWithTheSameBitsOnAnyThreads) {
   for (const auto& [dim, target, index, src] : kIndexings) {
     expect_right(workload("scatter_add_deterministic", fmt::format(R"("dim": {})", dim),
@@ -209,7 +219,8 @@ TEST_F(Cpu, SelectsFromALaneInWhichEveryElementIsTheBestSoFar) {
 }
 
 TEST_F(Cpu, NormalisesWithTheSameBitsOnAnyThreads) {
-  for (const char* shape : {"[1, 2, 100003]", "[2, 2, 200, 201]", "[40, 2, 31, 33]", "[9000, 2, 5]"}) {
+  for (const char* shape :
+       {"[1, 2, 100003]", "[2, 2, 200, 201]", "[40, 2, 31, 33]", "[9000, 2, 5]", "[701, 2, 49]"}) {
     expect_right(workload("instance_norm", "", fmt::format("{}, [2], [2]", shape)), true);
     const std::string each = fmt::format("[{}, 2]", std::stoi(shape + 1));
     expect_right(workload("instance_norm_backward", "", fmt::format("{0}, {0}, [2], {1}, {1}", shape, each)),
