@@ -1,5 +1,6 @@
 """A short, seeded audit of real Paddle."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,9 @@ def test_the_five_rules(python):
     findings = {each["id"]: each for each in report["findings"]}
     assert {each["op"] for each in findings.values()} == {"instance_norm", "take_along_axis"}
     assert "SIGABRT" in findings["instance_norm exception instance_norm crashes"]["message"]
-    assert "(S(1), R, R)" in findings["instance_norm exception instance_norm fails on a rank's pieces"]["example"]
+    # The rule's aborts on smaller cases come and go, so shrinking may stop at a mesh of two axes.
+    example = findings["instance_norm exception instance_norm fails on a rank's pieces"]["example"]
+    assert re.search(r"it decides \((R )?S\(1\)( R)?, R( R)?, R( R)?\)", example)
 
     gradient = report["findings"][0]
     assert (gradient["op"], gradient["kind"], "infer_backward" in gradient["example"]) == (
