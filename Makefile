@@ -16,7 +16,8 @@ export CCACHE_NOHASHDIR := 1
 # `command -v` runs in the recipe, after ccache has been installed.
 configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1) --log-level=WARNING $(CMAKE_FLAGS)
 with_python = bin=$$(scripts/python-env) &&
-SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
+pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
+SOURCES =  $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
 .PHONY: build program fuzzer verify gate test gpu-test gpu-bench gpu-program kernel-coverage lint format bench rates install clean configure configure-python
 .NOTPARALLEL:
@@ -44,10 +45,10 @@ gate: program
 test: configure-python fuzzer
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
-	$(with_python) $$bin/python -m pytest
+	$(with_python) $(pytest)
 	cmake --build --preset debug -j $(JOBS)
 	ctest --preset debug -j $(JOBS)
-	$(with_python) SPMDCHECK_BUILD=build/debug $$bin/python -m pytest -m 'not slow'
+	$(with_python) SPMDCHECK_BUILD=build/debug $(pytest) -m 'not slow'
 
 # These install nothing, so that they need no network. PROGRAM=PATH uses a program that was built elsewhere.
 gpu-test: gpu-program

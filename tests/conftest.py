@@ -69,6 +69,13 @@ class Program:
         return name
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_mpi_folder(tmp_path_factory):
+    """Tests run side by side, and one mpirun removes the folder that another is about to use."""
+    for name in ("OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base"):
+        os.environ[name] = str(tmp_path_factory.mktemp("mpi"))
+
+
 @pytest.fixture
 def spmdcheck(tmp_path):
     return Program(tmp_path)
