@@ -17,7 +17,7 @@ export CCACHE_NOHASHDIR := 1
 configure = CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) cmake --preset $(1) --log-level=WARNING $(CMAKE_FLAGS)
 with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
-SOURCES =  $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
+SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
 .PHONY: build program fuzzer verify gate test gpu-test gpu-bench gpu-program kernel-coverage lint format bench rates install clean configure configure-python
 .NOTPARALLEL:
