@@ -39,8 +39,8 @@ void Ledger::announce(const Entry& entry) {
   queues_[entry.from].push_back(entry);
 }
 
-void Ledger::listen() {
-  auto entry = unpack<Entry>(wire_.receive(kAnyone, Channel::ledger));
+void Ledger::listen(int from) {
+  auto entry = unpack<Entry>(wire_.receive(from, Channel::ledger));
   queues_[entry.from].push_back(std::move(entry));
 }
 
@@ -98,14 +98,16 @@ Bytes Ledger::agree(const Group& group, const Terms& terms, Bytes note) {
     for (int rank = 0; rank < std::ssize(queues_) && !moved; ++rank) moved = take_group_of(rank).has_value();
     if (moved) continue;
     require_hope(group);
-    listen();
+    listen(kAnyone);
   }
 }
 
 void Ledger::finish() {
   announce({wire_.rank(), {}, {}, {}});
-  for (const std::deque<Entry>& queue : queues_) {
-    while (queue.empty() || queue.back().terms.kind != Exchange::finish) listen();
+  // One rank at a time: a rank that has heard from all may already be announcing its next job.
+  for (int rank = 0; rank < std::ssize(queues_); ++rank) {
+    const std::deque<Entry>& queue = queues_[rank];
+    while (queue.empty() || queue.back().terms.kind != Exchange::finish) listen(rank);
   }
 }
 

@@ -38,7 +38,7 @@ class Ledger {
   };
 
   void announce(const Entry& entry);
-  void listen();
+  void listen(int from);
   /// Removes the entries of the group that `rank` waits in, if all of it has come.
   std::optional<std::vector<Entry>> take_group_of(int rank);
   void require_hope(const Group& group) const;
