@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <numeric>
 
 #include "spmdcheck/core/rng.h"
 
@@ -14,25 +13,6 @@ namespace {
 
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
 constexpr size_t kLongestWord = 60;
-
-int lower(char c) { return std::tolower(static_cast<unsigned char>(c)); }
-
-/// Edits from one word to the other, ignoring case. Swapping two neighbours is one edit.
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
-  std::iota(cost[0].begin(), cost[0].end(), 0);
-  for (size_t i = 1; i <= a.size(); ++i) {
-    cost[i][0] = i;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t change = lower(a[i - 1]) == lower(b[j - 1]) ? 0 : 1;
-      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + change});
-      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
-        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
-      }
-    }
-  }
-  return cost[a.size()][b.size()];
-}
 
 /// Calls `f` with each character, or with U+FFFD for each stray byte.
 template <class F>
@@ -57,30 +37,6 @@ std::string short_number(double value) {
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string did_you_mean(std::string_view name, const std::vector<std::string>& known) {
-  if (name.size() > kLongestWord) return "";
-  const std::string* nearest = nullptr;
-  size_t least = kLongestWord;
-  for (const std::string& candidate : known) {
-    const size_t edits = edit_distance(name, candidate);
-    const bool related = 2 * edits <= std::max(name.size(), candidate.size()) ||
-                         (name.size() > 2 && candidate.find(name) != std::string::npos) ||
-                         (candidate.size() > 2 && name.find(candidate) != std::string::npos);
-    if (related && edits < least) {
-      least = edits;
-      nearest = &candidate;
-    }
-  }
-  return nearest != nullptr ? fmt::format("; did you mean '{}'?", *nearest) : "";
-}
-
-std::string unknown_name(std::string_view what, std::string_view name,
-                         const std::vector<std::string>& known) {
-  const std::string hint = did_you_mean(name, known);
-  const std::string choices = known.empty() ? "There are none" : "Expected one of: " + join(known);
-  return fmt::format("unknown {} {}{} {}", what, in_quotes(name), hint.empty() ? "." : hint, choices);
 }
 
 size_t character_length(std::string_view text) {

@@ -36,6 +36,9 @@ std::string short_number(double value);
 /// "1 dim", "2 dims".
 std::string counted(int64_t count, std::string_view noun);
 
+/// Edits from one word to the other. Swapping two neighbours is one edit.
+size_t edit_distance(std::string_view a, std::string_view b);
+
 /// "; did you mean 'x'?" for the nearest of `known`, or nothing if none is near.
 std::string did_you_mean(std::string_view name, const std::vector<std::string>& known);
 
