@@ -59,6 +59,8 @@ struct Invocation {
   std::vector<std::string> plugins;
   bool json = false;
   std::string junit;
+  /// Standard output is taken by a report for "-", so the text goes to standard error.
+  bool prints_a_file = false;
   bool missing = false;
   std::optional<detail::Share> shard;
   bool no_mpi = false;

@@ -37,19 +37,29 @@ ExitStatus gate_command(const Invocation& invocation) {
   std::vector<Source> sources = sources_of(invocation.arguments, console.error_sink());
   detail::KnownFailures known = known_failures(flags.known, sources, console.error_sink());
   const int64_t subjects = detail::vet_sources(sources, options, console.error_sink());
+  std::vector<detail::SavedCase> saved =
+      detail::load_saved_cases(flags.failures, options.split, [&](const std::string& error) {
+        console.error_sink()(flags.github ? detail::without_workflow_commands(error, false) : error);
+      });
   if (console.had_errors()) return kBadInput;
 
+  std::set<std::string> files;
+  for (const detail::SavedCase& each : saved) files.insert(each.path);
+  std::error_code ignored;
+  const detail::SavedFolder folder{flags.failures, std::filesystem::exists(flags.failures, ignored),
+                                   std::ssize(files)};
   const int64_t cases = detail::shared_cases(subjects);
-  detail::Gate gate({.calls = cases / 4, .fixed = flags.bound},
-                    detail::load_saved_cases(flags.failures, options.split, [&](const std::string& error) {
-                      warn(invocation, "this saved counterexample is not replayed: " + error);
-                    }));
+  detail::Gate gate({.calls = cases / 4, .fixed = flags.bound}, std::move(saved));
   return judge_and_report(invocation, console,
                           {.sources = sources,
                            .subjects = subjects,
                            .rigour = {.cases = cases, .gate = &gate, .every_kind = true},
                            .observe = [&](Result& result) { known.mark(result); },
-                           .conclude = [&](detail::Summary& summary) { summary.stale = known.stale(); }});
+                           .conclude =
+                               [&](detail::Summary& summary) {
+                                 summary.stale = known.stale();
+                                 summary.saved = folder;
+                               }});
 }
 
 }  // namespace spmdcheck::cli

@@ -1,5 +1,6 @@
 #include "flags.h"
 #include "help.h"
+#include "outputs.h"
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/registry.h"
 
@@ -141,6 +142,8 @@ int run(int argc, char** argv) {
 
   const CLI::App& command = *app.get_subcommands()[0];
   invocation.arguments = arguments_of(command);
+  vet_outputs(invocation);
+  invocation.prints_a_file = invocation.junit == "-" || invocation.gate.markdown == "-";
   for (const std::string& plugin : invocation.plugins) load_plugin(plugin);
   const ExitStatus status = commands.at(command.get_name())(invocation);
   Console::flush();

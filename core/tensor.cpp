@@ -71,6 +71,13 @@ bool in_range(const Tensor& tensor) {
   return inside;
 }
 
+bool is_finite(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype())) return true;
+  bool finite = true;
+  for (double value : tensor.values<double>()) finite &= std::abs(value) < HUGE_VAL;
+  return finite;
+}
+
 std::string element_to_string(const Tensor& tensor, int64_t at) {
   if (tensor.dtype() == DType::boolean) return tensor.get(at) != 0 ? "true" : "false";
   if (!is_floating(tensor.dtype())) return std::to_string(tensor.values<int64_t>()[at]);

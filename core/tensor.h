@@ -83,6 +83,9 @@ Tensor rounded(Tensor tensor);
 /// Whether every element is finite and inside the range of its dtype.
 bool in_range(const Tensor& tensor);
 
+/// Whether no element is infinite or NaN.
+bool is_finite(const Tensor& tensor);
+
 /// One element, with as many digits as identify it: "2", "0.1", "nan", "-inf", "true".
 std::string element_to_string(const Tensor& tensor, int64_t at);
 

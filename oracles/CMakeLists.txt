@@ -1,5 +1,8 @@
 spmdcheck_folder(oracles)
-target_link_libraries(spmdcheck_oracles PUBLIC spmdcheck_core PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen> ${CMAKE_DL_LIBS})
+target_link_libraries(spmdcheck_oracles PUBLIC spmdcheck_core PRIVATE ${CMAKE_DL_LIBS})
+
+# A kernel's tolerance is measured by running its oracle under other rounding modes.
+target_compile_options(spmdcheck_oracles PRIVATE -frounding-math)
 
 file(GLOB families CONFIGURE_DEPENDS ops/*.cpp)
 set(declarations "")

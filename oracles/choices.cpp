@@ -12,7 +12,9 @@ int64_t Choices::next(ChoiceKind kind, int64_t lo, int64_t hi, int64_t simplest)
 int64_t Choices::integer(int64_t lo, int64_t hi) { return next(ChoiceKind::integer, lo, hi, 0); }
 int64_t Choices::count(int64_t most) { return next(ChoiceKind::count, 0, most, 1); }
 int64_t Choices::size(int64_t least) { return next(ChoiceKind::size, least, kLargestSize, 1); }
-int Choices::ranks() { return static_cast<int>(next(ChoiceKind::ranks, 2, 8, 2)); }
+int Choices::ranks(int least, int most) {
+  return static_cast<int>(next(ChoiceKind::ranks, least, most, least));
+}
 
 double Choices::real(std::initializer_list<double> usual, double least) {
   // Each number mentioned, just below it, just above, and its negative; and, for `x * 1000 == 7`, ratios of
@@ -26,12 +28,13 @@ double Choices::real(std::initializer_list<double> usual, double least) {
   double value = 0;
   if (picked < near) {
     const double number = numbers[picked / 4];
-    const double nudge = (number == 0 ? 1 : std::abs(number)) / 64;
+    const double nudge = std::isinf(number) ? 0 : (number == 0 ? 1 : std::abs(number)) / 64;
     value = std::array{number - nudge, number, number + nudge, 0 - number}[picked % 4];
   } else {
     value = numbers[(picked - near) / few] / numbers[(picked - near) % few];
+    if (std::isinf(value)) value = *usual.begin();
   }
-  return std::isfinite(value) && value >= least ? value : *usual.begin();
+  return value >= least ? value : *usual.begin();
 }
 
 int64_t Choices::next_incidental(ChoiceKind kind, size_t count) {

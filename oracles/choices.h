@@ -44,6 +44,8 @@ using DimSet = std::bitset<kMaxDims>;
 class Choices {
  public:
   static constexpr int64_t kLargestSize = int64_t{1} << 20;
+  /// Most mesh axes that are drawn have at most this many ranks.
+  static constexpr int kUsualRanks = 8;
 
   Choices() = default;
   Choices(const Choices&) = delete;
@@ -91,8 +93,8 @@ class Choices {
   DimSet rare_dims(DimSet among) { return dims_by(ChoiceKind::rare, among); }
   /// Stands for calls that this branch of a generator does not make, so that later choices keep their steps.
   void skip(int calls = 1) { step_ += calls; }
-  /// The size of a mesh axis: 2 to 8.
-  int ranks();
+  /// The size of a mesh axis.
+  int ranks(int least = 2, int most = kUsualRanks);
 
  protected:
   /// A value in [choice.lo, choice.hi].

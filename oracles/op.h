@@ -35,6 +35,11 @@ struct InputSpec {
   Domain domain = Domain::any;
   std::string into = {};
   bool optional = false;
+  /// Values outside its domain that the input is meant to hold, such as -inf in logits, or -100 for a label
+  /// to ignore. They are drawn as single elements, and as runs, rows and whole pieces.
+  std::vector<double> specials = {};
+  /// For an index: a negative one counts from the end.
+  bool wraps = false;
 };
 
 enum class AttrKind : uint8_t {
@@ -72,6 +77,9 @@ struct Op {
   bool copies = false;
   /// Optional. Throws OpError for a whole call that makes no sense, though a rank could run it on its pieces.
   std::function<void(const OpCall&)> check_whole = {};
+  /// Optional, for an op that does not just copy. True if, with these attributes, every result is one of the
+  /// values or attributes given, up to its sign and dtype. A kernel must then get it exactly.
+  std::function<bool(const Attrs&)> selects = {};
 };
 
 /// The position of the input so named, or -1.

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cctype>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <set>
@@ -56,6 +57,11 @@ std::optional<std::string> signature_problem(const Op& op) {
     if (is_index(input.domain) && (into < 0 || op.inputs[into].optional)) {
       return fmt::format("`into` of {} must name a required input", detail::in_quotes(input.name));
     }
+    const auto is_no_index = [](double value) {
+      return !(std::abs(value) < 0x1p31) || value != std::trunc(value);
+    };
+    if (is_index(input.domain) && std::any_of(input.specials.begin(), input.specials.end(), is_no_index))
+      return fmt::format("`specials` of {} must be integers of 32 bits", detail::in_quotes(input.name));
   }
   for (const AttrSpec& attr : op.attrs) {
     names.push_back(attr.name);

@@ -26,7 +26,7 @@ void load_plugin(const std::string& path);
 class OpRegistration {
  public:
   /// Raised when a struct that an op uses changes its layout, so that a stale plugin is told to rebuild.
-  static constexpr int kAbi = 1;
+  static constexpr int kAbi = 2;
 
   explicit OpRegistration(const Op& op, int abi = kAbi) noexcept;
 };

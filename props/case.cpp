@@ -36,7 +36,7 @@ std::string_view name_of(Status status) {
 
 Case with_values(const Claim& claim, uint64_t seed) {
   detail::require_well_formed(claim);
-  return detail::Filler(claim).fill(seed);
+  return detail::Filler(claim).fill(seed, detail::Emphasis::ordinary);
 }
 
 Outputs dense_outputs(const Case& c) {

@@ -45,6 +45,15 @@ struct Counterexample {
   /// Of a kernel: the case with the outputs that the kernel gave, and the command that takes `path`.
   std::string table = {};
   std::string replay = {};
+  /// If `shrunk` is too large to list its values: the claim that draws them, which is saved in its place.
+  std::optional<Claim> recipe = {};
+};
+
+/// Another fault that the search of one kernel found.
+struct OtherFinding {
+  Counterexample counterexample;
+  int64_t checks = 0;
+  std::vector<std::string> notes = {};
 };
 
 /// The calls whose inputs have at most `ndim` dims, each of at most `size`.
@@ -83,6 +92,12 @@ struct Result {
   bool known = false;
   /// Its place among the results of a whole run, if the run was shared out. Or -1.
   int64_t position = -1;
+  /// From `gate`: the files of the saved cases that were replayed.
+  std::vector<std::string> replayed_files;
+  /// Of a kernel that holds: the dtypes of the values that it was checked on.
+  std::vector<DType> dtypes;
+  /// Of a kernel that is refuted: its faults besides the gravest, which is `counterexample`.
+  std::vector<OtherFinding> other_findings;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.

@@ -73,6 +73,7 @@ int64_t RandomChoices::draw(const Choice& choice) {
       if (!mentioned_.empty() && rng_.percent(15)) return std::abs(near_mentioned());
       return rng_.between(1, rng_.percent(85) ? 2 : 9);
     case ChoiceKind::ranks:
+      if (choice.hi > kUsualRanks && !mentioned_.empty() && rng_.percent(5)) return near_mentioned();
       // The first axis has the size that the dims were drawn to suit; the others keep the mesh small.
       if (!std::exchange(ranks_given_, true)) return ranks_;
       return rng_.percent(80) ? rng_.between(2, 3) : draw_ranks(rng_);
@@ -97,6 +98,8 @@ int64_t ByteChoices::pick(const Choice& choice) {
     return byte;
   };
   int64_t offset = take();
+  // A wide axis is costly, so few bytes stand for one.
+  if (choice.kind == ChoiceKind::ranks && offset < 248) offset %= kUsualRanks - 1;
   if (offset == 255) {
     offset = 0;
     for (int shift = 0; shift < 24; shift += 8) offset |= take() << shift;

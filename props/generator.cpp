@@ -69,7 +69,7 @@ std::optional<CaseGenerator::Sample> CaseGenerator::search(uint64_t seed) const 
 Tensor random_tensor(const TensorType& type, uint64_t seed) {
   Tensor tensor(type.shape, type.dtype);
   Rng rng(seed);
-  detail::draw_values(tensor, Domain::any, /*tame=*/false, rng);
+  detail::draw_values(tensor, Domain::any, rng);
   return tensor;
 }
 

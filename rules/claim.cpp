@@ -42,7 +42,10 @@ std::string operand_json(const std::optional<Operand>& input) {
   if (!input) return "null";
   std::string json =
       "{" + type_json(input->type.shape, input->type.dtype) + ", " + placements_json(input->placements);
-  if (input->values) json += R"(, "values": )" + values_json(*input->values, true);
+  // Terms may combine to more than the dtype holds.
+  if (input->values && (input->pieces.empty() || in_range(*input->values) || !is_finite(*input->values)))
+    json += R"(, "values": )" + values_json(*input->values, true);
+  if (!input->values && input->finite) json += R"(, "finite": true)";
   if (!input->pieces.empty())
     json += R"(, "pieces": [)" +
             join(input->pieces, ", ", [](const Tensor& piece) { return values_json(piece, true); }) + "]";
@@ -80,9 +83,10 @@ std::string to_json(const Claim& claim) {
     return "{" + placements_json(placements) + "}";
   };
   return fmt::format(
-      R"({{"format": 1, "op": {}, "attrs": {{{}}}, "mesh": {}, "split": "{}", "inputs": [{}], "outputs": [{}]{}}})",
+      R"({{"format": 1, "op": {}, "attrs": {{{}}}, "mesh": {}, "split": "{}", "inputs": [{}], "outputs": [{}]{}{}}})",
       json_string(claim.op->name), join(claim.attrs, ", ", attr_json), to_string(claim.mesh),
       name_of(claim.split), join(claim.inputs, ", ", operand_json), join(claim.outputs, ", ", output_json),
+      claim.seed ? fmt::format(R"(, "seed": {})", *claim.seed) : "",
       claim.label.empty() ? "" : R"(, "label": )" + json_string(claim.label));
 }
 

@@ -18,6 +18,8 @@ struct Operand {
   std::optional<Tensor> values = {};
   /// A Partial input's terms, one for each rank, which combine to `values`. Generated where empty.
   std::vector<Tensor> pieces = {};
+  /// Only finite values are generated.
+  bool finite = false;
 };
 
 /// One concrete decision: with its inputs placed so, the op run on every rank leaves its outputs placed so.
@@ -29,6 +31,8 @@ struct Claim {
   std::vector<std::optional<Operand>> inputs;
   std::vector<Placements> outputs;
   std::string label;
+  /// Picks the values of the first case. A counterexample too large to list its values has this instead.
+  std::optional<uint64_t> seed = {};
 
   Layout layout(const Placements& placements) const { return {mesh, placements, split}; }
 };

@@ -1,5 +1,6 @@
 // The tensors of a counterexample. A rule's outputs are computed again, and a kernel's read from its table.
 #include <cmath>
+#include <memory>
 
 #include "spmdcheck/bench/dashboard/drawing.h"
 #include "spmdcheck/bench/dashboard/printed_outputs.h"
@@ -7,7 +8,8 @@
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/props/detail/execution.h"
 #include "spmdcheck/props/detail/footprint.h"
-#include "spmdcheck/props/detail/kernels/allowance.h"
+#include "spmdcheck/props/detail/kernels/tolerance.h"
+#include "spmdcheck/props/detail/overflow.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -37,11 +39,13 @@ std::optional<Tensor> assembled(const std::vector<std::optional<Tensor>>& pieces
 
 void add_rule_outputs(const Case& c, const Pieces& inputs, const Outputs& dense, std::span<Figure> outputs) {
   constexpr double kRounding = 1e-9;
+  const bool in_dtypes = fails_only_in_dtypes(c);
   for (int rank = 0; rank < rank_count(c.mesh); ++rank) {
     for (Figure& output : outputs) output.pieces.emplace_back();
     try {
       Outputs own = run_rank(c, inputs, dense, rank);
-      for (size_t o = 0; o < outputs.size(); ++o) outputs[o].pieces.back() = std::move(own[o]);
+      for (size_t o = 0; o < outputs.size(); ++o)
+        outputs[o].pieces.back() = in_dtypes ? rounded(own[o]) : own[o];
     } catch (const OpError&) {
       continue;
     }
@@ -59,14 +63,26 @@ bool is_open(const Case& c, size_t output) {
   return (c.op->name == "sort" || c.op->name == "argsort") && is_index && !c.attrs.get<bool>("stable");
 }
 
+/// A drawing outlives the result that it was made from.
+struct OwnedTolerance {
+  OwnedTolerance(Case instance, Outputs expected) : c(std::move(instance)), dense(std::move(expected)) {}
+
+  Case c;
+  Outputs dense;
+  Tolerance tolerance{c, dense};
+};
+
 void add_kernel_outputs(const Counterexample& example, const Outputs& dense, std::span<Figure> outputs) {
   const Case& c = example.shrunk;
-  std::vector<Allowance> allowed = allowances(c, dense);
+  const auto judge = std::make_shared<OwnedTolerance>(c, dense);
   for (size_t o = 0; o < outputs.size(); ++o) {
     PrintedOutput printed = printed_output(example, o, dense[o]);
     outputs[o].whole = std::move(printed.whole);
     outputs[o].pieces = std::move(printed.pieces);
-    outputs[o].allowance = std::move(allowed[o]);
+    if (is_floating(dense[o].dtype()))
+      outputs[o].accepts = [judge, o](int64_t at, double value, double slack) {
+        return judge->tolerance.accepts(o, at, value, slack);
+      };
     outputs[o].is_open = is_open(c, o);
     // Each term of a Partial is rounded on its own.
     if (has_partial(c.outputs[o]))
@@ -95,7 +111,7 @@ Drawing drawn(const Counterexample& example, bool is_kernel) {
   // The op itself crashed on this case, so it must not run again.
   if (!is_kernel && !drawing.ran_here) return drawing;
 
-  const Outputs dense = dense_outputs(c);
+  const Outputs dense = dense_outputs(!is_kernel && fails_only_in_dtypes(c) ? with_stored_inputs(c) : c);
   for (size_t o = 0; o < dense.size(); ++o) {
     drawing.figures.push_back({.name = c.op->outputs[o],
                                .dtype = std::string(name_of(dense[o].dtype())),

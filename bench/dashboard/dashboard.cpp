@@ -125,6 +125,8 @@ std::string write_dashboard(const DashboardRequest& request,
     if (fs::equivalent(file, request.output, ignored))
       throw InputError("spmdcheck: --output: the page would replace the result in " + printable(file));
   }
+  require_replaceable("--output", request.output, "a page that spmdcheck wrote",
+                      "default-src 'none'; script-src 'unsafe-inline'");
   if (!has_chart_library()) {
     warn(
         "this build has no Chart.js, so the page has tables and no charts. Install libjs-chart.js, or set "

@@ -117,8 +117,9 @@ class FigureWriter {
       const bool is_other_zero = drawing_.is_exact && std::signbit(value) != std::signbit(wanted);
       return is_named && is_other_zero ? Mark::wrong : Mark::none;
     } else if (!is_named) {
-      const double own = figure_.allowance ? figure_.allowance->get(expected_at) : 0;
-      if (!std::isfinite(own) || std::abs(value - wanted) <= figure_.slack + own) return Mark::none;
+      if (figure_.accepts ? figure_.accepts(expected_at, value, figure_.slack)
+                          : std::abs(value - wanted) <= figure_.slack)
+        return Mark::none;
     }
     return figure_.is_open && !is_named ? Mark::differs : Mark::wrong;
   }

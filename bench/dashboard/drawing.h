@@ -1,6 +1,8 @@
 // A counterexample as grids of cells, each with the rank that holds it and whether it is wrong.
 #pragma once
 
+#include <functional>
+
 #include "spmdcheck/props/check.h"
 
 namespace spmdcheck::detail {
@@ -18,9 +20,10 @@ struct Figure {
 
   /// Only an output has this.
   std::optional<Tensor> expected = {};
-  /// How far a value may be from the one expected: `slack`, and its own element of `allowance`.
+  /// How far a value may be from the one expected.
   double slack = 0;
-  std::optional<Tensor> allowance = {};
+  /// For a kernel's floats: whether this value, at this offset, is within their tolerance and so much more.
+  std::function<bool(int64_t at, double value, double slack)> accepts = {};
   /// Whether another answer may be as right, as among ties.
   bool is_open = false;
 };

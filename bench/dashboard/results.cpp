@@ -5,8 +5,10 @@
 #include <cerrno>
 #include <filesystem>
 #include <set>
+#include <utility>
 
 #include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/detail/folders.h"
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/rules/detail/json_node.h"
@@ -60,19 +62,14 @@ class Reader {
   }
 
  private:
-  void add_folder(const fs::path& folder) {
-    std::error_code error;
-    std::vector<fs::directory_entry> entries;
-    for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error))
-      entries.push_back(*at);
-    if (error) skip(printable(folder.string()) + ": " + error.message());
-    std::sort(entries.begin(), entries.end());
-    for (const fs::directory_entry& entry : entries) {
-      const std::string name = entry.path().filename();
+  void add_folder(const std::string& folder) {
+    const auto fail = [&](const std::string& path, std::error_code cause) {
+      skip(printable(path) + ": " + cause.message());
+    };
+    for (const std::string& path : files_under(folder, fail, kResultsFolder)) {
       // A .tmp file is a result that is still being written.
-      if ((name.starts_with('.') && name != kResultsFolder) || name.ends_with(".tmp")) continue;
-      if (entry.is_directory(error) && !entry.is_symlink(error)) add_folder(entry.path());
-      if (entry.is_regular_file(error)) add_file(entry.path(), /*is_named=*/false);
+      if (std::error_code ignored; !path.ends_with(".tmp") && fs::is_regular_file(path, ignored))
+        add_file(path, /*is_named=*/false);
     }
   }
 
@@ -114,7 +111,10 @@ class Reader {
       } else if (root.find("mutants")) {
         results.mutations.push_back(mutation_of(name, root));
       } else if (root.find("results")) {
-        results.reports.push_back(read_report(name, text));
+        SavedReport& report = results.reports.emplace_back(read_report(name, text));
+        for (Result& result : std::exchange(report.results, {})) {
+          for (Result& finding : by_finding(std::move(result))) report.results.push_back(std::move(finding));
+        }
       } else {
         root.fail("this is not what check, gate, kernels, fuzz, mutate, audit or bench prints with --json");
       }

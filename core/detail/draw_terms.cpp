@@ -9,9 +9,13 @@ namespace {
 template <class T>
 class TermDrawer {
  public:
-  TermDrawer(const Tensor& whole, Reduction reduction, int count, Rng& rng)
+  TermDrawer(const Tensor& whole, Reduction reduction, int count, Rng& rng, double unit)
       : dtype_(whole.dtype()), reduction_(reduction), rng_(rng), terms_(count), gentle_(rng.percent(15)) {
-    if constexpr (kFloating) unit_ = rng.percent(25) ? 0.25 : 1;
+    if constexpr (kFloating) {
+      unit_ = rng.percent(25) ? unit / 4 : unit;
+    } else {
+      unit_ = static_cast<T>(std::clamp(unit, 1.0, 0x1p48));
+    }
     for (T value : whole.values<T>()) reach_ = modest(value) ? std::max(reach_, std::abs(value)) : reach_;
   }
 
@@ -53,7 +57,7 @@ class TermDrawer {
       sum += term;
     }
     terms_[0] = total - sum;
-    return exact(terms_[0]);
+    return exact(terms_[0]) && terms_[0] + sum == total;
   }
 
   // For a value with no bits to spare: two terms made from it, and the rest neutral.
@@ -131,10 +135,10 @@ class TermDrawer {
 
 }  // namespace
 
-std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng) {
+std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng, double unit) {
   std::vector<Tensor> terms(count, whole);
   with_storage_type(whole.dtype(), [&]<class T>(T) {
-    TermDrawer<T> drawer(whole, reduction, count, rng);
+    TermDrawer<T> drawer(whole, reduction, count, rng, unit);
     const std::span<const T> values = whole.values<T>();
     for (size_t i = 0; i < values.size(); ++i) {
       int64_t rank = rng.below(count);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -67,7 +68,34 @@ std::string read_document(const std::string& path) {
   return text;
 }
 
+void require_replaceable(std::string_view flag, const std::string& path, std::string_view kind,
+                         std::string_view marker) {
+  constexpr std::array kInputEndings = {".rules", ".jsonl", ".json", ".cu", ".cuh"};
+  std::error_code ignored;
+  if (path == "-") return;
+  if (fs::is_directory(path, ignored))
+    throw InputError(
+        fmt::format("spmdcheck: {}: expected a file's name, and {} is a folder", flag, printable(path)));
+  if (!fs::is_regular_file(path, ignored)) return;
+  std::array<char, 1024> block{};
+  const File file(std::fopen(path.c_str(), "rbe"));
+  const std::string_view head(block.data(), file ? std::fread(block.data(), 1, block.size(), file.get()) : 0);
+  // An empty file may have been made to be written, as by mktemp.
+  const bool is_blank = fs::is_empty(path, ignored) && std::count(kInputEndings.begin(), kInputEndings.end(),
+                                                                  fs::path(path).extension()) == 0;
+  if (is_blank || head.find(marker) != std::string_view::npos) return;
+  throw InputError(
+      fmt::format("spmdcheck: {} would overwrite {}, which is not {}; name another file, or remove it first",
+                  flag, printable(path), kind));
+}
+
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  if (path_ == "-") {
+    path_ = "standard output";
+    if (std::fflush(stdout) == 0) file_.reset(fdopen(dup(STDOUT_FILENO), "wb"));
+    if (!file_) fail("write", path_);
+    return;
+  }
   std::error_code ignored;  // Opening the file reports what these would.
   fs::create_directories(fs::path(path_).parent_path(), ignored);
   const fs::file_status status = fs::status(path_, ignored);

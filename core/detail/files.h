@@ -23,7 +23,13 @@ void copy_rest(std::FILE* from, std::FILE* to, std::string_view what);
 /// All the text of a file or a pipe, or of standard input for "-". Throws InputError.
 std::string read_document(const std::string& path);
 
-/// A file that appears whole at `commit`, or not at all. Missing folders are made. Throws std::system_error.
+/// Throws InputError if writing `path` for this flag would lose something: a file that is there must be of
+/// the same kind, which its start shows by holding `marker`.
+void require_replaceable(std::string_view flag, const std::string& path, std::string_view kind,
+                         std::string_view marker);
+
+/// A file that appears whole at `commit`, or not at all; or standard output for "-". Missing folders are
+/// made. Throws std::system_error.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);

@@ -15,6 +15,9 @@ void paste(Tensor& whole, const Tensor& piece, int dim, int64_t offset);
 
 Tensor concatenate(std::span<const Tensor> pieces, int dim);
 
+/// `split`, with the `unit` of `draw_terms`.
+std::vector<Tensor> split_by_units(const Tensor& whole, const Layout& layout, uint64_t seed, double unit);
+
 /// Undoes the last mesh axis: each run of `ranks` pieces becomes one tensor. A replica is taken from the
 /// first. The shapes must fit each other.
 std::vector<Tensor> join_axis(std::span<const Tensor> pieces, int ranks, Placement placement);

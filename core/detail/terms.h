@@ -10,8 +10,9 @@
 namespace spmdcheck::detail {
 
 /// `count` tensors that combine to `whole`. Every term is exact in the dtype, so a saved case replays as it
-/// ran.
-std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng);
+/// ran. Terms differ from the value by a few times `unit`, a power of two, where the dtype allows it.
+std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng,
+                               double unit = 1);
 
 /// Combines terms of one shape. Bool terms sum by OR and multiply by AND; max and min keep NaN.
 /// An average of integers that is not whole comes back as float64.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 namespace spmdcheck::detail {
 
@@ -39,6 +40,17 @@ inline double mean_of(std::span<const double> row) {
 
 inline double squared_deviations(std::span<const double> row, double mean) {
   return fold(row, 0.0, [&](double total, double value) { return total + (value - mean) * (value - mean); });
+}
+
+/// Each value as (x - mean) * rstd, where rstd = 1 / sqrt(biased variance + eps). Returns mean and rstd.
+inline std::pair<double, double> standardize_in_place(std::span<double> row, double eps) {
+  const double mean = mean_of(row);
+  const double rstd = 1 / std::sqrt(squared_deviations(row, mean) / static_cast<double>(row.size()) + eps);
+  // As a scale and a shift, since kernels use that form, and their tolerance follows from the oracle's
+  // roundings.
+  const double shift = -mean * rstd;
+  for (double& value : row) value = value * rstd + shift;
+  return {mean, rstd};
 }
 
 inline double log_sum_exp(std::span<const double> row, double shift) {

@@ -1,5 +1,7 @@
 #include "spmdcheck/oracles/detail/draws.h"
 
+#include <cmath>
+
 namespace spmdcheck::detail {
 
 DType draw_numeric_dtype(Choices& choices) {
@@ -20,6 +22,11 @@ std::optional<TensorType> perhaps(Choices& choices, const TensorType& type) {
 }
 
 double draw_scalar(Choices& choices) { return choices.real({2, 0, 1, -1, 0.5, -2.5}); }
+double draw_fill(Choices& choices, DType dtype) {
+  const double value = choices.real({2, 0, 1, -1, 0.5, -2.5, -HUGE_VAL, HUGE_VAL});
+  return std::isfinite(value) || is_floating(dtype) ? value : 2;
+}
+
 double draw_eps(Choices& choices) { return choices.real({1e-5, 1e-3, 0.25, 1e-8}, /*least=*/0); }
 
 int64_t draw_offset(Choices& choices, int64_t size) {

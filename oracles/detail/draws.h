@@ -19,6 +19,8 @@ DType draw_parameter_dtype(Choices& choices, DType input);
 std::optional<TensorType> perhaps(Choices& choices, const TensorType& type);
 
 double draw_scalar(Choices& choices);
+/// A scalar or, for a floating tensor, an infinity.
+double draw_fill(Choices& choices, DType dtype);
 double draw_eps(Choices& choices);
 /// A shift or a diagonal, which may reach well past a dim of this size.
 int64_t draw_offset(Choices& choices, int64_t size);

@@ -3,6 +3,7 @@
 #include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/casts.h"
 #include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/detail/views.h"
 #include "spmdcheck/oracles/op.h"
@@ -89,8 +90,9 @@ Sketch draw_where(Choices& choices) {
 }
 
 Sketch draw_masked_fill(Choices& choices) {
-  Sketch sketch = draw_pair_of(choices, choices.dtype(), DType::boolean);
-  sketch.attrs.set("value", draw_scalar(choices));
+  const DType dtype = choices.dtype();
+  Sketch sketch = draw_pair_of(choices, dtype, DType::boolean);
+  sketch.attrs.set("value", draw_fill(choices, dtype));
   return sketch;
 }
 
@@ -98,22 +100,25 @@ Sketch draw_masked_fill(Choices& choices) {
 
 std::vector<Op> broadcasting_ops() {
   const std::vector<InputSpec> pair = {{"input"}, {"other"}};
+  const std::vector<InputSpec> extremes = {unbounded("input"), unbounded("other")};
   return {
-      {.name = "add", .inputs = pair, .run = add, .draw = draw_pair},
+      {.name = "add", .inputs = {logits("input"), logits("other")}, .run = add, .draw = draw_pair},
       {.name = "sub", .inputs = pair, .run = sub, .draw = draw_sub},
       {.name = "mul", .inputs = pair, .run = mul, .draw = draw_pair},
       {.name = "div", .inputs = {{"input"}, {"other", Domain::nonzero}}, .run = div, .draw = draw_pair},
-      {.name = "maximum", .inputs = pair, .run = maximum, .draw = draw_pair},
-      {.name = "minimum", .inputs = pair, .run = minimum, .draw = draw_pair},
+      {.name = "maximum", .inputs = extremes, .run = maximum, .draw = draw_pair, .selects = always},
+      {.name = "minimum", .inputs = extremes, .run = minimum, .draw = draw_pair, .selects = always},
       {.name = "where",
-       .inputs = {{"condition", Domain::mask}, {"input"}, {"other"}},
+       .inputs = {{"condition", Domain::mask}, unbounded("input"), unbounded("other")},
        .run = where,
-       .draw = draw_where},
+       .draw = draw_where,
+       .selects = always},
       {.name = "masked_fill",
-       .inputs = {{"input"}, {"mask", Domain::mask}},
+       .inputs = {unbounded("input"), {"mask", Domain::mask}},
        .attrs = {{"value", AttrKind::real}},
        .run = masked_fill,
-       .draw = draw_masked_fill},
+       .draw = draw_masked_fill,
+       .selects = always},
   };
 }
 

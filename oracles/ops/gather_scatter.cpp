@@ -2,6 +2,7 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/detail/arithmetic.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/op.h"
 
@@ -105,6 +106,10 @@ Outputs scatter_reduce(const OpCall& call) {
                          reduce_named(call.attr<std::string>("reduce")), call.attr<bool>("include_self")));
 }
 
+bool keeps_an_extreme(const Attrs& attrs) {
+  return reduce_named(attrs.get<std::string>("reduce")) >= Reduce::amax;
+}
+
 // out[i, with i[dim] replaced by index[i]] = src[i]; of several for one slot, the last
 Outputs overwrite(const OpCall& call) {
   Tensor out = call.input(0);
@@ -172,34 +177,35 @@ std::vector<Op> gather_scatter_ops() {
   const AttrSpec dim{"dim", AttrKind::dim};
   return {
       {.name = "gather",
-       .inputs = {{"input"}, index},
+       .inputs = {unbounded("input"), index},
        .attrs = {dim},
        .run = gather,
        .draw = draw_gather,
        .copies = true},
       {.name = "gather_backward",
-       .inputs = {{"grad"}, {"input"}, index},
+       .inputs = {unbounded("grad"), {"input"}, index},
        .attrs = {dim},
        .outputs = {"grad_input"},
        .run = gather_backward,
        .draw = draw_gather_backward,
        .check_whole = whole_gather_backward},
       {.name = "scatter",
-       .inputs = {{"input"}, {"index", Domain::distinct_index, "input"}, {"src"}},
+       .inputs = {unbounded("input"), {"index", Domain::distinct_index, "input"}, unbounded("src")},
        .attrs = {dim},
        .run = overwrite,
        .draw = draw_scatter,
        .copies = true},
       {.name = "scatter_add",
-       .inputs = {{"input"}, index, {"src"}},
+       .inputs = {unbounded("input"), index, unbounded("src")},
        .attrs = {dim},
        .run = scatter_add,
        .draw = draw_scatter_add},
       {.name = "scatter_reduce",
-       .inputs = {{"input"}, index, {"src"}},
+       .inputs = {unbounded("input"), index, unbounded("src")},
        .attrs = {dim, {"reduce", AttrKind::text}, {"include_self", AttrKind::boolean, true}},
        .run = scatter_reduce,
-       .draw = draw_scatter_reduce},
+       .draw = draw_scatter_reduce,
+       .selects = keeps_an_extreme},
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/detail/views.h"
 #include "spmdcheck/oracles/op.h"
@@ -111,14 +112,14 @@ Shape with_a_slot(const Shape& table, int dim, const Shape& index) {
 }
 
 Sketch draw_selection(Choices& choices, bool with_source) {
-  // index_select's result has the index's dim, so its input is drawn with one to put in its place.
-  const TensorType table{choices.shape(with_source ? 0 : 1), choices.dtype()};
+  const TensorType table{choices.shape(), choices.dtype()};
   const int dim = choices.dim_of(table.shape);
   if (table.shape.empty()) choices.skip();
-  const TensorType index{{table.shape.empty() ? 1 : choices.size()}, choices.index_dtype()};
+  TensorType index{{table.shape.empty() ? 1 : choices.size()}, choices.index_dtype()};
+  const int64_t picks = index.shape[0];
+  if (choices.rarely() && picks == 1) index.shape = {};
   Sketch sketch{{TensorType{with_a_slot(table.shape, dim, index.shape), table.dtype}, index}, {{"dim", dim}}};
-  if (with_source)
-    sketch.inputs.emplace_back(TensorType{with_size(table.shape, dim, index.shape[0]), table.dtype});
+  if (with_source) sketch.inputs.emplace_back(TensorType{with_size(table.shape, dim, picks), table.dtype});
   return sketch;
 }
 
@@ -162,21 +163,24 @@ std::vector<Op> lookup_ops() {
   const AttrSpec dim{"dim", AttrKind::dim};
   return {
       {.name = "index_select",
-       .inputs = {{"input"}, index},
+       .inputs = {unbounded("input"), index},
        .attrs = {dim},
        .run = index_select,
        .draw = draw_index_select,
        .copies = true},
       {.name = "index_add",
-       .inputs = {{"input"}, index, {"source"}},
+       .inputs = {unbounded("input"), index, unbounded("source")},
        .attrs = {dim},
        .run = index_add,
        .draw = draw_index_add},
       {.name = "index_put",
-       .inputs = {{"input"}, index, {"values"}},
+       .inputs = {unbounded("input"),
+                  {.name = "index", .domain = Domain::index, .into = "input", .wraps = true},
+                  unbounded("values")},
        .attrs = {{"accumulate", AttrKind::boolean, false}},
        .run = index_put,
-       .draw = draw_index_put},
+       .draw = draw_index_put,
+       .selects = [](const Attrs& attrs) { return !attrs.get<bool>("accumulate"); }},
       {.name = "embedding",
        .inputs = {{"weight"}, indices},
        .run = embedding,

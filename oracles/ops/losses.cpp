@@ -3,6 +3,7 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/detail/rows.h"
 #include "spmdcheck/oracles/op.h"
@@ -77,7 +78,9 @@ Sketch draw_loss(Choices& choices) {
 
 std::vector<Op> losses_ops() {
   const std::vector<InputSpec> inputs = {
-      {"input"}, {"target", Domain::class_index, "input"}, {.name = "weight", .optional = true}};
+      logits("input"),
+      {.name = "target", .domain = Domain::class_index, .into = "input", .specials = {kIgnored}},
+      {.name = "weight", .optional = true}};
   const AttrSpec reduction{"reduction", AttrKind::text, std::string("mean")};
   return {
       {.name = "nll_loss", .inputs = inputs, .attrs = {reduction}, .run = nll_loss, .draw = draw_loss},

@@ -11,16 +11,13 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// Each row as (x - mean) * rstd, where rstd = 1 / sqrt(biased variance + eps); then mean and rstd.
+/// Each row standardized; then mean and rstd.
 Outputs standardized(const Tensor& input, DimSet dims, double eps, DType statistics) {
   const Rows rows(input, dims, input.dtype());
   Tensor mean({rows.count()}, statistics);
   Tensor rstd = mean;
   Tensor out = rows.edited<double>([&](int64_t i, std::span<double> row) {
-    const double centre = mean_of(row);
-    const double scale =
-        1 / std::sqrt(squared_deviations(row, centre) / static_cast<double>(row.size()) + eps);
-    for (double& value : row) value = (value - centre) * scale;
+    const auto [centre, scale] = standardize_in_place(row, eps);
     mean.set(i, centre);
     rstd.set(i, scale);
   });
@@ -114,9 +111,10 @@ Outputs layer_norm_backward(const OpCall& call) {
       grad_weight.values<double>()[j] += grad.get(start + j) * normed(j);
       grad_bias.values<double>()[j] += grad.get(start + j);
     }
+    // Multiplied out, as in `standardize_in_place`.
+    const double share = -rstd.get(row) / static_cast<double>(length);
     for (int64_t j = 0; j < length; ++j)
-      grad_input.set(start + j,
-                     (scaled(j) - (sum + normed(j) * dot) / static_cast<double>(length)) * rstd.get(row));
+      grad_input.set(start + j, scaled(j) * rstd.get(row) + (sum + normed(j) * dot) * share);
   }
   return outputs(std::move(grad_input), std::move(grad_weight), std::move(grad_bias));
 }

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <Eigen/Core>
-
+#include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/draws.h"
 #include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/op.h"
@@ -21,11 +20,11 @@ struct Instances {
     length = Lanes(input.shape(), 1).inner;
   }
 
-  Eigen::Map<const Eigen::ArrayXd> of(const Tensor& tensor, int64_t i) const {
-    return {tensor.values<double>().data() + i * length, length};
+  std::span<const double> of(const Tensor& tensor, int64_t i) const {
+    return tensor.values<double>().subspan(i * length, length);
   }
-  Eigen::Map<Eigen::ArrayXd> of(Tensor& tensor, int64_t i) const {
-    return {tensor.values<double>().data() + i * length, length};
+  std::span<double> of(Tensor& tensor, int64_t i) const {
+    return tensor.values<double>().subspan(i * length, length);
   }
 
   Shape stats;
@@ -46,16 +45,18 @@ Outputs instance_norm(const OpCall& call) {
     throw OpError(fmt::format("input {} has empty instances, which have no mean", to_string(input.shape())));
   }
 
-  Tensor out(input.shape(), input.dtype());
+  Tensor out = input;
   Tensor mean(instances.stats, (weight != nullptr ? weight : bias != nullptr ? bias : &input)->dtype());
   Tensor rstd = mean;
   for (int64_t i = 0; i < mean.numel(); ++i) {
     const int64_t channel = i % instances.channels[0];
-    const auto x = instances.of(input, i);
-    mean.set(i, x.mean());
-    rstd.set(i, 1 / std::sqrt((x - mean.get(i)).square().mean() + eps));
-    instances.of(out, i) = (x - mean.get(i)) * rstd.get(i) * (weight != nullptr ? weight->get(channel) : 1) +
-                           (bias != nullptr ? bias->get(channel) : 0);
+    const std::span<double> instance = instances.of(out, i);
+    const auto [centre, scale] = standardize_in_place(instance, eps);
+    mean.set(i, centre);
+    rstd.set(i, scale);
+    for (double& value : instance)
+      value =
+          value * (weight != nullptr ? weight->get(channel) : 1) + (bias != nullptr ? bias->get(channel) : 0);
   }
   return outputs(std::move(out), std::move(mean), std::move(rstd));
 }
@@ -80,14 +81,19 @@ Outputs instance_norm_backward(const OpCall& call) {
   const auto length = static_cast<double>(instances.length);
   for (int64_t i = 0; i < mean.numel(); ++i) {
     const int64_t channel = i % instances.channels[0];
-    const auto g = instances.of(grad, i);
-    const auto normed = (instances.of(input, i) - mean.get(i)) * rstd.get(i);
-    const double sum = g.sum();
-    const double dot = (g * normed).sum();
+    const std::span<const double> g = instances.of(grad, i);
+    const std::span<const double> x = instances.of(input, i);
+    const auto normed = [&](int64_t j) { return (x[j] - mean.get(i)) * rstd.get(i); };
+    const double sum = fold(g, 0.0, plus);
+    double dot = 0;
+    for (int64_t j = 0; j < instances.length; ++j) dot += g[j] * normed(j);
     grad_bias.values<double>()[channel] += sum;
     grad_weight.values<double>()[channel] += dot;
-    instances.of(grad_input, i) = (g - sum / length - normed * (dot / length)) * rstd.get(i) *
-                                  (weight != nullptr ? weight->get(channel) : 1);
+    // Multiplied out, as in `standardize_in_place`.
+    const double scale = rstd.get(i) * (weight != nullptr ? weight->get(channel) : 1);
+    const double share = -scale / length;
+    for (int64_t j = 0; j < instances.length; ++j)
+      instances.of(grad_input, i)[j] = g[j] * scale + (sum + normed(j) * dot) * share;
   }
   return outputs(std::move(grad_input), std::move(grad_weight), std::move(grad_bias));
 }

@@ -4,6 +4,7 @@
 #include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/casts.h"
 #include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/op.h"
 
@@ -120,28 +121,31 @@ Sketch draw_to(Choices& choices) {
 
 std::vector<Op> pointwise_ops() {
   const std::vector<InputSpec> input = {{"input"}};
+  const std::vector<InputSpec> any_size = {unbounded("input")};
   const AttrSpec other{"other", AttrKind::real};
   return {
-      {.name = "neg", .inputs = input, .run = neg, .draw = draw_numbers},
-      {.name = "abs", .inputs = input, .run = abs, .draw = draw_numbers},
-      {.name = "relu", .inputs = input, .run = relu, .draw = draw_numbers},
-      {.name = "exp", .inputs = input, .run = exp, .draw = draw_any_tensor},
-      {.name = "clone", .inputs = input, .run = clone, .draw = draw_any_tensor, .copies = true},
+      {.name = "neg", .inputs = any_size, .run = neg, .draw = draw_numbers, .selects = always},
+      {.name = "abs", .inputs = any_size, .run = abs, .draw = draw_numbers, .selects = always},
+      {.name = "relu", .inputs = any_size, .run = relu, .draw = draw_numbers, .selects = always},
+      {.name = "exp", .inputs = any_size, .run = exp, .draw = draw_any_tensor},
+      {.name = "clone", .inputs = any_size, .run = clone, .draw = draw_any_tensor, .copies = true},
       {.name = "ones_like", .inputs = input, .run = ones_like, .draw = draw_any_tensor, .copies = true},
       {.name = "add_scalar", .inputs = input, .attrs = {other}, .run = add_scalar, .draw = draw_with_scalar},
       {.name = "mul_scalar", .inputs = input, .attrs = {other}, .run = mul_scalar, .draw = draw_with_scalar},
       {.name = "clamp",
-       .inputs = input,
+       .inputs = any_size,
        .attrs = {{"min", AttrKind::optional_real, AttrValue{}},
                  {"max", AttrKind::optional_real, AttrValue{}}},
        .run = clamp,
-       .draw = draw_clamp},
+       .draw = draw_clamp,
+       .selects = always},
       {.name = "to",
        .inputs = input,
        .attrs = {{"dtype", AttrKind::text}},
        .run = to,
        .draw = draw_to,
-       .check_whole = whole_to},
+       .check_whole = whole_to,
+       .selects = always},
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include "spmdcheck/oracles/detail/casts.h"
 #include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/detail/views.h"
 #include "spmdcheck/oracles/op.h"
@@ -160,9 +161,8 @@ Sketch draw_pad(Choices& choices) {
   const int64_t most = along.size + 8;
   const int64_t before = one_first(choices.integer(-along.size, most));
   const int64_t after = choices.integer(-along.size - std::min<int64_t>(before, 0), most);
-  return {
-      {along.input},
-      {{"dim", along.dim}, {"before", before}, {"after", after}, {"value", choices.real({2, 0, 1, -2.5})}}};
+  const double value = draw_fill(choices, along.input.dtype);
+  return {{along.input}, {{"dim", along.dim}, {"before", before}, {"after", after}, {"value", value}}};
 }
 
 }  // namespace
@@ -172,7 +172,7 @@ std::vector<Op> rearranging_ops() {
   const auto copying = [](const char* name, std::vector<AttrSpec> attrs, Outputs (*run)(const OpCall&),
                           Sketch (*draw)(Choices&)) {
     return Op{.name = name,
-              .inputs = {{"input"}},
+              .inputs = {unbounded("input")},
               .attrs = std::move(attrs),
               .run = run,
               .draw = draw,
@@ -188,10 +188,11 @@ std::vector<Op> rearranging_ops() {
               {{"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}},
               slice, draw_slice),
       {.name = "pad",
-       .inputs = {{"input"}},
+       .inputs = {unbounded("input")},
        .attrs = {{"dim", dim}, {"before", integer, 0}, {"after", integer, 0}, {"value", real, 0.0}},
        .run = pad,
-       .draw = draw_pad},
+       .draw = draw_pad,
+       .selects = always},
   };
 }
 

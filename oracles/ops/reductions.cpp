@@ -5,6 +5,7 @@
 #include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/casts.h"
 #include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/detail/rows.h"
 #include "spmdcheck/oracles/op.h"
@@ -247,14 +248,19 @@ Op reduction(const char* name, Outputs (*run)(const OpCall&), Sketch (*draw)(Cho
   return op;
 }
 
-Op logical(Op op) {
-  op.inputs[0].domain = Domain::truths;
+Op taking(Op op, InputSpec input) {
+  op.inputs[0] = std::move(input);
   return op;
+}
+
+Op extreme(Op op) {
+  op.selects = always;
+  return taking(std::move(op), unbounded("input"));
 }
 
 /// An op that says where it found its extreme.
 Op search(Op op, std::vector<std::string> outputs) {
-  op.inputs[0].domain = Domain::keys;
+  op.inputs[0] = unbounded("input", Domain::keys);
   if (outputs.size() > 1) op.attrs[0].fallback.reset();
   op.outputs = std::move(outputs);
   op.copies = true;
@@ -266,16 +272,16 @@ Op search(Op op, std::vector<std::string> outputs) {
 std::vector<Op> reductions_ops() {
   using enum End;
   return {
-      reduction("sum", sum, draw_any),
+      taking(reduction("sum", sum, draw_any), unbounded("input")),
       reduction("mean", mean, draw_floats),
       reduction("prod", prod, draw_any),
-      logical(reduction("all", all, draw_any)),
-      logical(reduction("any", any, draw_any)),
-      reduction("logsumexp", logsumexp, draw_any),
+      taking(reduction("all", all, draw_any), {"input", Domain::truths}),
+      taking(reduction("any", any, draw_any), {"input", Domain::truths}),
+      taking(reduction("logsumexp", logsumexp, draw_any), logits("input")),
       reduction("var", var, draw_var, AttrSpec{"correction", AttrKind::real, 1.0}),
       reduction("vector_norm", vector_norm, draw_vector_norm, AttrSpec{"ord", AttrKind::real, 2.0}),
-      reduction("amax", extreme_values<greatest>, draw_amax),
-      reduction("amin", extreme_values<least>, draw_amax),
+      extreme(reduction("amax", extreme_values<greatest>, draw_amax)),
+      extreme(reduction("amin", extreme_values<least>, draw_amax)),
       search(reduction("argmax", extreme_indices<greatest>, draw_argmax), {"indices"}),
       search(reduction("argmin", extreme_indices<least>, draw_argmax), {"indices"}),
       search(reduction("max", extreme_pairs<greatest>, draw_max), {"values", "indices"}),

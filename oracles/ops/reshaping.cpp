@@ -4,6 +4,7 @@
 
 #include "spmdcheck/oracles/detail/casts.h"
 #include "spmdcheck/oracles/detail/draws.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/detail/views.h"
 #include "spmdcheck/oracles/op.h"
@@ -130,7 +131,11 @@ Sketch draw_cat(Choices& choices) {
   const int dim = choices.dim_of(input.shape);
   const TensorType other{with_size(input.shape, dim, choices.size()),
                          draw_mostly(choices, input.dtype, choices.dtype())};
-  return {{input, other}, {{"dim", dim}}};
+  Sketch sketch{{input, other}, {{"dim", dim}}};
+  // An operand of shape [0] goes with any other.
+  const int64_t passed_over = choices.option(16) - 14;
+  if (passed_over >= 0) sketch.inputs[passed_over] = TensorType{{0}, other.dtype};
+  return sketch;
 }
 
 Sketch draw_stack(Choices& choices) {
@@ -142,7 +147,7 @@ Sketch draw_stack(Choices& choices) {
 }  // namespace
 
 std::vector<Op> reshaping_ops() {
-  const std::vector<InputSpec> pair = {{"input"}, {"other"}};
+  const std::vector<InputSpec> pair = {unbounded("input"), unbounded("other")};
   return {
       {.name = "reshape",
        .inputs = {{"input"}},
@@ -151,12 +156,18 @@ std::vector<Op> reshaping_ops() {
        .draw = draw_reshape,
        .copies = true},
       {.name = "squeeze", .inputs = {{"input"}}, .run = squeeze, .draw = draw_any_tensor, .copies = true},
-      {.name = "cat", .inputs = pair, .attrs = {{"dim", AttrKind::dim, 0}}, .run = cat, .draw = draw_cat},
+      {.name = "cat",
+       .inputs = pair,
+       .attrs = {{"dim", AttrKind::dim, 0}},
+       .run = cat,
+       .draw = draw_cat,
+       .selects = always},
       {.name = "stack",
        .inputs = pair,
        .attrs = {{"dim", AttrKind::new_dim, 0}},
        .run = stack,
-       .draw = draw_stack},
+       .draw = draw_stack,
+       .selects = always},
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include "spmdcheck/oracles/detail/arithmetic.h"
 #include "spmdcheck/oracles/detail/casts.h"
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/detail/rows.h"
 #include "spmdcheck/oracles/op.h"
@@ -70,9 +71,9 @@ std::vector<Op> scans_ops() {
   const AttrSpec dim{"dim", AttrKind::dim};
   return {
       {.name = "cumsum", .inputs = {{"input"}}, .attrs = {dim}, .run = cumsum, .draw = draw_cumsum},
-      {.name = "softmax", .inputs = {{"input"}}, .attrs = {dim}, .run = softmax, .draw = draw_softmax},
+      {.name = "softmax", .inputs = {logits("input")}, .attrs = {dim}, .run = softmax, .draw = draw_softmax},
       {.name = "log_softmax",
-       .inputs = {{"input"}},
+       .inputs = {logits("input")},
        .attrs = {dim},
        .run = log_softmax,
        .draw = draw_softmax},

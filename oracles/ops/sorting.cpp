@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "spmdcheck/oracles/detail/entries.h"
 #include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/op.h"
 
@@ -159,7 +160,7 @@ Sketch draw_topk_backward(Choices& choices) {
 }  // namespace
 
 std::vector<Op> sorting_ops() {
-  const InputSpec keys{"input", Domain::keys};
+  const InputSpec keys = unbounded("input", Domain::keys);
   const AttrSpec dim{"dim", AttrKind::dim, -1};
   const std::vector<AttrSpec> sort_attrs = {
       dim, {"descending", AttrKind::boolean, false}, {"stable", AttrKind::boolean, false}};

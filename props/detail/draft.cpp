@@ -7,7 +7,10 @@
 namespace spmdcheck::detail {
 namespace {
 
-constexpr int kMostRanks = 64;
+/// In a mesh whose axes are all of the usual sizes.
+constexpr int kMostUsualRanks = 64;
+/// What it costs to run the op on one more rank, in elements.
+constexpr int64_t kRankCost = 16;
 
 // A tape ends with the ranks, d and e of each axis, from the last axis to the first.
 // So a case of one axis is also the start of a case of several.
@@ -39,7 +42,7 @@ void draw_draft(const Space& space, Choices& choices, Aim aim, Draft& draft) {
   for (const Rule* rule : space.rules) draft.axes.push_back({rule});
   for (int i = draft.axes.size() - 1, room = space.most_ranks; i >= 0; --i) {
     AxisRule& axis = draft.axes[i];
-    axis.ranks = choices.ranks();
+    axis.ranks = choices.ranks(2, space.widest_axis);
     if (room > 0) {
       // Two ranks are kept for each axis still to come.
       axis.ranks = std::clamp(room >> i, 1, axis.ranks);
@@ -56,13 +59,16 @@ void draw_draft(const Space& space, Choices& choices, Aim aim, Draft& draft) {
   }
 
   const Mesh mesh = mesh_of(draft);
-  draft.footprint = 0;
+  const bool is_wide = *std::max_element(mesh.begin(), mesh.end()) > Choices::kUsualRanks;
+  int64_t ranks = 1;
+  for (const int size : mesh) ranks *= size;
+  limit(draft.binding, ranks, is_wide ? kMaxRanks : kMostUsualRanks);
+  draft.footprint = is_wide ? kRankCost * ranks : 0;
   for (size_t i = 0; i < draft.sketch.inputs.size(); ++i) {
     if (const auto& input = draft.sketch.inputs[i])
       draft.footprint += footprint(input->shape, mesh, draft.binding.inputs[i]);
   }
   limit(draft.binding, draft.footprint, kLargestFootprint);
-  limit(draft.binding, rank_count(mesh), kMostRanks);
 }
 
 void replay_draft(const Space& space, const Tape& tape, RandomChoices* fresh, Aim aim, Draft& draft) {
@@ -83,7 +89,8 @@ Claim to_claim(const Space& space, const Draft& draft) {
   claim.inputs.resize(draft.sketch.inputs.size());
   for (size_t i = 0; i < claim.inputs.size(); ++i) {
     if (const auto& input = draft.sketch.inputs[i])
-      claim.inputs[i] = Operand{*input, draft.binding.inputs[i]};
+      claim.inputs[i] =
+          Operand{.type = *input, .placements = draft.binding.inputs[i], .finite = draft.binding.finite[i]};
   }
   return claim;
 }

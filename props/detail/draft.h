@@ -14,6 +14,8 @@ struct Space {
   int most_ranks = 0;
   /// If set, it turns each call that is drawn into one that a kernel takes.
   void (*adapt)(const Op&, Sketch&) = nullptr;
+  /// The most ranks on one axis.
+  int widest_axis = kMaxRanks;
 
   const Rule& own() const { return *rules.back(); }
 };

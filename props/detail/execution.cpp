@@ -2,17 +2,37 @@
 
 #include <fmt/core.h>
 
+#include <cfenv>
+
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/props/detail/compare.h"
+#include "spmdcheck/props/detail/footprint.h"
 #include "spmdcheck/props/detail/rounding.h"
 
 namespace spmdcheck::detail {
 namespace {
 
+/// Whether an infinity in the result is one of doubles, where exact arithmetic has a number.
+bool overflows(const Case& c, const Outputs& dense) {
+  if (std::all_of(dense.begin(), dense.end(), is_finite)) return false;
+  std::feclearexcept(FE_OVERFLOW);
+  dense_outputs(c);
+  return std::fetestexcept(FE_OVERFLOW) != 0;
+}
+
+/// Cases are sized by their inputs, but an outer product on each of many ranks is far larger.
+bool has_vast_outputs(const Case& c, const Outputs& dense) {
+  if (rank_count(c.mesh) <= Choices::kUsualRanks) return false;
+  int64_t elements = 0;
+  for (size_t o = 0; o < dense.size(); ++o) elements += footprint(dense[o].shape(), c.mesh, c.outputs[o]);
+  return elements > std::max<int64_t>(1 << 22, 1024 * footprint(c));
+}
+
 std::optional<Outcome> out_of_scope(const Case& c, const Outputs& dense, bool generated) {
+  if (generated && overflows(c, dense)) return Outcome{Status::skipped, "the result overflows float64"};
+  if (generated && has_vast_outputs(c, dense))
+    return Outcome{Status::skipped, "the ranks' outputs are over a thousand times the size of their inputs"};
   for (size_t o = 0; o < dense.size(); ++o) {
-    if (generated && !in_range(dense[o]))
-      return Outcome{Status::skipped, c.op->outputs[o] + " is not finite, or overflows its dtype"};
     if (auto problem = split_problem(dense[o].shape(), c.layout(c.outputs[o])))
       return Outcome{Status::skipped, *problem};
   }

@@ -1,7 +1,10 @@
 #include "spmdcheck/props/detail/filler.h"
 
-#include "spmdcheck/core/distribute.h"
+#include <cmath>
+
+#include "spmdcheck/core/detail/pieces.h"
 #include "spmdcheck/props/detail/harsh_values.h"
+#include "spmdcheck/props/detail/regions.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -34,12 +37,13 @@ std::vector<int64_t> cuts(const Claim& claim, const Operand& operand, int dim) {
 
 Filler::Filler(Claim claim)
     : case_(std::move(claim)), plans_(case_.inputs.size()), may_skip_(!is_fixed(case_)) {
+  case_.seed.reset();
   for (size_t i = 0; i < plans_.size(); ++i) {
     std::optional<Operand>& input = case_.inputs[i];
     if (!input) continue;
     plans_[i].draws_values = !input->values;
     plans_[i].draws_terms = has_partial(input->placements) && input->pieces.empty();
-    may_skip_ &= !input->values || in_range(*input->values);
+    keeps_terms_ |= !input->pieces.empty();
     if (!input->values) input->values.emplace(input->type.shape, input->type.dtype);
     plan_lanes(i, *input);
     note_pieces(*input);
@@ -72,39 +76,88 @@ void Filler::note_pieces(const Operand& operand) {
   }
 }
 
-const Case& Filler::fill(uint64_t seed, bool tame) {
-  Rng rng(seed);
+void Filler::draw_index(size_t input, Tensor& index, Rng& rng) {
+  const InputSpec& spec = case_.op->inputs[input];
+  const IndexPlan& plan = plans_[input].index;
+  pattern_ = spec.domain == Domain::distinct_index ? IndexPattern::distinct : rng.one_of(kIndexPatterns);
+  draw_indices(index, plan, *pattern_, rng);
+  if (!spec.wraps || is_floating(index.dtype())) return;
+  const int share = rng.one_of(std::array{0, 0, 50, 100});
+  for (int64_t& pick : index.values<int64_t>()) pick -= rng.percent(share) ? plan.slots : 0;
+}
+
+void Filler::plant_specials(size_t input, const Operand& operand, Tensor& values, Emphasis emphasis,
+                            Rng& rng) const {
+  const DType dtype = values.dtype();
+  std::vector<double> specials;
+  for (const double value : case_.op->inputs[input].specials) {
+    const double held = std::isfinite(value) ? fitted(value, Domain::any, dtype) : value;
+    if (is_floating(dtype) ? std::isfinite(value) || !operand.finite : held == value && std::isfinite(value))
+      specials.push_back(held);
+  }
+  if (specials.empty() || !draws(input)) return;
+  // An infinite logit would make a loss infinite, and so hide what its ignored labels do.
+  const auto has_special_indices = [](const InputSpec& spec) {
+    return is_index(spec.domain) && !spec.specials.empty();
+  };
+  const std::vector<InputSpec>& specs = case_.op->inputs;
+  const bool yields =
+      !is_index(specs[input].domain) && std::any_of(specs.begin(), specs.end(), has_special_indices);
+  if (emphasis == Emphasis::some_special) {
+    if (!yields) plant_in_one_piece(values, specials, case_.layout(operand.placements), rng);
+  } else if (rng.percent(yields ? 40 : 85)) {
+    const int dim = case_.attrs.find("dim") != nullptr || values.ndim() == 0
+                        ? lane_dim(input)
+                        : static_cast<int>(rng.below(values.ndim()));
+    plant(values, specials, dim, case_.layout(operand.placements), rng);
+  }
+}
+
+const Case& Filler::fill(uint64_t seed, Emphasis emphasis) {
+  seed_ = seed;
+  Rng rng(seed & kSeedBits);
+  ValueDrawer drawer(case_, emphasis, rng);
   for (size_t i = 0; i < plans_.size(); ++i) {
     std::optional<Operand>& input = case_.inputs[i];
     if (!input || !input->values) continue;
-    const Domain domain = case_.op->inputs[i].domain;
-    if (plans_[i].draws_values && is_index(domain)) {
-      pattern_ = domain == Domain::distinct_index ? IndexPattern::distinct : rng.one_of(kIndexPatterns);
-      draw_indices(*input->values, plans_[i].index, *pattern_, rng);
-    } else if (plans_[i].draws_values) {
-      draw_values(*input->values, domain, tame, rng);
-    }
-    if (plans_[i].draws_terms)
-      input->pieces = split(*input->values, case_.layout(input->placements), rng.next());
+    const InputSpec& spec = case_.op->inputs[i];
+    Tensor& values = *input->values;
+    if (draws(i))
+      is_index(spec.domain) ? draw_index(i, values, rng)
+                            : drawer.draw(values, spec.domain, input->placements);
+    if (emphasis == Emphasis::some_special || emphasis == Emphasis::any_special)
+      plant_specials(i, *input, values, emphasis, rng);
+    if (!plans_[i].draws_terms) continue;
+    const double unit = is_index(spec.domain) ? 1 : drawer.unit_for(values.dtype());
+    input->pieces = split_by_units(values, case_.layout(input->placements), rng.next(), unit);
   }
   return case_;
 }
 
 const Case& Filler::fill_harshly(uint64_t seed) {
-  fill(seed);
   // Terms are made from small values, so that they combine exactly.
-  if (has_partial_input(case_)) return case_;
-  Rng rng(derive_seed(seed, 1));
-  if (rng.percent(25)) return case_;
-  const Harshness harshness{.extremes = case_.op->copies && !has_partial_output(case_),
-                            .specials = rng.percent(45)};
+  if (has_partial_input(case_)) return fill(seed, Emphasis::ordinary);
+  Rng rng(derive_seed(seed & kSeedBits, 1));
+  // Arithmetic in the dtype may overflow on the way with values that are far from 1.
+  const bool selects = case_.op->selects && case_.op->selects(case_.attrs);
+  const Emphasis aimed = selects ? Emphasis::attributes : Emphasis::lone;
+  const Emphasis emphasis =
+      rng.percent(10) ? rng.one_of(std::array{Emphasis::extremes, aimed}) : Emphasis::ordinary;
+  fill(seed, emphasis);
+  const bool restyles = emphasis == Emphasis::ordinary && rng.percent(75);
+  const bool own_specials = rng.percent(25);
+  const bool extremes = case_.op->copies && !has_partial_output(case_);
+  const bool any_specials = !own_specials && rng.percent(55);
   for (size_t i = 0; i < plans_.size(); ++i) {
     std::optional<Operand>& input = case_.inputs[i];
     const Domain domain = case_.op->inputs[i].domain;
     // Its own stream, so that its style outlasts a change to the size of another input.
     Rng own(rng.next());
-    if (input && input->values && draws(i) && !is_index(domain))
-      harshen(*input->values, domain, lane_dim(i), harshness, own);
+    Rng planter(own.next());
+    if (!input || !input->values || !draws(i)) continue;
+    if (restyles && !is_index(domain))
+      harshen(*input->values, domain, lane_dim(i), {extremes, any_specials, input->finite}, own);
+    if (own_specials) plant_specials(i, *input, *input->values, Emphasis::any_special, planter);
   }
   return case_;
 }

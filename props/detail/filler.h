@@ -3,10 +3,14 @@
 #include <optional>
 #include <vector>
 
+#include "spmdcheck/props/detail/emphasis.h"
 #include "spmdcheck/props/detail/values.h"
 #include "spmdcheck/rules/claim.h"
 
 namespace spmdcheck::detail {
+
+/// The bits of a seed that count: as many as any JSON reader keeps.
+inline constexpr uint64_t kSeedBits = (uint64_t{1} << 53) - 1;
 
 /// Turns a claim into case after case, by drawing whatever values and terms it leaves open.
 class Filler {
@@ -14,13 +18,17 @@ class Filler {
   explicit Filler(Claim claim);
 
   /// The case is overwritten by the next call.
-  const Case& fill(uint64_t seed, bool tame = false);
+  const Case& fill(uint64_t seed) { return fill(seed, emphasis_of(seed)); }
+  const Case& fill(uint64_t seed, Emphasis emphasis);
   /// For a kernel: the values of `fill`, or ones that are hard on floating point and on sorting.
   const Case& fill_harshly(uint64_t seed);
   const Case& current() const { return case_; }
+  uint64_t current_seed() const { return seed_; }
 
   /// Whether the claim left this input's values open.
   bool draws(size_t input) const { return plans_[input].draws_values; }
+  /// Whether the claim listed the terms of a Partial input.
+  bool keeps_terms() const { return keeps_terms_; }
   /// Whether a case that overflows may be put down to what was drawn, and so be dropped.
   bool may_skip() const { return may_skip_; }
   /// The dim along which an input's lanes run.
@@ -38,10 +46,16 @@ class Filler {
 
   void plan_lanes(size_t input, const Operand& operand);
   void note_pieces(const Operand& operand);
+  void draw_index(size_t input, Tensor& index, Rng& rng);
+  /// Those of the input's special values that its dtype and its guard allow.
+  void plant_specials(size_t input, const Operand& operand, Tensor& values, Emphasis emphasis,
+                      Rng& rng) const;
 
   Case case_;
   std::vector<Plan> plans_;
+  uint64_t seed_ = 0;
   bool may_skip_;
+  bool keeps_terms_ = false;
   bool uneven_ = false;
   bool empty_ = false;
   std::optional<IndexPattern> pattern_;

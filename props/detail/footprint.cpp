@@ -26,7 +26,7 @@ int64_t find_usable_bytes() {
 int64_t footprint(const Shape& shape, const Mesh& mesh, const Placements& placements) {
   int64_t copies = 1;
   for (int axis = 0; axis < placements.size(); ++axis) copies *= placements[axis].is_shard() ? 1 : mesh[axis];
-  return volume(shape) * (1 + copies);
+  return volume(shape) * (1 + std::min<int64_t>(copies, kMaxRanks));
 }
 
 int64_t footprint(const Claim& claim) {

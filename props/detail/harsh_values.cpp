@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "spmdcheck/props/detail/regions.h"
+
 namespace spmdcheck::detail {
 namespace {
 
@@ -22,11 +24,6 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double sign(Rng& rng) { return rng.percent(50) ? 1 : -1; }
-
-int64_t edge_or_any(int64_t size, Rng& rng) {
-  const int64_t kind = rng.below(4);
-  return kind == 0 ? 0 : kind == 1 ? rng.below(size) : size - 1;
-}
 
 double any_float(DType dtype, Rng& rng) {
   const int top = std::ilogb(largest_finite(dtype));
@@ -79,11 +76,18 @@ void restyle_integers(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng)
   }
 }
 
-void sprinkle_specials(Tensor& tensor, Rng& rng) {
-  const std::vector<std::vector<double>> sets = {
-      {kNan},       {-kNan},     {kNan, -kNan},           {kInfinity},
-      {-kInfinity}, {-0.0, 0.0}, {kInfinity, -kInfinity}, {kNan, -kNan, kInfinity, -kInfinity, -0.0, 0.0}};
+void sprinkle_specials(Tensor& tensor, int lane_dim, bool finite, Rng& rng) {
+  const std::vector<std::vector<double>> sets = {{-0.0, 0.0},
+                                                 {kNan},
+                                                 {-kNan},
+                                                 {kNan, -kNan},
+                                                 {kInfinity},
+                                                 {-kInfinity},
+                                                 {kInfinity, -kInfinity},
+                                                 {kNan, -kNan, kInfinity, -kInfinity, -0.0, 0.0}};
   const std::vector<double>& set = rng.one_of(sets);
+  if (finite && &set != &sets.front()) return;
+  if (rng.percent(30)) return plant(tensor, set, lane_dim, {{1}, {Placement::replicate()}}, rng);
   const int share = rng.one_of(std::array{0, 0, 10, 50, 50, 90, 100});
   for (double& value : tensor.values<double>()) {
     if (rng.percent(share)) value = rng.one_of(set);
@@ -111,7 +115,7 @@ void harshen(Tensor& tensor, Domain domain, int lane_dim, Harshness harshness, R
   const bool specials = harshness.specials && rng.percent(domain == Domain::keys ? 100 : 70);
   Rng sprinkler(rng.next());
   (floating ? restyle_floats : restyle_integers)(tensor, style, Lanes(tensor.shape(), lane_dim), rng);
-  if (floating && specials) sprinkle_specials(tensor, sprinkler);
+  if (floating && specials) sprinkle_specials(tensor, lane_dim, harshness.finite, sprinkler);
 }
 
 }  // namespace spmdcheck::detail

@@ -20,6 +20,8 @@ struct Harshness {
   bool extremes;
   /// NaN of both signs, infinities and signed zeros.
   bool specials;
+  /// Of those, only the zeros.
+  bool finite;
 };
 
 /// Redraws a tensor that `draw_values` has filled, or some of it. The dtype holds every value exactly.

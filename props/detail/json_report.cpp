@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/recipe.h"
 #include "spmdcheck/props/detail/report.h"
 
 namespace spmdcheck::detail {
@@ -48,11 +49,45 @@ std::string findings_json(const Summary& summary) {
   };
   const std::string share = fmt::format(R"(, "shard": {{"number": {}, "of": {}, "inputs": "{:x}"}})",
                                         summary.share.index + 1, summary.share.count, summary.inputs);
-  return (summary.inputs != 0 ? share : "") +
+  const SavedFolder folder = summary.saved.value_or(SavedFolder{});
+  const std::string saved =
+      fmt::format(R"(, "saved_cases": {{"folder": {}, "exists": {}, "found": {}, "replayed": {}}})",
+                  json_string(folder.path), folder.exists, folder.found, summary.replayed_files.size());
+  return (summary.inputs != 0 ? share : "") + (summary.saved ? saved : "") +
          (summary.fuzzed.empty() ? "" : ", \"targets\": [\n " + join(summary.fuzzed, ",\n ", fuzzed) + "]") +
          (summary.bound ? R"(, "bound": )" + bound_json(*summary.bound) : "") +
          (summary.stale.empty() ? "" : R"(, "stale_known": [)" + join(summary.stale, ", ", notice) + "]") +
          (summary.missing ? R"(, "missing": [)" + join(*summary.missing, ",\n ", missing) + "]" : "");
+}
+
+std::string texts_json(const std::vector<std::string>& texts) {
+  return "[" + join(texts, ", ", json_string) + "]";
+}
+
+/// Its keys and values, each after a comma.
+std::string counterexample_json(const Counterexample& example) {
+  std::string json;
+  const auto add = [&](std::string_view key, const std::string& value) {
+    json += fmt::format(R"(, "{}": {})", key, value);
+  };
+  add("failure", json_string(name_of(example.outcome.status)));
+  add("message", json_string(example.outcome.message));
+  constexpr int64_t kMostListed = 500'000;
+  add("counterexample",
+      to_json(example.recipe && listed_values(example.shrunk) > kMostListed ? *example.recipe
+                                                                            : example.shrunk));
+  if (example.recipe) add("recipe", to_json(*example.recipe));
+  if (example.outcome.rank >= 0) add("rank", std::to_string(example.outcome.rank));
+  if (!example.variables.empty()) add("variables", json_string(example.variables));
+  if (!example.table.empty()) add("table", json_string(example.table));
+  if (!example.replay.empty()) add("replay", json_string(example.replay));
+  if (!example.path.empty()) add("saved", json_string(example.path));
+  return json;
+}
+
+std::string finding_json(const OtherFinding& finding) {
+  return fmt::format(R"({{"checks": {}{}, "notes": {}}})", finding.checks,
+                     counterexample_json(finding.counterexample), texts_json(finding.notes));
 }
 
 /// The totals come last, since results are written as they come.
@@ -92,24 +127,19 @@ std::string result_json(const Result& result) {
   if (result.is_claim) add("claim", "true");
   if (!result.label.empty()) add("label", json_string(result.label));
   if (result.verdict == Verdict::holds) add("coverage", coverage_json(result.coverage));
-  if (const auto& example = result.counterexample) {
-    add("failure", json_string(name_of(example->outcome.status)));
-    add("message", json_string(example->outcome.message));
-    add("counterexample", to_json(example->shrunk));
-    if (example->outcome.rank >= 0) add("rank", std::to_string(example->outcome.rank));
-    if (!example->variables.empty()) add("variables", json_string(example->variables));
-    if (!example->table.empty()) add("table", json_string(example->table));
-    if (!example->replay.empty()) add("replay", json_string(example->replay));
-    if (!example->path.empty()) add("saved", json_string(example->path));
-  }
+  if (!result.dtypes.empty()) add("dtypes", texts_json(names_of(result.dtypes)));
+  if (result.counterexample) json += counterexample_json(*result.counterexample);
+  if (!result.other_findings.empty())
+    add("other_findings", "[" + join(result.other_findings, ", ", finding_json) + "]");
   if (!result.fix.empty()) add("fix", json_string(result.fix));
   if (result.known) add("known", "true");
   if (result.replayed > 0) add("replayed", std::to_string(result.replayed));
+  if (!result.replayed_files.empty()) add("replayed_files", texts_json(result.replayed_files));
   if (!result.bounds.empty()) {
     add("exhaustive", fmt::format(R"({{"checks": {}, "ranks": [2, 3, 4], "bounds": [{}]}})",
                                   result.enumerated, join(result.bounds, ", ", bound_json)));
   }
-  if (!result.notes.empty()) add("notes", "[" + join(result.notes, ", ", json_string) + "]");
+  if (!result.notes.empty()) add("notes", texts_json(result.notes));
   return json + "}";
 }
 

@@ -3,14 +3,15 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/execution.h"
 #include "spmdcheck/props/detail/footprint.h"
-#include "spmdcheck/props/detail/shrink.h"
+#include "spmdcheck/props/detail/shrink_claim.h"
 #include "spmdcheck/props/detail/trials.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 constexpr int64_t kUsualCases = 1000;
-constexpr int64_t kFewestCases = 4;
+/// One of each emphasis.
+constexpr int64_t kFewestCases = kEmphasisCycle / 2;
 
 /// It does not depend on where the claim stands, so a claim gets the same cases in any file.
 uint64_t seed_for(const Claim& claim, const Options& options) {
@@ -18,11 +19,13 @@ uint64_t seed_for(const Claim& claim, const Options& options) {
 }
 
 /// Leaves case `number` in `filler`.
-Outcome run_number(Filler& filler, uint64_t seed, int64_t number) {
+Outcome run_number(const Claim& claim, Filler& filler, uint64_t seed, int64_t number) {
   constexpr int kRedraws = 8;
+  if (claim.seed && number-- == 0) return run_claim(filler, *claim.seed);
   Rng rng(derive_seed(seed, number));
   for (int i = 0;; ++i) {
-    Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i % 2 == 1), filler.may_skip());
+    Outcome outcome =
+        run_claim(filler, i % 2 == 1 ? seed_of(Emphasis::units, rng.next()) : seed_at(number, rng.next()));
     if (outcome.status != Status::skipped || i == kRedraws) return outcome;
   }
 }
@@ -34,11 +37,17 @@ Trial trial_of(const Claim& claim, const Options& options) {
           [&claim, seed = seed_for(claim, options)](int64_t begin, int64_t end, Tally& tally) {
             Filler filler(claim);
             for (int64_t i = begin; i < end; ++i) {
-              const Outcome outcome = run_number(filler, seed, i);
+              const Outcome outcome = run_number(claim, filler, seed, i);
               if (!tally.count(i, outcome)) return;
               if (outcome.status == Status::passed) filler.count(tally.coverage);
             }
           }};
+}
+
+/// As many as there is memory for.
+int threads_for(const Claim& claim, const Options& options) {
+  return static_cast<int>(
+      std::clamp<int64_t>(usable_bytes() / peak_bytes(footprint(claim)), 1, thread_count(options.jobs)));
 }
 
 Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t seed) {
@@ -56,16 +65,14 @@ Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t see
     return result;
   }
   Filler filler(claim);
-  const Outcome outcome = run_number(filler, seed, tally.failure.value_or(0));
+  const Outcome outcome = run_number(claim, filler, seed, tally.failure.value_or(0));
   if (!tally.failure) {
     result.notes.push_back("too few cases could be checked; in the first, " + outcome.message);
     return result;
   }
   if (!outcome.failed()) throw std::logic_error(not_repeatable(*claim.op));
-  Case shrunk = shrink_claim(claim, filler.current(), seed);
-  const Outcome shown = try_case(shrunk, filler.may_skip());
   result.verdict = Verdict::refuted;
-  result.counterexample = {std::move(shrunk), shown};
+  result.counterexample = shrink_claim(claim, filler.current_seed(), seed, result.notes);
   return result;
 }
 
@@ -74,17 +81,24 @@ Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t see
 std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
                                  Pace& pace) {
   std::vector<Trial> trials;
-  int64_t threads = thread_count(options.jobs);
+  int threads = thread_count(options.jobs);
   for (const NumberedClaim& numbered : claims) {
     trials.push_back(trial_of(numbered.claim, options));
-    threads = std::clamp<int64_t>(usable_bytes() / peak_bytes(footprint(numbered.claim)), 1, threads);
+    threads = std::min(threads, threads_for(numbered.claim, options));
   }
-  run_trials(trials, static_cast<int>(threads), pace);
+  run_trials(trials, threads, pace);
   std::vector<Result> results(claims.size());
-  parallel_for(claims.size(), static_cast<int>(threads), [&](size_t i) {
+  parallel_for(claims.size(), threads, [&](size_t i) {
     results[i] = result_of(claims[i], trials[i].tally, seed_for(claims[i].claim, options));
   });
   return results;
+}
+
+bool claim_holds(const Claim& claim, const Options& options) {
+  Trial trial = trial_of(claim, options);
+  Pace pace(options, 1);
+  run_trials({&trial, 1}, threads_for(claim, options), pace);
+  return !trial.tally.failure && !trial.tally.too_few();
 }
 
 }  // namespace spmdcheck::detail

@@ -15,4 +15,7 @@ struct NumberedClaim {
 std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
                                  Pace& pace);
 
+/// The verdict alone, with nothing shrunk.
+bool claim_holds(const Claim& claim, const Options& options);
+
 }  // namespace spmdcheck::detail

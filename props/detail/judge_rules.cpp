@@ -7,8 +7,11 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/execution.h"
 #include "spmdcheck/props/detail/gate/gate.h"
+#include "spmdcheck/props/detail/overflow.h"
+#include "spmdcheck/props/detail/recipe.h"
 #include "spmdcheck/props/detail/shrink.h"
 #include "spmdcheck/props/detail/trials.h"
+#include "spmdcheck/props/detail/unreached.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -22,6 +25,19 @@ enum Stream : uint8_t { kScouting, kAlone, kCombined, kShrinking, kEnumerated, k
 
 using Partners = std::vector<const Rule*>;
 
+/// The ranks for case `number` on one axis, if it is one of those that try a wide axis; or else 0. The first
+/// come early, so that a rule with few cases gets them too.
+int wide_ranks(int64_t number, Rng& rng) {
+  // A negative entry stands for any number from a quarter of that up to it.
+  constexpr std::array kWide = {16, 1024, -40, 64, 32, -1024, 128, -40, 256, 16, -160, 512, 32, -40, 64, 16};
+  constexpr int64_t kSoon = 5;
+  constexpr int64_t kLater = 50;
+  const int64_t period = number < kSoon * std::ssize(kWide) ? kSoon : kLater;
+  if (number % period != kSoon - 1) return 0;
+  const int ranks = kWide[number / period % kWide.size()];
+  return ranks > 0 ? ranks : static_cast<int>(rng.between(-ranks / 4 - 1, -ranks));
+}
+
 /// One rule on its way to a verdict.
 class Subject {
  public:
@@ -30,6 +46,7 @@ class Subject {
         gate_(rigour.gate),
         every_kind_(rigour.every_kind),
         shrinks_(rigour.shrink),
+        no_overflow_(rigour.no_overflow),
         seed_(options.seed),
         hunter_(rule, options.split, derive_seed(seed_, kScouting)),
         cases_(case_count(options, rigour.cases, kFewestCases, work())) {}
@@ -37,7 +54,9 @@ class Subject {
   /// What a gate does before the random cases.
   void open_gate() {
     if (gate_ == nullptr) return;
-    replayed_ = absorb(replay_saved(rule_, gate_->saved()));
+    Finding saved = replay_saved(rule_, gate_->saved());
+    replayed_files_ = std::move(saved.files);
+    replayed_ = absorb(std::move(saved));
     shrinks_ &= !failure_ && hunter_.has_leads();
     if (!failure_)
       enumerated_ = absorb(exhaust(hunter_, gate_->calls_of(*rule_.op), derive_seed(seed_, kEnumerated)));
@@ -67,11 +86,16 @@ class Subject {
   Attempt run(const Partners& partners, int64_t number, Coverage* coverage = nullptr) const {
     constexpr int kRedraws = 30;
     Rng rng(derive_seed(derive_seed(seed_, partners.empty() ? kAlone : kCombined), number));
+    const int wide = partners.empty() ? wide_ranks(number, rng) : 0;
     for (int i = 0;; ++i) {
-      auto [space, draft] = hunter_.find_with(partners, rng);
+      auto [space, draft] = wide > 0 ? std::pair(hunter_.space(), hunter_.find_on(wide, rng))
+                                     : hunter_.find_with(partners, rng);
       Filler filler(to_claim(space, draft));
-      Outcome outcome = try_case(filler.fill(rng.next(), /*tame=*/i % 3 == 2), /*generated=*/true);
-      if (outcome.failed()) return {space, std::move(draft), filler.current(), std::move(outcome)};
+      const uint64_t seed = i % 3 == 2 ? seed_of(Emphasis::units, rng.next()) : rng.next();
+      Outcome outcome = try_case(filler.fill(seed), /*generated=*/true);
+      if (outcome.status == Status::passed && no_overflow_)
+        outcome = overflow_of_ordinary_terms(filler.current()).value_or(outcome);
+      if (outcome.failed()) return {space, std::move(draft), filler.current(), std::move(outcome), seed};
       if (outcome.status == Status::skipped && i < kRedraws) continue;
       if (outcome.status == Status::passed && coverage != nullptr) filler.count(*coverage);
       return {space, {}, {}, std::move(outcome)};
@@ -93,25 +117,21 @@ class Subject {
     result.checks = tally_.passed;
     result.notes = gate_notes_;
     result.replayed = replayed_;
+    result.replayed_files = replayed_files_;
     if (failure_) {
       result.verdict = Verdict::refuted;
       result.counterexample = counterexample_of(
           shrinks_ ? shrink(*failure_, hunter_, derive_seed(seed_, kShrinking)) : *failure_, result.notes);
-    } else if (!gate_notes_.empty()) {
-      result.verdict = Verdict::vacuous;
-    } else if (holds()) {
-      result.verdict = Verdict::holds;
-      result.coverage = tally_.coverage;
-      result.enumerated = enumerated_;
-      if (gate_ != nullptr) result.bounds = gate_->calls_of(*rule_.op).bounds;
-      note_unreached(result.notes);
-    } else {
-      result.notes.push_back(
-          hunter_.has_leads() ? "too few cases could be checked; in the first, " + run({}, 0).outcome.message
-                              : fmt::format("no case was found that the rule applies to, on 2 to 8 ranks and "
-                                            "with at most {} elements in the inputs and their pieces",
-                                            kLargestFootprint));
+      return result;
     }
+    for (std::string& note : unreached_notes(hunter_)) result.notes.push_back(std::move(note));
+    if (hunter_.has_leads() && !holds())
+      result.notes.push_back("too few cases could be checked; in the first, " + run({}, 0).outcome.message);
+    if (!holds() || (every_kind_ && !result.notes.empty())) return result;
+    result.verdict = Verdict::holds;
+    result.coverage = tally_.coverage;
+    result.enumerated = enumerated_;
+    if (gate_ != nullptr) result.bounds = gate_->calls_of(*rule_.op).bounds;
     return result;
   }
 
@@ -127,27 +147,18 @@ class Subject {
   /// Of one case, in elements. Finding it takes about ten tries of the guard.
   int64_t work() const { return hunter_.mean_footprint() + 10 * rule_.terms; }
 
-  void note_unreached(std::vector<std::string>& notes) const {
-    constexpr size_t kMostNotes = 5;
-    const std::vector<Hunter::Side>& sides = hunter_.unreached();
-    for (size_t i = 0; i < std::min(sides.size(), kMostNotes); ++i) {
-      notes.push_back(
-          fmt::format("no case was found in which {} is {}", rule_.text_of(*sides[i].expr), sides[i].truth));
-    }
-    if (sides.size() > kMostNotes)
-      notes.push_back(fmt::format("nor for {} more sides of an `or`", sides.size() - kMostNotes));
-  }
-
   const Rule& rule_;
   const Gate* gate_;
   bool every_kind_;
   bool shrinks_;
+  bool no_overflow_;
   uint64_t seed_;
   Hunter hunter_;
   int64_t cases_;
   Tally tally_;
   std::optional<Attempt> failure_;
   int64_t replayed_ = 0;
+  std::vector<std::string> replayed_files_;
   int64_t enumerated_ = 0;
   std::vector<std::string> gate_notes_;
 };
@@ -220,7 +231,12 @@ Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes
                     kMaxDims, rule.text_of(*dim)));
   }
   shrunk.instance.label = rule.text;
-  return {std::move(shrunk.instance), std::move(shrunk.outcome), join(variables)};
+  std::optional<Claim> recipe =
+      recipe_for(shrunk.instance, without_values(shrunk.instance), shrunk.value_seed);
+  return {.shrunk = std::move(shrunk.instance),
+          .outcome = std::move(shrunk.outcome),
+          .variables = join(variables),
+          .recipe = std::move(recipe)};
 }
 
 std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, Pace& pace,

@@ -23,9 +23,11 @@ struct Rigour {
   int64_t cases = kUsualRuleCases;
   /// If set, its saved and enumerated cases come first.
   Gate* gate = nullptr;
-  /// Whether a rule must reach every kind of case that its guard allows.
+  /// Whether a rule must reach every side of its guard, and every kind of case that the guard allows.
   bool every_kind = false;
   bool shrink = true;
+  /// For a rule that is to be recommended: it also fails if ordinary terms overflow. Not with `shrink`.
+  bool no_overflow = false;
 };
 
 /// Of the last rule of the attempt. What else a reader should know goes to `notes`.

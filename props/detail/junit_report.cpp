@@ -67,8 +67,8 @@ class JunitReport final : public Report {
     }
     const std::string place = fmt::format("{}:{}", result.file, result.line);
     const int64_t count = seen_[printable(result.file)].next(result.line);
-    const std::string name =
-        fmt::format("{}{} {}", place, count > 1 ? fmt::format("#{}", count) : "", result.rule);
+    const std::string name = fmt::format("{}{} {}{}", place, count > 1 ? fmt::format("#{}", count) : "",
+                                         result.rule, result.label.empty() ? "" : " (" + result.label + ")");
     write_all(cases_.get(),
               fmt::format("<testcase classname=\"{}\" name=\"{}\" file=\"{}\" line=\"{}\">{}</testcase>\n",
                           attribute(result.op), attribute(name), attribute(result.file), result.line, body),
@@ -81,10 +81,12 @@ class JunitReport final : public Report {
                     summary.holds + summary.refuted + summary.vacuous, summary.failures(), summary.known,
                     summary.seconds);
     AtomicFile file(path_);
-    file.write(fmt::format(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
-        "<properties><property name=\"seed\" value=\"{1}\"/>{2}</properties>\n",
-        counts, summary.seed, property("backend", summary.backend) + property("comm", summary.comm)));
+    file.write(
+        fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
+                    "<properties><property name=\"seed\" value=\"{1}\"/>{2}</properties>\n",
+                    counts, summary.seed,
+                    property("backend", summary.backend) + property("comm", summary.comm) +
+                        property("saved_cases", replayed_text(summary))));
     file.append(cases_.get());
     file.write("</testsuite>\n</testsuites>\n");
     file.commit();

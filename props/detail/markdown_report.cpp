@@ -46,6 +46,7 @@ class MarkdownReport final : public Report {
     const std::optional<Counterexample>& example = result.counterexample;
     list_ += fmt::format("- **{}** {} ({})\n", name_of(result.verdict), code(result.rule),
                          place(result.file, result.line));
+    if (!result.label.empty()) list_ += "  - labelled " + code(result.label) + "\n";
     list_ += "  - " + code(example ? example->outcome.message : join(result.notes, "; ")) + "\n";
     if (!result.fix.empty()) list_ += "  - holds as " + code(result.fix) + "\n";
     const std::string table = example && shown_ < kMostShown ? example_table(*example) : "";
@@ -58,6 +59,7 @@ class MarkdownReport final : public Report {
   void finish(const Summary& summary) override {
     std::string text = fmt::format("### spmdcheck: {}\n\n{}\n", summary.failures() == 0 ? "passed" : "failed",
                                    summary_text(summary, /*colour=*/false));
+    if (summary.saved) text += "\n" + code(replayed_text(summary)) + "\n";
     std::string stale;
     for (size_t i = 0; i < std::min<size_t>(summary.stale.size(), kMostListed); ++i) {
       const Notice& notice = summary.stale[i];

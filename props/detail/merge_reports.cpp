@@ -72,6 +72,7 @@ SavedReport merged(std::vector<SavedReport> shares) {
   for (SavedReport& each : shares) {
     Summary& summary = whole.summary;
     summary.seconds = std::max(summary.seconds, each.summary.seconds);
+    if (!summary.saved) summary.saved = each.summary.saved;
     keep_common(summary.stale, each.summary.stale);
     summary.fuzzed.insert(summary.fuzzed.end(), each.summary.fuzzed.begin(), each.summary.fuzzed.end());
     for (Result& result : each.results) {

@@ -1,5 +1,7 @@
 #include "spmdcheck/props/detail/report.h"
 
+#include <utility>
+
 namespace spmdcheck::detail {
 
 void Summary::count(const Result& result) {
@@ -8,6 +10,7 @@ void Summary::count(const Result& result) {
     comm = result.comm;
   }
   checks += result.checks;
+  replayed_files.insert(result.replayed_files.begin(), result.replayed_files.end());
   ++(result.verdict == Verdict::holds ? holds : result.verdict == Verdict::refuted ? refuted : vacuous);
   known += result.known ? 1 : 0;
   if (result.verdict != Verdict::holds || result.bounds.empty()) return;
@@ -19,6 +22,17 @@ void Summary::count(const Result& result) {
   const ShapeBound own = wide != result.bounds.end() ? *wide : result.bounds.back();
   const ShapeBound least = bound.value_or(own);
   bound = {std::min(least.ndim, own.ndim), std::min(least.size, own.size)};
+}
+
+std::vector<Result> by_finding(Result result) {
+  std::vector<OtherFinding> others = std::exchange(result.other_findings, {});
+  std::vector<Result> results(1 + others.size(), result);
+  for (size_t i = 0; i < others.size(); ++i) {
+    results[i + 1].counterexample = std::move(others[i].counterexample);
+    results[i + 1].checks = others[i].checks;
+    results[i + 1].notes = std::move(others[i].notes);
+  }
+  return results;
 }
 
 }  // namespace spmdcheck::detail

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -44,6 +45,14 @@ struct Fuzzed {
   std::vector<std::pair<double, int64_t>> features = {};
 };
 
+/// Where `gate` looked for saved cases.
+struct SavedFolder {
+  std::string path;
+  bool exists = false;
+  /// The cases there that rules may be tried on.
+  int64_t found = 0;
+};
+
 struct Summary {
   uint64_t seed = 0;
   int64_t checks = 0;
@@ -65,10 +74,15 @@ struct Summary {
   Share share = {};
   uint64_t inputs = 0;
   std::vector<Fuzzed> fuzzed = {};
+  std::optional<SavedFolder> saved = {};
+  std::set<std::string> replayed_files = {};
 
   void count(const Result& result);
   int64_t failures() const { return refuted + vacuous - known; }
 };
+
+/// A result for each of its findings, or else itself.
+std::vector<Result> by_finding(Result result);
 
 /// Takes results as they come, and does not keep them in memory.
 class Report {
@@ -102,6 +116,8 @@ std::string result_json(const Result& result);
 // Parts of what `text_report` shows.
 std::string result_text(const Result& result, bool colour);
 std::string example_table(const Counterexample& example);
+/// Empty unless saved cases were looked for.
+std::string replayed_text(const Summary& summary);
 std::string summary_text(const Summary& summary, bool colour);
 
 }  // namespace spmdcheck::detail

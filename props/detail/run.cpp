@@ -86,6 +86,20 @@ void judge_claim_source(const Source& source, const Options& options, Pace& pace
   flush();
 }
 
+void save(Counterexample& example, const std::string& folder, std::vector<std::string>& notes) {
+  const std::string json = to_json(example.recipe ? *example.recipe : example.shrunk);
+  const std::string path =
+      fmt::format("{}/{}-{:010x}.json", folder, example.shrunk.op->name, fingerprint(json) >> 24);
+  try {
+    AtomicFile file(path);
+    file.write(json + "\n");
+    file.commit();
+    example.path = path;
+  } catch (const std::system_error& error) {
+    notes.push_back(fmt::format("{}; the claim is {}", error.what(), json));
+  }
+}
+
 }  // namespace
 
 int64_t vet_sources(const std::vector<Source>& sources, const Options& options, const ErrorSink& errors) {
@@ -157,16 +171,8 @@ void evaluate_sources(const std::vector<Source>& sources, const Options& options
 
 void save_counterexample(Result& result, const std::string& folder) {
   if (folder.empty() || !result.counterexample) return;
-  const std::string json = to_json(result.counterexample->shrunk);
-  const std::string path = fmt::format("{}/{}-{:010x}.json", folder, result.op, fingerprint(json) >> 24);
-  try {
-    AtomicFile file(path);
-    file.write(json + "\n");
-    file.commit();
-    result.counterexample->path = path;
-  } catch (const std::system_error& error) {
-    result.notes.push_back(fmt::format("{}; the claim is {}", error.what(), json));
-  }
+  save(*result.counterexample, folder, result.notes);
+  for (OtherFinding& other : result.other_findings) save(other.counterexample, folder, other.notes);
 }
 
 }  // namespace spmdcheck::detail

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/filler.h"
 #include "spmdcheck/props/detail/validation.h"
 #include "spmdcheck/rules/detail/json_node.h"
 
@@ -87,20 +88,36 @@ Coverage coverage_of(const JsonNode& node) {
   return coverage;
 }
 
-Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim) {
+ReadClaim claim_in(const JsonNode& node) {
   std::vector<Problem> problems;
-  std::optional<ReadClaim> read = read_claim(claim.json(), {}, problems);
-  if (!read) claim.fail(problems.front().message);
+  std::optional<ReadClaim> read = read_claim(node.json(), {}, problems);
+  if (!read) node.fail(problems.front().message);
+  return std::move(*read);
+}
+
+Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim, bool is_kernel) {
+  ReadClaim read = claim_in(claim);
+  const auto recipe = result.find("recipe");
+  if (const std::optional<uint64_t> seed = read.claim.seed; seed && !is_fixed(read.claim)) {
+    if (const auto fault = vet_claim(read)) claim.fail(fault->message);
+    Filler filler(read.claim);
+    read.claim = is_kernel ? filler.fill_harshly(*seed) : filler.fill(*seed);
+  }
   // `bench` leaves a large input's values to the saved file, and has a table.
-  if (!is_fixed(read->claim) && !result.find("table")) claim.fail("a counterexample needs all its values");
+  if (!is_fixed(read.claim) && !result.find("table")) claim.fail("a counterexample needs all its values");
   const JsonNode failure = result.at("failure");
   const auto rank = result.find("rank");
   Outcome outcome{named(failure, failure.text(), Status::nondeterministic), text_at(result, "message"),
-                  rank ? static_cast<int>(integer_in(*rank, 0, rank_count(read->claim.mesh) - 1)) : -1};
+                  rank ? static_cast<int>(integer_in(*rank, 0, rank_count(read.claim.mesh) - 1)) : -1};
   // Without a table, showing it runs the op.
-  if (const auto fault = result.find("table") ? std::nullopt : vet_claim(*read)) claim.fail(fault->message);
-  return {std::move(read->claim),   std::move(outcome),       text_at(result, "variables"),
-          text_at(result, "saved"), text_at(result, "table"), text_at(result, "replay")};
+  if (const auto fault = result.find("table") ? std::nullopt : vet_claim(read)) claim.fail(fault->message);
+  return {std::move(read.claim),
+          std::move(outcome),
+          text_at(result, "variables"),
+          text_at(result, "saved"),
+          text_at(result, "table"),
+          text_at(result, "replay"),
+          recipe ? std::optional(claim_in(*recipe).claim) : std::nullopt};
 }
 
 Fuzzed fuzzed_of(const JsonNode& node) {
@@ -127,6 +144,8 @@ Summary summary_of(const JsonNode& root) {
     summary.share.index = static_cast<int>(integer_in(share->at("number"), 1, summary.share.count)) - 1;
     summary.inputs = unsigned_in(share->at("inputs"), share->at("inputs").text(), 16);
   }
+  if (const auto saved = root.find("saved_cases"))
+    summary.saved = {saved->at("folder").text(), flag_at(*saved, "exists"), count_at(*saved, "found")};
   summary.fuzzed = list_at(root, "targets", fuzzed_of);
   return summary;
 }
@@ -144,11 +163,19 @@ Result result_of(const JsonNode& node) {
   result.checks = count_at(node, "checks");
   if (const auto coverage = node.find("coverage")) result.coverage = coverage_of(*coverage);
   if (const auto claim = node.find("counterexample")) {
-    result.counterexample = counterexample_in(node, *claim);
+    result.counterexample = counterexample_in(node, *claim, node.find("backend").has_value());
     // It names the file that the claim is saved in.
     result.op = result.counterexample->shrunk.op->name;
   }
-  result.notes = list_at(node, "notes", [](const JsonNode& note) { return note.text(); });
+  const auto text = [](const JsonNode& each) { return each.text(); };
+  result.notes = list_at(node, "notes", text);
+  result.replayed_files = list_at(node, "replayed_files", text);
+  result.dtypes =
+      list_at(node, "dtypes", [](const JsonNode& each) { return named(each, each.text(), kDTypes.back()); });
+  result.other_findings = list_at(node, "other_findings", [&](const JsonNode& each) {
+    return OtherFinding{counterexample_in(each, each.at("counterexample"), /*is_kernel=*/true),
+                        count_at(each, "checks"), list_at(each, "notes", text)};
+  });
   result.backend = text_at(node, "backend");
   result.comm = text_at(node, "comm");
   result.is_claim = flag_at(node, "claim");

@@ -5,6 +5,7 @@
 #include "spmdcheck/core/detail/pieces.h"
 #include "spmdcheck/props/detail/execution.h"
 #include "spmdcheck/props/detail/footprint.h"
+#include "spmdcheck/props/detail/recipe.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -21,9 +22,9 @@ int obscurity(Status status, bool has_empty_input) {
   return has_empty_input ? 5 : 3;
 }
 
-using Cost = std::tuple<int, int64_t, int, int, int64_t>;
+using Cost = std::tuple<int, bool, int64_t, int, int, int64_t>;
 
-Cost cost_of(const Draft& draft, Status status) {
+Cost cost_of(const Draft& draft, Status status, bool finite = true) {
   int64_t elements = 0;
   int dims = 0;
   bool has_empty_input = false;
@@ -36,14 +37,15 @@ Cost cost_of(const Draft& draft, Status status) {
   int ranks = 1;
   for (const AxisRule& axis : draft.axes) ranks *= axis.ranks;
   // A rank is a column to read, so it costs about what an element does.
-  return {obscurity(status, has_empty_input), elements + ranks, ranks, dims, complexity(draft.tape)};
+  return {obscurity(status, has_empty_input), !finite, elements + ranks, ranks, dims, complexity(draft.tape)};
 }
 
 class Shrinker {
  public:
   Shrinker(Attempt failure, const Hunter& hunter, uint64_t seed, const Examiner& examiner)
       : best_(std::move(failure)),
-        cost_(cost_of(best_.draft, best_.outcome.status)),
+        cost_(
+            cost_of(best_.draft, best_.outcome.status, examiner.is_kernel || is_all_finite(best_.instance))),
         hunter_(hunter),
         examiner_(examiner),
         rng_(seed) {}
@@ -53,7 +55,7 @@ class Shrinker {
     descend();
     // Edits find a local minimum. A smaller or more silent failure may lie in another part of the guard.
     for (int round = 0; round < 4; ++round) {
-      const bool telling = std::get<0>(cost_) == 0;
+      const bool telling = std::get<0>(cost_) == 0 && !std::get<1>(cost_);
       for (int i = 0; i < (telling ? 100 : 500) && budget_ > 0; ++i) offer_fresh();
       for (int i = 0; i < 400 && budget_ > 0; ++i) offer_mutant();
       descend();
@@ -118,12 +120,14 @@ class Shrinker {
                                                  examiner_.is_kernel ? std::min(draws, 4) : 1, draws));
     for (int i = 0; i < draws && budget_ > 0; ++i) {
       budget_ -= draft.footprint + kOverhead;
-      // The seed that failed gives the same style of values, which a kernel's fault may need.
-      const uint64_t seed = examiner_.is_kernel && i == 0 ? best_.value_seed : rng_.next();
+      // The seed that failed gives the same style of values, which the fault may need.
+      const uint64_t seed = i == 0 ? best_.value_seed : rng_.next();
       const Case& c = examiner_.is_kernel ? filler.fill_harshly(seed) : filler.fill(seed);
       const Outcome outcome = examiner_.run(c, /*generated=*/true);
-      if (outcome.failed() && cost_of(draft, outcome.status) < cost_ && earlier_axes_pass(c)) {
-        cost_ = cost_of(draft, outcome.status);
+      const Cost cost =
+          outcome.failed() ? cost_of(draft, outcome.status, examiner_.is_kernel || is_all_finite(c)) : cost_;
+      if (cost < cost_ && earlier_axes_pass(c)) {
+        cost_ = cost;
         best_ = {best_.space, draft, c, outcome, seed};
         return true;
       }
@@ -180,22 +184,23 @@ Attempt shrink_shapes(Attempt failure, const Hunter& hunter, uint64_t seed, cons
 
 Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed) {
   Attempt best = shrink_shapes(std::move(failure), hunter, seed, {});
+  if (is_too_large_to_list(best.instance)) return best;
   best.instance = simplify_values(std::move(best.instance), Filler(to_claim(best.space, best.draft)));
   best.outcome = try_case(best.instance, /*generated=*/true);
   return best;
 }
 
-Case shrink_claim(const Claim& claim, Case failure, uint64_t seed) {
-  if (is_fixed(claim)) return failure;
-  Filler filler(claim);
-  const int64_t tries = std::min<int64_t>(kBudget / (footprint(claim) + kOverhead), 500);
-  bool loud = tries > 0 && try_case(failure, filler.may_skip()).status == Status::rank_error;
-  for (int64_t i = 0; i < tries && loud; ++i) {
-    const Outcome outcome = try_case(filler.fill(derive_seed(seed, i)), filler.may_skip());
-    loud = !outcome.failed() || outcome.status == Status::rank_error;
-    if (!loud) failure = filler.current();
+bool is_all_finite(const Case& c) {
+  const auto is_finite_input = [](const auto& input) {
+    return !input || !input->values || is_finite(*input->values);
+  };
+  if (!std::all_of(c.inputs.begin(), c.inputs.end(), is_finite_input)) return false;
+  try {
+    const Outputs dense = dense_outputs(c);
+    return std::all_of(dense.begin(), dense.end(), is_finite);
+  } catch (const OpError&) {
+    return false;
   }
-  return simplify_values(std::move(failure), filler);
 }
 
 }  // namespace spmdcheck::detail

@@ -41,8 +41,8 @@ Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed);
 /// The first half of `shrink`, which leaves the values as they were drawn.
 Attempt shrink_shapes(Attempt failure, const Hunter& hunter, uint64_t seed, const Examiner& examiner);
 
-/// Of a claim, whose shapes are not ours to change: the most telling failure among other values.
-Case shrink_claim(const Claim& claim, Case failure, uint64_t seed);
+/// Whether its inputs and its dense result are. A failure is plainer if they are.
+bool is_all_finite(const Case& c);
 
 /// Simplifies the values and terms that `open` draws, for as long as the case fails in the same way.
 Case simplify_values(Case failure, const Filler& open, const Examiner& examiner = {});

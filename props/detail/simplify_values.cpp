@@ -32,6 +32,7 @@ class Simplifier {
     if (tries_ == 0) return std::move(case_);
     status_ = examiner_.run(case_, open_.may_skip()).status;
     if (!Outcome{status_}.failed()) return std::move(case_);
+    stays_finite_ = case_.op->run && !examiner_.is_kernel && is_all_finite(case_);
     // Indices go first: what they point at decides which of the other values matter.
     for (bool indices : {true, false}) {
       for (size_t i = 0; i < case_.inputs.size(); ++i) {
@@ -118,15 +119,16 @@ class Simplifier {
   /// Puts `edited` in the place of `input` if it is a value that the input may have, and the case still
   /// fails.
   bool try_operand(Operand& input, Operand edited, Domain domain) {
-    if (tries_-- <= 0 || !edited.values || !(examiner_.is_kernel || in_range(*edited.values)) ||
-        rounded(*edited.values) != *edited.values)
+    if (tries_-- <= 0 || !edited.values || !input.values || rounded(*edited.values) != *edited.values)
       return false;
-    if (!std::all_of(edited.pieces.begin(), edited.pieces.end(), in_range)) return false;
+    // Counting up may overflow the dtype.
+    if (!is_finite(*edited.values) && is_finite(*input.values)) return false;
     for (int64_t at = 0; domain == Domain::positive && at < edited.values->numel(); ++at) {
       if (edited.values->get(at) <= 0) return false;
     }
     std::swap(input, edited);
-    if (examiner_.run(case_, open_.may_skip()).status == status_) return true;
+    if (examiner_.run(case_, open_.may_skip()).status == status_ && (!stays_finite_ || is_all_finite(case_)))
+      return true;
     std::swap(input, edited);
     return false;
   }
@@ -136,6 +138,7 @@ class Simplifier {
   const Examiner& examiner_;
   int64_t tries_;
   Status status_ = Status::passed;
+  bool stays_finite_ = false;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/props/detail/exact_text.h"
+#include "spmdcheck/props/detail/overflow.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -47,7 +48,8 @@ std::vector<int> ranks_shown(int ranks, int focus) {
   std::vector<int> shown;
   shown.reserve(kMostRanksShown);
   for (int rank = 0; rank < std::min(ranks, kMostRanksShown); ++rank) shown.push_back(rank);
-  if (focus > shown.back()) shown.back() = focus;
+  // The last rank is the first to get a short or an empty piece.
+  shown.back() = focus >= shown.back() ? focus : ranks - 1;
   return shown;
 }
 
@@ -144,18 +146,32 @@ std::string table_of(const Case& c, const std::string& variables, int focus, con
 
 }  // namespace
 
-std::string case_table(const Case& c, const std::string& variables, int focus) {
+std::string shapes_text(const Claim& claim) {
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    if (const auto& input = claim.inputs[i])
+      parts.push_back(claim.op->inputs[i].name + " " + to_string(input->type.shape));
+  }
+  return join(parts);
+}
+
+std::string case_table(const Case& exact, const std::string& variables, int focus) {
+  const bool in_dtypes = fails_only_in_dtypes(exact);
+  const Case& c = in_dtypes ? with_stored_inputs(exact) : exact;
   const Outputs dense = dense_outputs(c);
   const Pieces inputs = split_inputs(c);
   ByRank by_rank(rank_count(c.mesh));
   for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
     try {
-      by_rank[rank] = run_rank(c, inputs, dense, rank);
+      Outputs own = run_rank(c, inputs, dense, rank);
+      if (in_dtypes) std::transform(own.begin(), own.end(), own.begin(), rounded);
+      by_rank[rank] = std::move(own);
     } catch (const OpError&) {
       by_rank[rank] = std::nullopt;
     }
   }
-  return table_of(c, variables, focus, by_rank, rule_cell);
+  return table_of(c, variables, focus, by_rank,
+                  [&](const Tensor& tensor) { return rule_cell(in_dtypes ? rounded(tensor) : tensor); });
 }
 
 std::string kernel_table(const Case& c, const std::string& variables, int focus, const Pieces& outputs) {

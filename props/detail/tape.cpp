@@ -99,10 +99,12 @@ std::vector<size_t> sizes_on(const Tape& tape) {
 void mutate(Tape& tape, size_t at, std::span<const double> mentioned, Rng& rng) {
   const Choice& choice = tape[at].choice;
   int64_t& value = tape[at].value;
-  if (!is_quantity(choice)) {
-    value = rng.between(choice.lo, choice.hi);
+  const bool is_ranks = choice.kind == ChoiceKind::ranks;
+  if (is_ranks ? choice.hi <= Choices::kUsualRanks || rng.percent(55) : !is_quantity(choice)) {
+    value = rng.between(choice.lo, is_ranks ? std::min<int64_t>(choice.hi, Choices::kUsualRanks) : choice.hi);
     return;
   }
+  const int64_t before = value;
   const int64_t sign = rng.percent(50) ? 1 : -1;
   const int64_t move = rng.below(100);
   if (choice.kind == ChoiceKind::slack && rng.percent(20)) {
@@ -122,6 +124,7 @@ void mutate(Tape& tape, size_t at, std::span<const double> mentioned, Rng& rng) 
   } else {
     value = choice.simplest + (move < 88 ? 0 : rng.below(12));
   }
+  if (is_ranks && value > choice.hi) value = before;
   // Empty tensors come from fresh draws. Here they would be the easy way out of most guards.
   value = std::clamp(value, choice.kind == ChoiceKind::size && !rng.percent(5) ? choice.simplest : choice.lo,
                      choice.hi);

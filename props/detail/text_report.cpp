@@ -83,7 +83,8 @@ std::string bound_text(const ShapeBound& bound) {
 
 std::string gate_text(const Result& result) {
   std::string text;
-  if (result.replayed > 0) text += fmt::format("  {} replayed\n", counted(result.replayed, "saved case"));
+  if (!result.replayed_files.empty())
+    text += fmt::format("  {} replayed\n", counted(std::ssize(result.replayed_files), "saved case"));
   if (result.bounds.empty()) return text;
   return text + fmt::format("  all shapes up to {}, on 2 to 4 ranks: {}\n",
                             join(result.bounds, ", ", bound_text), counted(result.enumerated, "case"));
@@ -129,6 +130,7 @@ class TextReport final : public Report {
     }
     if (summary.missing) write_(missing_text(*summary.missing) + "\n");
     if (!summary.fuzzed.empty()) write_(fuzzed_text(summary.fuzzed) + "\n");
+    if (summary.saved) write_(replayed_text(summary) + "\n");
     write_(summary_text(summary, colour_) + "\n");
   }
 
@@ -138,6 +140,17 @@ class TextReport final : public Report {
 };
 
 }  // namespace
+
+std::string replayed_text(const Summary& summary) {
+  if (!summary.saved) return "";
+  const SavedFolder& folder = *summary.saved;
+  const int64_t replayed = std::ssize(summary.replayed_files);
+  return fmt::format("{} replayed from {}{}", counted(replayed, "saved case"), printable(folder.path),
+                     !folder.exists ? ", which does not exist"
+                     : folder.found > replayed
+                         ? fmt::format("; no rule applies to {} more", folder.found - replayed)
+                         : "");
+}
 
 std::string summary_text(const Summary& summary, bool colour) {
   const auto part = [&](int64_t count, std::string_view word, Verdict verdict) {
@@ -161,6 +174,10 @@ std::string example_table(const Counterexample& example) {
 }
 
 std::string result_text(const Result& result, bool colour) {
+  if (!result.other_findings.empty()) {
+    const std::vector<Result> findings = by_finding(result);
+    return join(findings, "\n", [&](const Result& each) { return result_text(each, colour); });
+  }
   const std::optional<Counterexample>& example = result.counterexample;
   const std::string cases = counted(result.checks, "case");
   const std::string detail = example
@@ -168,9 +185,10 @@ std::string result_text(const Result& result, bool colour) {
                              : result.verdict == Verdict::holds ? " on " + cases
                                                                 : " after " + cases;
   std::string text =
-      fmt::format("{}:{}: {}{}{}{}\n  {}\n", printable(result.file), result.line,
+      fmt::format("{}:{}: {}{}{}{}{}\n  {}\n", printable(result.file), result.line,
                   painted(name_of(result.verdict), result.verdict, colour), detail,
                   result.backend.empty() ? "" : " (" + where_it_ran(result.backend, result.comm) + ")",
+                  result.dtypes.empty() ? "" : ", in " + join(names_of(result.dtypes)),
                   result.known ? " (a known failure)" : "", printable(result.rule));
   if (!result.label.empty()) text += "  " + printable(result.label) + "\n";
   if (result.verdict == Verdict::holds) text += coverage_text(result) + gate_text(result);

@@ -81,7 +81,8 @@ Outputs accepted_outputs(Claim claim, uint64_t seed) {
   Filler filler(std::move(claim));
   for (int i = 0;; ++i) {
     try {
-      return dense_outputs(filler.fill(derive_seed(seed, i), /*tame=*/i % 2 == 1));
+      return dense_outputs(
+          filler.fill(derive_seed(seed, i), i % 2 == 1 ? Emphasis::units : Emphasis::ordinary));
     } catch (const OpError&) {
       if (i + 1 == tries) throw;
     }

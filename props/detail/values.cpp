@@ -38,9 +38,8 @@ class Dice {
 
 enum class Style : uint8_t { distinct, mixed, tied, positive, negative, sparse, wide, units };
 
-Style draw_style(Domain domain, bool tame, Rng& rng) {
+Style draw_style(Domain domain, Rng& rng) {
   using enum Style;
-  if (tame) return units;
   if (domain == Domain::positive) return positive;
   if (domain == Domain::keys && rng.percent(25)) return tied;
   return rng.one_of(std::array{distinct, distinct, distinct, mixed, mixed, mixed, tied, positive, negative,
@@ -77,7 +76,6 @@ void draw_integers(std::span<T> values, Style style, Rng& rng) {
       each([&] { return (dice.below(15) - 7) * (int64_t{1} << dice.below(6)); });
       break;
     case Style::units:
-      // Signs, and a few twos: a product of any length stays in range.
       each([&] { return 2 * dice.below(2) - 1; });
       for (int i = 0; i < 3; ++i) values[rng.below(std::ssize(values))] *= 2;
       break;
@@ -172,7 +170,7 @@ bool lane_repeats(const T* lane, int64_t length, int64_t stride) {
 
 }  // namespace
 
-void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng) {
+void draw_values(Tensor& tensor, Domain domain, Rng& rng) {
   if (tensor.numel() == 0) return;
   if (domain == Domain::truths && rng.percent(30)) {
     draw_odd_one_out(tensor, rng);
@@ -186,7 +184,7 @@ void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng) {
     for (int64_t& value : tensor.values<int64_t>()) value = rng.percent(share) ? 1 : 0;
     return;
   }
-  const Style style = draw_style(domain, tame, rng);
+  const Style style = draw_style(domain, rng);
   with_storage_type(dtype, [&]<class T>(T) {
     const std::span<T> values = tensor.values<T>();
     draw_integers(values, style, rng);
@@ -204,6 +202,36 @@ void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng) {
       for (T& value : values) value = round_to(dtype, value / static_cast<T>(scale));
     }
   });
+}
+
+void draw_units(Tensor& tensor, Domain domain, Rng& rng) {
+  if (tensor.numel() == 0 || tensor.dtype() == DType::boolean) return draw_values(tensor, domain, rng);
+  with_storage_type(tensor.dtype(), [&]<class T>(T) {
+    draw_integers(tensor.values<T>(), Style::units, rng);
+    for (T& value : tensor.values<T>()) value = domain == Domain::positive ? std::abs(value) : value;
+  });
+}
+
+void draw_digits(Tensor& tensor, Domain domain, Rng& rng) {
+  const bool is_bool = tensor.dtype() == DType::boolean;
+  Dice dice(rng);
+  with_storage_type(tensor.dtype(), [&]<class T>(T) {
+    for (T& value : tensor.values<T>()) {
+      const int64_t roll = dice.below(18);
+      value = static_cast<T>(is_bool ? 1 : roll < 9 || domain == Domain::positive ? roll % 9 + 1 : 8 - roll);
+    }
+  });
+}
+
+double fitted(double value, Domain domain, DType dtype) {
+  const double most = is_floating(dtype)      ? largest_finite(dtype)
+                      : dtype == DType::int32 ? 0x1p31 - 1
+                                              : 0x1p62;
+  value = std::clamp(domain == Domain::positive ? std::abs(value) : value, -most, most);
+  value = dtype == DType::boolean ? (value != 0 ? 1 : 0)
+          : is_floating(dtype)    ? round_to(dtype, value)
+                                  : std::round(value);
+  return value == 0 && (domain == Domain::positive || domain == Domain::nonzero) ? 1 : value;
 }
 
 void draw_indices(Tensor& index, const IndexPlan& plan, IndexPattern pattern, Rng& rng) {

@@ -10,8 +10,14 @@
 namespace spmdcheck::detail {
 
 /// Fills a tensor with small values that its dtype holds exactly, in a style drawn at random.
-/// `tame` keeps them at about 1, for an op that overflowed on the others.
-void draw_values(Tensor& tensor, Domain domain, bool tame, Rng& rng);
+void draw_values(Tensor& tensor, Domain domain, Rng& rng);
+/// Signs and a few twos, so that a product of any length stays in range.
+void draw_units(Tensor& tensor, Domain domain, Rng& rng);
+/// Whole numbers of either sign from 1 to 9; true for bool.
+void draw_digits(Tensor& tensor, Domain domain, Rng& rng);
+
+/// The nearest value to `value` that is in the domain, and that the dtype holds.
+double fitted(double value, Domain domain, DType dtype);
 
 constexpr bool may_collide(Domain domain) { return is_index(domain) && domain != Domain::distinct_index; }
 

@@ -37,7 +37,7 @@ nb::list operands_of(const Case& c) {
 }
 
 nb::list fill(const std::string& json, uint64_t seed) {
-  return operands_of(Filler(claim_from(json, /*has_outputs=*/false)).fill(seed));
+  return operands_of(Filler(claim_from(json, /*has_outputs=*/false)).fill(seed, Emphasis::ordinary));
 }
 
 std::optional<std::tuple<uint64_t, std::string_view, std::string>> refute(const std::string& json,
@@ -45,7 +45,7 @@ std::optional<std::tuple<uint64_t, std::string_view, std::string>> refute(const 
   Filler filler(claim_from(json, /*has_outputs=*/true));
   std::optional<std::tuple<uint64_t, std::string_view, std::string>> found;
   for (uint64_t each = seed; each != seed + cases; ++each) {
-    const Outcome outcome = try_case(filler.fill(each), /*generated=*/true);
+    const Outcome outcome = try_case(filler.fill(each, Emphasis::ordinary), /*generated=*/true);
     const bool silent = outcome.failed() && outcome.status != Status::rank_error;
     if (silent || (outcome.failed() && !found)) found = {each, name_of(outcome.status), outcome.message};
     if (silent) break;

@@ -23,9 +23,18 @@ class Binder {
     const bool holds = evaluate(*rule.guard, scope).truthy();
     if (!holds) miss(0.01);
     if (!holds || aim != kAnyWay) binding_.distance += distance(*rule.guard, scope, aim);
+    if (holds && rule.finite.any()) note_finite(*rule.guard, rule.finite, scope);
   }
 
  private:
+  void note_finite(const Expr& guard, InputSet asked, Scope scope) {
+    for (int i = 0; i < kMaxInputs; ++i) {
+      scope.not_finite[i] = asked[i];
+      if (asked[i] && !evaluate(guard, scope).truthy()) scope.not_finite.reset(i);
+    }
+    binding_.finite |= asked & ~scope.not_finite;
+  }
+
   void miss(double by) {
     binding_.applies = false;
     binding_.distance += by;
@@ -109,6 +118,7 @@ Sketch sketch_of(const Claim& claim) {
 void bind_rules(const AxisRules& axes, const Sketch& call, Split split, Aim aim, Binding& binding) {
   binding.applies = true;
   binding.distance = 0;
+  binding.finite.reset();
   binding.inputs.assign(call.inputs.size(), {});
   binding.outputs.assign(axes[0].rule->outputs.size(), {});
   Binder binder(binding, split);

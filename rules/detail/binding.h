@@ -28,6 +28,8 @@ struct Binding {
   /// Meaningful when they apply. An output's computed dim below 0 is given as one that no tensor has.
   std::vector<Placements> inputs;
   std::vector<Placements> outputs;
+  /// The inputs without whose `finite` a guard would be false.
+  InputSet finite;
 };
 
 /// Reuses the storage of `binding`, since search calls this millions of times.

@@ -20,13 +20,18 @@ class ClaimReader {
     // The keys of a later format would only be noise.
     if (!attempt([&] { read_format(root); })) return;
     // `plan` writes the last two, and a claim to plan may carry the answer that a test wants.
-    std::vector<std::string> keys = {"op",    "attrs", "mesh",   "inputs",      "outputs",
-                                     "split", "label", "format", "collectives", "kernel"};
+    std::vector<std::string> keys = {"op",    "attrs",  "mesh",        "inputs", "outputs", "split",
+                                     "label", "format", "collectives", "kernel", "seed"};
     if (options_.to_plan) keys.emplace_back("want");
     if (!attempt([&] { note(root.unknown_keys(keys)); })) return;
     attempt([&] { read_split(root); });
     attempt([&] {
       if (const auto label = root.find("label")) claim().label = label->text();
+    });
+    attempt([&] {
+      const auto seed = root.find("seed");
+      if (seed && seed->integer() < 0) seed->fail("a seed cannot be negative");
+      if (seed) claim().seed = seed->integer();
     });
     attempt([&] {
       if (options_.placed || root.find("mesh")) claim().mesh = read_mesh(root.at("mesh"));
@@ -107,8 +112,8 @@ class ClaimReader {
         tensor.fail(fmt::format("the input '{}' of {} is not optional", spec.name, op().name));
       return std::nullopt;
     }
-    note(
-        tensor.unknown_keys({"shape", "dtype", "placements", "dims_mapping", "partial", "values", "pieces"}));
+    note(tensor.unknown_keys(
+        {"shape", "dtype", "placements", "dims_mapping", "partial", "values", "pieces", "finite"}));
     Layout layout{{1}, {Placement::replicate()}};
     const bool placed = !claim().mesh.empty() && attempt([&] {
       layout = claim().layout(read_placements(tensor, claim().mesh, options_.placed));

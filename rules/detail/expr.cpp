@@ -1,5 +1,6 @@
 #include "spmdcheck/rules/detail/expr.h"
 
+#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/detail/attr_kinds.h"
 
 namespace spmdcheck::detail {
@@ -62,6 +63,11 @@ Value input_property(const Expr& expr, const Scope& scope) {
   if (!input) return {};
   if (expr.kind == Kind::shape) return tuple_of(input->shape);
   if (expr.kind == Kind::ndim) return {int64_t{input->shape.size()}};
+  if (expr.kind == Kind::numel) {
+    Value count{int64_t{1}};
+    for (const int64_t size : input->shape) count = apply(Operator::multiply, count, {size});
+    return count;
+  }
   if (expr.kind == Kind::dtype) return {std::string(name_of(input->dtype))};
   const auto size = size_asked(expr, scope);
   if (!size) return {};
@@ -94,6 +100,29 @@ Value evaluate_tuple(const Expr& expr, const Scope& scope) {
     if (!items.back().defined()) return {};
   }
   return {std::move(items)};
+}
+
+Value evaluate_length(const Expr& expr, const Scope& scope) {
+  const Value sequence = evaluate(expr.args[0], scope);
+  if (sequence.text() != nullptr) return {static_cast<int64_t>(character_count(*sequence.text()))};
+  return sequence.tuple() != nullptr ? Value{int64_t{std::ssize(*sequence.tuple())}} : Value{};
+}
+
+Value evaluate_extreme(const Expr& expr, const Scope& scope) {
+  const Value all = expr.args.size() == 1 ? evaluate(expr.args[0], scope) : evaluate_tuple(expr, scope);
+  if (all.tuple() == nullptr || all.tuple()->empty()) return {};
+  const Value* best = &all.tuple()->front();
+  for (const Value& other : std::span(*all.tuple()).subspan(1)) {
+    const Value beats = apply(expr.kind == Kind::least ? Operator::less : Operator::greater, other, *best);
+    if (!beats.defined()) return {};
+    if (beats.truthy()) best = &other;
+  }
+  return *best;
+}
+
+bool is_absent(const Expr& expr, const Sketch& call) {
+  if (expr.input >= 0) return !call.inputs[expr.input];
+  return std::get_if<std::monostate>(call.attrs.find(expr.name)) != nullptr;
 }
 
 /// `and` and `or` give the operand that settles them.
@@ -145,8 +174,18 @@ Value evaluate(const Expr& expr, const Scope& scope) {
       return tuple_of(dims_in(expr, *scope.call));
     case Kind::kept:
       return kept_dim(expr, scope);
+    case Kind::absent:
+      return Value::of(is_absent(expr, *scope.call));
+    case Kind::finite:
+      return Value::of(!scope.not_finite[expr.input]);
+    case Kind::length:
+      return evaluate_length(expr, scope);
+    case Kind::least:
+    case Kind::greatest:
+      return evaluate_extreme(expr, scope);
     case Kind::shape:
     case Kind::ndim:
+    case Kind::numel:
     case Kind::dtype:
     case Kind::even:
     case Kind::filled:

@@ -5,6 +5,7 @@
 
 #include "spmdcheck/core/layout.h"
 #include "spmdcheck/oracles/call.h"
+#include "spmdcheck/oracles/op.h"
 #include "spmdcheck/rules/detail/value.h"
 
 namespace spmdcheck::detail {
@@ -22,11 +23,17 @@ struct Expr {
     dims,     ///< all the dims in it
     new_dim,  ///< as `dim`, among one more than the first input has
     kept,     ///< where dim args[0] lies once the dims in `name` are reduced
-    shape,    ///< this and the next four read `input`
+    absent,   ///< whether `input`, or else the attribute `name`, is None
+    finite,   ///< whether `input` is promised only finite values
+    shape,    ///< this and the next five read `input`
     ndim,
+    numel,
     dtype,
     even,
     filled,
+    length,  ///< of args[0]
+    least,   ///< of the args, or of the items of the only one
+    greatest,
     tuple,
     item,   ///< args[0][args[1]]
     slice,  ///< args[0][args[1]:args[2]:args[3]]
@@ -52,6 +59,8 @@ struct Expr {
   size_t end = 0;
 };
 
+using InputSet = std::bitset<kMaxInputs>;
+
 /// What the names in an expression stand for, on one mesh axis.
 struct Scope {
   const Sketch* call;
@@ -59,6 +68,8 @@ struct Scope {
   Split split;
   int64_t d;
   int64_t e;
+  /// The inputs for which `finite` is false.
+  InputSet not_finite = {};
 };
 
 Value evaluate(const Expr& expr, const Scope& scope);

@@ -4,6 +4,7 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/rules/detail/expr_types.h"
+#include "spmdcheck/rules/detail/known_strings.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -33,6 +34,10 @@ std::vector<std::string> names_in_scope(const Op& op) {
 Expr ExprParser::parse() { return logic(Kind::disjunction, "or", &ExprParser::conjunction); }
 Expr ExprParser::conjunction() { return logic(Kind::conjunction, "and", &ExprParser::negation); }
 Expr ExprParser::comparison() {
+  if (tokens_.peek().kind == Token::Kind::name) {
+    const std::string_view next = tokens_.ahead(1);
+    if (next == "is" || ((next == "==" || next == "!=") && tokens_.ahead(2) == "None")) return none_test();
+  }
   return chain(Kind::comparison, Operator::equal, Operator::not_in, &ExprParser::sum);
 }
 Expr ExprParser::sum() {
@@ -108,6 +113,10 @@ Expr ExprParser::chain(Kind kind, Operator first, Operator last, Level operand) 
                        fmt::format("'{}' does not work on {} and {}", spelling(*op), describe(left),
                                    describe(right.type)));
     }
+    if (op_ != nullptr && kind == Kind::comparison) {
+      for (Problem& problem : unknown_strings(*op_, args.back(), *op, right))
+        tokens_.complain(problem.begin, problem.end, std::move(problem.message));
+    }
     left = kind == Kind::comparison ? right.type : type.value_or(Type::unknown);
     operators.push_back(*op);
     args.push_back(std::move(right));
@@ -116,6 +125,21 @@ Expr ExprParser::chain(Kind kind, Operator first, Operator last, Level operand) 
   Expr expr = node(kind, kind == Kind::comparison ? Type::number : left, begin, std::move(args));
   expr.operators = std::move(operators);
   return expr;
+}
+
+Expr ExprParser::none_test() {
+  const Token word = tokens_.take();
+  const bool negated = tokens_.accept("is") ? tokens_.accept("not") : tokens_.take().text == "!=";
+  if (!tokens_.accept("None")) tokens_.unexpected("None, since anything else is compared with ==");
+  Expr expr = node(Kind::absent, Type::number, word.begin);
+  if (op_ != nullptr && find_attr(*op_, word.text) != nullptr) {
+    expr.name = word.text;
+  } else if (op_ != nullptr && (expr.input = input_position(*op_, word.text)) < 0) {
+    std::vector<std::string> names = input_names(*op_);
+    for (const AttrSpec& attr : op_->attrs) names.push_back(attr.name);
+    tokens_.complain(word.begin, word.end(), unknown_name("input or attribute", word.text, names));
+  }
+  return negated ? node(Kind::negation, Type::number, word.begin, list_of(std::move(expr))) : expr;
 }
 
 Expr ExprParser::negation() {
@@ -184,6 +208,8 @@ Expr ExprParser::atom() {
   }
   if (tokens_.at("["))
     tokens_.fail(begin, begin + 1, "write a tuple, as in (2, 3): a list may only follow 'in'");
+  if (tokens_.at("None"))
+    tokens_.fail(begin, tokens_.peek().end(), "test for None on its own, as in: weight is None");
   for (const char* keyword : {"and", "or", "not", "in", "if"}) {
     if (tokens_.at(keyword)) tokens_.unexpected("an expression");
   }
@@ -244,53 +270,24 @@ int ExprParser::input_named(const Token& word) {
 }
 
 Expr ExprParser::property(const Token& word) {
+  if (op_ != nullptr && input_position(*op_, word.text) < 0) {
+    const std::string hint =
+        did_you_mean(fmt::format("{}.{}", word.text, tokens_.ahead(1)), names_of(kDTypes));
+    if (!hint.empty()) tokens_.fail(word.begin, word.end(), "a dtype is written as a string" + hint);
+  }
   const int input = input_named(word);
   tokens_.expect(".");
-  const Token field = tokens_.expect_name("shape, ndim or dtype");
+  const Token field = tokens_.expect_name("shape, ndim, numel or dtype");
+  if (field.text == "numel" && tokens_.accept("(")) tokens_.expect(")");
   Expr expr = field.text == "shape"   ? node(Kind::shape, Type::sizes, word.begin)
               : field.text == "ndim"  ? node(Kind::ndim, Type::number, word.begin)
+              : field.text == "numel" ? node(Kind::numel, Type::number, word.begin)
               : field.text == "dtype" ? node(Kind::dtype, Type::text, word.begin)
                                       : node(Kind::constant, Type::unknown, word.begin);
   if (expr.kind == Kind::constant) {
     tokens_.complain(field.begin, field.end(),
-                     unknown_name("tensor property", field.text, {"shape", "ndim", "dtype"}));
+                     unknown_name("tensor property", field.text, {"shape", "ndim", "numel", "dtype"}));
   }
-  expr.input = input;
-  return expr;
-}
-
-Expr ExprParser::function(const Token& word) {
-  if (word.text != "even" && word.text != "filled" && word.text != "kept") {
-    tokens_.fail(word.begin, word.end(), unknown_name("function", word.text, {"even", "filled", "kept"}));
-  }
-  tokens_.expect("(");
-  return word.text == "kept" ? kept(word) : split_test(word);
-}
-
-Expr ExprParser::dim_argument() {
-  Expr dim = nested(&ExprParser::parse);
-  if (!may_be_integer(dim)) tokens_.complain(dim.begin, dim.end, "a dim must be an integer");
-  tokens_.expect(")");
-  return dim;
-}
-
-Expr ExprParser::kept(const Token& word) {
-  Expr expr = node(Kind::kept, Type::number, word.begin, list_of(dim_argument()));
-  if (op_ == nullptr) return expr;
-  for (const AttrSpec& attr : op_->attrs) {
-    if (attr.kind == AttrKind::dims) expr.name = attr.name;
-  }
-  if (expr.name.empty())
-    tokens_.complain(word.begin, word.end(),
-                     fmt::format("kept is for reductions, and {} is not one", op_->name));
-  return expr;
-}
-
-Expr ExprParser::split_test(const Token& word) {
-  const int input = input_named(tokens_.expect_name("an input's name"));
-  if (!tokens_.accept(",")) tokens_.unexpected(fmt::format("a dim too, as in {}(input, d)", word.text));
-  Expr expr = node(word.text == "even" ? Kind::even : Kind::filled, Type::number, word.begin,
-                   list_of(dim_argument()));
   expr.input = input;
   return expr;
 }

@@ -34,7 +34,15 @@ class ExprParser {
   Expr tuple(size_t begin, std::string_view close);
   Expr name(const Token& word);
   Expr property(const Token& word);
+  /// `x is None`, or one of its other spellings.
+  Expr none_test();
+
+  // expr_functions.cpp
   Expr function(const Token& word);
+  Expr finite(const Token& word);
+  Expr length(const Token& word);
+  Expr extreme(const Token& word);
+  Expr real(const Token& word);
   Expr split_test(const Token& word);
   Expr kept(const Token& word);
   /// A function's last argument, and the bracket after it.

@@ -102,7 +102,8 @@ void read_pieces(const JsonNode& list, const Layout& layout, Operand& operand) {
   }
   Tensor whole = assemble(operand.pieces, layout);
   const double slack = ranks * epsilon(whole.dtype());
-  const int64_t at = operand.values ? first_difference(whole, *operand.values, slack, slack * largest) : -1;
+  const int64_t at =
+      operand.values ? first_difference(rounded(whole), *operand.values, slack, slack * largest) : -1;
   if (operand.values && at >= 0) {
     list.fail(fmt::format("the pieces combine to {} at {}, where values has {}", element_to_string(whole, at),
                           to_string(coordinates(whole.shape(), at)), element_to_string(*operand.values, at)));
@@ -196,6 +197,8 @@ Operand read_operand(const JsonNode& tensor, const TensorType& type, const Layou
     tensor.find("placements").value_or(tensor.find("dims_mapping").value_or(tensor)).fail(error.what());
   }
   Operand operand{type, layout.placements};
+  if (const auto finite = tensor.find("finite"))
+    operand.finite = std::get<bool>(finite->attr(AttrKind::boolean));
   if (const auto values = tensor.find("values")) operand.values = values->tensor(type.shape, type.dtype);
   if (const auto pieces = tensor.find("pieces")) read_pieces(*pieces, layout, operand);
   return operand;

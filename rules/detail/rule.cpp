@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/detail/builtin_ops.h"
 #include "spmdcheck/oracles/registry.h"
@@ -28,7 +30,7 @@ Pattern parse_partial(Tokens& tokens) {
   if (!tokens.accept("(") || tokens.accept(")")) return {Placement::partial()};
   tokens.accept_keyword("reduce_op");
   const Token word = tokens.peek().value.text() != nullptr ? tokens.take()
-                                                           : tokens.expect_name("sum, avg, prod, max or min");
+                                                           : tokens.expect_path("sum, avg, prod, max or min");
   tokens.expect(")");
   std::string name = word.value.text() != nullptr ? *word.value.text() : std::string(word.text);
   if (name == "product") name = "prod";  // PyTorch's word
@@ -78,10 +80,11 @@ void note_mentions(Rule& rule) {
     ++rule.terms;
     rule.uses_d |= expr.kind == Expr::Kind::d;
     rule.uses_e |= expr.kind == Expr::Kind::e;
+    if (expr.kind == Expr::Kind::finite) rule.finite.set(expr.input);
     if (expr.kind == Expr::Kind::dim && find_attr(*rule.op, expr.name)->kind == AttrKind::dims)
       rule.single_dim = expr;
     const auto number = expr.constant.number();
-    if (number && rule.numbers.size() < kMostNumbers &&
+    if (number && !std::isnan(*number) && rule.numbers.size() < kMostNumbers &&
         std::find(rule.numbers.begin(), rule.numbers.end(), *number) == rule.numbers.end()) {
       rule.numbers.push_back(*number);
     }
@@ -96,7 +99,7 @@ void note_mentions(Rule& rule) {
 
 Rule read_rule(Tokens& tokens, std::string_view line) {
   Rule rule;
-  const Token name = tokens.expect_name("an op's name");
+  const Token name = tokens.expect_path("an op's name");
   rule.op = find_op(name.text);
   if (rule.op == nullptr) tokens.complain(name.begin, name.end(), unknown_op(name.text));
   ExprParser parser(tokens, rule.op);

@@ -25,6 +25,8 @@ struct Rule {
   std::optional<Expr> guard;
   bool uses_d = false;
   bool uses_e = false;
+  /// The inputs that it asks `finite` about.
+  InputSet finite;
   /// The nodes in its expressions: what it costs to try on a call.
   int64_t terms = 0;
   /// A mention of a reduction's `dim`, which must then be a single one for the rule to apply.

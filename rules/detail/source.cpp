@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/detail/folders.h"
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/rules/detail/catalog.h"
 
@@ -34,24 +35,6 @@ std::string read_up_to(std::FILE* file, size_t most) {
 
 std::string_view without_bom(std::string_view text) {
   return text.substr(text.starts_with(kBom) ? kBom.size() : 0);
-}
-
-/// Hidden files and folders are passed over, so that saved failures are not checked with the project.
-std::vector<std::string> files_under(const std::string& folder, const ErrorSink& errors) {
-  std::vector<std::string> paths;
-  try {
-    for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-      if (entry->path().filename().string().starts_with('.')) {
-        entry.disable_recursion_pending();
-      } else if (std::error_code ignored; !entry->is_directory(ignored)) {
-        paths.push_back(entry->path());
-      }
-    }
-  } catch (const fs::filesystem_error& error) {
-    errors(cannot_read(error.path1().empty() ? folder : error.path1().string(), error.code()));
-  }
-  std::sort(paths.begin(), paths.end());
-  return paths;
 }
 
 }  // namespace
@@ -118,12 +101,14 @@ std::optional<Source> Source::of_file(const std::string& path, const ErrorSink& 
   return source;
 }
 
-std::vector<Source> Source::at_path(const std::string& path, const ErrorSink& errors) {
+std::vector<Source> Source::at_path(const std::string& path, const ErrorSink& errors, bool may_be_empty) {
   std::vector<std::string> paths = {path};
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
-    paths = files_under(path, errors);
+    // It passes over what is hidden, so that saved failures are not checked with the project.
+    paths = files_under(
+        path, [&](const std::string& file, std::error_code cause) { errors(cannot_read(file, cause)); });
     std::erase_if(paths, [](const std::string& file) { return !kind_by_ending(file); });
-    if (paths.empty())
+    if (paths.empty() && !may_be_empty)
       errors(printable(path) + ": no rules or claims here: it has no .rules, .jsonl or .json files");
   }
   std::vector<Source> sources;

@@ -19,7 +19,8 @@ class Source {
   static std::vector<Source> catalog();
 
   /// The file at `path`, the rule and claim files under it, or standard input for "-". Faults go to `errors`.
-  static std::vector<Source> at_path(const std::string& path, const ErrorSink& errors);
+  static std::vector<Source> at_path(const std::string& path, const ErrorSink& errors,
+                                     bool may_be_empty = false);
 
   const std::string& name() const { return name_; }
   bool holds_rules() const { return kind_ == Kind::rules; }

@@ -54,6 +54,12 @@ Token Tokens::take() {
   return taken;
 }
 
+std::string_view Tokens::ahead(int count) {
+  Token token = next_;
+  for (int i = 0; i < count; ++i) token = scan(token.end());
+  return token.text;
+}
+
 bool Tokens::accept(std::string_view text) {
   if (!at(text)) return false;
   take();
@@ -61,7 +67,7 @@ bool Tokens::accept(std::string_view text) {
 }
 
 bool Tokens::accept_keyword(std::string_view name) {
-  return at(name) && scan(next_.end()).text == "=" && accept(name) && accept("=");
+  return at(name) && ahead(1) == "=" && accept(name) && accept("=");
 }
 
 void Tokens::expect(std::string_view text) {
@@ -71,6 +77,13 @@ void Tokens::expect(std::string_view text) {
 Token Tokens::expect_name(std::string_view what) {
   if (next_.kind != Token::Kind::name) unexpected(what);
   return take();
+}
+
+Token Tokens::expect_path(std::string_view what) {
+  Token path = expect_name(what);
+  while (accept(".") || (ahead(1) == ":" && accept(":") && accept(":"))) expect_name("a name");
+  path.text = line_.substr(path.begin, position() - path.begin);
+  return path;
 }
 
 void Tokens::complain(size_t begin, size_t end, std::string message) {

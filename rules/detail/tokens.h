@@ -31,6 +31,8 @@ class Tokens {
 
   const Token& peek() const { return next_; }
   bool at(std::string_view text) const { return next_.kind != Token::Kind::literal && next_.text == text; }
+  /// The text of the token that comes `count` after the next.
+  std::string_view ahead(int count);
   bool at_end() const { return next_.kind == Token::Kind::end; }
   /// Where the last token taken ends.
   size_t position() const { return taken_end_; }
@@ -41,6 +43,8 @@ class Tokens {
   bool accept_keyword(std::string_view name);
   void expect(std::string_view text);
   Token expect_name(std::string_view what);
+  /// A name with any that follow it after dots, as in `aten.gather.default`, as one token.
+  Token expect_path(std::string_view what);
 
   /// Notes a problem that parsing can go on from.
   void complain(size_t begin, size_t end, std::string message);

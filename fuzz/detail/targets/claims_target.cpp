@@ -1,7 +1,7 @@
 #include "spmdcheck/fuzz/detail/targets/tape_input.h"
 #include "spmdcheck/fuzz/detail/targets/targets.h"
 #include "spmdcheck/props/detail/infer/fix.h"
-#include "spmdcheck/props/detail/shrink.h"
+#include "spmdcheck/props/detail/shrink_claim.h"
 #include "spmdcheck/props/detail/table.h"
 #include "spmdcheck/props/detail/validation.h"
 
@@ -19,8 +19,8 @@ class ClaimsTarget final : public Target {
     Trip trip{keys_.subject_of(input.keys[0])};
     trip.is_useful = keys_.is_open(trip.subject);
     if (!trip.is_useful) return trip;
-    const Filler& filler = filled(input);
-    const Outcome outcome = try_case(filler.current(), filler.may_skip());
+    Filler& filler = filler_of(input);
+    const Outcome outcome = run_claim(filler, input.value_seed);
     if (outcome.failed()) trip.cause = "claim " + std::to_string(trip.subject);
     trip.outcome = outcome;
     trip.checked = outcome.status == Status::passed;
@@ -39,7 +39,7 @@ class ClaimsTarget final : public Target {
 
   size_t show(std::string_view bytes, Result& result) override {
     const TapeInput input = decoded(bytes);
-    const Case& c = filled(input).current();
+    const Case& c = filler_of(input).fill(input.value_seed);
     Counterexample& example = result.counterexample.emplace();
     example.shrunk = c;
     example.table = inputs_table(c);
@@ -48,12 +48,9 @@ class ClaimsTarget final : public Target {
 
   void refute(std::string_view bytes, const Options& options, Result& result) override {
     const TapeInput input = decoded(bytes);
-    const Filler& filler = filled(input);
-    if (!try_case(filler.current(), filler.may_skip()).failed()) return;
+    if (!run_claim(filler_of(input), input.value_seed).failed()) return;
     const Claim claim = claim_of(keys_.subject_of(input.keys[0]));
-    Case shrunk = shrink_claim(claim, filler.current(), options.seed);
-    Outcome outcome = try_case(shrunk, filler.may_skip());
-    result.counterexample = {std::move(shrunk), std::move(outcome)};
+    result.counterexample = shrink_claim(claim, input.value_seed, options.seed, result.notes);
     if (options.suggest_fixes) result.fix = fix_for(claim, options);
   }
 
@@ -65,16 +62,14 @@ class ClaimsTarget final : public Target {
     return std::move(read->claim);
   }
 
-  const Filler& filled(const TapeInput& input) {
+  Filler& filler_of(const TapeInput& input) {
     constexpr size_t kMostKept = 64;
     const size_t subject = keys_.subject_of(input.keys[0]);
     if (!fillers_.contains(subject)) {
       if (fillers_.size() == kMostKept || !spec_.subjects[subject].is_fuzzed) fillers_.clear();
       fillers_.emplace(subject, Filler(claim_of(subject)));
     }
-    Filler& filler = fillers_.at(subject);
-    filler.fill(input.value_seed, /*tame=*/input.value_seed % 4 == 0);
-    return filler;
+    return fillers_.at(subject);
   }
 
   const TargetSpec& spec_;

@@ -5,6 +5,7 @@
 #include "spmdcheck/fuzz/detail/traced_rig.h"
 #include "spmdcheck/kernels/detail/run/modules.h"
 #include "spmdcheck/props/detail/kernels/agenda.h"
+#include "spmdcheck/props/detail/kernels/findings.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -18,14 +19,10 @@ KernelRequest request_of(const TargetSpec& spec) {
   return request;
 }
 
-/// The kind of failure, and the first place in the kernel that it names.
+/// The kind of failure, and one place in the kernel that it names.
 std::string cause_of(const Outcome& outcome) {
-  const size_t begin = outcome.message.find(kPlaceBegins);
-  const std::string place =
-      begin == std::string::npos
-          ? ""
-          : outcome.message.substr(begin, outcome.message.find(kPlaceEnds, begin) + 1 - begin);
-  return std::string(name_of(outcome.status)) + " " + place;
+  const std::vector<std::string> places = places_in(outcome.message);
+  return std::string(name_of(outcome.status)) + " " + (places.empty() ? "" : places.front());
 }
 
 /// One kernel, under each of its rules.
@@ -39,8 +36,7 @@ class KernelTarget final : public DraftTarget {
                           agenda_.comm, &trace_)) {
     std::erase_if(agenda_.items,
                   [&](const Agenda::Item& item) { return item.subject.kernel != spec.kernel; });
-    for (Agenda::Item& item : agenda_.items) {
-      item.subject.keeps_status = true;
+    for (const Agenda::Item& item : agenda_.items) {
       subjects.push_back({item.subject.space, !item.subject.partners.empty(), item.subject.most_footprint});
     }
     numbers.assign(spec.numbers.begin(), spec.numbers.end());

@@ -154,7 +154,7 @@ struct Unplanned {
   Trip check(uint64_t seed, const Features& features) const {
     static RuleBook book({});
     Filler filler(claim);
-    Case source = filler.fill(seed);
+    Case source = filler.fill(seed, Emphasis::ordinary);
     if (try_case(replicated(source), /*generated=*/true).status != Status::passed) return {};
     source.outputs.clear();
     const PlanRequest request = plan_request(source);
@@ -174,7 +174,7 @@ struct Unplanned {
   }
 
   std::string text(uint64_t seed) const {
-    Case source = Filler(claim).fill(seed);
+    Case source = Filler(claim).fill(seed, Emphasis::ordinary);
     source.outputs.clear();
     return to_json(source);
   }

@@ -52,9 +52,7 @@ class RulesTarget final : public DraftTarget {
     return failure;
   }
 
-  const Case& fill(Filler& filler, uint64_t seed) const override {
-    return filler.fill(seed, /*tame=*/seed % 8 == 0);
-  }
+  const Case& fill(Filler& filler, uint64_t seed) const override { return filler.fill(seed); }
 
   void examine(Attempt& attempt, const Features& /*features*/, Trip& trip) override {
     attempt.outcome = try_case(attempt.instance, /*generated=*/true);

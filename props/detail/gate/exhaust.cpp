@@ -95,7 +95,7 @@ class Exhauster {
     draft_.binding = binding;
     Filler filler(to_claim(space_, draft_));
     for (int i = 0; i < kDraws && !finding.failure; ++i) {
-      filler.fill(rng_.next(), /*tame=*/i > 0);
+      filler.fill(i > 0 ? seed_of(Emphasis::units, rng_.next()) : rng_.next());
       if (finding.run(filler, space_, draft_)) return done_.push_back(use);
     }
     if (!finding.failure) return;

@@ -7,7 +7,7 @@ bool Finding::run(const Filler& filler, const Space& space, const Draft& draft) 
   if (outcome.status == Status::skipped) return false;
   ++tally.passed;
   if (outcome.failed()) {
-    failure = Attempt{space, draft, filler.current(), std::move(outcome)};
+    failure = Attempt{space, draft, filler.current(), std::move(outcome), filler.current_seed()};
     return false;
   }
   filler.count(tally.coverage);

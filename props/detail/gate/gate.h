@@ -17,6 +17,8 @@ struct Finding {
   Tally tally;
   std::optional<Attempt> failure;
   std::vector<std::string> notes;
+  /// The saved cases that were tried.
+  std::vector<std::string> files;
 
   /// Runs the filler's case and counts it. True if it passed.
   bool run(const Filler& filler, const Space& space, const Draft& draft);
@@ -27,9 +29,9 @@ struct SavedCase {
   Case instance;
 };
 
-/// The counterexamples to rules and claims under `folder`, which need not exist. Files that cannot be read go
-/// to `warn`.
-std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, const ErrorSink& warn);
+/// The counterexamples to rules and claims under `folder`. It need not exist, unless it looks like a slip for
+/// one that has some. That, and files that cannot be read, go to `errors`.
+std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, const ErrorSink& errors);
 
 /// Tries a rule on the saved calls and values that it applies to, with its own placements on each axis in
 /// turn. A failure has no tape, and so cannot be shrunk.

@@ -48,7 +48,7 @@ void vary_choices(const Space& space, const Draft& start, const std::function<vo
   for (size_t at = 0; at < start.tape.size(); ++at) {
     const Step& step = start.tape[at];
     Tape one = start.tape;
-    for (int ranks = 2; step.choice.kind == ChoiceKind::ranks && ranks <= step.choice.hi; ++ranks) {
+    for (int ranks = 2; step.choice.kind == ChoiceKind::ranks && ranks <= Choices::kUsualRanks; ++ranks) {
       one[at].value = ranks;
       offer(one);
     }
@@ -111,7 +111,7 @@ Finding reach_kinds(const Hunter& hunter, const Coverage& coverage, uint64_t see
         vary(space, hunter.find(rng), [&](const Draft& draft) {
           if (reached(into) || !draft.applies() || !may_be(kind, space, draft) || ++runs > kMostRuns) return;
           Filler filler(to_claim(space, draft));
-          filler.fill(rng.next(), /*tame=*/runs % 2 == 0);
+          filler.fill(rng.next(), runs % 2 == 0 ? Emphasis::units : Emphasis::ordinary);
           into.run(filler, space, draft);
           example = example_text(*space.own().op, draft);
         });

@@ -1,19 +1,52 @@
+#include <fmt/core.h>
+
+#include <cmath>
 #include <deque>
 #include <filesystem>
 
+#include "spmdcheck/core/detail/folders.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/detail/gate/gate.h"
 #include "spmdcheck/props/detail/validation.h"
+#include "spmdcheck/rules/detail/json_node.h"
+#include "spmdcheck/rules/detail/json_outline.h"
 #include "spmdcheck/rules/detail/rule_text.h"
 #include "spmdcheck/rules/detail/source.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-/// A kernel's counterexample may hold values that rules are not judged on.
+/// Whether each value that is not finite is one that the op is meant for.
+bool has_meant_values(const Claim& claim, size_t i) {
+  const std::optional<Operand>& input = claim.inputs[i];
+  const std::vector<double>& specials = claim.op->inputs[i].specials;
+  for (int64_t at = 0; input && input->values && at < input->values->numel(); ++at) {
+    const double value = input->values->get(at);
+    if (!std::isfinite(value) && std::count(specials.begin(), specials.end(), value) == 0) return false;
+  }
+  return true;
+}
+
+/// A kernel's counterexample, or a claim's, may hold values that rules are not judged on.
 bool is_for_rules(const Claim& claim) {
-  return !claim.label.starts_with(kKernelFaultLabel) &&
-         std::all_of(claim.inputs.begin(), claim.inputs.end(),
-                     [](const auto& input) { return !input || !input->values || in_range(*input->values); });
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    if (!has_meant_values(claim, i)) return false;
+  }
+  return !claim.label.starts_with(kKernelFaultLabel);
+}
+
+/// Whether this file was saved for an op that is not loaded, and that so has no rule in this run.
+bool is_for_another_plugin(const std::string& path, std::string_view json) {
+  const std::string name = std::filesystem::path(path).stem();
+  const std::string op = name.substr(0, name.rfind('-'));
+  bool names_it = false;
+  if (find_op(op) != nullptr || json_problem(json)) return false;
+  JsonNode::with_root(json, [&](const JsonNode& root) {
+    const std::optional<JsonNode> named = root.find("op");
+    names_it = named && named->json() == json_string(op);
+  });
+  return names_it;
 }
 
 /// What a case does on one axis, as a rule with no guard.
@@ -40,9 +73,11 @@ void replay(const Rule& rule, const Case& saved, Finding& finding) {
           std::optional<Operand>& input = claim.inputs[i];
           if (input && input->placements != binding.inputs[i])
             input = Operand{input->type, binding.inputs[i], input->values};
+          if (input && binding.finite[i] && input->values && !is_finite(*input->values)) return;
+          if (input) input->finite |= binding.finite[i];
         }
         Filler filler(std::move(claim));
-        filler.fill(0);
+        filler.fill(saved.seed.value_or(0));
         Draft draft;
         draft.axes = {all.back()};
         finding.run(filler, {{&rule}, saved.split}, draft);
@@ -55,14 +90,27 @@ void replay(const Rule& rule, const Case& saved, Finding& finding) {
 
 }  // namespace
 
-std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, const ErrorSink& warn) {
+std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, const ErrorSink& errors) {
   std::error_code ignored;
-  if (!std::filesystem::exists(folder, ignored) || std::filesystem::is_empty(folder, ignored)) return {};
+  if (!std::filesystem::exists(std::filesystem::symlink_status(folder, ignored))) {
+    const std::string meant = likely_meant(folder);
+    if (std::filesystem::is_directory(meant, ignored) &&
+        !load_saved_cases(meant, split, [](const std::string&) {}).empty()) {
+      errors(fmt::format("{}: there is no such folder of saved cases; did you mean {}? If not, make it first",
+                         printable(folder), in_quotes(meant)));
+    }
+    return {};
+  }
   std::vector<SavedCase> saved;
-  for (const Source& source : Source::at_path(folder, warn)) {
+  if (std::filesystem::is_regular_file(folder, ignored)) {
+    errors(printable(folder) + ": expected a folder of saved cases, not a file");
+    return saved;
+  }
+  for (const Source& source : Source::at_path(folder, errors, /*may_be_empty=*/true)) {
     if (source.holds_rules()) continue;
-    source.read_claims(warn, [&](const Excerpt& text) {
-      std::optional<Claim> claim = load_claim(text, {split}, /*vet=*/true, warn);
+    source.read_claims(errors, [&](const Excerpt& text) {
+      if (is_for_another_plugin(source.name(), text.text)) return;
+      std::optional<Claim> claim = load_claim(text, {split}, /*vet=*/true, errors);
       if (claim && is_for_rules(*claim)) saved.push_back({source.name(), std::move(*claim)});
     });
   }
@@ -73,8 +121,10 @@ Finding replay_saved(const Rule& rule, std::span<const SavedCase> saved) {
   Finding finding;
   for (const SavedCase& each : saved) {
     if (each.instance.op != rule.op) continue;
+    const int64_t before = finding.tally.passed;
     for (Case c = each.instance; !c.mesh.empty() && !finding.failure; c = without_last_axis(std::move(c)))
       replay(rule, c, finding);
+    if (finding.tally.passed > before) finding.files.push_back(each.path);
     if (!finding.failure) continue;
     finding.notes.push_back("this is the saved counterexample " + each.path);
     break;

@@ -75,6 +75,7 @@ class Writer {
         add(kUsual, "{}", attr.name);
         add(kUsual, "not {}", attr.name);
       }
+      if (attr.kind == AttrKind::optional_real) add(kLessUsual, "{} is None", attr.name);
       if (names_dims(attr.kind) || attr.kind == AttrKind::boolean) continue;
       std::set<double> numbers;
       std::set<std::string> words;
@@ -93,6 +94,7 @@ class Writer {
     const bool has_partial = std::any_of(rule_.inputs.begin(), rule_.inputs.end(),
                                          [](const Pattern& p) { return p.placement.is_partial(); });
     for (const InputSpec& input : op_.inputs) {
+      if (input.optional) add(kLessUsual, "{} is None", input.name);
       if (!is_index(input.domain)) on_dtype(input.name + ".dtype");
       for (int ndim = 1; ndim <= 3; ++ndim) {
         add(kUnusual + 0.005, "{}.ndim >= {}", input.name, ndim);
@@ -184,8 +186,7 @@ class Writer {
     for (const char* relation : {">=", "<=", ">", "<"}) add(kLessUsual, "{} {} 0", name, relation);
     for (const double number : numbers) {
       if (!special_values) continue;
-      // The language has no name for infinity.
-      if (std::isinf(number)) add(kLessUsual, "{} {}1e308", name, number > 0 ? "> " : "< -");
+      if (std::isinf(number)) add(kLessUsual, R"({} == float("{}"))", name, number);
       if (number == 0 || number == 1) add(kUsual, "{} == {}", name, number == 0 ? 0 : 1);
     }
     subject_.clear();

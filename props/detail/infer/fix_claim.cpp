@@ -5,6 +5,9 @@
 #include "spmdcheck/props/detail/footprint.h"
 #include "spmdcheck/props/detail/infer/fix.h"
 #include "spmdcheck/props/detail/judge_claims.h"
+#include "spmdcheck/props/detail/overflow.h"
+#include "spmdcheck/props/detail/recipe.h"
+#include "spmdcheck/props/detail/shrink_claim.h"
 #include "spmdcheck/props/detail/validation.h"
 
 namespace spmdcheck::detail {
@@ -17,14 +20,14 @@ constexpr int kScreeningCases = 12;
 class ClaimFixer {
  public:
   ClaimFixer(Claim claim, const Options& options)
-      : claim_(std::move(claim)), options_{.seed = options.seed, .jobs = options.jobs} {
-    const Outputs dense = accepted_outputs(claim_, options.seed);
+      : given_(claim),
+        claim_(without_values(std::move(claim))),
+        options_{.seed = options.seed, .jobs = options.jobs} {
+    const Outputs dense = accepted_outputs(given_, options.seed);
     for (size_t o = 0; o < dense.size(); ++o)
       slots_.push_back({&claim_.outputs[o], {dense[o].shape()}, false});
     for (std::optional<Operand>& input : claim_.inputs) {
-      if (!input) continue;
-      input = Operand{input->type, input->placements};
-      slots_.push_back({&input->placements, input->type, true});
+      if (input) slots_.push_back({&input->placements, input->type, true});
     }
   }
 
@@ -88,7 +91,22 @@ class ClaimFixer {
     return false;
   }
 
+  /// Whether an output is left Partial along an axis on which every rank has all of the inputs. R says more.
+  bool has_needless_terms() const {
+    for (int axis = 0; axis < claim_.mesh.size(); ++axis) {
+      const auto is_whole = [&](const Slot& slot) {
+        return !slot.is_input || (*slot.placements)[axis].is_replicate();
+      };
+      const auto has_terms = [&](const Slot& slot) { return (*slot.placements)[axis].is_partial(); };
+      if (std::all_of(slots_.begin(), slots_.end(), is_whole) &&
+          std::any_of(slots_.begin(), slots_.end(), has_terms))
+        return true;
+    }
+    return false;
+  }
+
   bool holds() {
+    if (has_needless_terms()) return false;
     const int64_t elements = footprint(claim_);
     const auto misfits = [&](const Slot& slot) {
       return layout_problem(slot.type.shape, claim_.layout(*slot.placements)).has_value();
@@ -99,12 +117,35 @@ class ClaimFixer {
     Filler filler(claim_);
     for (int i = 0; i < (elements < kBudget / kScreeningCases ? kScreeningCases : 1); ++i) {
       budget_ -= elements + 100;
-      if (try_case(filler.fill(derive_seed(options_.seed, i)), /*generated=*/true).failed()) return false;
+      if (run_claim(filler, seed_at(i, derive_seed(options_.seed, i))).failed()) return false;
     }
-    Pace pace(options_, 1);
-    return judge_claims({{claim_, 1}}, options_, pace).front().verdict == Verdict::holds;
+    if (const Case& c = filler.fill(options_.seed, Emphasis::units);
+        try_case(c, /*generated=*/true).status == Status::passed && overflow_of_ordinary_terms(c)) {
+      return false;
+    }
+    return claim_holds(with_given_values(), options_) && (!has_values() || claim_holds(claim_, options_));
   }
 
+  bool has_values() const {
+    return std::any_of(given_.inputs.begin(), given_.inputs.end(),
+                       [](const auto& input) { return input && input->values; });
+  }
+
+  /// The placements being tried, on the claim's own values; and on its terms, where an input is placed as it
+  /// was.
+  Claim with_given_values() const {
+    Claim claim = claim_;
+    for (size_t i = 0; i < claim.inputs.size(); ++i) {
+      std::optional<Operand>& input = claim.inputs[i];
+      const std::optional<Operand>& given = given_.inputs[i];
+      if (!input || !given) continue;
+      input->values = given->values;
+      if (input->placements == given->placements) input->pieces = given->pieces;
+    }
+    return claim;
+  }
+
+  Claim given_;
   Claim claim_;
   Options options_;
   /// The outputs come first, since changing one moves no data.

@@ -81,8 +81,9 @@ bool Learner::verify(const std::string& text, int64_t cases) {
   if (!rule) return false;  // A user's guard was already at a limit of the language.
   const Options options{.seed = seed_, .jobs = evidence_.threads(), .split = evidence_.split()};
   Pace pace(options, 1);
-  const Result result =
-      judge_rules({&*rule, 1}, options, pace, {.cases = cases, .gate = &gate_, .shrink = false}).front();
+  const Result result = judge_rules({&*rule, 1}, options, pace,
+                                    {.cases = cases, .gate = &gate_, .shrink = false, .no_overflow = true})
+                            .front();
   checks_ += result.checks;
   if (result.counterexample) evidence_.add_counterexample(result.counterexample->shrunk);
   return result.verdict == Verdict::holds;

@@ -10,7 +10,9 @@
 namespace spmdcheck::detail {
 namespace {
 
-constexpr size_t kDraws = 4;
+constexpr std::array kEmphases = {Emphasis::ordinary, Emphasis::ordinary, Emphasis::some_special,
+                                  Emphasis::attributes, Emphasis::ordinary};
+constexpr size_t kDraws = kEmphases.size();
 constexpr int kFirstShard = 1 + kReductions.size();
 
 Placement placement_of(int code) {
@@ -96,7 +98,8 @@ Specimen::Specimen(const Op& op, Sketch call, int ranks, Split split, uint64_t s
   Filler filler(std::move(claim));
   for (size_t i = 0; i < 2 * kDraws && draws_.size() < kDraws; ++i) {
     try {
-      Outputs dense = dense_outputs(filler.fill(derive_seed(seed, i), /*tame=*/i >= kDraws));
+      const Emphasis emphasis = i >= kDraws ? Emphasis::units : kEmphases[i];
+      Outputs dense = dense_outputs(filler.fill(derive_seed(seed, i), emphasis));
       if (std::all_of(dense.begin(), dense.end(), in_range))
         draws_.push_back({filler.current(), std::move(dense)});
     } catch (const OpError&) {

@@ -10,36 +10,38 @@
 #include "spmdcheck/props/detail/compare.h"
 #include "spmdcheck/props/detail/exact_text.h"
 #include "spmdcheck/props/detail/harsh_values.h"
-#include "spmdcheck/props/detail/kernels/allowance.h"
+#include "spmdcheck/props/detail/kernels/tolerance.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-bool is_close(double got, double wanted, double bound, DType dtype, bool signed_zero) {
-  if (got == wanted) return !signed_zero || std::signbit(got) == std::signbit(wanted);
-  if (std::isinf(bound)) return true;
-  if (std::isnan(bound)) return !std::isfinite(got);
-  if (std::isnan(wanted)) return std::isnan(got);
-  if (std::isinf(got)) return (got > 0 ? wanted : -wanted) + bound > largest_finite(dtype);
-  return std::abs(got - wanted) <= bound;
-}
-
-std::string value_fault(const std::string& name, const Tensor& got, const Tensor& wanted,
-                        const Allowance& allowance, bool signed_zero) {
+/// `slack` is empty, or has an amount for each element.
+std::string value_fault(const Case& c, size_t output, const Tensor& got, const Tensor& wanted,
+                        Tolerance& tolerance, const std::vector<double>& slack) {
   const bool floating = is_floating(wanted.dtype());
+  const bool signed_zero = c.op->copies && !has_partial_input(c) && !has_partial_output(c);
+  const bool from_floats = std::any_of(c.inputs.begin(), c.inputs.end(), [](const auto& input) {
+    return input && is_floating(input->type.dtype);
+  });
   const Tensor wrapped = floating ? Tensor({}, wanted.dtype()) : rounded(wanted);
   // An average of integers that is no integer is assembled as a float.
   const Tensor stored = floating || is_floating(got.dtype()) ? got : rounded(got);
   for (int64_t at = 0; at < wanted.numel(); ++at) {
-    const double bound = allowance ? allowance->get(at) : 0;
     if (!floating) at = next_difference(stored, wrapped, at);
     if (at < 0) break;
-    if (floating && is_close(got.get(at), wanted.get(at), bound, wanted.dtype(), signed_zero)) continue;
-    return fmt::format(
-        "{} is {} and should be {}{}", element_name(name, wanted.shape(), at), exact_element(stored, at),
-        std::isnan(wanted.get(at)) ? "nan" : exact_element(floating ? wanted : wrapped, at),
-        bound > 0 && std::isfinite(got.get(at) - wanted.get(at)) ? fmt::format(", within {:.2g}", bound)
-                                                                 : "");
+    // Integers wrap, but a float that is converted to one too narrow for it has no defined result.
+    if (!floating && from_floats && wrapped.get(at) != wanted.get(at)) continue;
+    const double extra = slack.empty() ? 0 : slack[at];
+    const bool other_zero =
+        signed_zero && got.get(at) == 0 && std::signbit(got.get(at)) != std::signbit(wanted.get(at));
+    if (floating && !other_zero && tolerance.accepts(output, at, got.get(at), extra)) continue;
+    const double bound = floating ? tolerance.bound(output, at) + extra : 0;
+    return fmt::format("{} is {} and should be {}{}", element_name(c.op->outputs[output], wanted.shape(), at),
+                       exact_element(stored, at),
+                       std::isnan(wanted.get(at)) ? "nan" : exact_element(floating ? wanted : wrapped, at),
+                       bound > 0 && std::isfinite(got.get(at) - wanted.get(at))
+                           ? fmt::format(", within {:.2g}", bound)
+                           : "");
   }
   return "";
 }
@@ -54,26 +56,28 @@ std::vector<Tensor> seen_from(int rank, const std::vector<Tensor>& pieces, const
 }
 
 /// Each term of a Partial output is rounded on its own.
-void allow_for_terms(Allowance& allowance, const Tensor& dense, std::vector<Tensor> pieces, Layout layout) {
+std::vector<double> slack_for_terms(const Tensor& dense, const std::vector<Tensor>& terms,
+                                    const Layout& layout) {
   double roundings = 0;
   for (int axis = 0; axis < layout.mesh.size(); ++axis) {
     const Placement placement = layout.placements[axis];
     if (!placement.is_partial() || placement.reduction() >= Reduction::max) continue;
     roundings += placement.reduction() == Reduction::prod ? layout.mesh[axis] : 2;
   }
-  if (roundings == 0 || !is_floating(dense.dtype())) return;
+  if (roundings == 0 || !is_floating(dense.dtype())) return {};
+  std::vector<Tensor> pieces = terms;
   for (Tensor& piece : pieces) {
     for (double& term : piece.values<double>()) term = std::abs(term);
   }
   const Tensor sizes = assemble(pieces, layout);
-  if (!allowance) allowance.emplace(dense.shape(), DType::float64);
+  std::vector<double> slack(dense.numel());
   // Terms that only cancel each other must not buy any result a pass.
   constexpr double kLargestTerms = 1024;
   for (int64_t at = 0; at < dense.numel(); ++at) {
     const double size = std::min(sizes.get(at), kLargestTerms * (1 + std::abs(dense.get(at))));
-    if (std::isfinite(size))
-      allowance->set(at, allowance->get(at) + roundings * unit_roundoff(dense.dtype()) * size);
+    if (std::isfinite(size)) slack[at] = roundings * unit_roundoff(dense.dtype()) * size;
   }
+  return slack;
 }
 
 bool has_own_replica(const Case& c, const Pieces& outputs, int rank) {
@@ -100,11 +104,7 @@ std::string element_name(const std::string& tensor, const Shape& shape, int64_t 
 }
 
 Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& outputs) {
-  const bool signed_zero = c.op->copies && !has_partial_input(c) && !has_partial_output(c);
-  std::vector<Allowance> allowed = allowances(c, dense);
-  for (size_t o = 0; o < dense.size(); ++o)
-    allow_for_terms(allowed[o], dense[o], outputs[o], c.layout(c.outputs[o]));
-
+  Tolerance tolerance(c, dense);
   bool is_selection = false;
   for (int rank = 0; rank < rank_count(c.mesh); ++rank) {
     if (rank > 0 && !has_own_replica(c, outputs, rank)) continue;
@@ -117,7 +117,8 @@ Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& output
     is_selection = selection.has_value();
     std::string fault = selection.value_or("");
     for (size_t o = 0; o < dense.size() && !is_selection && fault.empty(); ++o)
-      fault = value_fault(c.op->outputs[o], got[o], dense[o], allowed[o], signed_zero);
+      fault = value_fault(c, o, got[o], dense[o], tolerance,
+                          slack_for_terms(dense[o], outputs[o], c.layout(c.outputs[o])));
     if (!fault.empty())
       return {Status::wrong_values, rank > 0 ? fmt::format("on rank {}, {}", rank, fault) : fault, rank};
   }

@@ -2,7 +2,9 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
+#include "spmdcheck/props/detail/kernels/findings.h"
 #include "spmdcheck/props/detail/kernels/subject.h"
+#include "spmdcheck/props/detail/recipe.h"
 #include "spmdcheck/props/detail/table.h"
 
 namespace spmdcheck::detail {
@@ -17,8 +19,12 @@ constexpr int64_t kStepsPerCall = 1'000'000;
 /// Runs cases for the shrinker until its budget is spent, and remembers the last that failed.
 class Retrier {
  public:
-  Retrier(const Rig& rig, const KernelSubject& subject, Case failure, KernelRun run)
-      : failure(std::move(failure)), run(std::move(run)), rig_(rig), subject_(subject) {}
+  Retrier(const Rig& rig, const KernelSubject& subject, Case failure, KernelRun run, bool keeps_places)
+      : failure(std::move(failure)),
+        run(std::move(run)),
+        rig_(rig),
+        subject_(subject),
+        keeps_places_(keeps_places) {}
 
   /// The shrinker offers a call again after each of its successes, which a kernel is too slow to humour.
   Examiner examiner(int64_t budget, int64_t steps_per_call) {
@@ -26,13 +32,16 @@ class Retrier {
     spent_.clear();
     return {[this, steps_per_call](const Case& c, bool /*generated*/) {
               int64_t& spent = spent_[outline(c)];
-              if (budget_ <= 0 || spent >= steps_per_call) return Outcome{Status::skipped};
+              if (budget_ <= 0 || spent >= steps_per_call || (stays_finite() && !has_finite_inputs(c)))
+                return Outcome{Status::skipped};
               KernelRun next = rig_.run(subject_.kernel, c);
               budget_ -= next.steps;
               spent += next.steps;
               if (!next.outcome.failed()) return next.outcome;
-              if (subject_.keeps_status && next.outcome.status != run.outcome.status)
+              if (next.outcome.status != run.outcome.status ||
+                  (keeps_places_ && places_in(next.outcome.message) != places_in(run.outcome.message))) {
                 return Outcome{Status::skipped};
+              }
               failure = c;
               run = std::move(next);
               return run.outcome;
@@ -49,6 +58,11 @@ class Retrier {
   KernelRun run;
 
  private:
+  /// Wrong values on finite inputs must not give way to a lesser fault.
+  bool stays_finite() const {
+    return run.outcome.status == Status::wrong_values && has_finite_inputs(failure);
+  }
+
   static uint64_t outline(const Case& c) {
     std::string text = to_string(c) + to_string(c.mesh);
     for (const auto& [name, value] : c.attrs) text += to_string(value) + ",";
@@ -59,6 +73,7 @@ class Retrier {
 
   const Rig& rig_;
   const KernelSubject& subject_;
+  bool keeps_places_;
   int64_t budget_ = 0;
   std::map<uint64_t, int64_t> spent_;
 };
@@ -81,10 +96,10 @@ void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, s
 }
 
 void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter,
-                   Attempt failure, KernelRun run, uint64_t seed) {
+                   Attempt failure, KernelRun run, uint64_t seed, bool keeps_places) {
   if (!subject.shrinks) return refute_with(result, rig, std::move(failure.instance), run);
   const bool affordable = run.steps < 4 * Rig::kMostSteps;
-  Retrier retrier(rig, subject, failure.instance, std::move(run));
+  Retrier retrier(rig, subject, failure.instance, std::move(run), keeps_places);
   const Examiner shapes =
       retrier.examiner(affordable ? kShapeBudget + 2 * retrier.run.steps : 0, kStepsPerCall);
   failure = blame(std::move(failure), shapes);
@@ -97,14 +112,18 @@ void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject,
     result.notes.push_back("the kernel fails already under " + rule.text);
   }
   const Attempt best = shrink_shapes(std::move(failure), other ? *other : hunter, seed, shapes);
-  retrier.settle_on(simplify_values(best.instance, Filler(to_claim(best.space, best.draft)),
-                                    retrier.examiner(affordable ? kValueBudget : 0, INT64_MAX)));
-
+  const Claim open = to_claim(best.space, best.draft);
+  retrier.settle_on(is_too_large_to_list(best.instance)
+                        ? best.instance
+                        : simplify_values(best.instance, Filler(open),
+                                          retrier.examiner(affordable ? kValueBudget : 0, INT64_MAX)));
   std::vector<std::string> variables;
   if (rule.uses_d) variables.push_back(fmt::format("d = {}", best.draft.axes.back().d));
   if (rule.uses_e) variables.push_back(fmt::format("e = {}", best.draft.axes.back().e));
   retrier.failure.label = std::string(kKernelFaultLabel) + rule.text;
+  std::optional<Claim> recipe = recipe_for(retrier.failure, open, best.value_seed, /*is_kernel=*/true);
   refute_with(result, rig, std::move(retrier.failure), retrier.run, join(variables));
+  if (result.counterexample) result.counterexample->recipe = std::move(recipe);
 }
 
 }  // namespace spmdcheck::detail

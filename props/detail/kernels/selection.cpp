@@ -6,7 +6,6 @@
 
 #include "spmdcheck/props/detail/exact_text.h"
 #include "spmdcheck/props/detail/kernels/acceptance.h"
-#include "spmdcheck/props/detail/kernels/allowance.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -24,8 +23,8 @@ bool ties(const Tensor& a, int64_t i, const Tensor& b, int64_t j) {
 
 class SelectionJudge {
  public:
-  SelectionJudge(const Case& c, const Outputs& dense, const Outputs& got)
-      : input_(*values_of(c, 0)),
+  SelectionJudge(const Case& c, const Tensor& input, const Outputs& dense, const Outputs& got)
+      : input_(input),
         wanted_(dense.back()),
         indices_(got.back()),
         values_(got.size() > 1 ? got.data() : nullptr),
@@ -130,7 +129,9 @@ class SelectionJudge {
 
 std::optional<std::string> selection_fault(const Case& c, const Outputs& dense, const Outputs& got) {
   if (c.op->name != "topk" && c.op->name != "sort" && c.op->name != "argsort") return std::nullopt;
-  return SelectionJudge(c, dense, got).fault();
+  const std::optional<Operand>& input = c.inputs[0];
+  if (!input || !input->values) return std::nullopt;
+  return SelectionJudge(c, *input->values, dense, got).fault();
 }
 
 }  // namespace spmdcheck::detail

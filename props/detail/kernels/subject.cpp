@@ -7,8 +7,11 @@
 #include <utility>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/kernels/findings.h"
 #include "spmdcheck/props/detail/kernels/sizes.h"
+#include "spmdcheck/props/detail/table.h"
 #include "spmdcheck/props/detail/trials.h"
+#include "spmdcheck/props/detail/unreached.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -20,6 +23,10 @@ constexpr int64_t kSmallCasesFirst = 16;
 constexpr int64_t kMostDeclined = 200;
 constexpr int64_t kStepsPerSecond = 50'000'000;
 constexpr int kCombinedPercent = 20;
+/// The search for further findings ends once failures have cost this many steps, or this many cases after a
+/// race or a memory fault, which hides what else the same cases would show.
+constexpr int64_t kMostFailingSteps = Rig::kMostSteps;
+constexpr int64_t kCasesAfterGraveFault = 400;
 
 /// The dtype of each input, if present.
 using Signature = std::vector<std::optional<DType>>;
@@ -29,15 +36,6 @@ Signature signature_of(const Sketch& sketch) {
   for (const auto& input : sketch.inputs)
     signature.push_back(input ? std::optional(input->dtype) : std::nullopt);
   return signature;
-}
-
-std::string shapes_text(const Case& c) {
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < c.inputs.size(); ++i) {
-    if (const auto& input = c.inputs[i])
-      parts.push_back(c.op->inputs[i].name + " " + to_string(input->type.shape));
-  }
-  return join(parts);
 }
 
 int64_t scaled(int64_t amount, double by) { return static_cast<int64_t>(static_cast<double>(amount) * by); }
@@ -59,10 +57,12 @@ class KernelSearch {
         plan_(subject.numbers, scaled(subject.cases, effort), scaled(subject.steps, effort),
               subject.most_footprint) {}
 
-  bool can_go_on() const { return hunter_.has_leads() && !failure_ && declined_in_a_row_ < kMostDeclined; }
+  bool can_go_on() const {
+    return hunter_.has_leads() && !has_found_enough() && declined_in_a_row_ < kMostDeclined;
+  }
   /// Not counting those of dtypes that the kernel does not take.
   int64_t cases() const {
-    int64_t cases = unjudged_;
+    int64_t cases = unjudged_ + failed_;
     for (const auto& [signature, tally] : tallies_) cases += declined_.contains(signature) ? 0 : tally.passed;
     return cases;
   }
@@ -79,10 +79,10 @@ class KernelSearch {
       const auto at = static_cast<int64_t>(i);
       if (at > first_failure) return;
       const Drawn& drawn = round[i].emplace(draw(first + at, done + at));
-      if (drawn.run.outcome.failed() && at < first_failure) first_failure = at;
+      if (ends_search(drawn.run) && at < first_failure) first_failure = at;
     });
     for (std::optional<Drawn>& drawn : round) {
-      if (drawn && !failure_) learn(std::move(*drawn));
+      if (drawn && !has_found_enough()) learn(std::move(*drawn));
     }
   }
 
@@ -104,15 +104,12 @@ class KernelSearch {
       result.coverage += tally.coverage;
       has_output |= tally.has_output;
     }
-    if (failure_) {
-      ++result.checks;
-      result.coverage = {};
-      refute_kernel(result, rig_, subject_, hunter_, std::move(failure_->attempt), std::move(failure_->run),
-                    derive_seed(seed_, 2));
+    if (!findings_.empty()) {
+      findings_.refute(result, subject_, hunter_, derive_seed(seed_, 2));
       return result;
     }
-    const bool enough = result.checks > 0 && (has_output || (declined_.empty() && too_slow_ == 0));
-    result.verdict = enough && result.checks >= too_slow_ ? Verdict::holds : Verdict::vacuous;
+    result.verdict = has_output && result.checks >= too_slow_ ? Verdict::holds : Verdict::vacuous;
+    if (result.verdict == Verdict::holds) result.dtypes = value_dtypes();
     result.notes = notes(has_output);
     return result;
   }
@@ -123,6 +120,14 @@ class KernelSearch {
     bool has_output = false;
     Coverage coverage;
   };
+
+  bool ends_search(const KernelRun& run) const {
+    return run.outcome.failed() && (!subject_.shrinks || run.steps >= kMostFailingSteps);
+  }
+  bool has_found_enough() const {
+    return findings_.is_full() || (failed_ > 0 && !subject_.shrinks) || failing_steps_ >= kMostFailingSteps ||
+           cases_after_grave_fault_ >= kCasesAfterGraveFault;
+  }
 
   /// `stage` is how many cases have been judged before it.
   Drawn draw(int64_t number, int64_t stage, int landmark = -1) const {
@@ -170,8 +175,11 @@ class KernelSearch {
                          : run.has_output                 ? 0
                                                           : declined_in_a_row_;
     unjudged_ += run.outcome.status == Status::skipped && run.fault != FaultKind::declined ? 1 : 0;
+    cases_after_grave_fault_ += findings_.has_grave_one() ? 1 : 0;
     if (run.outcome.failed()) {
-      failure_ = std::move(drawn);
+      ++failed_;
+      failing_steps_ += run.steps;
+      findings_.add(std::move(drawn.attempt), std::move(drawn.run), cases() - unjudged_);
     } else if (run.fault == FaultKind::declined) {
       declined_.insert(signature);
       declined_tensors_.insert(run.outcome.message);
@@ -197,23 +205,37 @@ class KernelSearch {
     }
   }
 
+  std::set<DType> dtypes_of(size_t input) const {
+    std::set<DType> dtypes;
+    for (const auto& [signature, tally] : tallies_) {
+      const std::optional<DType>& dtype = signature[input];
+      if (dtype && tally.has_output && !declined_.contains(signature)) dtypes.insert(*dtype);
+    }
+    return dtypes;
+  }
+
+  /// Of the inputs that are neither indices nor masks.
+  std::vector<DType> value_dtypes() const {
+    const std::vector<InputSpec>& inputs = subject_.space.own().op->inputs;
+    std::set<DType> dtypes;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!is_index(inputs[i].domain) && inputs[i].domain != Domain::mask) dtypes.merge(dtypes_of(i));
+    }
+    return {dtypes.begin(), dtypes.end()};
+  }
+
   std::string dtypes_checked() const {
     const Op& op = *subject_.space.own().op;
     std::vector<std::string> parts;
     for (size_t i = 0; i < op.inputs.size(); ++i) {
-      std::set<DType> dtypes;
-      for (const auto& [signature, tally] : tallies_) {
-        const std::optional<DType>& dtype = signature[i];
-        if (dtype && tally.has_output && !declined_.contains(signature)) dtypes.insert(*dtype);
-      }
-      if (!dtypes.empty()) parts.push_back(op.inputs[i].name + " in " + join(names_of(dtypes), " or "));
+      if (const std::set<DType> dtypes = dtypes_of(i); !dtypes.empty())
+        parts.push_back(op.inputs[i].name + " in " + join(names_of(dtypes), " or "));
     }
     return join(parts);
   }
 
   std::vector<std::string> notes(bool has_output) const {
     std::vector<std::string> notes;
-    if (!hunter_.has_leads()) notes.emplace_back("no case was found that the rule and its guard apply to");
     if (!declined_.empty()) {
       const std::string tensors = join({declined_tensors_.begin(), declined_tensors_.end()}, " or ");
       notes.push_back(
@@ -230,12 +252,12 @@ class KernelSearch {
     if (!refused_launch_.empty())
       notes.push_back("the results are right, but a GPU would report an error where " +
                       rig_.readable(refused_launch_));
-    if (tallies_.empty() && !skipped_.empty())
-      notes.push_back("no case could be checked; in one, " + skipped_);
-    for (const Hunter::Side& side : hunter_.has_leads() ? hunter_.unreached() : std::vector<Hunter::Side>{}) {
-      notes.push_back(fmt::format("no case was found in which {} is {}",
-                                  subject_.space.own().text_of(*side.expr), side.truth));
-    }
+    if (!has_output && !skipped_.empty())
+      notes.push_back("no case with an output could be checked; in one, " + skipped_);
+    if (!has_output && notes.empty() && hunter_.has_leads())
+      notes.emplace_back(
+          "in every case that the guard allows, the outputs are empty, so there is nothing to compare");
+    for (std::string& note : unreached_notes(hunter_)) notes.push_back(std::move(note));
     return notes;
   }
 
@@ -256,7 +278,10 @@ class KernelSearch {
   std::string too_slow_text_;
   std::string skipped_;
   std::string refused_launch_;
-  std::optional<Drawn> failure_;
+  KernelFindings findings_{rig_};
+  int64_t failed_ = 0;
+  int64_t failing_steps_ = 0;
+  int64_t cases_after_grave_fault_ = 0;
 };
 
 }  // namespace

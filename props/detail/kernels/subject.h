@@ -24,9 +24,8 @@ struct KernelSubject {
   int64_t cases = 0;
   int64_t steps = 0;
   int64_t most_footprint = kLargestFootprint;
+  /// Otherwise the first failure ends the search, and is reported as it was drawn.
   bool shrinks = true;
-  /// Shrinking then keeps to the kind of failure that it was given.
-  bool keeps_status = false;
 };
 
 /// The result lacks its file and line.
@@ -41,9 +40,10 @@ Result labelled(Result result, const Rig& rig, const Op& op, std::string rule);
 
 // counterexample.cpp
 
-/// Makes `result` a refutation, with the smallest failure that can be found.
+/// Makes `result` a refutation, with the smallest failure of the same kind that can be found; and if
+/// `keeps_places`, at the same places in the kernel.
 void refute_kernel(Result& result, const Rig& rig, const KernelSubject& subject, const Hunter& hunter,
-                   Attempt failure, KernelRun run, uint64_t seed);
+                   Attempt failure, KernelRun run, uint64_t seed, bool keeps_places = false);
 
 /// The same, with this very case.
 void refute_with(Result& result, const Rig& rig, Case c, const KernelRun& run, std::string variables = {});

@@ -1,0 +1,63 @@
+#include "outputs.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/error.h"
+
+namespace spmdcheck::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+using detail::printable;
+
+std::vector<std::string> inputs_of(const Invocation& invocation) {
+  std::vector<std::string> inputs = invocation.plugins;
+  inputs.insert(inputs.end(), {invocation.gate.known, invocation.kernels.source, invocation.kernels.replay});
+  for (const Argument& argument : invocation.arguments) {
+    if (!argument.is_rule) inputs.push_back(argument.text);
+  }
+  return inputs;
+}
+
+void vet_file(const Invocation& invocation, std::string_view flag, const std::string& path,
+              std::string_view kind, std::string_view marker) {
+  if (path.empty()) return;
+  if (path == "-" && invocation.json)
+    throw InputError(fmt::format("spmdcheck: {} - and --json cannot both have standard output", flag));
+  for (const std::string& input : inputs_of(invocation)) {
+    if (std::error_code ignored; fs::is_regular_file(path, ignored) && fs::equivalent(path, input, ignored))
+      throw InputError(
+          fmt::format("spmdcheck: {} would overwrite {}, which is an input", flag, printable(path)));
+  }
+  detail::require_replaceable(flag, path, kind, marker);
+}
+
+void vet_folder(std::string_view flag, const std::string& path) {
+  if (path == "-")
+    throw InputError(fmt::format("spmdcheck: {}: expected a folder, which standard output is not", flag));
+}
+
+}  // namespace
+
+void vet_outputs(const Invocation& invocation) {
+  const std::string& markdown = invocation.gate.markdown;
+  vet_file(invocation, "--junit", invocation.junit, "a JUnit report", "<testsuite");
+  vet_file(invocation, "--markdown", markdown, "a summary that spmdcheck wrote", "### spmdcheck: ");
+  std::error_code ignored;
+  const auto place = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  if (!markdown.empty() && !invocation.junit.empty() && place(markdown) == place(invocation.junit) &&
+      !fs::is_character_file(markdown, ignored))
+    throw InputError("spmdcheck: --junit and --markdown cannot both write to " + printable(markdown));
+  vet_folder("--failures", invocation.gate.failures);
+  vet_folder("--corpus", invocation.fuzz.corpus);
+  vet_folder("--history", invocation.bench.history);
+}
+
+}  // namespace spmdcheck::cli

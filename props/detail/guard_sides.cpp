@@ -1,0 +1,53 @@
+#include "spmdcheck/props/detail/guard_sides.h"
+
+#include <fmt/core.h>
+
+namespace spmdcheck::detail {
+namespace {
+
+using Kind = Expr::Kind;
+
+void add_items(const Rule& rule, const Expr& chain, bool truth, std::vector<GuardSide>& sides) {
+  for (size_t i = 0; i < chain.operators.size(); ++i) {
+    const Expr& left = chain.args[i];
+    const Expr& right = chain.args[i + 1];
+    if (chain.operators[i] != (truth ? Operator::in : Operator::not_in) || right.kind != Kind::tuple)
+      continue;
+    for (const Expr& item : right.args) {
+      sides.push_back({{.kind = Kind::comparison, .args = {left, item}, .operators = {Operator::equal}},
+                       fmt::format("{} == {} is true", rule.text_of(left), rule.text_of(item))});
+    }
+  }
+}
+
+void add_sides(const Rule& rule, const Expr& expr, bool truth, std::vector<GuardSide>& sides) {
+  if (expr.kind == Kind::negation) add_sides(rule, expr.args[0], !truth, sides);
+  if (expr.kind == Kind::comparison) add_items(rule, expr, truth, sides);
+  if (expr.kind != Kind::disjunction && expr.kind != Kind::conjunction) return;
+  for (const Expr& arg : expr.args) {
+    if (truth == (expr.kind == Kind::disjunction)) {
+      sides.push_back({truth ? arg : Expr{.kind = Kind::negation, .args = {arg}},
+                       fmt::format("{} is {}", rule.text_of(arg), truth)});
+    }
+    add_sides(rule, arg, truth, sides);
+  }
+}
+
+}  // namespace
+
+std::vector<GuardSide> sides_of(const Rule& rule) {
+  std::vector<GuardSide> sides;
+  if (rule.guard) add_sides(rule, *rule.guard, true, sides);
+  return sides;
+}
+
+Rule narrowed(Rule rule, const Expr& test) {
+  if (rule.guard) {
+    rule.guard = Expr{.kind = Kind::conjunction, .args = {std::move(*rule.guard), test}};
+  } else {
+    rule.guard = test;
+  }
+  return rule;
+}
+
+}  // namespace spmdcheck::detail
