@@ -14,6 +14,10 @@ target_link_libraries(spmdcheck_tests PRIVATE spmdcheck::bench spmdcheck::fuzz s
 gtest_discover_tests(spmdcheck_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=400")
 
+add_executable(piped_function support/piped_function.cpp)
+spmdcheck_warnings(piped_function)
+target_link_libraries(piped_function PRIVATE spmdcheck::spmdcheck)
+
 # For the tests of the program.
 spmdcheck_add_plugin(test_ops support/test_ops.cpp)
 spmdcheck_add_plugin(fragile_ops support/fragile_ops.cpp)
