@@ -23,7 +23,7 @@ ncclRedOp_t op_of(Reduction reduction) {
   return kOps.at(static_cast<size_t>(reduction));
 }
 
-/// ncclAlltoAll needs equal counts.
+/// ncclAlltoAll needs equal counts. The ranks have agreed on theirs, so both ends leave out an empty part.
 void all_to_all(const Terms& terms, const void* send, void* receive, ncclComm_t comm, cudaStream_t stream) {
   const auto* from = static_cast<const std::byte*>(send);
   auto* to = static_cast<std::byte*>(receive);

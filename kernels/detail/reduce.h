@@ -30,20 +30,27 @@ T reduce_pair(Reduction reduction, T a, T b) {
 }
 
 /// Combines `count` elements of each term in order, rounding at every step. `out` may be one of the terms.
+///
+/// An average is NCCL's. Floats are first multiplied by 1 / ranks, itself rounded to their type, so the sum
+/// cannot overflow. Integers are summed, which may wrap, and then divided towards zero.
 template <class Format>
 void reduce_as(std::span<const std::byte* const> terms, std::byte* out, size_t count, Reduction reduction) {
   using Bits = decltype(Format::encode({}));
-  const auto load = [](const std::byte* term, size_t i) {
+  using Number = decltype(Format::decode({}));
+  const auto rounded = [](Number value) { return Format::decode(Format::encode(value)); };
+  const auto ranks = static_cast<Number>(terms.size());
+  const bool scales = reduction == Reduction::avg && std::is_floating_point_v<Number>;
+  const Number scale = rounded(static_cast<Number>(1 / ranks));
+  const auto load = [&](const std::byte* term, size_t i) {
     Bits bits;
     std::memcpy(&bits, term + i * sizeof bits, sizeof bits);
-    return Format::decode(bits);
+    return scales ? rounded(static_cast<Number>(Format::decode(bits) * scale)) : Format::decode(bits);
   };
   for (size_t i = 0; i < count; ++i) {
-    auto total = load(terms[0], i);
-    for (const std::byte* term : terms.subspan(1)) {
-      total = Format::decode(Format::encode(reduce_pair(reduction, total, load(term, i))));
-    }
-    if (reduction == Reduction::avg) total /= static_cast<decltype(total)>(terms.size());
+    Number total = load(terms[0], i);
+    for (const std::byte* term : terms.subspan(1))
+      total = rounded(reduce_pair(reduction, total, load(term, i)));
+    if (reduction == Reduction::avg && !scales) total /= ranks;
     const Bits bits = Format::encode(total);
     std::memcpy(out + i * sizeof bits, &bits, sizeof bits);
   }

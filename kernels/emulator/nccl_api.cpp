@@ -30,7 +30,7 @@ const ncclComm& usable(ncclComm_t comm, Place place) {
 /// Finds the buffers, which must be apart or else just where an in-place call has them.
 void resolve(Operation& op) {
   using enum NcclCall;
-  if (op.call == init || op.call == split) return;
+  if (op.call == init || op.call == split || op.count == 0) return;
   const bool is_root = op.comm.rank == op.other;
   const size_t all = op.comm.size;
   const size_t sent = op.call == receive                                   ? 0
@@ -76,8 +76,8 @@ ncclResult_t post(NcclCall call, const void* caller, const void* send, void* rec
   if (other < 0 || other >= comm->size)
     fail(FaultKind::bad_call, op.text() + " names a rank outside its " + std::to_string(comm->size));
   if (count > kMostElements) fail(FaultKind::bad_call, op.text() + " has a negative or huge count");
-  // NCCL drops an empty call, so it matches nothing.
-  return count == 0 ? ncclSuccess : post(op);
+  // NCCL drops an empty collective, but an empty Send still waits for its Recv.
+  return count == 0 && call < NcclCall::send ? ncclSuccess : post(op);
 }
 
 }  // namespace

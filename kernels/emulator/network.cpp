@@ -175,7 +175,7 @@ class Network {
       return false;
     }
     if (first.call == NcclCall::send) {
-      deliver(first, {{party[1]->to, {first.from}}});
+      if (first.count > 0) deliver(first, {{party[1]->to, {first.from}}});
     } else if (first.call == NcclCall::split) {
       split(party);
     } else if (first.call != NcclCall::init) {

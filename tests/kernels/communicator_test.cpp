@@ -103,6 +103,17 @@ TEST_P(Collectives, GiveWhatTheyShould) {
   });
 }
 
+TEST_P(Collectives, AnAverageScalesBeforeItSums) {
+  expect_success({4}, [](Device& device, Communicator& world) {
+    const Floats huge = {0x1p127F};
+    EXPECT_EQ(result_of(device, huge, 1,
+                        [&](void* from, void* to) {
+                          world.all_reduce(from, to, 1, DType::float32, Reduction::avg);
+                        }),
+              huge);
+  });
+}
+
 TEST_P(Collectives, AllToAllTakesUnevenAndEmptyParts) {
   expect_success({4}, [](Device& device, Communicator& world) {
     // Each rank sends as many elements to a rank as that rank's number.

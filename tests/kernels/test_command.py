@@ -62,7 +62,7 @@ def test_collectives_over_mpi(build):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout
     assert "SKIPPED" not in done.stdout
-    assert done.stdout.count("[  PASSED  ] 6 tests") == 4
+    assert done.stdout.count("[  PASSED  ] 7 tests") == 4
 
 
 def test_the_program_needs_no_driver_and_no_mpi(spmdcheck):

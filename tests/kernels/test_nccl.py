@@ -39,6 +39,7 @@ EVERY_CALL = """
   ncclRecv(b, 1, ncclInt, (r + 3) % 4, comm, 0), ncclRecv(b + 1, 1, ncclInt, (r + 3) % 4, comm, 0);
   ncclGroupEnd();                                         assert(got(2) == Ints({(r + 3) % 4, (r + 3) % 4 + 10}));
   if (r == 0) ncclAllReduce(a, b, 0, ncclInt, ncclSum, comm, 0);
+  if (r < 2) r == 0 ? ncclSend(nullptr, 0, ncclInt, 1, comm, 0) : ncclRecv(nullptr, 0, ncclInt, 0, comm, 0);
   ncclComm_t half;
   ncclCommSplit(comm, r % 2, -r, &half, nullptr);
   ncclAllGather(a, b, 1, ncclInt, half, 0);               assert(got(2) == Ints({r % 2 + 2, r % 2}));
@@ -68,6 +69,13 @@ FINDINGS = {
         "ncclSend.*\n.*ncclRecv",
     ),
     "absent_rank": ("if (r != 1) ncclAllGather(a, b, 1, ncclInt, comm, 0);", "hang", f"{LINE}\nrank 1 has returned"),
+    "empty_send_alone": ("if (r == 0) ncclSend(a, 0, ncclInt, 1, comm, 0);", "hang", r"rank 0 waits in ncclSend\(0 x"),
+    "empty_send_takes_a_turn": (
+        "if (r == 0) ncclSend(a, 0, ncclInt, 1, comm, 0), ncclSend(a, 1, ncclInt, 1, comm, 0);"
+        "if (r == 1) ncclRecv(b, 1, ncclInt, 0, comm, 0);",
+        "mismatched_collective",
+        r"ncclSend\(0 x.*\n.*ncclRecv\(1 x",
+    ),
     "no_group": (
         "ncclSend(a, 1, ncclInt, r ^ 1, comm, 0); ncclRecv(b, 1, ncclInt, r ^ 1, comm, 0);",
         "hang",
@@ -102,6 +110,33 @@ def test_finding(kernels, name):
     result = check(kernels, body)
     assert result.get("failure") == failure, result
     assert re.search(pattern, result["message"]), result["message"]
+
+
+AVERAGES = """
+  const auto average = [&](int own, ncclDataType_t type) {
+    cudaMemcpy(a, &own, 4, cudaMemcpyHostToDevice), cudaMemset(b, 0, 4);
+    ncclAllReduce(a, b, 1, type, ncclAvg, comm, 0);
+    return got(1)[0];
+  };
+  assert(average(0x7bff, ncclHalf) == 0x7bff);  // The greatest float16 does not overflow,
+  assert(average(1, ncclHalf) == 0);            // and a quarter of the least is nothing.
+  assert(average(r == 0 ? -7 : 0, ncclInt) == -1);
+  assert(average(100, ncclInt8) == (-112 / 4 & 0xff));
+"""
+
+
+def test_an_average_scales_floats_first_and_divides_integers_last(kernels):
+    result = check(kernels, AVERAGES)
+    assert result["verdict"] == "holds", result
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_empty_piece_must_still_be_sent(kernels, seed):
+    path = "tests/data/kernels/all_gather.cu"
+    flags = ["--rule", "clone(S(0)) -> R", "--if", "input.ndim == 1", "--seed", seed, "--cases", 200]
+    assert kernels.source(kernels.root / path, *flags)["verdict"] == "holds"
+    skips = kernels.edited(path, "    ncclSend(", "    if (input.numel() > 0) ncclSend(")
+    assert kernels.source(skips, *flags)["failure"] == "hang"
 
 
 def test_replicas_must_break_ties_alike(kernels):
