@@ -30,7 +30,8 @@ std::string_view name_of(Status status) {
                                  "mismatched_collective",
                                  "bad_call",
                                  "crash",
-                                 "nondeterministic"};
+                                 "nondeterministic",
+                                 "refused_launch"};
   return kNames[static_cast<size_t>(status)];
 }
 

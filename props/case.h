@@ -23,6 +23,7 @@ enum class Status : uint8_t {
   bad_call,  ///< CUDA or NCCL is used against its rules
   crash,
   nondeterministic,
+  refused_launch,
 };
 
 std::string_view name_of(Status status);

@@ -95,7 +95,7 @@ Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim) 
   if (!is_fixed(read->claim) && !result.find("table")) claim.fail("a counterexample needs all its values");
   const JsonNode failure = result.at("failure");
   const auto rank = result.find("rank");
-  Outcome outcome{named(failure, failure.text(), Status::nondeterministic), text_at(result, "message"),
+  Outcome outcome{named(failure, failure.text(), Status::refused_launch), text_at(result, "message"),
                   rank ? static_cast<int>(integer_in(*rank, 0, rank_count(read->claim.mesh) - 1)) : -1};
   // Without a table, showing it runs the op.
   if (const auto fault = result.find("table") ? std::nullopt : vet_claim(*read)) claim.fail(fault->message);

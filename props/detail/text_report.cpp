@@ -27,7 +27,8 @@ std::string_view how_it_fails(Status status) {
                                 "the ranks disagree on a collective",
                                 "a call that breaks the rules of CUDA or NCCL",
                                 "a crash",
-                                "it is not deterministic"};
+                                "it is not deterministic",
+                                "a launch that a GPU refuses"};
   return kWays[static_cast<size_t>(status)];
 }
 
