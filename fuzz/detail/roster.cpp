@@ -79,8 +79,7 @@ void Roster::add_kernels(const KernelRequest& request, Split split) {
   builtin_module(Backend::emulator);  // This is what says that the build left the emulator out.
   const bool is_users = !request.source.empty();
   const CompiledKernel compiled =
-      is_users ? compile_kernel(request.source, Backend::emulator, /*traces_comparisons=*/true)
-               : CompiledKernel{};
+      is_users ? compile_kernel(request.source, Backend::emulator) : CompiledKernel{};
   size_t target = 0;
   for (const Agenda::Item& item : agenda.items) {
     const std::string& kernel = item.subject.kernel;

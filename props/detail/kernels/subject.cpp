@@ -8,6 +8,7 @@
 
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/kernels/sizes.h"
+#include "spmdcheck/props/detail/kernels/unfinished.h"
 #include "spmdcheck/props/detail/trials.h"
 
 namespace spmdcheck::detail {
@@ -114,6 +115,10 @@ class KernelSearch {
     const bool enough = result.checks > 0 && (has_output || (declined_.empty() && too_slow_ == 0));
     result.verdict = enough && result.checks >= too_slow_ ? Verdict::holds : Verdict::vacuous;
     result.notes = notes(has_output);
+    if (const std::optional<std::string> doubt = unfinished_.doubt()) {
+      result.verdict = Verdict::vacuous;
+      result.notes.insert(result.notes.begin(), rig_.readable(*doubt));
+    }
     return result;
   }
 
@@ -163,6 +168,7 @@ class KernelSearch {
   void learn(Drawn drawn) {
     const KernelRun& run = drawn.run;
     const Signature signature = signature_of(drawn.attempt.draft.sketch);
+    unfinished_.learn(run);
     const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
     if (run.fault != FaultKind::declined)
       plan_.learn(drawn.sizing, drawn.attempt.draft.footprint, run.steps, !too_slow);
@@ -190,9 +196,6 @@ class KernelSearch {
       for (const auto& input : drawn.attempt.draft.sketch.inputs) {
         for (const int64_t size : input&& run.has_output ? input->shape : Shape{})
           longest_ = std::max(longest_, size);
-      }
-      for (const std::string& hint : run.hints) {
-        if (refused_launch_.empty() && hint.find("does not run") != std::string::npos) refused_launch_ = hint;
       }
     }
   }
@@ -227,9 +230,6 @@ class KernelSearch {
       notes.push_back(fmt::format("gave up on {} as too slow to emulate; in the smallest, with {}",
                                   counted(too_slow_, "case"), rig_.readable(too_slow_text_)));
     }
-    if (!refused_launch_.empty())
-      notes.push_back("the results are right, but a GPU would report an error where " +
-                      rig_.readable(refused_launch_));
     if (tallies_.empty() && !skipped_.empty())
       notes.push_back("no case could be checked; in one, " + skipped_);
     for (const Hunter::Side& side : hunter_.has_leads() ? hunter_.unreached() : std::vector<Hunter::Side>{}) {
@@ -255,7 +255,7 @@ class KernelSearch {
   int64_t smallest_too_slow_ = 0;
   std::string too_slow_text_;
   std::string skipped_;
-  std::string refused_launch_;
+  UnfinishedCases unfinished_;
   std::optional<Drawn> failure_;
 };
 
