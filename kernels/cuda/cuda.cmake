@@ -20,7 +20,21 @@ endif()
 find_package(CUDAToolkit REQUIRED)
 set(nvcc "${CMAKE_CUDA_COMPILER}")
 
+# Every module of kernels, a user's too, has its launches sent through launches/log.cu.
+set(launch_wraps "")
+foreach(name __cudaLaunchKernel cudaLaunchKernel cudaLaunchCooperativeKernel cudaLaunchKernelExC)
+  list(APPEND launch_wraps --wrap=${name} --wrap=${name}_ptsz)
+endforeach()
+list(JOIN launch_wraps "," launch_wraps)
+add_library(spmdcheck_launch_log INTERFACE)
+target_sources(spmdcheck_launch_log INTERFACE "${CMAKE_CURRENT_LIST_DIR}/launches/log.cu")
+target_link_options(spmdcheck_launch_log INTERFACE "LINKER:${launch_wraps}")
+foreach(file launches/log.cu launches/log.h)
+  embed(${file} "${CMAKE_CURRENT_LIST_DIR}/${file}")
+endforeach()
+
 add_module(cuda_kernels ${kernel_sources})
+target_link_libraries(spmdcheck_module_cuda_kernels PRIVATE spmdcheck_launch_log)
 set_target_properties(spmdcheck_module_cuda_kernels PROPERTIES CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
 target_compile_options(spmdcheck_module_cuda_kernels PRIVATE
   -O3 -lineinfo $<$<BOOL:${SPMDCHECK_WERROR}>:-Werror=all-warnings>)
@@ -28,10 +42,15 @@ target_compile_options(spmdcheck_module_cuda_kernels PRIVATE
 add_module(cuda cuda/platform.cpp)
 target_link_libraries(spmdcheck_module_cuda PRIVATE CUDA::cudart_static)
 
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-find_library(NCCL_LIBRARY nccl HINTS "${CUDAToolkit_LIBRARY_DIR}")
+# pip's NCCL comes with PyTorch, and has no libnccl.so.
+execute_process(COMMAND python3 -c "import sys; print(*(each + '/nvidia/nccl' for each in sys.path), sep=';', end='')"
+                OUTPUT_VARIABLE pip_nccl ERROR_QUIET)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${pip_nccl} PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS "${CUDAToolkit_LIBRARY_DIR}" PATHS ${pip_nccl} PATH_SUFFIXES lib)
 if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
   add_module(nccl cuda/nccl_transport.cpp)
   target_include_directories(spmdcheck_module_nccl SYSTEM PRIVATE "${NCCL_INCLUDE_DIR}" ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(spmdcheck_module_nccl PRIVATE "${NCCL_LIBRARY}")
+  # It is looked for on the machine that runs the program.
+  set_target_properties(spmdcheck_module_nccl PROPERTIES SKIP_BUILD_RPATH ON)
 endif()

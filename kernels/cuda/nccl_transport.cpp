@@ -9,8 +9,24 @@
 namespace spmdcheck::detail {
 namespace {
 
+std::string text_of(ncclResult_t result) {
+  const std::string detail = ncclGetLastError(nullptr);
+  return ncclGetErrorString(result) + (detail.empty() ? "" : " (" + detail + ")");
+}
+
+/// Only a misuse is the kernel's. Any other error may follow from what happened to another rank.
+Fault fault_of(ncclResult_t result) {
+  if (result == ncclSuccess || result == ncclInProgress) return {};
+  const bool is_misuse = result == ncclInvalidArgument || result == ncclInvalidUsage;
+  return {is_misuse ? FaultKind::bad_call : FaultKind::cut_off, "NCCL reports: " + text_of(result)};
+}
+
 void check(ncclResult_t result) {
-  if (result != ncclSuccess) throw std::runtime_error(std::string("NCCL: ") + ncclGetErrorString(result));
+  if (const Fault fault = fault_of(result)) throw FaultError(fault.kind, fault.message);
+}
+
+void check_start(ncclResult_t result) {
+  if (result != ncclSuccess) throw FaultError(FaultKind::broken, "NCCL cannot start: " + text_of(result));
 }
 
 ncclDataType_t type_of(DType dtype) {
@@ -45,9 +61,21 @@ class NcclTransport final : public Transport {
   NcclTransport(const NcclTransport&) = delete;
   NcclTransport& operator=(const NcclTransport&) = delete;
 
+  ~NcclTransport() override { NcclTransport::abort(); }
+
+  Fault poll() override {
+    for (const auto& [members, comm] : comms_) {
+      ncclResult_t result = ncclSuccess;
+      const ncclResult_t asked = ncclCommGetAsyncError(comm, &result);
+      if (Fault fault = fault_of(asked != ncclSuccess ? asked : result)) return fault;
+    }
+    return {};
+  }
+
   /// Unlike ncclCommDestroy, this does not wait for the other ranks.
-  ~NcclTransport() override {
+  void abort() override {
     for (const auto& [members, comm] : comms_) ncclCommAbort(comm);
+    comms_.clear();
   }
 
   void run(Device& device, const Group& group, const Terms& terms, const void* send, void* receive,
@@ -75,11 +103,11 @@ class NcclTransport final : public Transport {
   ncclComm* nccl(const Group& group, Consent& consent) override {
     if (const auto found = comms_.find(group.members); found != comms_.end()) return found->second;
     ncclUniqueId id{};
-    if (group.rank == 0) check(ncclGetUniqueId(&id));
+    if (group.rank == 0) check_start(ncclGetUniqueId(&id));
     const std::span<const std::byte> own = std::as_bytes(std::span(&id, 1));
     std::memcpy(&id, consent.share({own.begin(), own.end()}).data(), sizeof id);
     ncclComm_t comm = nullptr;
-    check(ncclCommInitRank(&comm, group.size(), id, group.rank));
+    check_start(ncclCommInitRank(&comm, group.size(), id, group.rank));
     return comms_[group.members] = comm;
   }
 

@@ -2,21 +2,68 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
+#include "spmdcheck/kernels/cuda/launches/log.h"
 #include "spmdcheck/kernels/detail/image.h"
 #include "spmdcheck/kernels/detail/platform.h"
 
 namespace spmdcheck::detail {
 namespace {
 
+/// The harness's own calls are sound. If a kernel is to blame, `sticky_fault` says so.
 void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(error));
+  if (error != cudaSuccess)
+    throw FaultError(FaultKind::broken, std::string("CUDA: ") + cudaGetErrorString(error));
+}
+
+/// An error that stays with the process for good, if there is one. It does not wait.
+Fault sticky_fault() {
+  const cudaError_t error = cudaStreamQuery(nullptr);
+  const std::string message = std::string("the GPU reports: ") + cudaGetErrorString(error);
+  switch (error) {
+    case cudaSuccess:
+    case cudaErrorNotReady:
+      return {};
+    case cudaErrorIllegalAddress:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorInvalidAddressSpace:
+      return {FaultKind::bad_access, message};
+    case cudaErrorAssert:
+    case cudaErrorLaunchFailure:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorHardwareStackError:
+    case cudaErrorInvalidPc:
+      return {FaultKind::crash, message};
+    default:
+      return {FaultKind::broken, message};
+  }
+}
+
+std::string text_of(dim3 size) {
+  if (size.y == 1 && size.z == 1) return std::to_string(size.x);
+  return "(" + std::to_string(size.x) + ", " + std::to_string(size.y) + ", " + std::to_string(size.z) + ")";
+}
+
+std::string text_of(const FailedLaunch& launch) {
+  return "a launch <<<" + text_of(launch.blocks) + ", " + text_of(launch.threads) +
+         (launch.shared_bytes > 0 ? ", " + std::to_string(launch.shared_bytes) : "") +
+         ">>> does not run: " + cudaGetErrorString(launch.error);
+}
+
+/// Any other error, such as a missing image, says nothing of the kernel.
+bool is_refusal(cudaError_t error) {
+  return error == cudaErrorInvalidConfiguration || error == cudaErrorInvalidValue ||
+         error == cudaErrorLaunchOutOfResources || error == cudaErrorCooperativeLaunchTooLarge ||
+         error == cudaErrorInvalidClusterSize;
 }
 
 /// Allocations are ordered on the stream, since cudaFree would wait for other ranks' NCCL kernels.
 class CudaDevice final : public Device {
  public:
-  CudaDevice(int device, void* module) : module_(module) {
+  CudaDevice(int device, void* module, const std::function<void()>& while_waiting)
+      : module_(module), while_waiting_(while_waiting) {
     check(cudaSetDevice(device));
     // By default the pool gives its memory back at every wait, and must then map it again.
     cudaMemPool_t pool = nullptr;
@@ -45,16 +92,35 @@ class CudaDevice final : public Device {
     copy(to, from, bytes, cudaMemcpyDeviceToHost);
   }
   CUstream_st* stream() override { return stream_; }
-  void finish() override { check(cudaStreamSynchronize(stream_)); }
+
+  /// It polls, since an NCCL kernel waits for ever for a rank that is lost.
+  void finish() override {
+    using namespace std::chrono_literals;
+    const auto began = std::chrono::steady_clock::now();
+    cudaError_t state = cudaSuccess;
+    while ((state = cudaStreamQuery(stream_)) == cudaErrorNotReady) {
+      if (std::chrono::steady_clock::now() - began < 200ms) {
+        std::this_thread::yield();
+        continue;
+      }
+      if (while_waiting_) while_waiting_();
+      std::this_thread::sleep_for(1ms);
+    }
+    check(state);
+  }
+
   void* symbol(const char* name) override { return symbol_in(module_, name); }
 
  private:
   void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+    // A copy of pageable memory would wait for the stream itself, and not poll.
+    finish();
     if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, stream_));
     finish();
   }
 
   void* module_;
+  const std::function<void()>& while_waiting_;
   cudaStream_t stream_ = nullptr;
 };
 
@@ -65,6 +131,12 @@ class CudaPlatform final : public Platform {
     if (error != cudaSuccess || devices_ == 0)
       throw std::runtime_error(std::string("no GPU can be used: ") + cudaGetErrorString(error));
     module_ = open_library(path_of_image(module));
+    take_launches_ = symbol_in<TakeLaunches>(module_, "spmdcheck_take_launches");
+    if (const cudaError_t image = symbol_in<CheckImage>(module_, "spmdcheck_check_image")();
+        image != cudaSuccess) {
+      throw std::runtime_error("the kernels were not compiled for " + CudaPlatform::name() +
+                               " and its driver: " + cudaGetErrorString(image));
+    }
   }
 
   std::string name() override {
@@ -77,17 +149,24 @@ class CudaPlatform final : public Platform {
   void begin(int /*ranks*/) override {}
 
   RankReport run(const RankSetup& setup, const std::function<void(Device&)>& body) override {
-    CudaDevice device(setup.rank % devices_, module_);
     RankReport report;
+    FailedLaunches launches;
     try {
+      CudaDevice device(setup.rank % devices_, module_, setup.while_waiting);
+      take_launches_(&launches);  // An exception may have left some from the last case.
       body(device);
-    } catch (const std::runtime_error&) {
-      // An error that a second wait gives too is a kernel's, and stays with the process for good.
-      const cudaError_t error = cudaStreamSynchronize(device.stream());
-      if (error == cudaSuccess) throw;
-      report.fault = {error == cudaErrorIllegalAddress ? FaultKind::bad_access : FaultKind::crash,
-                      std::string("the GPU reports: ") + cudaGetErrorString(error)};
+    } catch (const FaultError& error) {
+      report.fault = error.fault();
+    }
+    take_launches_(&launches);
+    if (launches.empty.error != cudaSuccess) report.empty_launch = text_of(launches.empty);
+    // Either of these is the cause of whatever else went wrong.
+    if (Fault sticky = sticky_fault()) {
+      report.fault = std::move(sticky);
       report.spoiled = true;
+    } else if (const cudaError_t error = launches.refused.error; error != cudaSuccess) {
+      report.fault = {is_refusal(error) ? FaultKind::refused_launch : FaultKind::broken,
+                      text_of(launches.refused)};
     }
     return report;
   }
@@ -95,6 +174,7 @@ class CudaPlatform final : public Platform {
  private:
   int devices_ = 0;
   void* module_ = nullptr;
+  TakeLaunches* take_launches_ = nullptr;
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ void visit_value(Archive& archive, T& value) {
   using Plain = std::remove_const_t<T>;
   if constexpr (std::is_trivially_copyable_v<Plain>) {
     archive.bytes(&value, sizeof value);
+  } else if constexpr (requires { value.second; }) {
+    archive(value.first, value.second);
   } else if constexpr (!Sequence<Plain>) {
     Plain::fields(value, archive);
   } else {

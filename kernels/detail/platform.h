@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,15 +30,26 @@ enum class FaultKind : uint8_t {
   uninitialised_read,
   divergent_barrier,
   bad_call,
+  refused_launch,
   crash,
-  too_slow,  ///< no verdict: it ran out of steps
-  stuck,     ///< the same, but most of them went on one block or on host code; on a small case, a hang
+  endless,   ///< a loop is shown never to end
+  stuck,     ///< it ran out of steps or time, and may never end; see `Headway`
+  too_slow,  ///< no verdict: it ran out of steps, and gave no cause for doubt
   wrong_shape,
   mismatch,
   hang,
   unwritten_output,
   nondeterministic,
+  cut_off,  ///< no verdict: it lost the other ranks, and one of them may know why
+  not_run,  ///< no verdict: an earlier case has spoiled this process
   none,
+};
+
+/// What a rank that is `stuck` was doing.
+enum class Headway : uint8_t {
+  unknown,
+  some,  ///< a loop kept coming nearer to its end
+  none,  ///< none did, and no thread moved on through memory
 };
 
 /// A process that has no rank to give that fault to prints its message, and exits with this.
@@ -54,6 +66,18 @@ struct Fault {
 
   explicit operator bool() const { return kind != FaultKind::none; }
   static void fields(auto& self, auto& visit) { visit(self.kind, self.message); }
+};
+
+/// A fault that the harness finds while a kernel's code is on the stack, and that is not a crash of that
+/// code.
+class FaultError : public std::runtime_error {
+ public:
+  FaultError(FaultKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+  Fault fault() const { return {kind_, what()}; }
+
+ private:
+  FaultKind kind_;
 };
 
 /// One rank's device. Its calls take effect in order with the work on `stream`. Failures are exceptions.
@@ -88,6 +112,10 @@ struct RankSetup {
   uint64_t schedule = 0;
   int64_t most_steps = 0;
   bool traces = false;
+  /// Of the largest tensor.
+  int64_t elements = 0;
+  /// Called now and then during a wait for the device. It throws if the wait is in vain.
+  std::function<void()> while_waiting = {};
 };
 
 /// Something that the kernel's own code did, for a fuzzer.
@@ -104,15 +132,19 @@ struct RankReport {
   /// Basic blocks run, which unlike time is the same on every run. 0 on a GPU.
   int64_t steps = 0;
   int64_t threads = 0;
-  /// What may explain a wrong result, such as a launch that was refused.
+  Headway headway = Headway::unknown;
+  /// What may explain a wrong result, such as the launches.
   std::vector<std::string> hints;
+  /// The first launch that had no blocks. It is a fault only if the results show that it had work to do.
+  std::string empty_launch = {};
   /// The process can run nothing more, as after an illegal address on a GPU.
   bool spoiled = false;
   /// Only from the emulator, and if the setup `traces`.
   std::vector<Footstep> trace = {};
 
   static void fields(auto& self, auto& visit) {
-    visit(self.fault, self.steps, self.threads, self.hints, self.spoiled, self.trace);
+    visit(self.fault, self.steps, self.threads, self.headway, self.hints, self.empty_launch, self.spoiled,
+          self.trace);
   }
 };
 

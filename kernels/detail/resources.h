@@ -29,6 +29,7 @@ struct Toolchain {
   std::string_view compile_flags;
   std::string_view link_flags;
   std::string_view nvcc;
+  std::string_view nvcc_link_flags;
 };
 
 const Toolchain& toolchain();

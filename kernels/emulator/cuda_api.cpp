@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "rank.h"
+#include "spmdcheck/kernels/detail/memory_limit.h"
 
 namespace spmdcheck::emulator {
 namespace {
@@ -33,6 +34,7 @@ Range any_range(const void* data, size_t bytes, bool on_device, bool writes, con
 
 Range device_range(const void* data, size_t bytes, bool writes, const std::string& call) {
   const auto at = reinterpret_cast<uintptr_t>(data);
+  if (followed != nullptr) followed->loops->note_address(LoopLog::kHost, LoopLog::kRuntime, at);
   Region* region = current->memory.find(at, bytes);
   const std::string deed = writes ? " writes " : " reads ";
   if (region == nullptr && !writes && current->module.is_constant(at)) return {nullptr, at};
@@ -51,7 +53,9 @@ static void require_host(const void* caller) {
 
 extern "C" void* __wrap_malloc(size_t bytes) {
   require_host(__builtin_return_address(0));
-  return std::malloc(bytes);
+  void* data = std::malloc(bytes);
+  if (data == nullptr && current != nullptr && detail::has_memory_limit()) fail_for_memory();
+  return data;
 }
 
 extern "C" void* __wrap__Znwm(size_t bytes) {
@@ -70,8 +74,10 @@ cudaError_t allocate(void** data, size_t bytes, bool host_may_use) {
   *data = nullptr;
   if (bytes == 0) return cudaSuccess;
   Region* region = rank.memory.allocate(bytes);
-  if (region == nullptr && bytes < cudaDeviceProp().totalGlobalMem)
+  if (region == nullptr && bytes < cudaDeviceProp().totalGlobalMem) {
+    if (detail::has_memory_limit()) fail_for_memory();
     fail(FaultKind::unsupported, "the emulator has no address space left for " + call);
+  }
   if (region == nullptr)
     return refuse(cudaErrorMemoryAllocation, call + " asks for more than the device has");
   region->allocated_at = SPMDCHECK_CALLER(rank);

@@ -1,19 +1,21 @@
 #include "memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <new>
 
-#include "spmdcheck/kernels/detail/platform.h"
+#include "rank.h"
+#include "spmdcheck/kernels/detail/memory_limit.h"
 
 namespace spmdcheck::emulator {
 namespace {
 
 constexpr size_t kGap = size_t{4} << 20;
 constexpr size_t kLargestArena = size_t{64} << 30;
+constexpr size_t kSmallestArena = 32 * kGap;
 constexpr size_t kMostQuarantined = 32;
 /// Past this, an allocation is left as untouched zeros, and its pages are given back when it is freed.
 constexpr size_t kLarge = size_t{16} << 20;
@@ -28,7 +30,7 @@ void Region::refine(size_t alignment) {
   const int shift = std::min(std::countr_zero(alignment | 16), cells_ ? shift_ : 4);
   const size_t count = (size >> shift) + 1;
   std::unique_ptr<Cell, Free> finer(static_cast<Cell*>(std::calloc(count, sizeof(Cell))));
-  if (!finer) throw std::bad_alloc();
+  if (!finer) fail_for_memory();
   for (size_t i = 0; cells_ && i < count; ++i) finer.get()[i] = cells_.get()[i >> (shift_ - shift)];
   cells_ = std::move(finer);
   shift_ = shift;
@@ -62,15 +64,17 @@ void inherit_written(Range to, std::span<const Range> from, size_t bytes) {
 }
 
 Memory::Memory() {
-  for (arena_size_ = kLargestArena; arena_size_ > 16 * kGap; arena_size_ /= 2) {
-    void* arena = mmap(nullptr, arena_size_, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  // Each rank has an arena, so none may take much of a limited address space.
+  const size_t share = std::max<size_t>(std::bit_floor(detail::limit_on(RLIMIT_AS) / 16), kSmallestArena);
+  for (arena_size_ = std::min(kLargestArena, share); arena_size_ >= kSmallestArena; arena_size_ /= 2) {
+    // It counts as data only where `allocate` has made it writable.
+    void* arena = mmap(nullptr, arena_size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (arena == MAP_FAILED) continue;
     arena_ = reinterpret_cast<uintptr_t>(arena);
     madvise(arena, arena_size_, MADV_NOHUGEPAGE);
     return;
   }
-  throw std::bad_alloc();
+  throw std::runtime_error(detail::out_of_memory_text());
 }
 
 Memory::~Memory() { munmap(pointer(arena_), arena_size_); }
@@ -83,6 +87,8 @@ Region* Memory::allocate(size_t bytes) {
     const size_t start = arena_used_ + kGap + 256;
     const size_t end = arena_used_ + kGap + (size_t{1} << size_class(bytes)) + 4096;
     if (end + kGap > arena_size_) return nullptr;
+    const size_t page = (arena_used_ + kGap) & -static_cast<size_t>(getpagesize());
+    if (mprotect(pointer(arena_ + page), end - page, PROT_READ | PROT_WRITE) != 0) return nullptr;
     slots.push_back(arena_ + start);
     arena_used_ = end;
   }

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "rank.h"
+#include "spmdcheck/kernels/detail/memory_limit.h"
 
 namespace spmdcheck::emulator {
 namespace {
@@ -40,6 +41,11 @@ void fail(FaultKind kind, const std::string& message) {
     boost::context::detail::jump_fcontext(rank.scheduler, static_cast<void*>(&thread->context));
   // Hooks are compiled as calls that cannot throw, so this cannot be an exception.
   std::longjmp(rank.way_out, 1);
+}
+
+void fail_for_memory() {
+  this_rank().uninitialised_read = {};
+  fail(FaultKind::broken, detail::out_of_memory_text());
 }
 
 void hint(const std::string& text) {

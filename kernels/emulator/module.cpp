@@ -15,6 +15,7 @@ namespace spmdcheck::emulator {
 namespace {
 
 constexpr std::string_view kSharedPrefix = "spmdcheck_shared_";
+constexpr std::string_view kComparisonHook = "__wrap___sanitizer_cov_trace_const_cmp";
 constexpr std::string_view kDynamicShared = "spmdcheck_dynamic_shared";
 
 /// The images are what the linker has just written, so their tables are trusted.
@@ -88,6 +89,7 @@ void Module::add_variables() {
     const char* names = image_.data() + entry_of<ElfW(Shdr)>(image_, header.e_shoff, table.sh_link).sh_offset;
     for (size_t j = 0; j < table.sh_size / sizeof(ElfW(Sym)); ++j) {
       const auto symbol = entry_of<ElfW(Sym)>(image_, table.sh_offset, j);
+      reports_comparisons_ |= std::string_view(names + symbol.st_name).starts_with(kComparisonHook);
       if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_value < variables_begin_) continue;
       if (symbol.st_size == 0) continue;
       const std::string name = short_name(names + symbol.st_name);

@@ -31,6 +31,9 @@ class Module {
   /// Whether this is a literal, a table or the like, which any thread may read.
   bool is_constant(uintptr_t at) const { return at - base_ < variables_begin_; }
 
+  /// Whether it was compiled with -fsanitize-coverage=trace-cmp.
+  bool reports_comparisons() const { return reports_comparisons_; }
+
   /// Null if the file has no `extern __shared__`.
   Region* dynamic_shared() const { return dynamic_shared_; }
 
@@ -47,6 +50,7 @@ class Module {
   size_t size_ = 0;
   size_t variables_begin_ = 0;
   Region* dynamic_shared_ = nullptr;
+  bool reports_comparisons_ = false;
   std::string variables_when_loaded_;
   /// Its constructors allocated device memory, or did not finish.
   bool must_reload_ = true;

@@ -122,7 +122,7 @@ class Network {
   void leave(int rank, bool failed) {
     const std::lock_guard lock(mutex_);
     left_[rank] = true;
-    if (failed && !verdict_) verdict_ = {FaultKind::hang, "rank " + std::to_string(rank) + " failed"};
+    if (failed && !verdict_) verdict_ = {FaultKind::cut_off, "rank " + std::to_string(rank) + " failed"};
     advance();
   }
 
@@ -251,6 +251,7 @@ std::string Operation::text() const {
 void open_network(int ranks) { network.open(ranks); }
 
 void complete(std::vector<Operation>& operations) {
+  if (followed != nullptr) followed->loops->note_exchange();
   if (const Fault fault = network.complete(current->seat, operations)) fail(fault.kind, fault.message);
 }
 

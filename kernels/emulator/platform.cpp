@@ -16,7 +16,7 @@ class EmulatedDevice final : public detail::Device {
   /// Unlike cudaMalloc it gives an empty tensor an address, so that a use of one can be named.
   void* allocate(size_t bytes) override {
     Region* region = rank_.memory.allocate(bytes);
-    if (region == nullptr) throw std::bad_alloc();
+    if (region == nullptr) fail_for_memory();
     region->name = "a buffer";
     return Range{region, region->begin}.data();
   }
@@ -64,6 +64,7 @@ void reset(Rank& rank, const detail::RankSetup& setup) {
   rank.shared_bytes_allowed = kUsualSharedBytes;
   rank.comms.clear();
   rank.stacks.give_all_back();
+  forget_loops(rank);
   // Old times are harmless, so the clock runs on from case to case until it is half spent.
   if (rank.clock > kLatestTime / 2) {
     rank.clock = 1;
@@ -134,6 +135,7 @@ class Emulator final : public detail::Platform {
   static void leave(Rank& rank, bool failed) {
     count_steps(rank);
     end_trace(rank);
+    forget_loops(rank);
     forget_group();
     leave_network(failed);
     rank.memory.release_all();

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "loops.h"
 #include "memory.h"
 #include "module.h"
 #include "network.h"
@@ -28,7 +29,6 @@ using detail::Fault;
 using detail::FaultKind;
 using Context = boost::context::detail::fcontext_t;
 
-inline constexpr unsigned kMostThreads = 1024;
 inline constexpr unsigned kLanes = 32;
 /// A thread may have 512 KB of local memory.
 inline constexpr size_t kStackBytes = size_t{640} << 10;
@@ -124,6 +124,7 @@ struct Saved {
 
 struct Launch {
   const char* name = nullptr;
+  Place place = 0;
   void (*body)(const void*) = nullptr;
   const void* arguments = nullptr;
   size_t argument_bytes = 0;
@@ -206,6 +207,11 @@ struct Rank {
   /// What memory really holds, while a load is being shown an older value.
   Saved hidden;
   Watch watch;
+  /// There is one at times in a long run. Its window ends, or the next log begins, at `next_for_loops` steps.
+  std::optional<LoopLog> loops;
+  int64_t next_for_loops = 0;
+  int64_t log_began = 0;
+  int64_t launches = 0;
   /// For each place in the module, its number in the report's trace, counted from 1; or 0.
   std::vector<uint16_t> traced_places;
   Stacks stacks;
@@ -237,6 +243,13 @@ extern SPMDCHECK_TLS int64_t fuel;
 /// The rank of this thread, if it is being traced.
 extern SPMDCHECK_TLS Rank* traced;
 
+/// The rank of this thread, while it has a log of its loops.
+extern SPMDCHECK_TLS Rank* followed;
+
+inline unsigned thread_or_host(const Rank& rank) {
+  return rank.thread != nullptr ? rank.thread->id : LoopLog::kHost;
+}
+
 /// Where the enclosing function was called from.
 #define SPMDCHECK_CALLER(rank) \
   (rank).module.place_of(static_cast<const char*>(__builtin_return_address(0)) - 1)
@@ -244,6 +257,7 @@ extern SPMDCHECK_TLS Rank* traced;
 // messages.cpp
 /// Ends this rank's run.
 [[noreturn]] void fail(FaultKind kind, const std::string& message);
+[[noreturn]] void fail_for_memory();
 [[noreturn]] void refuse_on_host(const char* what, Place place);
 [[noreturn]] void refuse_thread();
 /// The rank of this thread. The process ends if there is none.
@@ -284,6 +298,8 @@ void settle(Rank& rank);
 /// Brings `report.steps` up to date, and refuels.
 void count_steps(Rank& rank);
 void start_watching_block(Rank& rank);
+/// At the start and the end of a run.
+void forget_loops(Rank& rank);
 
 // trace.cpp
 void start_trace(Rank& rank);

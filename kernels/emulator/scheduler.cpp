@@ -136,6 +136,7 @@ void run_threads(transfer_t from) {
     thread.waiting = thread.reached_end ? Waiting::ended : Waiting::returned;
     rank.watch.on = false;
     --block.live;
+    if (followed != nullptr) rank.loops->note_gap(0, LoopLog::kThreadsLeft, block.live);
     leave_warp(rank, thread);
     if (block.ready.empty() || block.threads[block.ready[0]].stack != 0) {
       rank.stacks.give_back(thread.stack);
@@ -181,16 +182,17 @@ void run_block(Rank& rank, uint3 index) {
   rank.report.threads += block.size;
 }
 
-/// Why a GPU would refuse this launch, if it would.
-const char* refusal(const Grid& grid, size_t shared_bytes_allowed) {
+/// Why a GPU would refuse a launch that has blocks, if it would.
+std::string refusal(const Grid& grid, size_t shared_bytes_allowed) {
   const auto [x, y, z] = grid.threads;
-  if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return "its grid is empty";
   if (grid.blocks.x > INT32_MAX || grid.blocks.y > 65535 || grid.blocks.z > 65535)
     return "a grid may be at most (2^31 - 1, 65535, 65535)";
-  if (x == 0 || y == 0 || z == 0) return "its blocks are empty";
+  if (x == 0 || y == 0 || z == 0) return "its blocks have no threads";
   if (std::max(x, y) > kMostThreads || z > 64 || x * y * z > kMostThreads)
     return "a block may have at most 1024 threads, and 64 along z";
-  return grid.shared_bytes > shared_bytes_allowed ? "it asks for too much shared memory" : nullptr;
+  if (grid.shared_bytes <= shared_bytes_allowed) return "";
+  return "it asks for " + std::to_string(grid.shared_bytes) + " bytes of shared memory, and may have " +
+         std::to_string(shared_bytes_allowed);
 }
 
 void prepare(Rank& rank, const Grid& grid) {
@@ -229,9 +231,10 @@ uintptr_t Stacks::take() {
     free_.pop_back();
     return stack;
   }
+  // Little of a stack is ever touched. Without MAP_GROWSDOWN, all of it would count as data.
   void* pages = mmap(nullptr, kStackBytes + kPage, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (pages == MAP_FAILED) fail(FaultKind::broken, "there is no memory for the stacks of a block's threads");
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_GROWSDOWN, -1, 0);
+  if (pages == MAP_FAILED) fail_for_memory();
   mprotect(pages, kPage, PROT_NONE);
   return all_.emplace_back(reinterpret_cast<uintptr_t>(pages) + kPage);
 }
@@ -263,12 +266,17 @@ void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), c
     fail(FaultKind::unsupported, where + ": the emulator cannot run a launch from device code");
   const std::string text = name + ("<<<" + index_text(grid.blocks, grid.blocks)) + ", " +
                            index_text(grid.threads, grid.threads) + ">>> at " + where;
-  if (const char* reason = refusal(grid, rank.shared_bytes_allowed)) {
+  if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) {
     rank.last_error = cudaErrorInvalidConfiguration;
-    return hint(text + " does not run: " + reason);
+    if (rank.report.empty_launch.empty()) rank.report.empty_launch = text + " does not run: it has no blocks";
+    return;
   }
+  if (const std::string reason = refusal(grid, rank.shared_bytes_allowed); !reason.empty())
+    fail(FaultKind::refused_launch, text + " does not run: " + reason);
   hint("it launches " + text);
+  ++rank.launches;
   rank.launch.name = name;
+  rank.launch.place = SPMDCHECK_CALLER(rank);
   rank.launch.body = thread;
   rank.launch.arguments = arguments;
   rank.launch.argument_bytes = argument_bytes;
@@ -276,11 +284,13 @@ void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), c
 
   // A stride with no factor in common with the count visits every block once.
   const uint64_t count = uint64_t{gridDim.x} * gridDim.y * gridDim.z;
-  const int64_t order = rank.rng.below(3);
+  // A loop of launches is seen to repeat only if their blocks keep one order.
+  const int64_t order = followed != nullptr ? 0 : rank.rng.below(3);
   uint64_t stride = order == 0 ? 1 : order == 1 ? count - 1 : rank.rng.next() % count;
   while (std::gcd(stride, count) != 1) ++stride;
   uint64_t at = order == 0 ? 0 : order == 1 ? count - 1 : rank.rng.next() % count;
   for (uint64_t i = 0; i < count; ++i, at = (at + stride) % count) {
+    if (followed != nullptr) rank.loops->note_gap(0, LoopLog::kBlocksLeft, static_cast<double>(count - i));
     run_block(rank, {static_cast<unsigned>(at % gridDim.x), static_cast<unsigned>(at / gridDim.x % gridDim.y),
                      static_cast<unsigned>(at / gridDim.x / gridDim.y)});
   }

@@ -85,7 +85,14 @@ void reveal(Rank& rank) {
   fail(FaultKind::bad_access, deed_text(rank, use, manner, trespass_text(at, bytes), place));
 }
 
-[[gnu::cold]] void check_host(Rank& rank, uintptr_t at, size_t bytes, Use use, Place place) {
+[[gnu::noinline]] void log_access(Rank& rank, uintptr_t at, const void* caller) {
+  rank.loops->note_address(thread_or_host(rank), rank.module.place_of(caller), at);
+}
+
+[[gnu::noinline]] void check_host(Rank& rank, uintptr_t at, size_t bytes, Use use, const void* caller) {
+  if (followed != nullptr) log_access(rank, at, caller);
+  if (!rank.memory.in_arena(at)) return;
+  const Place place = rank.module.place_of(static_cast<const char*>(caller) - 1);
   const Region* region = rank.memory.find(at, bytes);
   if (region != nullptr && region->space == Space::managed) return;
   const std::string object =
@@ -145,6 +152,7 @@ template <Use kUse>
 [[gnu::always_inline]] inline void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
                                                 const void* caller) {
   if (at - reinterpret_cast<uintptr_t>(rank.launch.arguments) < rank.launch.argument_bytes) return;
+  if (followed != nullptr) log_access(rank, at, caller);
   if (rank.hidden.at != 0) reveal(rank);
   Region* region = rank.memory.find(at, bytes);
   if (region != nullptr && ((kUse == Use::load && region->read_only) || region->space == Space::unchecked))
@@ -185,8 +193,8 @@ template <Use kUse>
     if (at - rank->thread->stack < kStackBytes) return;
     (manner == Manner::plain ? check_device_apart<kUse, true>
                              : check_device_apart<kUse, false>)(*rank, at, bytes, manner, caller);
-  } else if (rank->memory.in_arena(at)) {
-    check_host(*rank, at, bytes, kUse, rank->module.place_of(static_cast<const char*>(caller) - 1));
+  } else {
+    check_host(*rank, at, bytes, kUse, caller);
   }
 }
 

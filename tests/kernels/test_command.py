@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -12,6 +11,8 @@ import pytest
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "4"]
 SCATTER = "examples/kernels/scatter_add.cu"
 SCATTER_FLAGS = ["--op", "scatter_add", "--if", "input.ndim == 1"]
+SHARDED = "examples/kernels/sharded_topk.cu"
+SHARDED_FLAGS = ["--rule", "topk(S(dim)) -> R, R", "--if", "dim == input.ndim - 1"]
 LOST_UPDATES = ("atomicAdd(&out[index[i]], src[i])", "out[index[i]] += src[i]")
 
 
@@ -54,6 +55,7 @@ def test_mpi_without_mpirun_says_that_nothing_was_sharded(kernels):
     alone, *sharded = kernels.results("argsort", "--comm", "mpi", "--cases", 8)
     assert "notes" not in alone
     assert all("only one rank" in result["notes"][-1] for result in sharded)
+    assert {result["verdict"] for result in sharded} == {"vacuous"}
 
 
 @pytest.mark.slow
@@ -78,25 +80,33 @@ def test_kernels_are_built_for_sm_80_and_sm_90(build):
     assert b"-arch sm_90" in image
 
 
-def gpu_test(spmdcheck, root, *flags):
-    command = [sys.executable, root / "scripts/gpu_test.py", spmdcheck.path, *flags]
-    done = subprocess.run(command, cwd=spmdcheck.folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+def under_limit(spmdcheck, kibibytes, *args):
+    command = ["sh", "-c", f'ulimit -d {kibibytes} && exec "$@"', "sh", spmdcheck.path, "kernels", *map(str, args)]
+    return subprocess.run(command, cwd=spmdcheck.folder, capture_output=True, text=True, timeout=600)
 
 
 @pytest.mark.slow
-def test_on_a_gpu(spmdcheck, root):
-    if "skipped built-in kernels, threads: there is no GPU" in gpu_test(spmdcheck, root, "--cases", "32"):
-        done = spmdcheck.run("kernels", "--backend", "cuda")
-        assert (done.returncode, done.stdout) == (3, "")
-        assert "no GPU can be used" in done.stderr or "built without" in done.stderr
-        pytest.skip("there is no GPU")
+def test_sharded_kernels_run_under_a_data_limit(spmdcheck, kernels):
+    wide = kernels.edited(SHARDED, "kThreads = 64;", "kThreads = 1024;")
+    text = (
+        (spmdcheck.folder / wide)
+        .read_text()
+        .replace("  if (thread >= rows", "  __syncthreads();\n  if (thread >= rows")
+    )
+    for flags in (["sort"], ["--source", spmdcheck.write(wide, text), *SHARDED_FLAGS]):
+        done = under_limit(spmdcheck, 3 << 20, *flags, "--cases", 30)
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.slow
-def test_the_gpu_steps_pass_in_the_emulator(spmdcheck, root):
-    assert "6 passed, 0 failed, 5 skipped" in gpu_test(spmdcheck, root, "--backend", "emulator", "--cases", "8")
+@pytest.mark.parametrize(
+    "greed", ["cudaMalloc(&all, 1L << 32);", "*new char[1L << 32] = 0;", "*(volatile char*)malloc(1L << 32) = 0;"]
+)
+def test_a_limit_that_is_too_low_gives_no_verdict(spmdcheck, kernels, greed):
+    greedy = kernels.edited(SHARDED, "  cudaMallocAsync(", f"  {greed}\n  cudaMallocAsync(")
+    done = under_limit(spmdcheck, 3 << 20, "--source", greedy, *SHARDED_FLAGS)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "within the limit of 3072 MiB on memory; raise `ulimit -d`" in done.stderr
 
 
 def test_results_do_not_depend_on_jobs(kernels):

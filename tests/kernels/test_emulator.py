@@ -57,6 +57,10 @@ FINDINGS = {
     "after_free": ("tile[t] = *scratch;", "cudaFree(scratch); kernel<<<1, 1>>>(0, scratch);", "bad_access", "freed"),
     "long_memset": ("", "cudaMemset(scratch, 0, 1025);", "bad_access", f"memset at {HOST}"),
     "double_free": ("", "cudaFree(scratch); cudaFree(scratch);", "bad_call", HOST),
+    "too_many_threads": ("", "kernel<<<1, dim3(64, 32)>>>(0, 0);", "refused_launch", f"{HOST} .* at most 1024"),
+    "no_threads": ("", "kernel<<<1, 0>>>(0, 0);", "refused_launch", "no threads"),
+    "tall_grid": ("", "kernel<<<dim3(1, 65536), 1>>>(0, 0); cudaGetLastError();", "refused_launch", "65535"),
+    "too_much_shared": ("", "kernel<<<1, 1, 49153>>>(0, 0);", "refused_launch", "49153 bytes .* may have 49152"),
     "fresh_global": ("tile[t] = scratch[128];", "", "uninitialised_read", f"byte 512 .* {DEVICE}"),
     "fresh_shared": ("next[t] = tile[t];", "", "uninitialised_read", "shared tile"),
     "other_blocks_shared": ("if (blockIdx.x == 0) tile[t] = 1; else next[t] = tile[t];", "", "uninitialised_read", ""),
@@ -123,6 +127,13 @@ def test_finding(kernels, name):
 def test_no_false_alarm(kernels, name):
     result = check(kernels, INNOCENT[name])
     assert result["verdict"] == "holds", result
+
+
+def test_launches_that_are_no_fault(kernels):
+    host = "kernel<<<0, 64>>>(0, 0); assert(cudaGetLastError() == cudaErrorInvalidConfiguration);"
+    host += "cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 49153);"
+    host += "kernel<<<1, 1024, 49153>>>(0, 0);"
+    assert check(kernels, "", host)["verdict"] == "holds"
 
 
 def test_garbage_stays_garbage_through_a_copy(kernels):

@@ -30,6 +30,8 @@ FAULTS = {
     "missing_last_barrier": ("norm", "sums[0];\n  __syncthreads();", "sums[0];", "data_race", 2),
     "missing_warp_barrier": ("topk", "__syncwarp();", "", "data_race", 2),
     "dropped_last_block": ("scatter_add", "(n + 63) / 64", "n < 64 ? 1 : n / 64", "wrong_values", 65),
+    "no_blocks": ("scatter_add", "(n + 63) / 64", "n / 64 > 0 ? (n + 63) / 64 : 0", "refused_launch", 1),
+    "a_thread_for_each": ("scatter_add", "(n + 63) / 64, 64", "1, n", "refused_launch", 1025),
     "capped_grid": ("scatter_add", "(n + 63) / 64", "min((n + 63) / 64, 128L)", "wrong_values", 8200),
     "one_power_of_two": (
         "scatter_add",

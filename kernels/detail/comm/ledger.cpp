@@ -102,8 +102,16 @@ Bytes Ledger::agree(const Group& group, const Terms& terms, Bytes note) {
   }
 }
 
-void Ledger::finish() {
-  announce({wire_.rank(), {}, {}, {}});
+std::optional<int> Ledger::failed_rank() {
+  while (wire_.has_message(Channel::ledger)) listen(kAnyone);
+  for (const std::deque<Entry>& queue : queues_) {
+    if (!queue.empty() && queue.back().failed) return queue.back().from;
+  }
+  return std::nullopt;
+}
+
+void Ledger::finish(bool failed) {
+  announce({wire_.rank(), {}, {}, {}, failed});
   // One rank at a time: a rank that has heard from all may already be announcing its next job.
   for (int rank = 0; rank < std::ssize(queues_); ++rank) {
     const std::deque<Entry>& queue = queues_[rank];

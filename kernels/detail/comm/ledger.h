@@ -25,7 +25,10 @@ class Ledger {
   Bytes agree(const Group& group, const Terms& terms, Bytes note = {});
 
   /// Every rank must call this, whatever went wrong. It waits for all of them, and leaves the wire clear.
-  void finish();
+  void finish(bool failed = false);
+
+  /// A rank that has finished with a failure, as far as is known without waiting.
+  std::optional<int> failed_rank();
 
  private:
   struct Entry {
@@ -33,8 +36,11 @@ class Ledger {
     std::vector<int> members;
     Terms terms;
     Bytes note;
+    bool failed = false;
 
-    static void fields(auto& self, auto& visit) { visit(self.from, self.members, self.terms, self.note); }
+    static void fields(auto& self, auto& visit) {
+      visit(self.from, self.members, self.terms, self.note, self.failed);
+    }
   };
 
   void announce(const Entry& entry);

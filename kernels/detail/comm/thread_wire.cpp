@@ -49,6 +49,12 @@ class ThreadWire final : public Wire {
     }
   }
 
+  bool has_message(Channel channel) override {
+    Mailbox& box = (*boxes_)[rank_];
+    const std::lock_guard lock(box.mutex);
+    return std::ranges::any_of(box.letters, [&](const Letter& letter) { return letter.channel == channel; });
+  }
+
  private:
   std::shared_ptr<std::vector<Mailbox>> boxes_;
   int rank_;

@@ -67,6 +67,10 @@ class Transport {
                    Consent& consent) = 0;
   /// Null unless this is NCCL.
   virtual ncclComm* nccl(const Group& /*group*/, Consent& /*consent*/) { return nullptr; }
+  /// What has gone wrong in the background, if anything.
+  virtual Fault poll() { return {}; }
+  /// Stops the collectives that the device is waiting in.
+  virtual void abort() {}
 };
 
 /// Copies to the host, and sends over the wire. Sums are in rank order, so every rank gets the same bits.

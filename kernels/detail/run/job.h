@@ -1,6 +1,8 @@
 // One case as a kernel gets it, and what comes back. Both cross between processes.
 #pragma once
 
+#include <algorithm>
+
 #include "spmdcheck/kernels/detail/comm/communicator.h"
 
 namespace spmdcheck::detail {
@@ -67,12 +69,25 @@ struct Job {
   /// A second run shows what the first left behind, and whether a kernel is deterministic.
   int runs = 1;
   bool traces = false;
+  /// In place of a worker's usual time limit, if not 0.
+  unsigned seconds = 0;
+  /// Packed, for an executor that does more than run the kernel. It gives the reply an `answer`.
+  Bytes request;
 
   static void fields(auto& self, auto& visit) {
     visit(self.kernel, self.claim, self.mesh, self.split, self.attrs, self.inputs, self.outputs,
-          self.schedule, self.most_steps, self.runs, self.traces);
+          self.schedule, self.most_steps, self.runs, self.traces, self.seconds, self.request);
   }
 };
+
+/// Of its largest tensor.
+inline int64_t elements_of(const Job& job) {
+  int64_t most = 0;
+  for (const std::vector<JobTensor>* tensors : {&job.inputs, &job.outputs}) {
+    for (const JobTensor& tensor : *tensors) most = std::max(most, tensor.present ? numel(tensor.shape) : 0);
+  }
+  return most;
+}
 
 struct RankReply {
   RankReport report;
@@ -92,11 +107,22 @@ struct Reply {
   /// The answer to a job with no mesh.
   std::string backend = {};
   int most_ranks = 0;
+  Bytes answer = {};
 
   static void fields(auto& self, auto& visit) {
-    visit(self.ranks, self.died, self.printed, self.backend, self.most_ranks);
+    visit(self.ranks, self.died, self.printed, self.backend, self.most_ranks, self.answer);
   }
 };
+
+inline bool is_spoiled(const Reply& reply) {
+  return std::ranges::any_of(reply.ranks, [](const RankReply& rank) { return rank.report.spoiled; });
+}
+
+/// The rank whose fault is the cause of the others'.
+inline size_t worst_rank(const std::vector<RankReply>& ranks) {
+  const auto kind = [](const RankReply& rank) { return rank.report.fault.kind; };
+  return std::ranges::min_element(ranks, {}, kind) - ranks.begin();
+}
 
 inline Reply failed_with(Fault fault) {
   Reply reply{std::vector<RankReply>(1)};

@@ -4,18 +4,17 @@
 #include <map>
 #include <mutex>
 
-#include "spmdcheck/core/detail/files.h"
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/kernels/detail/image.h"
-#include "spmdcheck/kernels/detail/resources.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
+#include "spmdcheck/kernels/detail/source/tools.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 std::string_view image_of(std::string_view name) {
-  if (const std::string_view image = resource(name); !image.empty()) return image;
+  if (const std::string_view image = module_image(name, resources()); !image.empty()) return image;
   const char* needed = name.starts_with("emulat") ? "GCC and Boost.Context (libboost-context-dev)"
                        : name.starts_with("cpu")  ? "Highway and oneTBB (libhwy-dev libtbb-dev)"
                        : name == "mpi"            ? "MPI (libopenmpi-dev)"
@@ -25,21 +24,35 @@ std::string_view image_of(std::string_view name) {
                            ", which this back end needs");
 }
 
-/// The library that this variable names, if it is set: another build of some kernels.
-std::string_view replacement(const char* variable) {
+/// Empty if it cannot be read.
+std::string_view image_at(const std::string& path) {
   static std::mutex mutex;
   static std::map<std::string, std::string> images;
-  const char* path = std::getenv(variable);
-  if (path == nullptr) return {};
   const std::lock_guard lock(mutex);
   std::string& image = images[path];
-  if (image.empty()) {
-    const File file(std::fopen(path, "rbe"));
-    if (file) image = contents_of(fileno(file.get()));
-    if (image.empty())
-      throw InputError(printable(path) + ": cannot read the library that " + variable + " names");
-  }
+  if (image.empty()) image = contents_at(path);
   return image;
+}
+
+/// The library that this variable names, if it is set: another build of some kernels.
+std::string_view replacement(const char* variable) {
+  const char* path = std::getenv(variable);
+  if (path == nullptr) return {};
+  const std::string_view image = image_at(path);
+  if (image.empty())
+    throw InputError(printable(path) + ": cannot read the library that " + variable + " names");
+  return image;
+}
+
+/// A module that needs NCCL then finds it loaded, wherever it was.
+void load_nccl() {
+  const std::optional<std::filesystem::path>& path = nccl_library();
+  if (!path) {
+    throw std::runtime_error(
+        "there is no libnccl.so.2; install NCCL or PyTorch, or set SPMDCHECK_NCCL to the folder above its "
+        "lib");
+  }
+  open_library(*path);
 }
 
 void* library_of(std::string_view module) {
@@ -50,6 +63,7 @@ void* library_of(std::string_view module) {
   if (library == nullptr) {
     const std::string path = path_of_image(image_of(module));
     try {
+      if (module == "nccl") load_nccl();
       // MPI's own plugins look for its symbols among the program's.
       library = open_library(path, module == "mpi" ? RTLD_GLOBAL : RTLD_LOCAL);
     } catch (const std::runtime_error& error) {
@@ -65,6 +79,13 @@ Function* entry_of(std::string_view module, const char* symbol) {
 }
 
 }  // namespace
+
+std::string_view module_image(std::string_view name, std::span<const Resource> among) {
+  const char* folder = std::getenv("SPMDCHECK_MODULES");
+  const std::string_view other =
+      folder != nullptr ? image_at(std::string(folder) + "/libspmdcheck_" + std::string(name) + ".so") : "";
+  return !other.empty() ? other : resource(name, among);
+}
 
 std::string_view builtin_module(Backend backend) {
   if (backend == Backend::cuda) return image_of("cuda_kernels");

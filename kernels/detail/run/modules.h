@@ -2,9 +2,13 @@
 // the build left its back end out or the machine cannot run it.
 #pragma once
 
+#include "spmdcheck/kernels/detail/resources.h"
 #include "spmdcheck/kernels/detail/run/job.h"
 
 namespace spmdcheck::detail {
+
+/// libspmdcheck_NAME.so if the folder SPMDCHECK_MODULES has one, and otherwise the build's, or empty.
+std::string_view module_image(std::string_view name, std::span<const Resource> among);
 
 /// The image of the built-in kernels.
 std::string_view builtin_module(Backend backend);

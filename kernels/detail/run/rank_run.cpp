@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "spmdcheck/kernels/detail/memory_limit.h"
+
 namespace spmdcheck::detail {
 namespace {
 
@@ -22,6 +24,11 @@ Fault caught(const F& kernel) {
     return {};
   } catch (const Declined& error) {
     return {FaultKind::declined, error.what()};
+  } catch (const FaultError& error) {
+    return error.fault();
+  } catch (const std::bad_alloc& error) {
+    if (has_memory_limit()) return {FaultKind::broken, out_of_memory_text()};
+    return {FaultKind::crash, std::string("it throws an exception: ") + error.what()};
   } catch (const CommError& error) {
     return {FaultKind::mismatch, error.what()};
   } catch (const std::exception& error) {

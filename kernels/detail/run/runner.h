@@ -1,10 +1,12 @@
 #pragma once
 
+#include <set>
+
 #include "spmdcheck/kernels/detail/run/job.h"
 
 namespace spmdcheck::detail {
 
-/// Runs a job's ranks: as threads of this process, or each in a process of an MPI job.
+/// Runs a job's ranks: as threads of this process, or each in a process of its own.
 class Runner final : public Executor {
  public:
   /// What a rank does with its device.
@@ -28,6 +30,8 @@ class Runner final : public Executor {
 
  private:
   std::vector<RankReply> run_here(const Job& job);
+  std::vector<RankReply> run_on_threads(const Job& job, const Work& work);
+  bool uses_real_nccl() const { return backend_ == Backend::cuda && comm_ == Comm::nccl; }
   RankReply run_rank(const Job& job, Wire& wire, std::unique_ptr<Transport>& transport, const Work& work);
 
   Backend backend_;
@@ -35,6 +39,10 @@ class Runner final : public Executor {
   Wire* processes_;
   std::unique_ptr<Platform> platform_;
   std::vector<std::unique_ptr<Transport>> transports_;
+  /// The numbers of ranks that have had a job.
+  std::set<int> greeted_;
+  /// What every later job gets.
+  Fault spoiled_;
 };
 
 }  // namespace spmdcheck::detail

@@ -15,8 +15,13 @@
 #include <csignal>
 #include <deque>
 #include <mutex>
+#include <new>
+#include <utility>
 
+#include "spmdcheck/kernels/detail/memory_limit.h"
 #include "spmdcheck/kernels/detail/packing.h"
+#include "spmdcheck/kernels/detail/run/last_words.h"
+#include "spmdcheck/kernels/detail/run/sockets.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
 
 namespace spmdcheck::detail {
@@ -29,32 +34,9 @@ constexpr int kStartAgain = 77;
 /// What a worker leaves for its keeper, in memory that they share.
 struct Log {
   volatile bool busy;
+  volatile unsigned seconds;
   std::array<char, 256> whereabouts;
 };
-
-template <class Transfer>
-bool transfer_all(size_t size, const Transfer& transfer) {
-  for (size_t done = 0; done < size;) {
-    const ssize_t count = transfer(done);
-    if (count == 0 || (count < 0 && errno != EINTR)) return false;
-    done += std::max<ssize_t>(count, 0);
-  }
-  return true;
-}
-
-bool send_message(int socket, const Bytes& message) {
-  const Bytes framed = pack(message);
-  return transfer_all(framed.size(),
-                      [&](size_t at) { return send(socket, &framed[at], framed.size() - at, MSG_NOSIGNAL); });
-}
-
-bool receive_message(int socket, Bytes& message) {
-  const auto fill = [&](size_t size) {
-    message.resize(size);
-    return transfer_all(size, [&](size_t at) { return recv(socket, &message[at], size - at, 0); });
-  };
-  return fill(sizeof(size_t)) && fill(unpack<size_t>(message));
-}
 
 /// The end of what was printed since the last call.
 std::string take_printed() {
@@ -98,19 +80,28 @@ void catch_signals() {
     sigaction(number, &action, nullptr);
 }
 
+/// An exception might pass through a kernel, or end the process, and either would look like a crash.
+void stop_at_memory_limit() {
+  static const std::string text = out_of_memory_text();
+  if (has_memory_limit()) std::set_new_handler([] { exit_with(FaultKind::broken, text); });
+}
+
 [[noreturn]] void work(int socket, const Start& start, unsigned seconds) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   catch_signals();
   // The parent's handlers are not this process's to run.
   on_exit([](int status, void* /*unused*/) { std::fflush(stdout), _exit(status); }, nullptr);
   std::unique_ptr<Executor> own;
+  stop_at_memory_limit();
   for (Bytes message; receive_message(socket, message);) {
     log_page->busy = true;
-    alarm(seconds);
     Reply reply;
     try {
+      const auto job = unpack<Job>(std::exchange(message, {}));
+      log_page->seconds = job.seconds > 0 ? job.seconds : seconds;
+      alarm(log_page->seconds);
       if (!own) executor = (own = start()).get();
-      reply = own->run(unpack<Job>(message));
+      reply = own->run(job);
     } catch (const std::exception& error) {
       reply = failed_with({FaultKind::broken, error.what()});
     }
@@ -119,26 +110,38 @@ void catch_signals() {
     message = pack(reply);
     log_page->busy = false;
     send_message(socket, message);
-    for (const RankReply& rank : reply.ranks) {
-      if (rank.report.spoiled) _exit(kStartAgain);
-    }
+    if (is_spoiled(reply)) _exit(kStartAgain);
   }
   alarm(seconds);
   own.reset();
   _exit(0);
 }
 
-Fault cause_of_death(int status, unsigned seconds) {
+Fault cause_of_death(int status) {
   const std::string where(log_page->whereabouts.data());
   const std::string in = where.empty() ? "" : ", in " + where;
   if (WIFEXITED(status))
     return {FaultKind::crash, "it ends the program, with status " + std::to_string(WEXITSTATUS(status))};
   if (WTERMSIG(status) == SIGALRM)
-    return {FaultKind::stuck, "it is still running after " + std::to_string(seconds) + " s" + in};
+    return {FaultKind::stuck, "it is still running after " + std::to_string(log_page->seconds) + " s" + in};
   const int number = WTERMSIG(status);
   return {FaultKind::crash,
           std::string("it crashes: ") +
               (number == SIGFPE ? "Integer division by zero, or overflow" : strsignal(number)) + in};
+}
+
+Reply reply_for_dead(int status, const Fault& last_words) {
+  Reply reply = failed_with(cause_of_death(status));
+  reply.printed = take_printed();
+  reply.died = true;
+  RankReport& report = reply.ranks[0].report;
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kUnsupportedStatus)
+    report.fault = {FaultKind::unsupported, reply.printed};
+  if (last_words && (report.fault.kind == FaultKind::stuck || last_words.kind <= report.fault.kind)) {
+    report.fault = last_words;
+    report.spoiled = true;
+  }
+  return reply;
 }
 
 [[noreturn]] void keep(int socket, const Start& start, unsigned seconds) {
@@ -151,19 +154,16 @@ Fault cause_of_death(int status, unsigned seconds) {
   fcntl(printed, F_SETFL, O_APPEND);
   dup2(printed, STDOUT_FILENO);
   dup2(printed, STDERR_FILENO);
+  listen_for_last_words();
   for (;;) {
     log_page = new (page) Log{};
     const pid_t worker = fork();
     if (worker == 0) work(socket, start, seconds);
     int status = 0;
     if (worker < 0 || waitpid(worker, &status, 0) < 0) _exit(1);
+    const Fault last_words = take_last_words();
     if (log_page->busy) {
-      Reply reply = failed_with(cause_of_death(status, seconds));
-      reply.printed = take_printed();
-      reply.died = true;
-      if (WIFEXITED(status) && WEXITSTATUS(status) == kUnsupportedStatus)
-        reply.ranks[0].report.fault = {FaultKind::unsupported, reply.printed};
-      send_message(socket, pack(reply));
+      send_message(socket, pack(reply_for_dead(status, last_words)));
     } else if (!WIFEXITED(status) || WEXITSTATUS(status) != kStartAgain) {
       _exit(0);
     }
@@ -173,9 +173,7 @@ Fault cause_of_death(int status, unsigned seconds) {
 class Worker {
  public:
   Worker(const Start& start, unsigned seconds) {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      throw_errno("cannot start a worker");
+    const std::array<int, 2> ends = socket_pair();
     std::fflush(nullptr);
     keeper_ = fork();
     close(ends[keeper_ == 0 ? 0 : 1]);
@@ -195,7 +193,8 @@ class Worker {
   Reply run(const Job& job) const {
     Bytes message = pack(job);
     if (send_message(socket_, message) && receive_message(socket_, message)) return unpack<Reply>(message);
-    return failed_with({FaultKind::broken, "a worker process was killed from outside"});
+    return failed_with({FaultKind::broken, has_memory_limit() ? out_of_memory_text()
+                                                              : "a worker process was killed from outside"});
   }
 
  private:

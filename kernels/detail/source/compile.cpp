@@ -16,6 +16,7 @@
 #include "spmdcheck/kernels/detail/source/cpp_tokens.h"
 #include "spmdcheck/kernels/detail/source/rewrite.h"
 #include "spmdcheck/kernels/detail/source/subprocess.h"
+#include "spmdcheck/kernels/detail/source/tools.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -69,12 +70,6 @@ std::string read_file(const std::string& path) {
   throw InputError(printable(path) + ": cannot read it: " + cause);
 }
 
-/// The one that the environment names, or else the one that the build used, or else the one on PATH.
-std::string program(const char* variable, std::string_view built_with, const char* usual) {
-  if (const char* chosen = std::getenv(variable); chosen != nullptr && *chosen != 0) return chosen;
-  return fs::exists(built_with) ? std::string(built_with) : usual;
-}
-
 std::vector<std::string> command(std::vector<std::string> words, std::string_view flags) {
   std::istringstream stream{std::string(flags)};
   for (std::string word; stream >> word;) words.push_back(word);
@@ -111,11 +106,8 @@ std::string run_compiler(const std::vector<std::string>& words,
   throw InputError(message.empty() ? words.front() + " failed, and did not say why" : message);
 }
 
-std::string emulator_compiler() { return program("SPMDCHECK_CXX", toolchain().compiler, "g++"); }
-
 /// Makes kernel.o. Headers are also looked for `beside`.
-void compile_for_emulator(const std::string& source, const ScratchFolder& folder, bool traces_comparisons,
-                          const std::string& beside) {
+void compile_for_emulator(const std::string& source, const ScratchFolder& folder, const std::string& beside) {
   const Toolchain& tools = toolchain();
   const std::string compiler = emulator_compiler();
   run_compiler(command({compiler, "-isystem", folder / "emulator", "-isystem", folder / "include", "-iquote",
@@ -126,7 +118,8 @@ void compile_for_emulator(const std::string& source, const ScratchFolder& folder
   std::vector<std::string> compile =
       command({compiler, rewritten, "-o", folder / "kernel.o", "-Wuninitialized", "-Wmaybe-uninitialized"},
               tools.compile_flags);
-  if (traces_comparisons) compile.emplace_back("-fsanitize-coverage=trace-cmp");
+  // They show whether a loop will end, and guide a fuzzer.
+  compile.emplace_back("-fsanitize-coverage=trace-cmp");
   if (run_compiler(compile).find("uninitialized]") != std::string::npos) {
     // Local variables then start as garbage, and not as a lucky zero. This is not done to every file because
     // GCC 12.2 then clears the wrong bytes of a struct that holds a long array of structs.
@@ -142,26 +135,22 @@ void link_for_emulator(std::vector<std::string> words, const ScratchFolder& fold
   run_compiler(command(std::move(words), toolchain().link_flags));
 }
 
-void build_for_emulator(const std::string& source, const ScratchFolder& folder, bool traces_comparisons,
-                        const std::string& original) {
-  compile_for_emulator(source, folder, traces_comparisons, fs::absolute(original).parent_path());
+void build_for_emulator(const std::string& source, const ScratchFolder& folder, const std::string& original) {
+  compile_for_emulator(source, folder, fs::absolute(original).parent_path());
   link_for_emulator({folder / "kernel.o", "-Wl,--require-defined=launch"}, folder);
 }
 
 void build_for_gpu(const std::string& source, const ScratchFolder& folder) {
-  std::vector<std::string> words = {program("SPMDCHECK_NVCC", toolchain().nvcc, "nvcc"),
-                                    "-I",
-                                    folder / "include",
-                                    "-x",
-                                    "cu",
-                                    source,
-                                    "-o",
-                                    folder / "kernel.so"};
-  if (!resource("nccl").empty()) {
-    // A kernel finds the NCCL that the harness has loaded.
-    words.insert(words.end(), {"-Xlinker", "--as-needed", "-lnccl"});
+  const std::string log = folder.write("launches/log.cu", resource("launches/log.cu"));
+  std::vector<std::string> words = {nvcc(), "-I", folder / "include",  "-x", "cu", source,
+                                    log,    "-o", folder / "kernel.so"};
+  if (const std::optional<fs::path>& nccl = nccl_library()) {
+    // pip's has no libnccl.so, so it is named in full. Only a kernel that calls it comes to need it.
+    const fs::path lib = nccl->parent_path();
+    words.insert(words.end(), {"-I", lib.parent_path() / "include", "-L", lib, "-Xlinker", "--as-needed",
+                               "-l:" + nccl->filename().string(), "-Xlinker", "-rpath=" + lib.string()});
   }
-  run_compiler(command(words,
+  run_compiler(command(command(words, toolchain().nvcc_link_flags),
                        "-std=c++20 -O2 -lineinfo -arch=native -shared -Xcompiler -fPIC "
                        "-Xlinker --require-defined=launch"));
 }
@@ -199,15 +188,14 @@ std::string source_line(const std::string& frames) {
 
 SourceFile read_source(const std::string& path) { return {path, read_file(path)}; }
 
-CompiledKernel compile_kernel(const std::string& path, Backend backend, bool traces_comparisons) {
+CompiledKernel compile_kernel(const std::string& path, Backend backend) {
   CompiledKernel kernel;
   note_numbers(read_file(path), kernel);
   const ScratchFolder folder;
   folder.write_headers();
   // A compiler would take these for an option, or for a file of options.
   const std::string source = path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
-  backend == Backend::cuda ? build_for_gpu(source, folder)
-                           : build_for_emulator(source, folder, traces_comparisons, path);
+  backend == Backend::cuda ? build_for_gpu(source, folder) : build_for_emulator(source, folder, path);
   kernel.module = read_file(folder / "kernel.so");
   return kernel;
 }
@@ -218,7 +206,7 @@ CompiledKernel compile_edited(const SourceFile& file) {
   const ScratchFolder folder;
   folder.write_headers();
   build_for_emulator(folder.write("edited/" + fs::path(file.path).filename().string(), file.text), folder,
-                     false, file.path);
+                     file.path);
   kernel.module = read_file(folder / "kernel.so");
   return kernel;
 }
@@ -227,7 +215,7 @@ std::string compile_object(const std::vector<SourceFile>& files, const std::stri
   const ScratchFolder folder;
   folder.write_headers();
   for (const SourceFile& file : files) folder.write(file.path, file.text);
-  compile_for_emulator(folder / path, folder, false, folder / "");
+  compile_for_emulator(folder / path, folder, folder / "");
   return read_file(folder / "kernel.o");
 }
 

@@ -27,8 +27,7 @@ struct SourceFile {
 
 SourceFile read_source(const std::string& path);
 
-/// The emulator always traces basic blocks if asked to, but comparisons only where they were compiled in.
-CompiledKernel compile_kernel(const std::string& path, Backend backend, bool traces_comparisons = false);
+CompiledKernel compile_kernel(const std::string& path, Backend backend);
 
 /// For the emulator, as if the file at the path had this text.
 CompiledKernel compile_edited(const SourceFile& file);

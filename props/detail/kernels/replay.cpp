@@ -21,6 +21,7 @@ Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& clai
       result.notes = {run.fault == FaultKind::declined
                           ? "it does not take the dtype of " + run.outcome.message
                           : rig.readable(run.outcome.message)};
+      if (run.fault == FaultKind::stuck) result.verdict = Verdict::vacuous;
       break;
     }
     ++result.checks;

@@ -5,6 +5,7 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/kernels/detail/run/modules.h"
 #include "spmdcheck/kernels/detail/run/runner.h"
+#include "spmdcheck/kernels/detail/run/shared_gpu.h"
 #include "spmdcheck/kernels/detail/run/workers.h"
 #include "spmdcheck/kernels/detail/source/compile.h"
 #include "spmdcheck/props/detail/kernels/agenda.h"
@@ -54,8 +55,13 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
   const bool here = processes || request.no_fork;
   const int threads = here || on_gpu ? 1 : thread_count(options.jobs);
   const bool has_comm = request.source.empty() || comm == Comm::nccl;
-  const Rig rig(here ? start() : isolated(start, threads, on_gpu ? 120 : 30), compiled.module,
-                has_comm ? std::string(name_of(comm)) : "");
+  const unsigned seconds = on_gpu ? 120 : 30;
+  std::unique_ptr<Executor> executor = here ? start() : isolated(start, threads, seconds);
+  if (!here && on_gpu && comm == Comm::nccl && executor->run({}).most_ranks == 1) {
+    executor.reset();
+    executor = isolated([&] { return two_ranks_on_one_gpu(compiled.module); }, 1, seconds);
+  }
+  const Rig rig(std::move(executor), compiled.module, has_comm ? std::string(name_of(comm)) : "");
   for (Item& item : items) fit_to(rig, item);
   if (!request.source.empty() && !items[0].claim) {
     items[0].line = compiled.line;
@@ -74,8 +80,10 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
                         : judge_kernel(rig, item.subject, options, threads / across, pace);
     result.file = item.file;
     result.line = item.line;
-    if (rig.most_ranks() == 1 && !item.claim && !item.is_whole)
+    if (rig.most_ranks() == 1 && !item.claim && !item.is_whole) {
+      if (result.verdict == Verdict::holds) result.verdict = Verdict::vacuous;
       result.notes.emplace_back("only one rank is available, so nothing was sharded");
+    }
     if (item.claim) result.label = item.subject.kernel;
     if (result.counterexample)
       result.counterexample->replay =

@@ -9,11 +9,16 @@ namespace spmdcheck::detail {
 struct KernelRun {
   /// Its message has places in it; see `Rig::readable`.
   Outcome outcome;
-  /// Why it was skipped, or how the kernel itself went wrong.
+  /// Why it was skipped, or how the kernel itself went wrong. A case that is skipped as `stuck` may never
+  /// end; see `UnfinishedCases`.
   FaultKind fault = FaultKind::none;
   /// A measure of the time taken that is the same on every run.
   int64_t steps = 0;
+  /// Of the largest tensor.
+  int64_t elements = 0;
   bool has_output = false;
+  /// Its process was lost.
+  bool died = false;
   /// Empty unless every rank finished.
   Pieces outputs = {};
   std::vector<std::string> hints = {};
@@ -21,6 +26,9 @@ struct KernelRun {
   /// For each rank.
   std::vector<std::vector<Traffic>> traffic = {};
 };
+
+/// `skipped` for a fault that gives no verdict.
+Status status_of(FaultKind kind);
 
 /// Some kernels, and where they run. Threads may share it if they may share its executor.
 class Rig {
@@ -36,7 +44,8 @@ class Rig {
   int most_ranks() const { return most_ranks_; }
 
   /// `kernel` is a built-in one's name, or empty. The schedule follows from the case and `salt` alone, so a
-  /// saved case fails again. Throws InputError if the back end cannot run the kernel.
+  /// saved case fails again. A case that may never end gets more than `most_steps`. Throws InputError if the
+  /// back end cannot run the kernel.
   KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0,
                 int64_t most_steps = kMostSteps) const;
 

@@ -160,7 +160,7 @@ extern "C" void launch(const spmdcheck::Call& call) {
   numbers<<<1, 1>>>(packs.data, nullptr);
   numbers<<<1, 1>>>(packs, NULL, 4);  // NOLINT(modernize-use-nullptr): older code passes it
   assert(cudaGetLastError() == cudaSuccess);
-  shuffles<<<1, 2048>>>();
+  shuffles<<<0, 32>>>();
   assert(cudaGetLastError() == cudaErrorInvalidConfiguration);
 
   cudaMemset(call.output(0).data<int64_t>(), 0, sizeof(int64_t));
