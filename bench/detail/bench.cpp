@@ -9,7 +9,6 @@
 #include "spmdcheck/bench/detail/track.h"
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/kernels/detail/run/modules.h"
-#include "spmdcheck/kernels/detail/run/workers.h"
 #include "spmdcheck/kernels/detail/source/compile.h"
 #include "spmdcheck/props/detail/trials.h"
 
@@ -17,8 +16,6 @@ namespace spmdcheck::detail {
 namespace {
 
 constexpr double kUsualSeconds = 0.3;
-/// For one call on an input that is to be timed, with the copying of it.
-constexpr unsigned kSecondsForACall = 300;
 
 void require(bool condition, const char* problem) {
   if (!condition) throw InputError(std::string("spmdcheck: ") + problem);
@@ -157,12 +154,9 @@ BenchOutcome run_bench(const BenchRequest& request, const Options& options, cons
   const std::string module =
       kernels.source.empty() ? std::string(builtin) : compile_kernel(kernels.source, backend).module;
   const int threads = backend == Backend::cpu ? thread_count(request.threads) : 0;
-  const auto start = [&]() -> std::unique_ptr<Executor> {
-    // For its setting of the threads, which decides the paths that the kernels take.
-    if (backend == Backend::cpu) Timer(backend, comm, module, threads);
-    return std::make_unique<Runner>(backend, comm, module);
-  };
-  const Rig rig(isolated(start, 1, kSecondsForACall), module, std::string(name_of(comm)));
+  std::unique_ptr<Executor> worker = timing_worker(backend, comm, module, threads);
+  Executor& timer = *worker;
+  const Rig rig(std::move(worker), module, std::string(name_of(comm)));
   if (std::erase_if(plan, [&](const Variant& variant) { return variant.ranks > rig.most_ranks(); }) > 0)
     voice.note(
         fmt::format("NCCL needs a GPU for each rank, so those past {} are left out", rig.most_ranks()));
@@ -186,7 +180,7 @@ BenchOutcome run_bench(const BenchRequest& request, const Options& options, cons
   const double seconds = options.seconds > 0
                              ? options.seconds / static_cast<double>(plan.size() * (torch ? 2 : 1))
                              : kUsualSeconds;
-  Track track({kernels, comm, module, options, seconds, rig, torch.get(), voice.note}, outcome);
+  Track track({kernels, comm, options, seconds, rig, timer, torch.get(), voice.note}, outcome);
   if (!bases.empty()) {
     std::vector<Timing> planned;
     planned.reserve(plan.size());

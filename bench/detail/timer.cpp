@@ -9,6 +9,7 @@
 #include "spmdcheck/bench/detail/resources.h"
 #include "spmdcheck/kernels/cpu/controls.h"
 #include "spmdcheck/kernels/detail/image.h"
+#include "spmdcheck/kernels/detail/run/modules.h"
 #include "spmdcheck/kernels/detail/run/rank_run.h"
 
 namespace spmdcheck::detail {
@@ -20,12 +21,19 @@ double now() {
 
 template <class Function>
 Function* entry_of(std::string_view module, const char* symbol) {
-  return symbol_in<Function>(open_library(path_of_image(bench_resource(module))), symbol);
+  return symbol_in<Function>(open_library(path_of_image(module_image(module, bench_resources()))), symbol);
 }
 
 std::unique_ptr<StreamClock> gpu_clock(Device& device) {
   static auto* const make = entry_of<MakeClock>("gpu_clock", "spmdcheck_gpu_clock");
   return std::unique_ptr<StreamClock>(make(device.stream()));
+}
+
+/// The seconds since the clock's start, once the stream is done.
+double stop(StreamClock& clock, Device& device) {
+  clock.stop();
+  device.finish();
+  return clock.seconds();
 }
 
 const CpuControls& controls_of(Device& device) {
@@ -100,8 +108,11 @@ class Crew {
     double begin = 0;
     double end = 0;
   };
-  /// It is told whether the call is the last, which is not timed.
-  using Step = std::function<Span(bool)>;
+  struct Step {
+    /// No rank calls until all have prepared. It is told whether the call is the last, which is not timed.
+    std::function<void(bool)> prepare;
+    std::function<Span()> call;
+  };
 
   explicit Crew(int ranks) : gate_(ranks), spans_(ranks) {}
 
@@ -139,9 +150,14 @@ class Crew {
 
  private:
   bool take_step(int rank, const Step& step) {
-    if (spans_.size() > 1) gate_.arrive_and_wait();
-    if (stopped_) return false;
-    spans_[rank] = step(is_last_);
+    if (!meet()) return false;
+    step.prepare(is_last_);
+    if (!meet()) return false;
+    spans_[rank] = step.call();
+    return meet();
+  }
+
+  bool meet() {
     if (spans_.size() > 1) gate_.arrive_and_wait();
     return !stopped_;
   }
@@ -203,15 +219,21 @@ Measured Timer::time(const Job& job, double seconds, bool gathers_first) {
     RankCall call(job, device, world, comm_ == Comm::nccl);
     call.place_outputs();
     const std::unique_ptr<StreamClock> clock = backend_ == Backend::cuda ? gpu_clock(device) : nullptr;
-    const Crew::Step step = [&](bool is_last) {
+    const auto prepare = [&](bool is_last) {
       if (is_last) call.poison_outputs();
       reply.traffic.clear();
+      if (clock) clock->empty_cache();
+      // Ranks may share a GPU, where one's flush would run within another's call.
+      if (clock && ranks > 1) device.finish();
+    };
+    const auto timed_call = [&] {
       if (clock) clock->start();
       const double begin = clock ? 0 : now();
       if (Fault fault = gathers_first ? call.launch_gathered() : call.launch())
         throw Failed{std::move(fault)};
-      return Crew::Span{begin, clock ? clock->stop() : now()};
+      return Crew::Span{begin, clock ? stop(*clock, device) : now()};
     };
+    const Crew::Step step{prepare, timed_call};
     const bool counts_scratch = backend_ == Backend::cpu && world.rank() == 0;
     if (counts_scratch) controls_of(device).take_peak_scratch();
     try {
@@ -228,10 +250,7 @@ Measured Timer::time(const Job& job, double seconds, bool gathers_first) {
     return fault ? fault : call.check_inputs();
   };
   measured.reply.ranks = runner_.run_here(job, take_part);
-  for (const RankReply& rank : measured.reply.ranks) {
-    if (rank.report.fault.kind < measured.fault.kind) measured.fault = rank.report.fault;
-  }
-  if (measured.fault) return {{}, measured.fault};
+  measured.fault = measured.reply.ranks[worst_rank(measured.reply.ranks)].report.fault;
   if (backend_ == Backend::cpu) measured.scratch_bytes = scratch;
   return measured;
 }
@@ -245,9 +264,10 @@ double Timer::copy_rate() {
     const std::unique_ptr<StreamClock> clock = backend_ == Backend::cuda ? gpu_clock(device) : nullptr;
     const auto copy = [&] {
       if (clock) {
+        clock->empty_cache();
         clock->start();
         clock->copy(to.data(), from.data(), kBytes);
-        return clock->stop();
+        return stop(*clock, device);
       }
       const double begin = now();
       copy_on_threads(to.data(), from.data(), kBytes, threads_);

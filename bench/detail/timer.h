@@ -11,7 +11,7 @@ Samples measure(const Batch& batch, double seconds);
 
 struct Measured {
   Samples samples;
-  /// The worst of any rank. There is nothing else if there is one.
+  /// The worst of any rank. The rest means nothing if there is one.
   Fault fault = {};
   /// With the outputs and the traffic of one more call, made on poisoned outputs.
   Reply reply = {};
@@ -27,6 +27,9 @@ class Timer {
 
   /// A call lasts from the first rank's start to the last one's end.
   Measured time(const Job& job, double seconds, bool gathers_first = false);
+
+  /// Without timing it.
+  Reply run(const Job& job) { return runner_.run(job); }
 
   /// Bytes read and written in a second.
   double copy_rate();

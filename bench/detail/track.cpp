@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/bench/detail/resources.h"
+#include <chrono>
+
 #include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/kernels/detail/run/modules.h"
 #include "spmdcheck/kernels/detail/sharded/forms.h"
 #include "spmdcheck/props/detail/kernels/acceptance.h"
 #include "spmdcheck/props/detail/kernels/agenda.h"
@@ -17,6 +17,7 @@ namespace {
 
 /// The values of a larger tensor are in the saved counterexample alone, and not in the run's record.
 constexpr int64_t kMostValuesKept = 4096;
+constexpr double kLeastSecondsForATiming = 10;
 
 void count_bytes(const Job& job, const Op& op, Timing& timing) {
   for (size_t i = 0; i < job.inputs.size(); ++i) {
@@ -88,14 +89,9 @@ void Track::refuse(const std::string& kernel, const Result& why) {
 }
 
 void Track::open() {
-  const Backend backend = setup_.kernels.backend;
-  timer_ = std::make_unique<Timer>(backend, setup_.comm, setup_.module, run_.threads);
-  if (!setup_.kernels.rule.empty())
-    builtin_timer_ = std::make_unique<Timer>(backend, setup_.comm, builtin_module(backend), 0);
-  if (backend == Backend::cuda)
-    cub_timer_ = std::make_unique<Timer>(backend, Comm::threads, bench_resource("cub"), 0);
-  if (backend == Backend::cpu) run_.build += ", " + timer_->instruction_set();
-  run_.copy_rate = timer_->copy_rate();
+  const Machine machine = measure_machine(setup_.timer);
+  if (!machine.instruction_set.empty()) run_.build += ", " + machine.instruction_set;
+  run_.copy_rate = machine.copy_rate;
 }
 
 void Track::verify(const Variant& variant, Trial& trial) const {
@@ -121,16 +117,28 @@ void Track::verify(const Variant& variant, Trial& trial) const {
   }
   trial.job = job_of(trial.c, trial.dense);
   trial.job.kernel = kernel_of(variant);
-  // A crash on a later call is a counterexample here, and would end the run while it is timed.
+  // A fault of the second call is then one that a replay shows.
   trial.job.runs = 2;
+  const auto began = std::chrono::steady_clock::now();
   trial.verified = setup_.rig.run_job(trial.job, trial.c, trial.dense);
+  trial.seconds_to_verify = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  // Such a kernel could not be timed, whether or not it would end.
+  if (trial.verified.fault == FaultKind::stuck) trial.verified.outcome.status = Status::hang;
+}
+
+Measured Track::measure_trial(Contender contender, double seconds) {
+  // A timing takes its seconds, or else about a dozen calls. This leaves ample room for a busy machine.
+  const double limit = kLeastSecondsForATiming + 5 * seconds + 50 * trial_.seconds_to_verify;
+  return time_in(setup_.timer, trial_.job, contender, seconds, static_cast<unsigned>(std::min(limit, 1e9)));
 }
 
 KernelRun Track::judge(const Measured& measured) const {
-  if (measured.fault.kind == FaultKind::broken) throw std::runtime_error(measured.fault.message);
+  const auto& [kind, message] = measured.fault;
+  if (kind == FaultKind::broken || kind == FaultKind::cut_off) throw std::runtime_error(message);
   if (measured.fault) {
-    const bool is_access = measured.fault.kind == FaultKind::bad_access;
-    return {{is_access ? Status::bad_access : Status::crash, measured.fault.message}};
+    const Status status = kind == FaultKind::stuck ? Status::hang : status_of(kind);
+    return {.outcome = {status == Status::skipped ? Status::crash : status, message},
+            .printed = measured.reply.printed};
   }
   KernelRun run;
   run.outputs = outputs_of(trial_.job, measured.reply);
@@ -184,9 +192,9 @@ void Track::record(Timing timing, const Measured& measured) {
   run_.timings.push_back(std::move(timing));
 }
 
-void Track::time_baseline(Timing timing, const char* implementation, Timer& timer, bool gathers_first) {
+void Track::time_baseline(Timing timing, const char* implementation, Contender contender) {
   timing = baseline_of(std::move(timing), implementation);
-  const Measured measured = timer.time(trial_.job, setup_.seconds, gathers_first);
+  const Measured measured = measure_trial(contender, setup_.seconds);
   const Outcome outcome = judge(measured).outcome;
   if (outcome.failed()) timing.error = outcome.message;
   record(std::move(timing), outcome.failed() ? Measured{} : measured);
@@ -217,12 +225,12 @@ void Track::time(const Variant& variant) {
                                    outcome.message));
   }
   if (trial_.verified.outcome.failed()) {
-    refute(variant, trial_.verified, /*shrinks=*/true);
+    refute(variant, trial_.verified, /*shrinks=*/trial_.verified.fault != FaultKind::stuck);
     return record(timing, {});
   }
   count_bytes(trial_.job, *variant.workload.op, timing);
 
-  Measured measured = timer_->time(trial_.job, setup_.seconds);
+  Measured measured = measure_trial(Contender::kernel, setup_.seconds);
   const Timing* before =
       outcome_.base ? outcome_.base->find(timing.workload, timing.variant, timing.implementation) : nullptr;
   // A busy moment on the machine looks like a regression, but does not last.
@@ -231,7 +239,7 @@ void Track::time(const Variant& variant) {
     so_far.samples = measured.samples.seconds;
     if (change_between(*before, so_far) != Change::slower) break;
     const int64_t iterations = measured.samples.iterations;
-    measured = timer_->time(trial_.job, 3 * setup_.seconds);
+    measured = measure_trial(Contender::kernel, 3 * setup_.seconds);
     measured.samples.iterations += iterations;
     measured.samples.seconds.insert(measured.samples.seconds.begin(), so_far.samples.begin(),
                                     so_far.samples.end());
@@ -246,10 +254,10 @@ void Track::time(const Variant& variant) {
 
   if (setup_.torch != nullptr && variant.ranks == 1) time_torch(timing, variant);
   trial_.job.kernel = variant.workload.kernel;
-  if (cub_timer_ && variant.ranks == 1 && suits_cub(variant.workload, trial_.job))
-    time_baseline(timing, kCub, *cub_timer_, false);
-  if (variant.can_gather_first())
-    time_baseline(timing, kGatherFirst, builtin_timer_ ? *builtin_timer_ : *timer_, true);
+  if (setup_.kernels.backend == Backend::cuda && variant.ranks == 1 &&
+      suits_cub(variant.workload, trial_.job))
+    time_baseline(timing, kCub, Contender::cub);
+  if (variant.can_gather_first()) time_baseline(timing, kGatherFirst, Contender::gather_first);
 }
 
 void Track::close() {

@@ -4,24 +4,25 @@
 #include <set>
 
 #include "spmdcheck/bench/detail/bench.h"
-#include "spmdcheck/bench/detail/timer.h"
+#include "spmdcheck/bench/detail/timing_worker.h"
 #include "spmdcheck/bench/detail/torch_process.h"
 #include "spmdcheck/bench/detail/variants.h"
 
 namespace spmdcheck::detail {
 
-/// Takes variants in turn: verifies the kernel on the input in another process, times it and its baselines,
-/// and verifies one more call.
+/// Takes variants in turn: verifies the kernel on the input, times it and its baselines, and verifies one
+/// more call.
 class Track {
  public:
   struct Setup {
     const KernelRequest& kernels;
     Comm comm;
-    std::string_view module;
     const Options& options;
     /// For one timing.
     double seconds;
     const Rig& rig;
+    /// The rig's `timing_worker`.
+    Executor& timer;
     /// May be null.
     TorchProcess* torch;
     const Tell& note;
@@ -35,7 +36,7 @@ class Track {
   /// This kernel, or the user's for an empty name, gets no time.
   void refuse(const std::string& kernel, const Result& why);
 
-  /// Starts the back end in this process, which cannot fork from then on.
+  /// Measures the machine.
   void open();
   void time(const Variant& variant);
   /// Takes back the times of each kernel that failed after it had some.
@@ -49,15 +50,17 @@ class Track {
     Outputs dense;
     Job job;
     KernelRun verified;
+    double seconds_to_verify = 0;
   };
 
   std::string kernel_of(const Variant& variant) const;
   void verify(const Variant& variant, Trial& trial) const;
+  Measured measure_trial(Contender contender, double seconds);
   /// What is wrong with the outputs of a timing, if anything.
   KernelRun judge(const Measured& measured) const;
   void refute(const Variant& variant, KernelRun failure, bool shrinks);
   void record(Timing timing, const Measured& measured);
-  void time_baseline(Timing timing, const char* implementation, Timer& timer, bool gathers_first);
+  void time_baseline(Timing timing, const char* implementation, Contender contender);
   void time_torch(Timing timing, const Variant& variant);
 
   Setup setup_;
@@ -65,9 +68,6 @@ class Track {
   BenchRun& run_;
   std::set<std::string> refused_;
   std::map<std::string, std::string> kernel_of_workload_;
-  std::unique_ptr<Timer> timer_;
-  std::unique_ptr<Timer> builtin_timer_;
-  std::unique_ptr<Timer> cub_timer_;
   Trial trial_;
 };
 

@@ -1,12 +1,14 @@
 #include <cuda_runtime.h>
 
 #include "spmdcheck/bench/stopwatch/stopwatch.h"
+#include "spmdcheck/kernels/detail/platform.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(error));
+  if (error != cudaSuccess)
+    throw FaultError(FaultKind::broken, std::string("CUDA: ") + cudaGetErrorString(error));
 }
 
 class GpuClock final : public StreamClock {
@@ -30,15 +32,12 @@ class GpuClock final : public StreamClock {
   }
 
   /// It fills the cache several times over, so that the host has queued the kernel before the GPU is done.
-  void start() override {
-    check(cudaMemsetAsync(filler_, 0, filler_bytes_, stream_));
-    check(cudaEventRecord(started_, stream_));
-  }
+  void empty_cache() override { check(cudaMemsetAsync(filler_, 0, filler_bytes_, stream_)); }
+  void start() override { check(cudaEventRecord(started_, stream_)); }
+  void stop() override { check(cudaEventRecord(stopped_, stream_)); }
 
-  double stop() override {
+  double seconds() override {
     float milliseconds = 0;
-    check(cudaEventRecord(stopped_, stream_));
-    check(cudaEventSynchronize(stopped_));
     check(cudaEventElapsedTime(&milliseconds, started_, stopped_));
     return milliseconds / 1e3;
   }

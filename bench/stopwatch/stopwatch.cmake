@@ -15,5 +15,6 @@ if(TARGET spmdcheck_module_cuda)
   add_module(cub stopwatch/cub.cu)
   set_target_properties(spmdcheck_module_cub PROPERTIES
     CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}" CUDA_ARCHITECTURES "${architectures}")
+  target_link_libraries(spmdcheck_module_cub PRIVATE spmdcheck_launch_log)
   target_compile_options(spmdcheck_module_cub PRIVATE -O3)
 endif()

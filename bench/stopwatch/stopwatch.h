@@ -18,6 +18,8 @@ struct Samples {
   int64_t iterations = 0;
   /// Keys of Google Benchmark's context, and their values as JSON.
   std::vector<std::pair<std::string, std::string>> host = {};
+
+  static void fields(auto& self, auto& visit) { visit(self.seconds, self.iterations, self.host); }
 };
 
 /// "spmdcheck_measure": warms up, and then takes samples for about `seconds`. One thread at a time.
@@ -31,10 +33,12 @@ class StreamClock {
   StreamClock& operator=(const StreamClock&) = delete;
   virtual ~StreamClock() = default;
 
-  /// Empties the L2 cache first.
+  // None of these waits for the stream.
+  virtual void empty_cache() = 0;
   virtual void start() = 0;
-  /// Waits for the stream, and returns the seconds since the start.
-  virtual double stop() = 0;
+  virtual void stop() = 0;
+  /// From the start to the stop, once the stream has passed both.
+  virtual double seconds() = 0;
   /// Within the device's memory.
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;
 };

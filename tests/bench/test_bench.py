@@ -128,6 +128,8 @@ def test_sharded_topk_on_a_vocabulary_sends_under_a_hundredth(spmdcheck):
         ("idle", "after many calls"),
         ("overrun", "writes outside output"),
         ("crash", "crash"),
+        ("crash_later", "a crash"),
+        pytest.param("hang_later", "a hang", marks=pytest.mark.slow),
     ],
 )
 def test_a_wrong_kernel_shows_no_number(spmdcheck, plant, fault, said):
@@ -141,7 +143,7 @@ def test_a_wrong_kernel_shows_no_number(spmdcheck, plant, fault, said):
     lines = [line for line in done.stdout.splitlines() if line.startswith("g/")]
     assert {" ".join(line.split()[1:]) for line in lines} == {"not timed"}
     assert [failure["verdict"] for failure in run["failures"]] == ["refuted"]
-    if fault not in ("later", "idle"):
+    if fault not in ("later", "idle", "crash_later", "hang_later"):
         replay = next(line for line in done.stdout.splitlines() if line.strip().startswith("replay"))
         assert spmdcheck.run(*shlex.split(replay)[2:]).returncode == 1
 

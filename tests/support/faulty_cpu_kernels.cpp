@@ -38,6 +38,8 @@ class Faulty final : public KernelSet {
       bytes[count * width_of(out.dtype) - 1] ^= 1;
     if (has_fault("overrun") && is_timed) bytes[count * width_of(out.dtype)] = 0;
     if (has_fault("crash") && calls == 2) std::raise(SIGSEGV);
+    if (has_fault("crash_later") && is_late) std::raise(SIGSEGV);
+    if (has_fault("hang_later") && is_late) std::this_thread::sleep_for(std::chrono::hours(1));
     if (has_fault("slow") && is_timed) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 
