@@ -26,6 +26,10 @@ class Lost:
     how: str
 
 
+class LostError(RuntimeError):
+    """The process of `in_child` ended without an answer."""
+
+
 @dataclass(frozen=True)
 class _Failed:
     is_bad_input: bool
@@ -99,5 +103,5 @@ def in_child(work: Callable[[], _T]) -> _T:
     with contextlib.closing(Child(lambda: lambda _: work(), quiet=False)) as child:
         answer = child.ask(None)
     if isinstance(answer, Lost):
-        raise RuntimeError(f"the process that ran the check {answer.how}")
+        raise LostError(f"the process that ran the check {answer.how}")
     return answer  # type: ignore[no-any-return]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +17,9 @@ from ._audit.report import finding_text
 from ._audit.torch import require_torch
 from ._audit.torch.custom import Draw, define, overload_of
 from ._audit.torch.framework import auditor_of
+from ._audit.torch.isolated import warning_about
 from ._audit.torch.tensors import from_torch, outputs_in, to_torch
-from ._child import in_child
+from ._child import LostError, in_child
 from ._results import Inference, Result, report_of
 
 __all__ = ["Draw", "check_function", "infer", "verify"]
@@ -33,7 +36,7 @@ def verify(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0, cases: int = 
     require_torch()
 
     def audit() -> Outcome:
-        source = define(name, draw)
+        source = define(name, draw, lost={})
         with tempfile.TemporaryDirectory(prefix="spmdcheck-") as scratch:
             return auditor_of({source.oracle: [source]}, scratch)(source.oracle, Budget(seed, cases))
 
@@ -47,14 +50,23 @@ def verify(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0, cases: int = 
 
 
 def infer(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0) -> Inference:
-    """The rules that hold for an op, whether or not it has a strategy. `draw` is as for `verify`."""
+    """The rules that hold for an op, whether or not it has a strategy. `draw` is as for `verify`.
+
+    A call that crashes or hangs counts as one that the op rejects, and gives a RuntimeWarning.
+    """
     name, options = overload_of(op), options_of(seed, jobs=1)
 
-    def work() -> tuple[str, list[str], int]:
+    def work(lost: dict[str, str] | None) -> tuple[Inference, dict[str, str] | None]:
         torch.set_num_threads(1)
-        return _core.infer(define(name, draw).oracle, options)
+        return Inference(*_core.infer(define(name, draw, lost).oracle, options)), lost
 
-    return Inference(*in_child(work))
+    # Isolating every call takes over twice as long, so it waits until one needs it.
+    with contextlib.suppress(LostError):
+        return in_child(lambda: work(None))[0]
+    inference, lost = in_child(lambda: work({}))
+    if lost:
+        warnings.warn(warning_about(lost), RuntimeWarning, stacklevel=2)
+    return inference
 
 
 def check_function(

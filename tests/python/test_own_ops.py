@@ -37,3 +37,26 @@ def test_a_fault_fails_it(python, example, right, wrong, test, shown):
     text = "from torch.distributed.tensor import Partial\n" + example.replace(right, wrong)
     done = run_pytest(python, text, "-k", test)
     assert ("1 failed" in done.stdout, shown in done.stdout) == (True, True), done.stdout
+
+
+def test_a_call_that_hangs_is_rejected_until_too_many_do(python):
+    code = """import time
+from spmdcheck._audit.torch import isolated
+isolated._SECONDS = 1
+oracle = isolated.IsolatedOracle("op", lambda inputs, attrs: time.sleep(3600), {})
+for size in (1, 1, 2, 3):
+    print(oracle([((size,), "float64", [])], {}))"""
+    done = python.run("-c", code)
+    assert done.stdout.splitlines() == ["it hung"] * 3
+    assert "op(float64 [3]) is still running" in done.stderr
+
+
+def test_a_call_that_crashes_costs_inference_only_that_call(python, example):
+    crash = "    if x.shape[0] == 0:\n        __import__('os').abort()\n    return x * weight\n\n\nscale.reg"
+    text = example.replace("    return x * weight\n\n\nscale.reg", crash)
+    (python.folder / "test_scale.py").write_text(text)
+    done = python.run("-c", "from test_scale import *; print(infer(scale, inputs))")
+    assert re.search(r"RuntimeWarning: scale\(float64 \[0, .* crashed with SIGABRT", done.stderr), done.stderr
+    assert "scale(P(sum), R) -> P(sum)" in done.stdout.splitlines()
+    # A rank with no rows would crash.
+    assert re.search(r"scale\(S\((0|d)\), R\) -> S\(.\) if filled", done.stdout), done.stdout

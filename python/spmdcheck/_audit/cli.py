@@ -12,11 +12,11 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 
 from .. import _core
 from .findings import Budget, Framework, Unusable
 from .known import mark_known, read_known
+from .outputs import vet_outputs
 from .report import json_report, junit_report, printable, text_report
 from .run import run_audit
 
@@ -63,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--jobs", metavar="N", type=_whole_number(1, 1024), help="ops at a time (default: one for each core)")
     add("--known", metavar="FILE", help="findings to accept: on each line an op, an op and a kind, or an id")
     add("--failures", metavar="DIR", default=".spmdcheck/failures", help="where the reproducers go")
-    add("--junit", metavar="FILE", help="also write a JUnit XML report")
+    add("--junit", metavar="FILE", help="also write a JUnit XML report; - for standard output")
     add("--json", action="store_true", help="print JSON")
     return parser
 
@@ -94,10 +94,7 @@ def _audit(flags: argparse.Namespace) -> int:
     known = read_known(flags.known) if flags.known is not None else {}
     if flags.all and flags.framework != "torch":
         raise _core.InputError("--all: only PyTorch has sample inputs")
-    if flags.junit is not None:  # Better to fail now than after the run.
-        Path(flags.junit).parent.mkdir(parents=True, exist_ok=True)
-        if os.path.isdir(flags.junit or "."):
-            raise _core.InputError("--junit: expected a file's name")
+    vet_outputs(flags)
     _show_progress(0)
     framework: Framework = importlib.import_module(f".{flags.framework}", __package__).load(flags.all)
     if flags.ops:
@@ -109,8 +106,10 @@ def _audit(flags: argparse.Namespace) -> int:
     audit.seconds = time.monotonic() - start
     mark_known(audit, known)
     _show_progress(None)
-    sys.stdout.write(json_report(audit) if flags.json else text_report(audit))
-    if flags.junit:
+    (sys.stderr if flags.junit == "-" else sys.stdout).write(json_report(audit) if flags.json else text_report(audit))
+    if flags.junit == "-":
+        sys.stdout.write(junit_report(audit))
+    elif flags.junit:
         _core.write_file(flags.junit, junit_report(audit))
     if all(outcome.skipped for outcome in audit.outcomes):
         raise Unusable("no op could be checked.")

@@ -14,6 +14,7 @@ from ..operand import Input, Tensor
 from .arguments import Parameter, parameters_of
 from .bindings import OracleSource
 from .case import Call, overload_named
+from .isolated import IsolatedOracle, with_deadline
 from .tensors import dtype_name, from_torch, outputs_in, to_torch
 
 _T = TypeVar("_T")
@@ -86,8 +87,11 @@ def _run_wide(function: Callable[..., Any], tensors: list[Tensor | None]) -> lis
         return f"{type(error).__name__}: {error}"
 
 
-def define(op: str, draw: Callable[[Draw], Any]) -> OracleSource:
-    """It changes the registry for good, so call it in a child process."""
+def define(op: str, draw: Callable[[Draw], Any], lost: dict[str, str] | None) -> OracleSource:
+    """It changes the registry for good, so call it in a child process.
+
+    With `lost`, the op runs as an IsolatedOracle. Without, a call that crashes or hangs ends this process.
+    """
     parameters = parameters_of(op)
     tensors = [each for each in parameters if each.type == "Tensor" and not each.is_list]
     attrs = [(each.name, _attr_kind(each)) for each in parameters if each not in tensors]
@@ -130,5 +134,6 @@ def define(op: str, draw: Callable[[Draw], Any]) -> OracleSource:
         raise _core.InputError(f"{op} must return its results, and not write to its inputs")
     name = parts[1] if parts[1] not in _core.op_names() else re.sub(r"\W", "_", f"{parts[0]}_{parts[1]}")
     outputs = [f"output{number}" if count > 1 else "output" for number in range(count)]
-    _core.define_op(name, list(rows.values()), attrs, outputs, run, sketch)
+    oracle = with_deadline(run) if lost is None else IsolatedOracle(name, run, lost)
+    _core.define_op(name, list(rows.values()), attrs, outputs, oracle, sketch)
     return OracleSource(name, (op,))
