@@ -19,7 +19,7 @@ with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build program fuzzer verify gate test gpu-test gpu-bench gpu-program kernel-coverage lint format bench rates install clean configure configure-python
+.PHONY: build program fuzzer verify gate test gpu-test gpu-bench gpu-program gpu-bundle kernel-coverage lint format bench rates install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
@@ -52,7 +52,7 @@ test: configure-python fuzzer
 
 # These install nothing, so that they need no network. PROGRAM=PATH uses a program that was built elsewhere.
 gpu-test: gpu-program
-	python3 scripts/gpu_test.py "$(or $(PROGRAM),build/gpu/spmdcheck)"
+	python3 scripts/gpu_test.py "$(or $(PROGRAM),build/gpu/spmdcheck)" $(if $(STEPS),--steps "$(STEPS)")
 
 gpu-bench: gpu-program
 	python3 bench/aims.py "$(or $(PROGRAM),build/gpu/spmdcheck)" --backend cuda
@@ -62,6 +62,9 @@ ifndef PROGRAM
 	$(call configure,release) -DSPMDCHECK_BUILD_TESTS=OFF -B build/gpu
 	cmake --build build/gpu -j $(JOBS) --target spmdcheck_cli
 endif
+
+gpu-bundle: program
+	python3 scripts/gpu_bundle.py build/release build
 
 kernel-coverage: program
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_counted_kernels

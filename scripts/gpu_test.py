@@ -1,121 +1,236 @@
-"""Runs the kernels on real GPUs, in every way that this machine allows. It needs only Python's own library.
+"""Runs the kernels on a real GPU, in steps that together take at most 8 minutes. It needs only Python's own library.
 
-Without a GPU, every step is reported as skipped. `--backend emulator` rehearses the steps that need none.
+A step that this machine cannot run is skipped. `--backend emulator` rehearses those that can do without a GPU.
 """
 
 import argparse
+import contextlib
+import importlib.util
 import json
 import math
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples/kernels"
-SANITIZER_CASES = "24"
-
-# NCCL takes processes on one GPU for peers only if each seems to be a host of its own. They talk over loopback.
-SHARE_ONE_GPU = (
-    "NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK$PMI_RANK NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo "
-    'NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 exec "$@"'
-)
+ROOT = Path(__file__).resolve().parents[1]
+EXAMPLES = ROOT / "examples/kernels"
 MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+# No rank can get this right by itself.
+EXCHANGING_RULE = "topk(S(dim)) -> R, R"
+
+Report = dict[str, Any]
+
+
+class Failure(Exception):
+    pass
+
+
+def summary(report: Report) -> str:
+    return f"{report['backend']}, {report['checks']} checks"
+
+
+def holds(report: Report) -> str:
+    if wrong := [each for each in report["results"] if each["verdict"] != "holds"]:
+        lines = (f"{e['file']}: {e['verdict']}: {e['rule']}: {e.get('message') or e.get('notes')}" for e in wrong)
+        raise Failure("\n".join([summary(report), *lines]))
+    return summary(report)
+
+
+def holds_across_ranks(report: Report) -> str:
+    text = holds(report)
+    results = [each for each in report["results"] if each["rule"].startswith(EXCHANGING_RULE)]
+    ranks = max((math.prod(json.loads(mesh)) for each in results for mesh in each["coverage"]["meshes"]), default=1)
+    if ranks < 2:
+        raise Failure("nothing was exchanged between ranks")
+    return f"{text}, up to {ranks} ranks"
+
+
+def finds(*failures: str) -> Callable[[Report], str]:
+    def judge(report: Report) -> str:
+        found = [each.get("failure", each["verdict"]) for each in report["results"]]
+        if not set(found) & set(failures):
+            raise Failure(f"the planted fault gave {', '.join(found)}, and should give {failures[0]}")
+        return summary(report)
+
+    return judge
+
+
+def is_timed(report: Report) -> str:
+    errors = [f"{row['name']}: {row['error_message']}" for row in report["benchmarks"] if "error_message" in row]
+    if errors or report["failures"]:
+        raise Failure("\n".join(errors + [f"{each['file']}: {each.get('message')}" for each in report["failures"]]))
+    return f"{report['context']['machine']}, {len(report['benchmarks'])} timings"
 
 
 @dataclass
 class Step:
     name: str
-    flags: list[str]
+    about: str
+    seconds: float
+    words: list[str]
+    judge: Callable[[Report], str] = holds
+    cases: int = 200
     launcher: list[str] = field(default_factory=list)
-    verdict: str = "holds"
-    needs_gpu: bool = False
+    backend: str = ""
+    """In place of the run's."""
+    gpus: int = 0
+    """That it needs, even in a rehearsal."""
+
+
+def steps(folder: Path) -> list[Step]:
+    def kernel(example: str, flags: list[str], name: str = "right", old: str = "", new: str = "") -> list[str]:
+        text = (EXAMPLES / example).read_text()
+        path = folder / f"{name}_{example}"
+        path.write_text(text.replace(old, new))
+        return ["kernels", "--source", str(path), *flags]
+
+    def scatter(*edit: str) -> list[str]:
+        return kernel("scatter_add.cu", ["--op", "scatter_add", "--if", "input.ndim == 1"], *edit)
+
+    def topk(*edit: str) -> list[str]:
+        return kernel("sharded_topk.cu", ["--rule", EXCHANGING_RULE, "--if", "dim == input.ndim - 1"], *edit)
+
+    def sanitized(tool: str) -> Step:
+        log = ["--log-file", str(folder / "sanitizer.log")]
+        launcher = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "3", *log]
+        return Step(tool, f"compute-sanitizer's {tool}", 35, ["kernels", "--no-fork"], holds, 8, launcher, gpus=1)
+
+    add = "atomicAdd(&out[index[i]], src[i])"
+    racing = scatter("racing", add, "out[index[i]] += src[i]")
+    illegal = scatter("illegal", add, "if (i > 0) out[i << 44] = 0; else " + add)
+    refused = scatter("refused", ", 64, 0,", ", 2048, 0,")
+    unsent = topk("unsent", "ncclAllGather(own, all, bytes, ncclChar, call.comm(), stream)", "(void)0")
+    nccl, mpirun = ["kernels", "--comm", "nccl"], ["mpirun", "-n", "2"]
+    bench = ["bench", "gather/rows", "topk/experts", "--sweep", "ranks", "--ranks", "2", "--time", "2s"]
+    bench += ["--vs", "torch", "--python", sys.executable] if importlib.util.find_spec("torch") else []
+    # The emulator sees the cause, and a GPU only what comes of it.
+    lost = finds("wrong_values", "data_race")
+    garbage = finds("wrong_values", "uninitialised_read")
+    return [
+        Step("emulator", "a user's kernel, in the emulator", 15, scatter(), backend="emulator"),
+        Step("cpu", "the cpu kernels", 10, ["kernels", "topk"], holds_across_ranks, 20, backend="cpu"),
+        Step("kernels", "the built-in kernels, over threads", 55, ["kernels"], holds_across_ranks, 100),
+        Step("nccl", "the built-in kernels, over NCCL", 55, nccl, holds_across_ranks, 16),
+        Step("mpi", "topk, over MPI", 15, ["kernels", "topk", "--comm", "mpi"], holds_across_ranks, 16, mpirun),
+        Step("mpi-nccl", "topk, over NCCL under mpirun", 15, [*nccl, "topk"], holds_across_ranks, 16, mpirun, gpus=2),
+        Step("source", "a user's kernel", 20, scatter()),
+        Step("lost-update", "the same, with lost updates", 25, racing, lost),
+        Step("illegal", "the same, with an illegal address", 40, illegal, finds("bad_access")),
+        Step("launch", "the same, with too many threads", 20, refused, finds("refused_launch")),
+        Step("sharded", "a user's sharded kernel", 30, topk(), holds_across_ranks),
+        Step("unsent", "the same, without its all_gather", 30, unsent, garbage),
+        *map(sanitized, ["memcheck", "racecheck", "synccheck"]),
+        Step("bench", "two workloads, with their baselines", 40, bench, is_timed, 8, gpus=1),
+    ]
 
 
 def gpu_count() -> int:
-    if not shutil.which("nvidia-smi"):
-        return 0
-    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return len(list(Path("/dev").glob("nvidia[0-9]*")))
     return sum(line.startswith("GPU ") for line in listing.splitlines())
 
 
-def steps(folder: Path, gpus: int) -> list[Step]:
-    scatter = ["--op", "scatter_add", "--if", "input.ndim == 1"]
-    topk = ["--rule", "topk(S(dim)) -> R, R", "--if", "dim == input.ndim - 1"]
-    topk += ["--source", str(EXAMPLES / "sharded_topk.cu")]
-    wrong = folder / "lost_updates.cu"
-    right = (EXAMPLES / "scatter_add.cu").read_text()
-    wrong.write_text(right.replace("atomicAdd(&out[index[i]], src[i])", "out[index[i]] += src[i]"))
-    processes = ["mpirun", "-n", str(gpus)] if gpus > 1 else ["mpirun", "-n", "2", "sh", "-c", SHARE_ONE_GPU, "sh"]
-    sanitized = [
-        Step(
-            f"compute-sanitizer {tool}",
-            ["--no-fork", "--cases", SANITIZER_CASES],
-            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "3", "--log-file", str(folder / "sanitizer.log")],
-            needs_gpu=True,
-        )
-        for tool in ("memcheck", "racecheck", "synccheck")
-    ]
-    return [
-        Step("built-in kernels, threads", []),
-        Step("built-in kernels, NCCL in one process", ["--comm", "nccl"]),
-        Step("built-in kernels, MPI", ["--comm", "mpi"], ["mpirun", "-n", "4"]),
-        Step("built-in kernels, NCCL with a process a rank", ["--comm", "nccl"], processes, needs_gpu=True),
-        Step("a user's kernel", ["--source", str(EXAMPLES / "scatter_add.cu"), *scatter]),
-        Step("a user's kernel with a planted fault", ["--source", str(wrong), *scatter], verdict="refuted"),
-        Step("a user's sharded kernel", topk),
-        Step("a user's sharded kernel, with a process a rank", topk, processes, needs_gpu=True),
-        *sanitized,
-    ]
+def environment() -> dict[str, str]:
+    """The compilers are this machine's, wherever the program was built, and python3 is the one that runs this."""
+    path = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath), "/usr/local/cuda/bin"]
+    settings = MPI_SETTINGS | os.environ | {"PATH": os.pathsep.join(path)}
+    for variable, name in (("SPMDCHECK_CXX", "g++"), ("SPMDCHECK_NVCC", "nvcc")):
+        if (ROOT / "bundled").is_dir() and (found := shutil.which(name, path=settings["PATH"])):
+            settings.setdefault(variable, found)
+    return settings
 
 
-def run(step: Step, command: list[str], folder: Path) -> tuple[str, str]:
+def run_for(seconds: float, command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
+    """Nothing that the command starts outlives it."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, cwd=folder, env=environment(), stdout=pipe, stderr=pipe, text=True, start_new_session=True
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise Failure(f"it ran past its limit of {seconds:g} s") from None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+def obstacle(step: Step, backend: str, gpus: int) -> str:
+    if gpus < max(step.gpus, backend == "cuda"):
+        return "it needs two GPUs" if gpus else "there is no GPU"
+    if step.launcher and not shutil.which(step.launcher[0], path=environment()["PATH"]):
+        return f"there is no {step.launcher[0]}"
+    return ""
+
+
+def run(step: Step, options: argparse.Namespace, gpus: int, folder: Path) -> tuple[str, str]:
     """How the step ended, and on what or why."""
-    if step.launcher and not shutil.which(step.launcher[0]):
-        return "skipped", f"there is no {step.launcher[0]}"
-    done = subprocess.run(
-        [*step.launcher, *command, *step.flags], capture_output=True, text=True, env=MPI_SETTINGS | os.environ
-    )
-    if "was built without" in done.stderr and "CUDA Toolkit, which" not in done.stderr:
-        return "skipped", next(line for line in done.stderr.splitlines() if "was built without" in line)
-    if done.returncode not in (0, 1) or not done.stdout.startswith("{"):
-        log = folder / "sanitizer.log"
-        return "FAILED", f"status {done.returncode}\n{done.stderr}{log.read_text() if log.exists() else ''}"
-    report = json.loads(done.stdout)
-    if wrong := [result for result in report["results"] if result["verdict"] != step.verdict]:
-        details = (
-            f"{result['file']}: {result['verdict']}: {result['rule']}: {result.get('message')}" for result in wrong
-        )
-        return "FAILED", "\n".join([report["backend"], *details])
-    meshes = [json.loads(mesh) for result in report["results"] for mesh in result.get("coverage", {}).get("meshes", {})]
-    ranks = f", up to {max(map(math.prod, meshes))} ranks" if meshes else ""
-    return "passed", f"{report['backend']}, {report['checks']} checks{ranks}"
+    backend, seconds = step.backend or options.backend, options.limit or step.seconds
+    if reason := obstacle(step, backend, gpus):
+        return "skipped", reason
+    flags = ["--json", "--backend", backend, "--cases", str(options.cases or step.cases)]
+    log = folder / "sanitizer.log"
+    log.write_text("")
+    try:
+        # A build or a machine may lack MPI or the cpu kernels, and the GPU is none the worse.
+        if step.backend == "cpu" or step.launcher[:1] == ["mpirun"]:
+            began = time.monotonic()
+            part = ["--backend", "cpu"] if step.backend == "cpu" else ["--comm", "mpi"]
+            probe = run_for(seconds, [options.program, "kernels", "gather", "--cases", "1", *part], folder)
+            if probe.returncode == 3:
+                return "skipped", probe.stderr.strip()
+            seconds -= time.monotonic() - began
+        done = run_for(seconds, [*step.launcher, options.program, *step.words, *flags], folder)
+        if done.returncode not in (0, 1) or not done.stdout.startswith("{"):
+            raise Failure(f"status {done.returncode}\n{done.stderr}{log.read_text()}")
+        return "passed", step.judge(json.loads(done.stdout))
+    except Failure as failure:
+        return "FAILED", str(failure)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program")
-    parser.add_argument("--backend", default="cuda", choices=["cuda", "emulator"])
-    parser.add_argument("--cases", help="for each kernel and rule")
-    options = parser.parse_args()
-    command = [options.program, "kernels", "--json", "--backend", options.backend]
-    command += ["--cases", options.cases] if options.cases else []
-    gpus = gpu_count() if options.backend == "cuda" else 0
-    endings = []
     with tempfile.TemporaryDirectory() as folder:
-        for step in steps(Path(folder), gpus):
-            can_run = gpus > 0 or (options.backend == "emulator" and not step.needs_gpu)
-            ending, detail = run(step, command, Path(folder)) if can_run else ("skipped", "there is no GPU")
-            print(f"{ending:8}{step.name}: {detail}", flush=True)
+        known = {step.name: step for step in steps(Path(folder))}
+        parser = argparse.ArgumentParser(
+            description=__doc__,
+            epilog="steps:\n" + "\n".join(f"  {s.name:13}{s.seconds:3} s  {s.about}" for s in known.values()),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        parser.add_argument("program", type=lambda name: os.path.abspath(shutil.which(name) or name))
+        parser.add_argument("--steps", metavar="A,B", type=lambda text: text.split(","), help="only these")
+        parser.add_argument("--backend", default="cuda", choices=["cuda", "emulator"])
+        parser.add_argument("--cases", type=int, help="for each kernel and rule, in place of each step's own")
+        parser.add_argument("--limit", metavar="SECONDS", type=float, help="in place of each step's own")
+        options = parser.parse_args()
+        if unknown := [name for name in options.steps or [] if name not in known]:
+            parser.error(f"there is no step {unknown[0]!r}; the steps are {', '.join(known)}")
+        if not shutil.which(options.program):
+            parser.error(f"{options.program} is not a program")
+        gpus = gpu_count() if options.backend == "cuda" else 0
+        endings = []
+        for name in options.steps or known:
+            began = time.monotonic()
+            ending, detail = run(known[name], options, gpus, Path(folder))
+            print(f"{ending:8}{name:12}{time.monotonic() - began:3.0f} s  {detail}", flush=True)
             endings.append(ending)
-    print(", ".join(f"{endings.count(ending)} {ending.lower()}" for ending in ("passed", "FAILED", "skipped")))
+    counts = ", ".join(f"{endings.count(ending)} {ending.lower()}" for ending in ("passed", "FAILED", "skipped"))
+    print(counts + ("" if gpus else "; nothing ran on a GPU"))
     return 1 if "FAILED" in endings else 0
 
 

@@ -22,6 +22,8 @@ spmdcheck_add_plugin(clashing_op support/clashing_op.cpp)
 add_subdirectory("${PROJECT_SOURCE_DIR}/examples/own_op" own_op)
 add_subdirectory("${PROJECT_SOURCE_DIR}/examples/lowerings" lowerings)
 
+add_subdirectory(kernels/mock)
+
 if(TARGET spmdcheck_module_cpu_kernels)
   add_module(faulty_cpu_kernels support/faulty_cpu_kernels.cpp)
   target_compile_definitions(spmdcheck_module_faulty_cpu_kernels PRIVATE

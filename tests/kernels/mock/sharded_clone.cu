@@ -1,0 +1,2 @@
+#define SHARDED
+#include "clone.cu"
