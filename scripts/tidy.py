@@ -164,12 +164,15 @@ def main(build: Path, files: list[Path]) -> int:
         Path(entry["file"]).resolve(): entry for entry in json.loads((build / "compile_commands.json").read_text())
     }
     sources = [path.resolve() for path in files if path.suffix in (".cpp", ".cu")]
+    # CUDA files are read with the emulator's headers, and this one wraps the real runtime.
+    sources = [path for path in sources if path != ROOT / "kernels/cuda/launches/log.cu"]
     entries |= {source: cuda_entry(build, source) for source in sources if source.suffix == ".cu"}
     overlay = cuda_as_cpp(build, [path.resolve() for path in files if path.suffix in (".cu", ".cuh")])
     if unbuilt := [path for path in sources if path not in entries]:
         print("Not part of the build, so not checked:", *unbuilt)
         # The modules for real GPUs are left out where there is no nvcc.
-        if any(path.parent != ROOT / "kernels/cuda" and path.name != "gpu_clock.cpp" for path in unbuilt):
+        folders = (ROOT / "kernels/cuda", ROOT / "tests/kernels/mock")
+        if any(path.parent not in folders and path.name != "gpu_clock.cpp" for path in unbuilt):
             return 1
         sources = [path for path in sources if path in entries]
     PASSED.mkdir(parents=True, exist_ok=True)
