@@ -16,7 +16,7 @@ class EmulatedDevice final : public detail::Device {
   /// Unlike cudaMalloc it gives an empty tensor an address, so that a use of one can be named.
   void* allocate(size_t bytes) override {
     Region* region = rank_.memory.allocate(bytes);
-    if (region == nullptr) fail_for_memory();
+    if (region == nullptr) throw std::bad_alloc();
     region->name = "a buffer";
     return Range{region, region->begin}.data();
   }

@@ -208,7 +208,7 @@ struct Rank {
   Saved hidden;
   Watch watch;
   /// There is one at times in a long run. Its window ends, or the next log begins, at `next_for_loops` steps.
-  std::optional<LoopLog> loops;
+  std::unique_ptr<LoopLog> loops;
   int64_t next_for_loops = 0;
   int64_t log_began = 0;
   int64_t launches = 0;

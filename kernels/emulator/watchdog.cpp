@@ -78,7 +78,7 @@ bool may_be_looping(const Rank& rank) {
 void follow_loops(Rank& rank, Place place) {
   const int64_t steps = rank.report.steps;
   const int64_t half = rank.setup.most_steps / 2;
-  std::optional<LoopLog>& log = rank.loops;
+  std::unique_ptr<LoopLog>& log = rank.loops;
   if (log) log->note_running(thread_or_host(rank));
   if (steps < rank.next_for_loops && !(log && log->is_full())) return;
   if (!log && !may_be_looping(rank)) return;
@@ -97,7 +97,7 @@ void follow_loops(Rank& rank, Place place) {
     if (log) {
       log->start_window();
     } else {
-      log.emplace(rank.module.size(), rank.setup.elements);
+      log = std::make_unique<LoopLog>(rank.module.size(), rank.setup.elements);
       rank.log_began = steps;
     }
     rank.next_for_loops = steps + std::max(steps, kFirstLogPerElement * rank.setup.elements) / 4;
