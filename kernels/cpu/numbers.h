@@ -10,10 +10,10 @@ namespace spmdcheck::cpu {
 
 struct Brain {
   Brain() = default;
-  /// Rounds to nearest, and ties to even.
+  /// Rounds to nearest, and ties to even. Every NaN gets the bits that the vector code gives it.
   explicit Brain(float value) {
     const auto all = std::bit_cast<uint32_t>(value);
-    bits = static_cast<uint16_t>((value != value ? all | 0x400000 : all + 0x7fff + (all >> 16 & 1)) >> 16);
+    bits = static_cast<uint16_t>((value != value ? 0x7fc00000 : all + 0x7fff + (all >> 16 & 1)) >> 16);
   }
   explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 

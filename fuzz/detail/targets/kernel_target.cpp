@@ -38,6 +38,7 @@ class KernelTarget final : public DraftTarget {
                   [&](const Agenda::Item& item) { return item.subject.kernel != spec.kernel; });
     for (const Agenda::Item& item : agenda_.items) {
       subjects.push_back({item.subject.space, !item.subject.partners.empty(), item.subject.most_footprint});
+      subjects.back().space.widest_axis = kWidestKernelAxis;
     }
     numbers.assign(spec.numbers.begin(), spec.numbers.end());
     numbers.insert(numbers.end(), {32, 64, 256, 1024});

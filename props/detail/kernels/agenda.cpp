@@ -20,7 +20,7 @@ constexpr Effort kOwnAxis{300, 120'000'000};
 /// The kernel is the same as on one rank, so this is about the pieces that the rule makes.
 constexpr Effort kCatalogRule{100, 20'000'000};
 
-constexpr int kMostBuiltinRanks = 12;
+constexpr int kMostBuiltinRanks = 16;
 
 void require(bool condition, const char* problem) {
   if (!condition) throw InputError(std::string("spmdcheck: ") + problem);

@@ -50,6 +50,12 @@ bool KernelFindings::has_grave_one() const {
   });
 }
 
+bool KernelFindings::has_wrong_values_like(const Case& c) const {
+  return std::any_of(failures_.begin(), failures_.end(), [&](const Failure& each) {
+    return each.cause.status == Status::wrong_values && each.cause.is_finite == has_finite_inputs(c);
+  });
+}
+
 KernelFindings::Cause KernelFindings::cause_of(const Case& c, const Outcome& outcome) {
   Cause cause{outcome.status, outcome.status != Status::wrong_values || has_finite_inputs(c), {}};
   for (const std::string& place : places_in(outcome.message)) {

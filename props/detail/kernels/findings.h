@@ -25,6 +25,9 @@ class KernelFindings {
   /// Whether one is a race or a memory fault.
   bool has_grave_one() const;
 
+  /// Whether wrong values on this case would add nothing.
+  bool has_wrong_values_like(const Case& c) const;
+
   /// `checks` is how many cases were tried, up to and including this one.
   void add(Attempt failure, KernelRun run, int64_t checks);
 

@@ -15,12 +15,13 @@ Result replay_claim(const Rig& rig, const std::string& kernel, const Claim& clai
   Result result;
   Filler filler(claim);
   for (int64_t i = 0; i < (options.cases > 0 ? options.cases : kUsualRuns); ++i) {
-    const Case& c = filler.fill_harshly(derive_seed(options.seed, i));
+    const Case& c = filler.fill_harshly(i == 0 && claim.seed ? *claim.seed : derive_seed(options.seed, i));
     const KernelRun run = rig.run(kernel, c, i);
     if (run.outcome.status == Status::skipped) {
       result.notes = {run.fault == FaultKind::declined
                           ? "it does not take the dtype of " + run.outcome.message
                           : rig.readable(run.outcome.message)};
+      if (run.fault == FaultKind::stuck) result.verdict = Verdict::vacuous;
       break;
     }
     ++result.checks;

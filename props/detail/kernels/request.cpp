@@ -5,6 +5,7 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/kernels/detail/run/modules.h"
 #include "spmdcheck/kernels/detail/run/runner.h"
+#include "spmdcheck/kernels/detail/run/shared_gpu.h"
 #include "spmdcheck/kernels/detail/run/workers.h"
 #include "spmdcheck/kernels/detail/source/compile.h"
 #include "spmdcheck/props/detail/kernels/agenda.h"
@@ -19,7 +20,7 @@ using Item = Agenda::Item;
 void fit_to(const Rig& rig, Item& item) {
   int& most = item.subject.space.most_ranks;
   item.is_whole = most == 1;
-  if (rig.most_ranks() < (most > 0 ? most : 8)) most = rig.most_ranks();
+  if (rig.most_ranks() < (most > 0 ? most : kMaxRanks)) most = rig.most_ranks();
   // An axis of one rank tests nothing.
   if (most > 0 && most < 4) item.subject.partners.clear();
   if (item.claim && rank_count(item.claim->mesh) > rig.most_ranks()) {
@@ -54,8 +55,13 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
   const bool here = processes || request.no_fork;
   const int threads = here || on_gpu ? 1 : thread_count(options.jobs);
   const bool has_comm = request.source.empty() || comm == Comm::nccl;
-  const Rig rig(here ? start() : isolated(start, threads, on_gpu ? 120 : 30), compiled.module,
-                has_comm ? std::string(name_of(comm)) : "");
+  const unsigned seconds = on_gpu ? 120 : 30;
+  std::unique_ptr<Executor> executor = here ? start() : isolated(start, threads, seconds);
+  if (!here && on_gpu && comm == Comm::nccl && executor->run({}).most_ranks == 1) {
+    executor.reset();
+    executor = isolated([&] { return two_ranks_on_one_gpu(compiled.module); }, 1, seconds);
+  }
+  const Rig rig(std::move(executor), compiled.module, has_comm ? std::string(name_of(comm)) : "");
   for (Item& item : items) fit_to(rig, item);
   if (!request.source.empty() && !items[0].claim) {
     items[0].line = compiled.line;
@@ -74,12 +80,15 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
                         : judge_kernel(rig, item.subject, options, threads / across, pace);
     result.file = item.file;
     result.line = item.line;
-    if (rig.most_ranks() == 1 && !item.claim && !item.is_whole)
+    if (rig.most_ranks() == 1 && !item.claim && !item.is_whole) {
+      if (result.verdict == Verdict::holds) result.verdict = Verdict::vacuous;
+      result.dtypes.clear();
       result.notes.emplace_back("only one rank is available, so nothing was sharded");
+    }
     if (item.claim) result.label = item.subject.kernel;
-    if (result.counterexample)
-      result.counterexample->replay =
-          replay_command(request, item.subject.kernel, processes ? processes->size() : 0);
+    const std::string replay = replay_command(request, item.subject.kernel, processes ? processes->size() : 0);
+    if (result.counterexample) result.counterexample->replay = replay;
+    for (OtherFinding& other : result.other_findings) other.counterexample.replay = replay;
     save_counterexample(result, options.save_in);
   });
   return results;

@@ -9,6 +9,7 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/props/detail/kernels/findings.h"
 #include "spmdcheck/props/detail/kernels/sizes.h"
+#include "spmdcheck/props/detail/kernels/unfinished.h"
 #include "spmdcheck/props/detail/table.h"
 #include "spmdcheck/props/detail/trials.h"
 #include "spmdcheck/props/detail/unreached.h"
@@ -23,6 +24,8 @@ constexpr int64_t kSmallCasesFirst = 16;
 constexpr int64_t kMostDeclined = 200;
 constexpr int64_t kStepsPerSecond = 50'000'000;
 constexpr int kCombinedPercent = 20;
+/// One case in this many is on a wide axis.
+constexpr int64_t kWideEvery = 24;
 /// The search for further findings ends once failures have cost this many steps, or this many cases after a
 /// race or a memory fault, which hides what else the same cases would show.
 constexpr int64_t kMostFailingSteps = Rig::kMostSteps;
@@ -40,6 +43,17 @@ Signature signature_of(const Sketch& sketch) {
 
 int64_t scaled(int64_t amount, double by) { return static_cast<int64_t>(static_cast<double>(amount) * by); }
 
+Hunter hunter_for(Space space, uint64_t seed) {
+  space.widest_axis = kWidestKernelAxis;
+  Hunter hunter(space, seed);
+  if (space.most_ranks > 0 || (hunter.has_leads() && hunter.unreached().empty())) return hunter;
+  bool reads_ranks = false;
+  if (const auto& guard = space.own().guard)
+    for_each_node(*guard, [&](const Expr& expr) { reads_ranks |= expr.kind == Expr::Kind::ranks; });
+  space.widest_axis = kMaxRanks;
+  return reads_ranks ? Hunter(space, seed) : hunter;
+}
+
 struct Drawn {
   Attempt attempt;
   KernelRun run;
@@ -53,7 +67,7 @@ class KernelSearch {
       : rig_(rig),
         subject_(subject),
         seed_(seed),
-        hunter_(subject.space, derive_seed(seed, 0)),
+        hunter_(hunter_for(subject.space, derive_seed(seed, 0))),
         plan_(subject.numbers, scaled(subject.cases, effort), scaled(subject.steps, effort),
               subject.most_footprint) {}
 
@@ -109,8 +123,12 @@ class KernelSearch {
       return result;
     }
     result.verdict = has_output && result.checks >= too_slow_ ? Verdict::holds : Verdict::vacuous;
-    if (result.verdict == Verdict::holds) result.dtypes = value_dtypes();
     result.notes = notes(has_output);
+    if (const std::optional<std::string> doubt = unfinished_.doubt()) {
+      result.verdict = Verdict::vacuous;
+      result.notes.insert(result.notes.begin(), rig_.readable(*doubt));
+    }
+    if (result.verdict == Verdict::holds) result.dtypes = value_dtypes();
     return result;
   }
 
@@ -122,7 +140,7 @@ class KernelSearch {
   };
 
   bool ends_search(const KernelRun& run) const {
-    return run.outcome.failed() && (!subject_.shrinks || run.steps >= kMostFailingSteps);
+    return run.outcome.failed() && (!subject_.shrinks || (run.steps >= kMostFailingSteps && run.outcome.status != Status::wrong_values));
   }
   bool has_found_enough() const {
     return findings_.is_full() || (failed_ > 0 && !subject_.shrinks) || failing_steps_ >= kMostFailingSteps ||
@@ -136,8 +154,12 @@ class KernelSearch {
     Rng rng(derive_seed(derive_seed(seed_, 1), number));
     const bool combined = rng.percent(kCombinedPercent);
     const int kind = stage < kSmallCasesFirst ? 0 : plan_.draw_kind(rng);
+    const int most_ranks = subject_.space.most_ranks;
+    const bool is_wide = number % kWideEvery == kWideEvery - 1 && (most_ranks == 0 || most_ranks > Choices::kUsualRanks);
+    const int wide = rng.one_of(std::array{9, 12, 16, 16, 17, kWidestKernelAxis});
     for (int draws = 0, runs = 0;; ++draws) {
-      auto [space, draft] = hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
+      auto [space, draft] = is_wide ? std::pair(hunter_.space(), hunter_.find_on(wide, rng))
+                                    : hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
       if (declined_.contains(signature_of(draft.sketch)) && draws < kRedraws) continue;
       const Sizing sizing = landmark < 0 ? plan_.resize(kind, space, draft, rng)
                                          : plan_.to_landmark(landmark, space, draft, rng);
@@ -149,8 +171,9 @@ class KernelSearch {
                                      : sizing.most_steps / draft.axes.back().ranks;
       Filler filler(to_claim(space, draft));
       const uint64_t value_seed = rng.next();
+      const Case& c = filler.fill_harshly(value_seed);
       // Not within the braces below: if it threw there, GCC 12 would destroy the draft twice.
-      KernelRun run = rig_.run(subject_.kernel, filler.fill_harshly(value_seed), 0, most_steps);
+      KernelRun run = rig_.run(subject_.kernel, c, 0, most_steps, /*compares=*/!findings_.has_wrong_values_like(c));
       Drawn drawn{{space, std::move(draft), {}, {}, value_seed}, std::move(run), {}, sizing};
       const Status status = drawn.run.outcome.status;
       if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
@@ -168,6 +191,7 @@ class KernelSearch {
   void learn(Drawn drawn) {
     const KernelRun& run = drawn.run;
     const Signature signature = signature_of(drawn.attempt.draft.sketch);
+    unfinished_.learn(run);
     const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
     if (run.fault != FaultKind::declined)
       plan_.learn(drawn.sizing, drawn.attempt.draft.footprint, run.steps, !too_slow);
@@ -178,7 +202,8 @@ class KernelSearch {
     cases_after_grave_fault_ += findings_.has_grave_one() ? 1 : 0;
     if (run.outcome.failed()) {
       ++failed_;
-      failing_steps_ += run.steps;
+      // A kernel that is only wrong costs no more to run than a right one.
+      failing_steps_ += run.outcome.status == Status::wrong_values ? 0 : run.steps;
       findings_.add(std::move(drawn.attempt), std::move(drawn.run), cases() - unjudged_);
     } else if (run.fault == FaultKind::declined) {
       declined_.insert(signature);
@@ -198,9 +223,6 @@ class KernelSearch {
       for (const auto& input : drawn.attempt.draft.sketch.inputs) {
         for (const int64_t size : input&& run.has_output ? input->shape : Shape{})
           longest_ = std::max(longest_, size);
-      }
-      for (const std::string& hint : run.hints) {
-        if (refused_launch_.empty() && hint.find("does not run") != std::string::npos) refused_launch_ = hint;
       }
     }
   }
@@ -249,9 +271,6 @@ class KernelSearch {
       notes.push_back(fmt::format("gave up on {} as too slow to emulate; in the smallest, with {}",
                                   counted(too_slow_, "case"), rig_.readable(too_slow_text_)));
     }
-    if (!refused_launch_.empty())
-      notes.push_back("the results are right, but a GPU would report an error where " +
-                      rig_.readable(refused_launch_));
     if (!has_output && !skipped_.empty())
       notes.push_back("no case with an output could be checked; in one, " + skipped_);
     if (!has_output && notes.empty() && hunter_.has_leads())
@@ -277,7 +296,7 @@ class KernelSearch {
   int64_t smallest_too_slow_ = 0;
   std::string too_slow_text_;
   std::string skipped_;
-  std::string refused_launch_;
+  UnfinishedCases unfinished_;
   KernelFindings findings_{rig_};
   int64_t failed_ = 0;
   int64_t failing_steps_ = 0;

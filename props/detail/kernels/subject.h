@@ -10,6 +10,9 @@ namespace spmdcheck::detail {
 /// A small case gets all the steps, since it is a hang if it runs out of them.
 inline constexpr int64_t kSmallFootprint = 600;
 
+/// Each rank is a thread, so an axis is no wider unless a guard asks for it.
+inline constexpr int kWidestKernelAxis = 32;
+
 /// One kernel under one rule.
 struct KernelSubject {
   /// A built-in kernel's name, or empty.
