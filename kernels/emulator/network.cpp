@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <condition_variable>
 #include <cstring>
+#include <map>
 #include <mutex>
+#include <span>
 
 #include "rank.h"
 #include "spmdcheck/kernels/detail/reduce.h"
@@ -106,13 +108,15 @@ class Network {
   void open(int ranks) {
     posted_.assign(ranks, nullptr);
     left_.assign(ranks, false);
+    members_.clear();
     verdict_ = {};
   }
 
   Fault complete(int rank, std::vector<Operation>& operations) {
     std::unique_lock lock(mutex_);
     posted_[rank] = &operations;
-    advance();
+    for (const Operation& op : operations) members_[{op.comm.id, op.comm.rank}] = rank;
+    advance(operations);
     changed_.wait(lock, [&] { return verdict_ || !waits(rank); });
     const bool stuck = waits(rank);
     posted_[rank] = nullptr;
@@ -123,7 +127,7 @@ class Network {
     const std::lock_guard lock(mutex_);
     left_[rank] = true;
     if (failed && !verdict_) verdict_ = {FaultKind::cut_off, "rank " + std::to_string(rank) + " failed"};
-    advance();
+    advance({});
   }
 
  private:
@@ -135,11 +139,10 @@ class Network {
   /// The first operation still to do that passes `test`, of some rank of a communicator.
   template <class Test>
   Operation* first_of(uint64_t comm, int comm_rank, const Test& test) const {
-    for (std::vector<Operation>* operations : posted_) {
-      for (size_t i = 0; operations != nullptr && i < operations->size(); ++i) {
-        Operation& op = (*operations)[i];
-        if (!op.done && op.comm.id == comm && op.comm.rank == comm_rank && test(op)) return &op;
-      }
+    const auto member = members_.find({comm, comm_rank});
+    if (member == members_.end() || posted_[member->second] == nullptr) return nullptr;
+    for (Operation& op : *posted_[member->second]) {
+      if (!op.done && op.comm.id == comm && op.comm.rank == comm_rank && test(op)) return &op;
     }
     return nullptr;
   }
@@ -147,17 +150,19 @@ class Network {
   /// The calls that go with `own`, if all have been made. Collectives match in order, and so do the sends
   /// and receives between two ranks.
   Party party_of(Operation& own) const {
-    Party party;
-    if (own.call == NcclCall::send) {
-      party = {&own, first_of(own.comm.id, own.other, [&](const Operation& op) {
-                 return op.call == NcclCall::receive && op.other == own.comm.rank;
-               })};
-    } else if (own.call != NcclCall::receive) {
-      for (int rank = 0; rank < own.comm.size; ++rank)
-        party.push_back(
-            first_of(own.comm.id, rank, [](const Operation& op) { return op.call < NcclCall::send; }));
+    if (own.call >= NcclCall::send) {
+      Operation* peer = first_of(own.comm.id, own.other, [&](const Operation& op) {
+        return op.call >= NcclCall::send && op.call != own.call && op.other == own.comm.rank;
+      });
+      return peer == nullptr ? Party{} : own.call == NcclCall::send ? Party{&own, peer} : Party{peer, &own};
     }
-    return std::find(party.begin(), party.end(), nullptr) == party.end() ? party : Party{};
+    Party party;
+    for (int rank = 0; rank < own.comm.size; ++rank) {
+      party.push_back(
+          first_of(own.comm.id, rank, [](const Operation& op) { return op.call < NcclCall::send; }));
+      if (party.back() == nullptr) return {};
+    }
+    return party;
   }
 
   bool carry_out(const Party& party) {
@@ -185,18 +190,15 @@ class Network {
     return true;
   }
 
-  void advance() {
-    for (bool moved = true; moved && !verdict_;) {
-      moved = false;
-      for (std::vector<Operation>* operations : posted_) {
-        for (size_t i = 0; operations != nullptr && i < operations->size() && !verdict_; ++i) {
-          const Party party = (*operations)[i].done ? Party{} : party_of((*operations)[i]);
-          moved |= !party.empty() && carry_out(party);
-        }
-      }
+  /// Whatever else could be matched has been, so only a rank's new calls can complete anything.
+  void advance(std::span<Operation> operations) {
+    bool moved = false;
+    for (Operation& op : operations) {
+      const Party party = op.done || verdict_ ? Party{} : party_of(op);
+      moved |= !party.empty() && carry_out(party);
     }
     if (!verdict_) look_for_deadlock();
-    changed_.notify_all();
+    if (moved || verdict_) changed_.notify_all();
   }
 
   void look_for_deadlock() {
@@ -222,6 +224,8 @@ class Network {
   std::condition_variable changed_;
   std::vector<std::vector<Operation>*> posted_;
   std::vector<bool> left_;
+  /// Which of those each rank of each communicator is.
+  std::map<std::pair<uint64_t, int>, int> members_;
   /// Once set, nothing more completes.
   Fault verdict_;
 };

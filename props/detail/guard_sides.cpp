@@ -7,15 +7,27 @@ namespace {
 
 using Kind = Expr::Kind;
 
+/// Ruling out a negative dim rules out nothing, which is never what was meant.
+bool is_negative_dim(const Expr& name, const Expr& number) {
+  const bool is_dim =
+      name.kind == Kind::dim || name.kind == Kind::new_dim || name.kind == Kind::d || name.kind == Kind::e;
+  return is_dim && number.constant.number().value_or(0) < 0;
+}
+
 void add_items(const Rule& rule, const Expr& chain, bool truth, std::vector<GuardSide>& sides) {
+  const auto add = [&](const Expr& left, const Expr& item) {
+    sides.push_back({{.kind = Kind::comparison, .args = {left, item}, .operators = {Operator::equal}},
+                     fmt::format("{} == {} is true", rule.text_of(left), rule.text_of(item))});
+  };
   for (size_t i = 0; i < chain.operators.size(); ++i) {
     const Expr& left = chain.args[i];
     const Expr& right = chain.args[i + 1];
-    if (chain.operators[i] != (truth ? Operator::in : Operator::not_in) || right.kind != Kind::tuple)
-      continue;
+    const Operator relation = chain.operators[i];
+    if (relation == (truth ? Operator::not_equal : Operator::equal) && is_negative_dim(left, right))
+      add(left, right);
+    if (relation < Operator::in || right.kind != Kind::tuple) continue;
     for (const Expr& item : right.args) {
-      sides.push_back({{.kind = Kind::comparison, .args = {left, item}, .operators = {Operator::equal}},
-                       fmt::format("{} == {} is true", rule.text_of(left), rule.text_of(item))});
+      if (truth == (relation == Operator::in) || is_negative_dim(left, item)) add(left, item);
     }
   }
 }

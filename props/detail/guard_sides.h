@@ -9,7 +9,7 @@
 namespace spmdcheck::detail {
 
 /// An operand of `or` that is true, an item of an `in` that matches, or under `not`, an operand of `and` that
-/// is false.
+/// is false. A negative dim that a guard rules out is one too, so that it is reported as never met.
 struct GuardSide {
   /// True where the guard takes this side.
   Expr test;

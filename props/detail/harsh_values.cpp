@@ -97,6 +97,18 @@ void sprinkle_specials(Tensor& tensor, int lane_dim, bool finite, Rng& rng) {
 
 }  // namespace
 
+bool has_meant_values(const Claim& claim) {
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    const std::optional<Operand>& input = claim.inputs[i];
+    const std::vector<double>& specials = claim.op->inputs[i].specials;
+    for (int64_t at = 0; input && input->values && at < input->values->numel(); ++at) {
+      const double value = input->values->get(at);
+      if (!std::isfinite(value) && std::count(specials.begin(), specials.end(), value) == 0) return false;
+    }
+  }
+  return true;
+}
+
 void harshen(Tensor& tensor, Domain domain, int lane_dim, Harshness harshness, Rng& rng) {
   using enum Style;
   if (tensor.numel() == 0 || tensor.dtype() == DType::boolean) return;

@@ -15,6 +15,9 @@ inline bool has_partial_output(const Claim& claim) {
   return std::any_of(claim.outputs.begin(), claim.outputs.end(), has_partial);
 }
 
+/// Whether each value that is not finite is one of its input's special values.
+bool has_meant_values(const Claim& claim);
+
 struct Harshness {
   /// The whole range of the dtype, for an op that does no arithmetic.
   bool extremes;

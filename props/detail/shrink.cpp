@@ -24,7 +24,7 @@ int obscurity(Status status, bool has_empty_input) {
 
 using Cost = std::tuple<int, bool, int64_t, int, int, int64_t>;
 
-Cost cost_of(const Draft& draft, Status status, bool finite = true) {
+Cost cost_of(const Draft& draft, Status status, bool plain = true) {
   int64_t elements = 0;
   int dims = 0;
   bool has_empty_input = false;
@@ -37,15 +37,15 @@ Cost cost_of(const Draft& draft, Status status, bool finite = true) {
   int ranks = 1;
   for (const AxisRule& axis : draft.axes) ranks *= axis.ranks;
   // A rank is a column to read, so it costs about what an element does.
-  return {obscurity(status, has_empty_input), !finite, elements + ranks, ranks, dims, complexity(draft.tape)};
+  return {obscurity(status, has_empty_input), !plain, elements + ranks, ranks, dims, complexity(draft.tape)};
 }
 
 class Shrinker {
  public:
   Shrinker(Attempt failure, const Hunter& hunter, uint64_t seed, const Examiner& examiner)
       : best_(std::move(failure)),
-        cost_(
-            cost_of(best_.draft, best_.outcome.status, examiner.is_kernel || is_all_finite(best_.instance))),
+        cost_(cost_of(best_.draft, best_.outcome.status,
+                      examiner.is_kernel || has_plain_values(best_.instance, best_.value_seed))),
         hunter_(hunter),
         examiner_(examiner),
         rng_(seed) {}
@@ -124,8 +124,9 @@ class Shrinker {
       const uint64_t seed = i == 0 ? best_.value_seed : rng_.next();
       const Case& c = examiner_.is_kernel ? filler.fill_harshly(seed) : filler.fill(seed);
       const Outcome outcome = examiner_.run(c, /*generated=*/true);
-      const Cost cost =
-          outcome.failed() ? cost_of(draft, outcome.status, examiner_.is_kernel || is_all_finite(c)) : cost_;
+      const Cost cost = outcome.failed()
+                            ? cost_of(draft, outcome.status, examiner_.is_kernel || has_plain_values(c, seed))
+                            : cost_;
       if (cost < cost_ && earlier_axes_pass(c)) {
         cost_ = cost;
         best_ = {best_.space, draft, c, outcome, seed};
@@ -188,6 +189,10 @@ Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed) {
   best.instance = simplify_values(std::move(best.instance), Filler(to_claim(best.space, best.draft)));
   best.outcome = try_case(best.instance, /*generated=*/true);
   return best;
+}
+
+bool has_plain_values(const Case& c, uint64_t seed) {
+  return emphasis_of(seed) != Emphasis::scaled && is_all_finite(c);
 }
 
 bool is_all_finite(const Case& c) {

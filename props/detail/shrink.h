@@ -41,8 +41,10 @@ Attempt shrink(Attempt failure, const Hunter& hunter, uint64_t seed);
 /// The first half of `shrink`, which leaves the values as they were drawn.
 Attempt shrink_shapes(Attempt failure, const Hunter& hunter, uint64_t seed, const Examiner& examiner);
 
-/// Whether its inputs and its dense result are. A failure is plainer if they are.
+/// Whether its inputs and its dense result are.
 bool is_all_finite(const Case& c);
+/// Whether the values that this seed drew are easy to read: finite, and not scaled.
+bool has_plain_values(const Case& c, uint64_t seed);
 
 /// Simplifies the values and terms that `open` draws, for as long as the case fails in the same way.
 Case simplify_values(Case failure, const Filler& open, const Examiner& examiner = {});

@@ -17,11 +17,12 @@ bool is_large(const Claim& claim) {
                      [](const auto& input) { return input && numel(input->type.shape) > kLargestKept; });
 }
 
-/// Lower is plainer: silent before loud, and then finite before not.
+/// Lower is plainer: silent before loud, and then plain values before others.
 int obscurity(Filler& filler, uint64_t value_seed) {
   const Outcome outcome = run_claim(filler, value_seed);
   if (!outcome.failed()) return 4;
-  return (outcome.status == Status::rank_error ? 2 : 0) + (is_all_finite(filler.current()) ? 0 : 1);
+  return (outcome.status == Status::rank_error ? 2 : 0) +
+         (has_plain_values(filler.current(), value_seed) ? 0 : 1);
 }
 
 /// A seed with which the claim fails more plainly, if one turns up; or else `value_seed`.

@@ -11,6 +11,7 @@ namespace {
 
 /// In elements checked.
 constexpr int64_t kBudget = 40'000'000;
+constexpr int64_t kCheap = 200'000;
 
 /// A number in a claim that sets, or may set, a size.
 struct Size {
@@ -126,18 +127,20 @@ class ShapeShrinker {
     if (std::any_of(listed.inputs.begin(), listed.inputs.end(), has_values))
       best_.claim = without_values(listed);
     const int64_t before = footprint(listed);
-    while (budget_ > 0 && (shrink_one() || shrink_two())) {
+    while (budget_ > 0 && (shrink_one(/*boldly=*/true) || shrink_two() || shrink_one(/*boldly=*/false))) {
     }
     return footprint(best_.claim) < before ? std::move(best_) : FailingClaim{listed, listed_seed};
   }
 
  private:
-  bool shrink_one() {
+  /// `boldly` goes straight to the least sizes, which are the cheapest to try.
+  bool shrink_one(bool boldly) {
     const std::vector<Size> sizes = sizes_of(best_.claim);
     for (const Group& group : groups_of(sizes)) {
       int ranks = 1;
       for (const size_t at : group) ranks = std::lcm(ranks, sizes[at].ranks);
       for (const int64_t value : smaller_values(sizes[group[0]].value, ranks)) {
+        if (boldly && value > 3 * std::max(ranks, 2)) break;
         if (offer(sizes, group, sizes[group[0]].value, value)) return true;
       }
     }
@@ -176,8 +179,10 @@ class ShapeShrinker {
         std::any_of(claim.inputs.begin(), claim.inputs.end(), misfits))
       return false;
     const int64_t cost = footprint(claim) + 100 + 16 * int64_t{rank_count(claim.mesh)};
+    // An edit to an attribute alone can wait until trying it is cheap.
+    if (cost > kCheap && footprint(claim) == footprint(best_.claim)) return false;
     Filler filler(claim);
-    for (int64_t i = 0; i < std::clamp<int64_t>(200'000 / cost, 1, 3 * kEmphasisCycle); ++i) {
+    for (int64_t i = 0; i < std::clamp<int64_t>(kCheap / cost, 1, 3 * kEmphasisCycle); ++i) {
       budget_ -= cost;
       const uint64_t seed = i == 0 ? best_.value_seed : seed_at(i, derive_seed(best_.value_seed, i));
       const Status status = run_claim(filler, seed).status;

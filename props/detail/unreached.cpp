@@ -72,7 +72,7 @@ class Diagnosis {
       if (value.text() != nullptr) words.insert(*value.text());
       if (const auto number = value.number()) numbers.insert(*number);
     }
-    if (!words.empty()) return "is only ever " + join({words.begin(), words.end()}, " or ");
+    if (!words.empty()) return "is one of " + join({words.begin(), words.end()});
     if (numbers.empty()) return "";
     if (numbers.size() == 1) return "is always " + short_number(*numbers.begin());
     return fmt::format("runs from {} to {}", short_number(*numbers.begin()), short_number(*numbers.rbegin()));

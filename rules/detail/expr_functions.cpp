@@ -89,7 +89,7 @@ Expr ExprParser::real(const Token& word) {
   Expr argument = nested(&ExprParser::parse);
   tokens_.expect(")");
   Expr expr = node(Kind::constant, Type::number, word.begin);
-  if (argument.kind != Kind::constant && argument.type == Type::number) {
+  if (argument.kind != Kind::constant && may_be_integer(argument)) {
     expr.constant = {1.0};
     Expr product = node(Kind::arithmetic, Type::number, word.begin, {std::move(argument), std::move(expr)});
     product.operators = {Operator::multiply};

@@ -248,6 +248,11 @@ Expr ExprParser::name(const Token& word) {
     expr.name = attr.name;
     return expr;
   }
+  if (dtype_named(word.text)) {
+    tokens_.complain(word.begin, word.end(),
+                     fmt::format("a dtype is written as a string; did you mean '{}'?", word.text));
+    return expr;
+  }
   tokens_.complain(word.begin, word.end(),
                    input_position(*op_, word.text) >= 0
                        ? fmt::format("{0} is a tensor; use {0}.shape, {0}.ndim or {0}.dtype", word.text)

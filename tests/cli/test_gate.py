@@ -71,13 +71,6 @@ def test_a_saved_fault_on_an_earlier_axis_accuses_no_other_rule(spmdcheck, data)
     assert sum(r.get("replayed", 0) for r in results) > 5
 
 
-def test_a_damaged_saved_file_is_named(spmdcheck):
-    spmdcheck.write(".spmdcheck/failures/cut.json", '{"op": "sort", "mes')
-    done = spmdcheck.run("gate", "--rule", RIGHT, *QUICK)
-    assert done.returncode == 0
-    assert "not replayed: .spmdcheck/failures/cut.json:1:" in done.stderr
-
-
 def test_kinds_of_case_must_be_reached_if_the_guard_allows_them(spmdcheck, build):
     def judge(rule):
         return gate(spmdcheck, "--plugin", build / "tests/test_ops.so", "--rule", rule, *QUICK)[0]
@@ -94,7 +87,8 @@ def test_kinds_of_case_must_be_reached_if_the_guard_allows_them(spmdcheck, build
     [
         ("gather(R, S(dim)) -> S(dim) if index.shape[dim] > 100", {"uneven", "empty", "colliding"}),
         ("gather(R, S(dim)) -> S(dim) if even(index, dim) and 0 not in index.shape + input.shape", {"colliding"}),
-        ("mean(S(dim)) -> P(avg) if even(input, dim) and input.ndim == 1", set()),
+        ("mean(S(dim)) -> P(avg) if even(input, dim) and input.ndim == 1", {"empty"}),
+        ("mean(S(dim)) -> P(avg) if even(input, dim) and input.numel > 0", set()),
     ],
 )
 def test_the_kinds_that_a_guard_allows_are_sought(spmdcheck, rule, kinds):

@@ -18,7 +18,6 @@ def infer(spmdcheck, *args):
         [
             "exp(R) -> R",
             "exp(S(d)) -> S(d)",
-            "exp(P(sum)) -> P(prod)",
             "exp(P(max)) -> P(max)",
             "exp(P(min)) -> P(min)",
         ],

@@ -14,6 +14,7 @@ RIGHT = {
     "max": ("tests/data/kernels/scatter_max.cu", "--op", "scatter_reduce", "--if", f"{VECTOR} and reduce == 'amax'"),
     "sort": ("tests/data/kernels/sort.cu", "--op", "sort", "--if", VECTOR),
     "topk": ("tests/data/kernels/topk.cu", "--op", "topk", "--if", f"{VECTOR} and largest"),
+    "softmax": ("tests/data/kernels/masked_tile.cu", "--op", "softmax", "--if", "dim == input.ndim - 1"),
     "sharded": ("examples/kernels/sharded_topk.cu", "--rule", "topk(S(dim)) -> R, R", "--if", "dim == input.ndim - 1"),
 }
 
@@ -68,6 +69,7 @@ FAULTS = {
     "zero_loses_sign": ("sort", "values[before] = x[i];", "values[before] = x[i] + 0.0f;", "wrong_values", 1),
     "unstable_sort": ("sort", "stable ? j < i : j > i", "j > i", "wrong_values", 2),
     "minus_infinity": ("topk", "!taken[i] && beats", "!taken[i] && x[i] != -INFINITY && beats", "wrong_values", 1),
+    "masked_tile": ("softmax", "    if (here == -INFINITY) continue;\n", "", "wrong_values", 1025),
     "local_index": (
         "sharded",
         "own[thread / size * k + place] = mine;",
@@ -93,7 +95,9 @@ def test_planted_fault_is_caught_shrunk_and_replayed(kernels, name):
     path, *flags = RIGHT[right]
     result = kernels.source(kernels.edited(path, old, new), *flags)
     assert result["verdict"] == "refuted"
-    assert failure in (None, result["failure"]), result["message"]
+    findings = [result, *result.get("other_findings", [])]
+    assert failure in (None, *(finding["failure"] for finding in findings)), result["message"]
+    result = next(finding for finding in findings if failure in (None, finding["failure"]))
     inputs = [tensor for tensor in result["counterexample"]["inputs"] if tensor]
     assert max(math.prod(tensor["shape"]) for tensor in inputs) <= most_elements
     again = kernels.source("mine.cu", "--replay", result["saved"])

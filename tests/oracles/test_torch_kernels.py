@@ -75,7 +75,9 @@ def test_pytorch_kernel_holds(spmdcheck, build, op):
     torch.set_num_threads(1)
     name = first_input(spmdcheck, op)
     for dtype in DTYPES:
-        guard = " and ".join([f"{name}.dtype == '{dtype}'", GUARDS.get(op, "True"), TRULY_WRONG.get((op, dtype), (None, "True"))[1]])
+        guard = " and ".join(
+            [f"{name}.dtype == '{dtype}'", GUARDS.get(op, "True"), TRULY_WRONG.get((op, dtype), (None, "True"))[1]]
+        )
         result = check_function(build, op, kernel_of(op), guard, CASES, SEED)
         assert result["verdict"] == "holds", result
 

@@ -63,22 +63,23 @@ TEST(Check, TheSplitMatters) {
 }
 
 TEST(Check, AGuardThatAdmitsNothingIsVacuous) {
-  for (const std::string guard : {"d != d", "ranks == 1", "input.ndim > 8", "input.dtype == 'complex64'"}) {
+  for (const std::string guard : {"d != d", "ranks == 1", "input.ndim > 8", "input.numel < 0"}) {
     EXPECT_EQ(check_rule("argsort(S(d)) -> R if " + guard).verdict, Verdict::vacuous) << guard;
   }
   EXPECT_TRUE(has(to_string(check_rule("rejects_all(R) -> R", {.cases = 20})), "vacuous after 0 cases"));
 }
 
 TEST(Check, SaysWhichSideOfAGuardWasNeverReached) {
-  const Result result = check_rule("  argsort(S(d)) -> S(d) if d != dim or ranks == 64", kQuick);
-  EXPECT_EQ(result.notes, std::vector<std::string>{"no case was found in which ranks == 64 is true"});
-  EXPECT_EQ(check_rule("argsort(S(d)) -> S(d) if not (d == dim and ranks != 64)", kQuick).notes,
-            std::vector<std::string>{"no case was found in which ranks != 64 is false"});
+  const Result result = check_rule("  argsort(S(d)) -> S(d) if d != dim or ranks == 2048", kQuick);
+  const std::string why = ": an axis has 2 to 1024 ranks";
+  EXPECT_EQ(result.notes, std::vector{"no case was found in which ranks == 2048 is true" + why});
+  EXPECT_EQ(check_rule("argsort(S(d)) -> S(d) if not (d == dim and ranks != 2048)", kQuick).notes,
+            std::vector{"no case was found in which ranks != 2048 is false" + why});
 }
 
 TEST(Check, AHugeGuardGetsFewerCasesAndSaysWhatItMissed) {
   std::string rule = "argsort(R) -> R if ranks == 2";
-  for (int ranks = 10; ranks < 2010; ++ranks) rule += " or ranks == " + std::to_string(ranks);
+  for (int ranks = 2000; ranks < 4000; ++ranks) rule += " or ranks == " + std::to_string(ranks);
   const Result result = check_rule(rule);
   EXPECT_LT(result.checks, 1000);
   EXPECT_EQ(result.notes.back(), "nor for 1995 more sides of an `or`");

@@ -51,11 +51,16 @@ def failure_in_pytorch(claim):
             pieces = [total != 0 if whole.dtype == torch.bool and placement != "P(avg)" else total] * ranks
         pairs += zip(pieces, wanted, strict=True)
     return (
-        None if all(torch.allclose(a.double(), b.double(), rtol=1e-9, atol=1e-9) for a, b in pairs) else "wrong_values"
+        None
+        if all(
+            torch.allclose(a.double(), b.double(), rtol=1e-9 * b.is_floating_point(), atol=1e-9, equal_nan=True)
+            for a, b in pairs
+        )
+        else "wrong_values"
     )
 
 
-@pytest.mark.parametrize("name", ["seed_unsound.rules", "corner_unsound.rules"])
+@pytest.mark.parametrize("name", ["seed_unsound.rules", "corner_unsound.rules", "verdicts/wrong.rules"])
 def test_pytorch_confirms_each_counterexample(spmdcheck, data, name):
     for result in spmdcheck.check(data / name):
         assert failure_in_pytorch(result["counterexample"]) == result["failure"], result["rule"]

@@ -20,6 +20,8 @@ def number(rng, depth):
         f"({sequence(rng)} {rng.choice(BINARY[5:11])} {sequence(rng)})",
         f"({text(rng)} {rng.choice(['in', '<', '=='])} {text(rng)})",
     ]
+    forms += [f"len({sequence(rng)})", f"min({a}, {b}, {c})", f"max({sequence(rng)})", f"float({a})"]
+    forms += [f"({a} < float({rng.choice(['inf', '-inf', 'nan', '+2.5'])!r}))"]
     return rng.choice(forms)
 
 
@@ -44,7 +46,7 @@ def test_guards_agree_with_python(spmdcheck):
         expression = number(rng, 3)
         try:
             value = eval(expression)
-        except (IndexError, ZeroDivisionError):
+        except (IndexError, ZeroDivisionError, ValueError):
             guard, verdict = f"({expression}) or True", "vacuous"
         else:
             guard, verdict = f"({expression}) == {value!r}", "holds"

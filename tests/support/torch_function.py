@@ -43,6 +43,8 @@ def check_function(build, op, function, guard, cases, seed=0):
         with open(from_checker, "rb") as requests, open(to_checker, "wb") as answers:
             while line := requests.readline():
                 call = json.loads(line)
-                answers.write(_answer(function, [_read_tensor(requests, spec) for spec in call["inputs"]], call["attrs"]))
+                answers.write(
+                    _answer(function, [_read_tensor(requests, spec) for spec in call["inputs"]], call["attrs"])
+                )
                 answers.flush()
         return json.loads(checker.stdout.read())

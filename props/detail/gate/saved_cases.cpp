@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <cmath>
 #include <deque>
 #include <filesystem>
 
@@ -8,6 +7,7 @@
 #include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/detail/gate/gate.h"
+#include "spmdcheck/props/detail/harsh_values.h"
 #include "spmdcheck/props/detail/validation.h"
 #include "spmdcheck/rules/detail/json_node.h"
 #include "spmdcheck/rules/detail/json_outline.h"
@@ -17,23 +17,9 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// Whether each value that is not finite is one that the op is meant for.
-bool has_meant_values(const Claim& claim, size_t i) {
-  const std::optional<Operand>& input = claim.inputs[i];
-  const std::vector<double>& specials = claim.op->inputs[i].specials;
-  for (int64_t at = 0; input && input->values && at < input->values->numel(); ++at) {
-    const double value = input->values->get(at);
-    if (!std::isfinite(value) && std::count(specials.begin(), specials.end(), value) == 0) return false;
-  }
-  return true;
-}
-
 /// A kernel's counterexample, or a claim's, may hold values that rules are not judged on.
 bool is_for_rules(const Claim& claim) {
-  for (size_t i = 0; i < claim.inputs.size(); ++i) {
-    if (!has_meant_values(claim, i)) return false;
-  }
-  return !claim.label.starts_with(kKernelFaultLabel);
+  return has_meant_values(claim) && !claim.label.starts_with(kKernelFaultLabel);
 }
 
 /// Whether this file was saved for an op that is not loaded, and that so has no rule in this run.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/props/detail/harsh_values.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -97,7 +98,7 @@ void KernelFindings::refute(Result& result, const KernelSubject& subject, const 
       // Shrinking may show that the infinity or the NaN was not needed.
       const std::string guard = finite_guard(own.counterexample->shrunk);
       if (guard.empty() && std::exchange(has_finite_values, true)) continue;
-      if (!guard.empty() && subject.kernel.empty())
+      if (!has_meant_values(own.counterexample->shrunk) && subject.kernel.empty())
         own.notes.push_back("if it promises nothing about such values, add to its guard: " + guard);
     }
     if (result.counterexample) {

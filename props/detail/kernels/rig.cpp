@@ -14,6 +14,8 @@ namespace {
 
 // What else a case costs, in steps.
 constexpr int64_t kStepsPerRank = 10'000;
+constexpr int64_t kStepsPerPeer = 500;
+constexpr int64_t kWidestCheapMesh = 16;
 constexpr int64_t kStepsPerElement = 5;
 constexpr int64_t kStepsPerDeath = 400'000;
 /// A new process takes about a second to reach a GPU.
@@ -122,7 +124,8 @@ KernelRun Rig::run_job(const Job& job, const Case& c, const Outputs& dense, bool
   if (fault.kind == FaultKind::stuck)
     run.fault = stuck_as(reply.ranks[worst].report.headway, c, job.most_steps >= kMostSteps || reply.died);
   for (RankReply& rank : reply.ranks) {
-    run.steps += rank.report.steps + kStepsPerRank;
+    run.steps += rank.report.steps + kStepsPerRank +
+                 kStepsPerPeer * std::max<int64_t>(std::ssize(reply.ranks) - kWidestCheapMesh, 0);
     run.traffic.push_back(std::move(rank.traffic));
   }
   if (is_spoiled(reply)) run.steps += kStepsPerRestart;
@@ -143,7 +146,8 @@ KernelRun Rig::run_job(const Job& job, const Case& c, const Outputs& dense, bool
   return run;
 }
 
-KernelRun Rig::run(const std::string& kernel, const Case& c, uint64_t salt, int64_t most_steps, bool compares) const {
+KernelRun Rig::run(const std::string& kernel, const Case& c, uint64_t salt, int64_t most_steps,
+                   bool compares) const {
   Outputs dense;
   try {
     dense = dense_outputs(c);

@@ -26,6 +26,8 @@ constexpr int64_t kStepsPerSecond = 50'000'000;
 constexpr int kCombinedPercent = 20;
 /// One case in this many is on a wide axis.
 constexpr int64_t kWideEvery = 24;
+/// Ranks that each send to every other take about a second a case on this many.
+constexpr int kWidestAskedAxis = 256;
 /// The search for further findings ends once failures have cost this many steps, or this many cases after a
 /// race or a memory fault, which hides what else the same cases would show.
 constexpr int64_t kMostFailingSteps = Rig::kMostSteps;
@@ -50,7 +52,7 @@ Hunter hunter_for(Space space, uint64_t seed) {
   bool reads_ranks = false;
   if (const auto& guard = space.own().guard)
     for_each_node(*guard, [&](const Expr& expr) { reads_ranks |= expr.kind == Expr::Kind::ranks; });
-  space.widest_axis = kMaxRanks;
+  space.widest_axis = kWidestAskedAxis;
   return reads_ranks ? Hunter(space, seed) : hunter;
 }
 
@@ -140,7 +142,8 @@ class KernelSearch {
   };
 
   bool ends_search(const KernelRun& run) const {
-    return run.outcome.failed() && (!subject_.shrinks || (run.steps >= kMostFailingSteps && run.outcome.status != Status::wrong_values));
+    return run.outcome.failed() && (!subject_.shrinks || (run.steps >= kMostFailingSteps &&
+                                                          run.outcome.status != Status::wrong_values));
   }
   bool has_found_enough() const {
     return findings_.is_full() || (failed_ > 0 && !subject_.shrinks) || failing_steps_ >= kMostFailingSteps ||
@@ -155,11 +158,13 @@ class KernelSearch {
     const bool combined = rng.percent(kCombinedPercent);
     const int kind = stage < kSmallCasesFirst ? 0 : plan_.draw_kind(rng);
     const int most_ranks = subject_.space.most_ranks;
-    const bool is_wide = number % kWideEvery == kWideEvery - 1 && (most_ranks == 0 || most_ranks > Choices::kUsualRanks);
+    const bool is_wide =
+        number % kWideEvery == kWideEvery - 1 && (most_ranks == 0 || most_ranks > Choices::kUsualRanks);
     const int wide = rng.one_of(std::array{9, 12, 16, 16, 17, kWidestKernelAxis});
     for (int draws = 0, runs = 0;; ++draws) {
-      auto [space, draft] = is_wide ? std::pair(hunter_.space(), hunter_.find_on(wide, rng))
-                                    : hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
+      auto [space, draft] =
+          is_wide ? std::pair(hunter_.space(), hunter_.find_on(wide, rng))
+                  : hunter_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
       if (declined_.contains(signature_of(draft.sketch)) && draws < kRedraws) continue;
       const Sizing sizing = landmark < 0 ? plan_.resize(kind, space, draft, rng)
                                          : plan_.to_landmark(landmark, space, draft, rng);
@@ -173,7 +178,8 @@ class KernelSearch {
       const uint64_t value_seed = rng.next();
       const Case& c = filler.fill_harshly(value_seed);
       // Not within the braces below: if it threw there, GCC 12 would destroy the draft twice.
-      KernelRun run = rig_.run(subject_.kernel, c, 0, most_steps, /*compares=*/!findings_.has_wrong_values_like(c));
+      KernelRun run =
+          rig_.run(subject_.kernel, c, 0, most_steps, /*compares=*/!findings_.has_wrong_values_like(c));
       Drawn drawn{{space, std::move(draft), {}, {}, value_seed}, std::move(run), {}, sizing};
       const Status status = drawn.run.outcome.status;
       if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
@@ -246,6 +252,16 @@ class KernelSearch {
     return {dtypes.begin(), dtypes.end()};
   }
 
+  std::set<DType> declined_dtypes() const {
+    std::set<DType> dtypes;
+    for (const Signature& signature : declined_) {
+      for (const std::optional<DType>& dtype : signature) {
+        if (dtype) dtypes.insert(*dtype);
+      }
+    }
+    return dtypes;
+  }
+
   std::string dtypes_checked() const {
     const Op& op = *subject_.space.own().op;
     std::vector<std::string> parts;
@@ -263,7 +279,9 @@ class KernelSearch {
       notes.push_back(
           has_output ? fmt::format("checked only with {}: otherwise it asks for {} as another type",
                                    dtypes_checked(), tensors)
-                     : fmt::format("in every case, it asks for {} as a type that is not its dtype", tensors));
+                     : fmt::format(
+                           "in every case, it asks for {} as a type that is not its dtype; it was offered {}",
+                           tensors, join(names_of(declined_dtypes()))));
     }
     if (has_output && subject_.kernel.empty())
       notes.push_back(fmt::format("the longest dim tried had size {}", longest_));

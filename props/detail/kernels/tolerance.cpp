@@ -144,8 +144,8 @@ bool Tolerance::is_within(size_t output, int64_t at, double got, double slack) c
       response.may_overflow || std::max(gain_, response.sensitivity) > largest_finite(stored_);
   if (step_overflows && !is_exact_ && !std::isfinite(got)) return true;
   if (!std::isfinite(wanted)) {
-    // Whether an infinity comes through as itself or as NaN depends on how a formula is bracketed.
-    return has_stray_infinity_ && !std::isfinite(got) && std::isnan(got) != std::isnan(wanted);
+    // Whether an infinity comes through with either sign or as NaN depends on how a formula is bracketed.
+    return has_stray_infinity_ && !std::isfinite(got);
   }
   const double allowed = bound(output, at) + slack;
   if (std::isinf(got)) return (got > 0 ? wanted : -wanted) + allowed > largest_finite(dtype);
