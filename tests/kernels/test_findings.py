@@ -54,7 +54,8 @@ def test_finite_covers_only_its_own_side_of_an_or(kernels, root):
 @pytest.mark.parametrize(
     ("guard", "cause"),
     [
-        ("input.dtype == 'int32'", "not its dtype; it was offered int32"),
+        ("input.dtype == 'int32'", "input.dtype is one of bfloat16, float16, float32, float64"),
+        ("input.dtype == 'float16'", "not its dtype; it was offered float16"),
         ("input.numel > 5_000_000", "sizes are tried up to 1048576"),
         ("input.numel == 0", "the outputs are empty"),
     ],
