@@ -6,14 +6,14 @@
 namespace spmdcheck {
 namespace {
 
-void split_from(const Tensor& whole, const Layout& layout, int axis, uint64_t seed, double unit,
+void split_from(const Tensor& whole, const Layout& layout, int axis, uint64_t seed, detail::TermStyle style,
                 std::vector<Tensor>& pieces) {
   const int ranks = layout.mesh[axis];
   const Placement placement = layout.placements[axis];
   std::vector<Tensor> terms;
   if (placement.is_partial()) {
     Rng rng(seed);
-    terms = detail::draw_terms(whole, placement.reduction(), ranks, rng, unit);
+    terms = detail::draw_terms(whole, placement.reduction(), ranks, rng, style);
   }
   const int dim = placement.dim_in(whole.ndim());
   for (int rank = 0; rank < ranks; ++rank) {
@@ -24,7 +24,7 @@ void split_from(const Tensor& whole, const Layout& layout, int axis, uint64_t se
     if (axis + 1 == layout.mesh.size()) {
       pieces.push_back(std::move(piece));
     } else {
-      split_from(piece, layout, axis + 1, derive_seed(seed, placement.is_replicate() ? 0 : rank), unit,
+      split_from(piece, layout, axis + 1, derive_seed(seed, placement.is_replicate() ? 0 : rank), style,
                  pieces);
     }
   }
@@ -33,15 +33,15 @@ void split_from(const Tensor& whole, const Layout& layout, int axis, uint64_t se
 }  // namespace
 
 std::vector<Tensor> split(const Tensor& whole, const Layout& layout, uint64_t seed) {
-  return detail::split_by_units(whole, layout, seed, 1);
+  return detail::split_in_style(whole, layout, seed, {});
 }
 
-std::vector<Tensor> detail::split_by_units(const Tensor& whole, const Layout& layout, uint64_t seed,
-                                           double unit) {
+std::vector<Tensor> detail::split_in_style(const Tensor& whole, const Layout& layout, uint64_t seed,
+                                           TermStyle style) {
   detail::require_splittable(whole.shape(), whole.dtype(), layout);
   std::vector<Tensor> pieces;
   pieces.reserve(rank_count(layout.mesh));
-  split_from(whole, layout, 0, seed, unit, pieces);
+  split_from(whole, layout, 0, seed, style, pieces);
   return pieces;
 }
 

@@ -18,11 +18,11 @@ int Choices::ranks(int least, int most) {
 
 double Choices::real(std::initializer_list<double> usual, double least) {
   // Each number mentioned, just below it, just above, and its negative; and, for `x * 1000 == 7`, ratios of
-  // the first few.
+  // the first few, and for a narrow range, a point between each two.
   const std::span<const double> numbers = mentioned();
   const int64_t near = 4 * std::ssize(numbers);
   const int64_t few = std::min<int64_t>(std::ssize(numbers), 4);
-  int64_t picked = option(std::ssize(usual) + near + few * few);
+  int64_t picked = option(std::ssize(usual) + near + 2 * few * few);
   if (picked < std::ssize(usual) || few == 0) return usual.begin()[picked];
   picked -= std::ssize(usual);
   double value = 0;
@@ -31,7 +31,9 @@ double Choices::real(std::initializer_list<double> usual, double least) {
     const double nudge = std::isinf(number) ? 0 : (number == 0 ? 1 : std::abs(number)) / 64;
     value = std::array{number - nudge, number, number + nudge, 0 - number}[picked % 4];
   } else {
-    value = numbers[(picked - near) / few] / numbers[(picked - near) % few];
+    const double a = numbers[(picked - near) / few % few];
+    const double b = numbers[(picked - near) % few];
+    value = picked - near < few * few ? a / b : a + (b - a) / 4;
     if (std::isinf(value)) value = *usual.begin();
   }
   return value >= least ? value : *usual.begin();

@@ -68,7 +68,7 @@ class Choices {
   /// In [0, most], and mostly not 0.
   int64_t count(int64_t most);
   /// One of `usual`, or a number at or near one that the guard mentions, no lower than `least`.
-  double real(std::initializer_list<double> usual, double least = std::numeric_limits<double>::lowest());
+  double real(std::initializer_list<double> usual, double least = -std::numeric_limits<double>::infinity());
 
   DType dtype();
   DType floating_dtype();

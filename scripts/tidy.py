@@ -84,6 +84,7 @@ def cuda_entry(build: Path, source: Path) -> dict[str, str]:
     flags = ["-x", "c++", "-std=gnu++20", "-isystem", str(ROOT / "kernels/emulator/include"), f"-I{build}/include"]
     flags += ["-isystem", f"{build}/tidy"]
     flags += ["-include", "cuda_runtime.h", "-D__CUDACC__", "-D__global__=", "-D__shared__="]
+    flags += ["-D__launch_bounds__(...)="]
     return {
         "file": str(source),
         "directory": str(build),

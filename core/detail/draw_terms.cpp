@@ -9,12 +9,17 @@ namespace {
 template <class T>
 class TermDrawer {
  public:
-  TermDrawer(const Tensor& whole, Reduction reduction, int count, Rng& rng, double unit)
-      : dtype_(whole.dtype()), reduction_(reduction), rng_(rng), terms_(count), gentle_(rng.percent(15)) {
+  TermDrawer(const Tensor& whole, Reduction reduction, int count, Rng& rng, TermStyle style)
+      : dtype_(whole.dtype()),
+        reduction_(reduction),
+        rng_(rng),
+        terms_(count),
+        apart_(style.apart),
+        gentle_(!apart_ && rng.percent(15)) {
     if constexpr (kFloating) {
-      unit_ = rng.percent(25) ? unit / 4 : unit;
+      unit_ = rng.percent(25) ? style.unit / 4 : style.unit;
     } else {
-      unit_ = static_cast<T>(std::clamp(unit, 1.0, 0x1p48));
+      unit_ = static_cast<T>(std::clamp(style.unit, 1.0, 0x1p48));
     }
     for (T value : whole.values<T>()) reach_ = modest(value) ? std::max(reach_, std::abs(value)) : reach_;
   }
@@ -116,7 +121,7 @@ class TermDrawer {
     terms_[0] = value;
     for (T& term : others()) {
       term = value;
-      if (rng_.percent(10)) continue;
+      if (!apart_ && rng_.percent(10)) continue;
       T other = modest(value) ? value + away * draw_gap(value) : sign() * small();
       if constexpr (kFloating) other = round_to(dtype_, other);
       const bool beyond = reduction_ == Reduction::max ? other > value : other < value;
@@ -128,6 +133,7 @@ class TermDrawer {
   Reduction reduction_;
   Rng& rng_;
   std::vector<T> terms_;
+  bool apart_;
   bool gentle_;
   T unit_ = 1;
   T reach_ = 0;
@@ -135,10 +141,11 @@ class TermDrawer {
 
 }  // namespace
 
-std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng, double unit) {
+std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng,
+                               TermStyle style) {
   std::vector<Tensor> terms(count, whole);
   with_storage_type(whole.dtype(), [&]<class T>(T) {
-    TermDrawer<T> drawer(whole, reduction, count, rng, unit);
+    TermDrawer<T> drawer(whole, reduction, count, rng, style);
     const std::span<const T> values = whole.values<T>();
     for (size_t i = 0; i < values.size(); ++i) {
       int64_t rank = rng.below(count);

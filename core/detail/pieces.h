@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "spmdcheck/core/detail/terms.h"
 #include "spmdcheck/core/layout.h"
 #include "spmdcheck/core/tensor.h"
 
@@ -15,8 +16,8 @@ void paste(Tensor& whole, const Tensor& piece, int dim, int64_t offset);
 
 Tensor concatenate(std::span<const Tensor> pieces, int dim);
 
-/// `split`, with the `unit` of `draw_terms`.
-std::vector<Tensor> split_by_units(const Tensor& whole, const Layout& layout, uint64_t seed, double unit);
+/// `split`, with a choice of terms.
+std::vector<Tensor> split_in_style(const Tensor& whole, const Layout& layout, uint64_t seed, TermStyle style);
 
 /// Undoes the last mesh axis: each run of `ranks` pieces becomes one tensor. A replica is taken from the
 /// first. The shapes must fit each other.

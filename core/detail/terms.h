@@ -9,10 +9,17 @@
 
 namespace spmdcheck::detail {
 
+struct TermStyle {
+  /// A power of two. Terms differ from the value by a few times this, where the dtype allows it.
+  double unit = 1;
+  /// Whether no term is to repeat the value or be neutral just for variety.
+  bool apart = false;
+};
+
 /// `count` tensors that combine to `whole`. Every term is exact in the dtype, so a saved case replays as it
-/// ran. Terms differ from the value by a few times `unit`, a power of two, where the dtype allows it.
+/// ran.
 std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng,
-                               double unit = 1);
+                               TermStyle style = {});
 
 /// Combines terms of one shape. Bool terms sum by OR and multiply by AND; max and min keep NaN.
 /// An average of integers that is not whole comes back as float64.

@@ -75,6 +75,8 @@ class Region {
   bool read_only = false;
   bool all_written = false;
   bool freed = false;
+  /// Kept for shared memory alone.
+  Time last_store = 0;
   /// A name comes with the size of an element. Other allocations are known by where they were made.
   std::string name;
   size_t element = 1;

@@ -52,6 +52,7 @@ void Module::refresh() {
     if (region.space == Space::shared && region.was_accessed())
       std::memset(Range{&region, begin}.data(), detail::kPoison, region.size);
     region.forget_accesses();
+    region.last_store = 0;
   }
 }
 
@@ -82,6 +83,7 @@ void Module::load() {
 
 void Module::add_variables() {
   dynamic_shared_ = nullptr;
+  static_shared_.clear();
   const auto header = entry_of<ElfW(Ehdr)>(image_, 0, 0);
   for (size_t i = 0; i < header.e_shnum; ++i) {
     const auto table = entry_of<ElfW(Shdr)>(image_, header.e_shoff, i);
@@ -97,8 +99,8 @@ void Module::add_variables() {
       if (name == kDynamicShared) {
         dynamic_shared_ = &memory_.add(begin + kSharedGap, 0, Space::shared, "dynamic shared memory");
       } else if (name.starts_with(kSharedPrefix)) {
-        memory_.add(begin + kSharedGap, symbol.st_size - 2 * kSharedGap, Space::shared,
-                    "shared " + name.substr(kSharedPrefix.size()));
+        static_shared_.push_back(&memory_.add(begin + kSharedGap, symbol.st_size - 2 * kSharedGap,
+                                              Space::shared, "shared " + name.substr(kSharedPrefix.size())));
       } else {
         const bool counter = std::string_view(names + symbol.st_name).starts_with("__gcov");
         memory_.add(begin, symbol.st_size, counter ? Space::unchecked : Space::variable, name);

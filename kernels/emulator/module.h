@@ -36,6 +36,8 @@ class Module {
 
   /// Null if the file has no `extern __shared__`.
   Region* dynamic_shared() const { return dynamic_shared_; }
+  /// Those of every kernel.
+  const std::vector<Region*>& static_shared() const { return static_shared_; }
 
  private:
   void load();
@@ -50,6 +52,7 @@ class Module {
   size_t size_ = 0;
   size_t variables_begin_ = 0;
   Region* dynamic_shared_ = nullptr;
+  std::vector<Region*> static_shared_;
   bool reports_comparisons_ = false;
   std::string variables_when_loaded_;
   /// Its constructors allocated device memory, or did not finish.

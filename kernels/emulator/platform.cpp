@@ -61,7 +61,7 @@ void reset(Rank& rank, const detail::RankSetup& setup) {
   rank.hidden = {};
   rank.watch.on = rank.in_atomic = rank.shuffled_from_nobody = false;
   rank.last_error = cudaSuccess;
-  rank.shared_bytes_allowed = kUsualSharedBytes;
+  rank.shared_bytes_allowed = 0;
   rank.comms.clear();
   rank.stacks.give_all_back();
   forget_loops(rank);

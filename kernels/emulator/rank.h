@@ -124,6 +124,8 @@ struct Saved {
 
 struct Launch {
   const char* name = nullptr;
+  /// With its grid and its place.
+  std::string text;
   Place place = 0;
   void (*body)(const void*) = nullptr;
   const void* arguments = nullptr;
@@ -230,7 +232,8 @@ struct Rank {
   Fault uninitialised_read;
   bool shuffled_from_nobody = false;
   cudaError_t last_error = cudaSuccess;
-  size_t shared_bytes_allowed = kUsualSharedBytes;
+  /// The most dynamic shared memory that any kernel has opted in to.
+  size_t shared_bytes_allowed = 0;
   /// They last for one case.
   std::deque<ncclComm> comms;
   std::jmp_buf way_out{};

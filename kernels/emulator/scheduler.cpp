@@ -182,6 +182,17 @@ void run_block(Rank& rank, uint3 index) {
   rank.report.threads += block.size;
 }
 
+std::string shared_refusal(size_t fixed, size_t dynamic, size_t allowed) {
+  if (fixed > kUsualSharedBytes) {
+    return "it has " + std::to_string(fixed) + " bytes of static shared memory, and may have " +
+           std::to_string(kUsualSharedBytes);
+  }
+  const size_t most = std::clamp(allowed, kUsualSharedBytes - fixed, kMostSharedBytes - fixed);
+  if (dynamic <= most) return "";
+  return "it asks for " + std::to_string(dynamic) + " bytes of shared memory, and may have " +
+         std::to_string(most) + (fixed > 0 ? " beside its " + std::to_string(fixed) + " static ones" : "");
+}
+
 /// Why a GPU would refuse a launch that has blocks, if it would.
 std::string refusal(const Grid& grid, size_t shared_bytes_allowed) {
   const auto [x, y, z] = grid.threads;
@@ -190,9 +201,19 @@ std::string refusal(const Grid& grid, size_t shared_bytes_allowed) {
   if (x == 0 || y == 0 || z == 0) return "its blocks have no threads";
   if (std::max(x, y) > kMostThreads || z > 64 || x * y * z > kMostThreads)
     return "a block may have at most 1024 threads, and 64 along z";
-  if (grid.shared_bytes <= shared_bytes_allowed) return "";
-  return "it asks for " + std::to_string(grid.shared_bytes) + " bytes of shared memory, and may have " +
-         std::to_string(shared_bytes_allowed);
+  return shared_refusal(0, grid.shared_bytes, shared_bytes_allowed);
+}
+
+/// Of the static shared variables that this launch has written. nvcc drops those that are never used.
+size_t static_shared_bytes(const Rank& rank) {
+  size_t bytes = 0;
+  for (const Region* variable : rank.module.static_shared())
+    bytes += variable->last_store >= rank.launch.began ? variable->size : 0;
+  return bytes;
+}
+
+void refuse_launch_if(const std::string& launch, const std::string& reason) {
+  if (!reason.empty()) fail(FaultKind::refused_launch, launch + " does not run: " + reason);
 }
 
 void prepare(Rank& rank, const Grid& grid) {
@@ -271,11 +292,11 @@ void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), c
     if (rank.report.empty_launch.empty()) rank.report.empty_launch = text + " does not run: it has no blocks";
     return;
   }
-  if (const std::string reason = refusal(grid, rank.shared_bytes_allowed); !reason.empty())
-    fail(FaultKind::refused_launch, text + " does not run: " + reason);
+  refuse_launch_if(text, refusal(grid, rank.shared_bytes_allowed));
   hint("it launches " + text);
   ++rank.launches;
   rank.launch.name = name;
+  rank.launch.text = text;
   rank.launch.place = SPMDCHECK_CALLER(rank);
   rank.launch.body = thread;
   rank.launch.arguments = arguments;
@@ -294,7 +315,17 @@ void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), c
     run_block(rank, {static_cast<unsigned>(at % gridDim.x), static_cast<unsigned>(at / gridDim.x % gridDim.y),
                      static_cast<unsigned>(at / gridDim.x / gridDim.y)});
   }
+  refuse_launch_if(text,
+                   shared_refusal(static_shared_bytes(rank), grid.shared_bytes, rank.shared_bytes_allowed));
   if (rank.uninitialised_read) fail(FaultKind::uninitialised_read, "");
+}
+
+void check_bounds(int most_threads, int /*least_blocks*/, int /*most_blocks_in_cluster*/) {
+  const Rank& rank = this_rank();
+  if (rank.thread == nullptr || most_threads <= 0 || rank.block.size <= static_cast<unsigned>(most_threads))
+    return;
+  refuse_launch_if(rank.launch.text,
+                   "its __launch_bounds__ allow " + std::to_string(most_threads) + " threads in a block");
 }
 
 void reach_end() {

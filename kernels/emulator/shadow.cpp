@@ -111,6 +111,7 @@ template <Use kUse>
                                                Manner manner, Place place) {
   const Access now(rank.clock, rank.thread->id, manner, place);
   const bool shared = region.space == Space::shared;
+  if (kUse != Use::load && shared) region.last_store = rank.clock;
   const Time written_since = shared ? rank.block.began : 1;
   const Time horizon = std::max(shared ? rank.block.began : rank.launch.began, rank.thread->acquired);
   // A struct may be read with its padding, so one written byte is enough. The others hold garbage.

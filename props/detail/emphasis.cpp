@@ -12,6 +12,8 @@ using enum Emphasis;
 
 constexpr std::array<Emphasis, kEmphasisCycle> kCycle = {
     ordinary, some_special, extremes, units,    lone,     attributes, any_special, scaled,
+    zeros,    ones,         ordinary, ordinary, ordinary, ordinary,   any_special, ordinary,
+    ordinary, some_special, extremes, units,    lone,     attributes, any_special, scaled,
     ordinary, ordinary,     ordinary, ordinary, ordinary, ordinary,   any_special, ordinary};
 
 /// The attributes that values may be compared with. Ordinary values are on both sides of a small integer.
@@ -66,6 +68,10 @@ double ValueDrawer::unit_for(DType dtype) const {
   return is_floating(dtype) ? unit_ : std::clamp(unit_, 1.0, limit_for(dtype));
 }
 
+TermStyle ValueDrawer::terms_for(DType dtype) const {
+  return {unit_for(dtype), /*apart=*/emphasis_ == extremes || emphasis_ == lone || emphasis_ >= zeros};
+}
+
 void ValueDrawer::draw(Tensor& tensor, Domain domain, const Placements& placements) {
   if (tensor.numel() == 0) return;
   const DType dtype = tensor.dtype();
@@ -73,12 +79,18 @@ void ValueDrawer::draw(Tensor& tensor, Domain domain, const Placements& placemen
   const Emphasis emphasis = domain == Domain::mask ? ordinary : emphasis_;
   if (emphasis == units) return draw_units(tensor, domain, rng_);
   if (emphasis == extremes) return draw_extremes(tensor, domain, claim_.layout(placements));
-  if (emphasis == lone && !is_replicated(placements)) {
-    const double zero = fitted(0, domain, dtype);
-    for (int64_t at = 0; at < tensor.numel(); ++at) tensor.set(at, zero);
-    return tensor.set(edge_or_any(tensor.numel(), rng_), fitted(rng_.percent(50) ? 3 : -3, domain, dtype));
+  // Among values that are all alike, it would not matter which are masked or ignored.
+  if (emphasis == some_special && dtype != DType::boolean) return draw_digits(tensor, domain, rng_);
+  if ((emphasis == lone || emphasis >= zeros) && !is_replicated(placements)) {
+    const double usual = fitted(emphasis == ones ? 1 : 0, domain, dtype);
+    for (int64_t at = 0; at < tensor.numel(); ++at) tensor.set(at, usual);
+    if (emphasis == lone)
+      tensor.set(edge_or_any(tensor.numel(), rng_), fitted(rng_.percent(50) ? 3 : -3, domain, dtype));
+    return;
   }
-  draw_values(tensor, domain, rng_);
+  // Scaling leaves a zero as it is, and a long tensor mostly has one.
+  const bool without_zeros = emphasis == scaled && dtype != DType::boolean && rng_.percent(50);
+  (without_zeros ? draw_digits : draw_values)(tensor, domain, rng_);
   if (emphasis == attributes && dtype != DType::boolean) draw_near_attributes(tensor, domain);
   if (emphasis != scaled) return;
   const double unit = unit_for(dtype);

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "spmdcheck/core/detail/terms.h"
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/rules/claim.h"
 
@@ -17,10 +18,13 @@ enum class Emphasis : uint8_t {
   any_special,   ///< the same, in any region
   attributes,    ///< values and terms on both sides of each attribute
   scaled,        ///< values and terms far from 1
+  zeros,         ///< all 0, so that only its terms can make a rank's result differ
+  ones,          ///< all 1, or true
 };
 
-/// A seed picks its own emphasis. So many in a row have each of them, within the first half.
-inline constexpr uint64_t kEmphasisCycle = 16;
+inline constexpr int64_t kEmphasisCount = static_cast<int64_t>(Emphasis::ones) + 1;
+/// A seed picks its own emphasis, by its place in a cycle of this length that starts with one of each.
+inline constexpr uint64_t kEmphasisCycle = 32;
 
 Emphasis emphasis_of(uint64_t seed);
 /// A seed like `random` that is at this place in the cycle.
@@ -36,13 +40,14 @@ class ValueDrawer {
 
   void draw(Tensor& tensor, Domain domain, const Placements& placements);
   /// For the terms of a Partial input.
-  double unit_for(DType dtype) const;
+  TermStyle terms_for(DType dtype) const;
 
  private:
   void draw_extremes(Tensor& tensor, Domain domain, const Layout& layout);
   void draw_near_attributes(Tensor& tensor, Domain domain);
   /// The most that an integer may be, so that arithmetic on it does not wrap.
   double limit_for(DType dtype) const;
+  double unit_for(DType dtype) const;
 
   const Claim& claim_;
   Emphasis emphasis_;

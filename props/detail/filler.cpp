@@ -106,11 +106,13 @@ void Filler::plant_specials(size_t input, const Operand& operand, Tensor& values
   if (emphasis == Emphasis::some_special) {
     if (!yields) plant_in_one_piece(values, specials, case_.layout(operand.placements), rng);
   } else if (rng.percent(yields ? 40 : 85)) {
-    const int dim = case_.attrs.find("dim") != nullptr || values.ndim() == 0
-                        ? lane_dim(input)
-                        : static_cast<int>(rng.below(values.ndim()));
-    plant(values, specials, dim, case_.layout(operand.placements), rng);
+    plant(values, specials, special_dim(input, values, rng), case_.layout(operand.placements), rng);
   }
+}
+
+int Filler::special_dim(size_t input, const Tensor& values, Rng& rng) const {
+  const bool has_own = case_.attrs.find("dim") != nullptr || values.ndim() == 0;
+  return has_own ? lane_dim(input) : static_cast<int>(rng.below(values.ndim()));
 }
 
 const Case& Filler::fill(uint64_t seed, Emphasis emphasis) {
@@ -128,25 +130,24 @@ const Case& Filler::fill(uint64_t seed, Emphasis emphasis) {
     if (emphasis == Emphasis::some_special || emphasis == Emphasis::any_special)
       plant_specials(i, *input, values, emphasis, rng);
     if (!plans_[i].draws_terms) continue;
-    const double unit = is_index(spec.domain) ? 1 : drawer.unit_for(values.dtype());
-    input->pieces = split_by_units(values, case_.layout(input->placements), rng.next(), unit);
+    const TermStyle style = is_index(spec.domain) ? TermStyle{} : drawer.terms_for(values.dtype());
+    input->pieces = split_in_style(values, case_.layout(input->placements), rng.next(), style);
   }
   return case_;
 }
 
 const Case& Filler::fill_harshly(uint64_t seed) {
-  // Terms are made from small values, so that they combine exactly.
-  if (has_partial_input(case_)) return fill(seed, Emphasis::ordinary);
   Rng rng(derive_seed(seed & kSeedBits, 1));
   // Arithmetic in the dtype may overflow on the way with values that are far from 1.
   const bool selects = case_.op->selects && case_.op->selects(case_.attrs);
+  if (has_partial_input(case_)) return fill_with_terms(seed, case_.op->copies || selects, rng);
   const Emphasis aimed = selects ? Emphasis::attributes : Emphasis::lone;
   const Emphasis emphasis =
       rng.percent(10) ? rng.one_of(std::array{Emphasis::extremes, aimed}) : Emphasis::ordinary;
   fill(seed, emphasis);
   const bool restyles = emphasis == Emphasis::ordinary && rng.percent(75);
   const bool own_specials = rng.percent(25);
-  const bool extremes = case_.op->copies && !has_partial_output(case_);
+  const bool extremes = (case_.op->copies || selects) && !has_partial_output(case_);
   const bool any_specials = !own_specials && rng.percent(55);
   for (size_t i = 0; i < plans_.size(); ++i) {
     std::optional<Operand>& input = case_.inputs[i];
@@ -157,7 +158,33 @@ const Case& Filler::fill_harshly(uint64_t seed) {
     if (!input || !input->values || !draws(i)) continue;
     if (restyles && !is_index(domain))
       harshen(*input->values, domain, lane_dim(i), {extremes, any_specials, input->finite}, own);
-    if (own_specials) plant_specials(i, *input, *input->values, Emphasis::any_special, planter);
+    if (!own_specials) continue;
+    // Many models mask with a huge number, and many kernels take a smaller one for -inf.
+    Tensor& values = *input->values;
+    const std::vector<double>& specials = case_.op->inputs[i].specials;
+    const bool masks_finitely = specials == std::vector{-HUGE_VAL} && is_floating(values.dtype()) &&
+                                (input->finite || planter.percent(25));
+    if (masks_finitely) {
+      plant(values, std::array{finite_mask(values.dtype())}, special_dim(i, values, planter),
+            case_.layout(input->placements), planter);
+    } else {
+      plant_specials(i, *input, values, Emphasis::any_special, planter);
+    }
+  }
+  return case_;
+}
+
+const Case& Filler::fill_with_terms(uint64_t seed, bool only_moves, Rng& rng) {
+  fill(seed, Emphasis::ordinary);
+  const bool restyles = rng.percent(40);
+  for (size_t i = 0; i < plans_.size() && restyles; ++i) {
+    std::optional<Operand>& input = case_.inputs[i];
+    const Domain domain = case_.op->inputs[i].domain;
+    if (!input || !input->values || !draws(i) || is_index(domain)) continue;
+    if (!only_moves && is_floating(input->type.dtype)) continue;
+    harshen(*input->values, domain, lane_dim(i), {}, rng);
+    if (plans_[i].draws_terms)
+      input->pieces = split_in_style(*input->values, case_.layout(input->placements), rng.next(), {});
   }
   return case_;
 }

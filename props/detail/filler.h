@@ -50,6 +50,11 @@ class Filler {
   /// Those of the input's special values that its dtype and its guard allow.
   void plant_specials(size_t input, const Operand& operand, Tensor& values, Emphasis emphasis,
                       Rng& rng) const;
+  /// The dim along which runs of special values lie.
+  int special_dim(size_t input, const Tensor& values, Rng& rng) const;
+  /// For a kernel with a Partial input. Values are finite; floats that the op computes with are small too,
+  /// since their terms are larger still.
+  const Case& fill_with_terms(uint64_t seed, bool only_moves, Rng& rng);
 
   Case case_;
   std::vector<Plan> plans_;

@@ -7,11 +7,13 @@ namespace {
 
 using Kind = Expr::Kind;
 
+bool is_negative(const Expr& number) { return number.constant.number().value_or(0) < 0; }
+
 /// Ruling out a negative dim rules out nothing, which is never what was meant.
 bool is_negative_dim(const Expr& name, const Expr& number) {
   const bool is_dim =
       name.kind == Kind::dim || name.kind == Kind::new_dim || name.kind == Kind::d || name.kind == Kind::e;
-  return is_dim && number.constant.number().value_or(0) < 0;
+  return is_dim && is_negative(number);
 }
 
 void add_items(const Rule& rule, const Expr& chain, bool truth, std::vector<GuardSide>& sides) {
@@ -23,8 +25,14 @@ void add_items(const Rule& rule, const Expr& chain, bool truth, std::vector<Guar
     const Expr& left = chain.args[i];
     const Expr& right = chain.args[i + 1];
     const Operator relation = chain.operators[i];
-    if (relation == (truth ? Operator::not_equal : Operator::equal) && is_negative_dim(left, right))
+    if (relation == (truth ? Operator::not_equal : Operator::equal) &&
+        (is_negative_dim(left, right) || is_negative_dim(right, left)))
       add(left, right);
+    if (relation == (truth ? Operator::not_in : Operator::in) && right.kind == Kind::dims &&
+        is_negative(left)) {
+      sides.push_back({{.kind = Kind::comparison, .args = {left, right}, .operators = {Operator::in}},
+                       fmt::format("{} in dims is true", rule.text_of(left))});
+    }
     if (relation < Operator::in || right.kind != Kind::tuple) continue;
     for (const Expr& item : right.args) {
       if (truth == (relation == Operator::in) || is_negative_dim(left, item)) add(left, item);

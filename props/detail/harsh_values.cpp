@@ -18,6 +18,7 @@ enum class Style : uint8_t {
   ramp,        ///< already in order, one way or the other
   spike,       ///< one element that outweighs the rest, mostly at an end of the tensor
   any_size,
+  outermost,  ///< all at one end of the dtype's range, past any number that a kernel takes for infinity
 };
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -52,16 +53,18 @@ void restyle_floats(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng) {
       value = std::copysign(static_cast<double>(i / lanes.inner % lanes.size % 30000), mean);
     if (style == Style::spike) value = i == spike ? std::copysign(1000, mean) : rng.signed_unit();
     if (style == Style::any_size) value = any_float(dtype, rng);
+    if (style == Style::outermost)
+      value = std::copysign(largest_finite(dtype), mean) / static_cast<double>(1 + rng.below(kinds));
     value = round_to(dtype, value);
   }
 }
 
-/// Values past 2^32 and 2^53 show a detour through int or double. They leave room for a sum.
+/// Values past 2^32 and 2^53 show a detour through int or double. A sum of them wraps alike in any order.
 void restyle_integers(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng) {
   const bool wide = tensor.dtype() == DType::int64;
   const int64_t most = wide ? INT64_MAX : INT32_MAX;
   const int64_t base =
-      (rng.percent(50) ? 1 : -1) * (int64_t{1} << (wide ? rng.one_of(std::array{25, 32, 40}) : 10));
+      (rng.percent(50) ? 1 : -1) * (int64_t{1} << (wide ? rng.one_of(std::array{25, 32, 40, 54}) : 10));
   const int64_t kinds = rng.between(1, 3);
   for (int64_t i = 0; i < tensor.numel(); ++i) {
     int64_t& value = tensor.values<int64_t>()[i];
@@ -69,6 +72,7 @@ void restyle_integers(Tensor& tensor, Style style, const Lanes& lanes, Rng& rng)
     if (style == Style::large_mean || style == Style::neighbours) value = base + rng.between(-20, 20);
     if (style == Style::few_values) value = rng.below(kinds);
     if (style == Style::ramp) value = (base < 0 ? -1 : 1) * (i / lanes.inner % lanes.size % 1000);
+    if (style == Style::outermost) value = base < 0 ? rng.below(kinds) - most - 1 : most - rng.below(kinds);
     if (style != Style::any_size) continue;
     const int64_t near = rng.below(kinds);
     const auto anywhere = static_cast<int64_t>(rng.next()) >> (wide ? 0 : 32);
@@ -109,6 +113,11 @@ bool has_meant_values(const Claim& claim) {
   return true;
 }
 
+double finite_mask(DType dtype) {
+  // Sums of float16 are made in float32.
+  return -std::ldexp(1.0, std::ilogb(largest_finite(dtype)) - (dtype == DType::float16 ? 1 : 26));
+}
+
 void harshen(Tensor& tensor, Domain domain, int lane_dim, Harshness harshness, Rng& rng) {
   using enum Style;
   if (tensor.numel() == 0 || tensor.dtype() == DType::boolean) return;
@@ -119,7 +128,7 @@ void harshen(Tensor& tensor, Domain domain, int lane_dim, Harshness harshness, R
     return;
   }
   Style style = harshness.extremes ? rng.one_of(std::array{unchanged, fractions, neighbours, few_values,
-                                                           few_values, ramp, spike, any_size})
+                                                           few_values, ramp, spike, any_size, outermost})
                                    : rng.one_of(std::array{unchanged, unchanged, fractions, fractions,
                                                            large_mean, large_mean, few_values, spike, tiny});
   // In a long sum, only an element that outweighs the rest is missed if it is dropped.

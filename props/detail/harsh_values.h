@@ -27,6 +27,9 @@ struct Harshness {
   bool finite;
 };
 
+/// A finite stand-in for -inf: a power of two, so that scaling it is exact, with room left for a long sum.
+double finite_mask(DType dtype);
+
 /// Redraws a tensor that `draw_values` has filled, or some of it. The dtype holds every value exactly.
 void harshen(Tensor& tensor, Domain domain, int lane_dim, Harshness harshness, Rng& rng);
 

@@ -21,15 +21,14 @@ Space with_rule(Space space, const Rule* rule) {
   return space;
 }
 
-/// The same call on `ranks`. With `stretched`, sizes of that value keep their pieces and their remainder.
-Tape on_ranks(const Draft& draft, int ranks, int64_t stretched, int64_t largest_other) {
+/// The same call on `ranks`. Sizes of the value `stretched` become `length`.
+Tape on_ranks(const Draft& draft, int ranks, int64_t stretched, int64_t length, int64_t largest_other) {
   Tape tape = draft.tape;
-  const int old = draft.axes[0].ranks;
   for (Step& step : tape) {
     if (step.choice.kind == ChoiceKind::ranks) {
       step.value = ranks;
     } else if (step.choice.kind == ChoiceKind::size && step.value == stretched) {
-      step.value = std::max<int64_t>(stretched / old, 1) * ranks + stretched % old;
+      step.value = length;
     } else if (is_extent(step.choice)) {
       step.value = std::min(step.value, largest_other);
     }
@@ -125,6 +124,7 @@ Draft Hunter::find(Rng& rng) const {
 
 Draft Hunter::find_on(int ranks, Rng& rng) const {
   constexpr int kTries = 6;
+  constexpr int64_t kCostliest = 1 << 20;
   Draft usual;
   Draft wide;
   for (int i = 0; i < kTries; ++i) {
@@ -139,12 +139,23 @@ Draft Hunter::find_on(int ranks, Rng& rng) const {
     if (!sizes.empty() && !(space_.own().uses_d && rng.percent(80)))
       stretched = usual.tape[rng.one_of(sizes)].value;
     if (rng.percent(40)) stretched = -1;
+    // It keeps its pieces and its remainder, or leaves the last rank one element.
+    const int old = usual.axes[0].ranks;
+    const int64_t piece = std::max<int64_t>(stretched / old, 1);
+    const int64_t length = rng.percent(20) ? (piece + 1) * (ranks - 1) + 1 : piece * ranks + stretched % old;
     for (const int64_t largest_other : {Choices::kLargestSize, int64_t{3}, int64_t{2}, int64_t{1}}) {
-      replay_draft(space_, on_ranks(usual, ranks, stretched, largest_other), nullptr, kAnyWay, wide);
+      replay_draft(space_, on_ranks(usual, ranks, stretched, length, largest_other), nullptr, kAnyWay, wide);
       if (wide.applies() && wide.footprint <= 2 * usual.footprint + 40 * int64_t{ranks} + 2000 &&
           longest_unsharded(wide) <= std::max<int64_t>(longest_unsharded(usual), 128)) {
         return wide;
       }
+    }
+    // A guard that ties a size to the ranks leaves no cheap case on so many.
+    replay_draft(space_, on_ranks(usual, ranks, -1, 0, Choices::kLargestSize), nullptr, kAnyWay, wide);
+    if (wide.applies() || space_.own().numbers.empty()) continue;
+    for (const int64_t largest_other : {1, 2}) {
+      replay_draft(space_, on_ranks(usual, ranks, stretched, length, largest_other), nullptr, kAnyWay, wide);
+      if (wide.applies() && wide.footprint <= kCostliest) return wide;
     }
   }
   return usual;

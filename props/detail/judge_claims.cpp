@@ -10,8 +10,8 @@ namespace spmdcheck::detail {
 namespace {
 
 constexpr int64_t kUsualCases = 1000;
-/// One of each emphasis.
-constexpr int64_t kFewestCases = kEmphasisCycle / 2;
+/// A large claim gets a whole cycle of emphases, if that takes no more than this.
+constexpr int64_t kMostElements = 250'000'000;
 
 /// It does not depend on where the claim stands, so a claim gets the same cases in any file.
 uint64_t seed_for(const Claim& claim, const Options& options) {
@@ -32,7 +32,8 @@ Outcome run_number(const Claim& claim, Filler& filler, uint64_t seed, int64_t nu
 
 Trial trial_of(const Claim& claim, const Options& options) {
   const int64_t elements = footprint(claim);
-  return {is_fixed(claim) ? 1 : case_count(options, kUsualCases, kFewestCases, elements),
+  const int64_t fewest = std::clamp<int64_t>(kMostElements / elements, kEmphasisCount, kEmphasisCycle);
+  return {is_fixed(claim) ? 1 : case_count(options, kUsualCases, fewest, elements),
           std::clamp<int64_t>(100'000 / elements, 1, 250), 1,
           [&claim, seed = seed_for(claim, options)](int64_t begin, int64_t end, Tally& tally) {
             Filler filler(claim);

@@ -47,6 +47,20 @@ std::optional<double> largest_result(const Case& c, const Pieces& inputs, const 
   return largest;
 }
 
+/// Whether storing a factor of a P(prod) output loses more than its last bit.
+bool has_factor_that_underflows(const Placements& placements, const std::vector<Tensor>& pieces) {
+  if (std::count(placements.begin(), placements.end(), Placement::partial(Reduction::prod)) == 0)
+    return false;
+  for (const Tensor& piece : pieces) {
+    for (int64_t at = 0; is_floating(piece.dtype()) && at < piece.numel(); ++at) {
+      const double factor = piece.get(at);
+      if (std::abs(round_to(piece.dtype(), factor) - factor) > epsilon(piece.dtype()) * std::abs(factor))
+        return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Case with_stored_inputs(Case c) {
@@ -72,7 +86,9 @@ Outcome judge_in_dtypes(const Case& exact) {
   }
   Pieces outputs;
   if (auto error = run_ranks(c, split_inputs(c), dense, outputs)) return *error;
+  std::vector<bool> underflows;
   for (size_t o = 0; o < dense.size(); ++o) {
+    underflows.push_back(has_factor_that_underflows(c.outputs[o], outputs[o]));
     dense[o] = rounded(std::move(dense[o]));
     for (Tensor& piece : outputs[o]) piece = rounded(std::move(piece));
   }
@@ -81,12 +97,23 @@ Outcome judge_in_dtypes(const Case& exact) {
     const Tensor got = rounded(pair.got);
     const Tensor wanted = rounded(pair.wanted);
     const bool floating = is_floating(wanted.dtype());
+    const auto are_finite = [&](int64_t at) {
+      return std::isfinite(got.get(at)) && std::isfinite(wanted.get(at));
+    };
+    const auto is_rounding = [&](int64_t at) {
+      const DType dtype = wanted.dtype();
+      const double last_place =
+          epsilon(dtype) * std::max(std::abs(wanted.get(at)), 4 / largest_finite(dtype));
+      return !underflows[pair.output] ||
+             std::abs(got.get(at) - wanted.get(at)) <= (rank_count(c.mesh) + 2) * last_place;
+    };
     int64_t at = next_difference(got, wanted);
-    while (at >= 0 && floating && std::isfinite(got.get(at)) && std::isfinite(wanted.get(at)))
+    while (at >= 0 && floating && are_finite(at) && is_rounding(at))
       at = next_difference(got, wanted, at + 1);
     if (at < 0 || outcome.failed()) return;
     outcome = wrong_value(c, {pair.output, got, wanted, pair.rank, pair.first_replica}, at);
-    outcome.message += floating ? ", since these terms overflow" : ", since these terms wrap";
+    outcome.message += ", since these terms ";
+    outcome.message += !floating ? "wrap" : are_finite(at) ? "underflow" : "overflow";
   });
   return outcome;
 }

@@ -182,7 +182,7 @@ class ShapeShrinker {
     // An edit to an attribute alone can wait until trying it is cheap.
     if (cost > kCheap && footprint(claim) == footprint(best_.claim)) return false;
     Filler filler(claim);
-    for (int64_t i = 0; i < std::clamp<int64_t>(kCheap / cost, 1, 3 * kEmphasisCycle); ++i) {
+    for (int64_t i = 0; i < std::clamp<int64_t>(kCheap / cost, 1, 2 * kEmphasisCycle); ++i) {
       budget_ -= cost;
       const uint64_t seed = i == 0 ? best_.value_seed : seed_at(i, derive_seed(best_.value_seed, i));
       const Status status = run_claim(filler, seed).status;

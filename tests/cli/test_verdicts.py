@@ -115,6 +115,7 @@ def test_a_claim_gets_the_same_suggestions(spmdcheck):
     [
         ("dim in (0, -1)", "dim == -1 is true: dim is made non-negative"),
         ("dim not in (0, -1)", "dim == -1 is true: dim is made non-negative"),
+        ("-1 != dim", "-1 == dim is true: dim is made non-negative"),
         ("dim == 0 or dim == -1", "dim == -1 is true: dim is made non-negative"),
         ("input.dtype in ('float32', 'int64')", "input.dtype is one of bfloat16, float16, float32, float64"),
         ("dim == 0 and (dim == 1 or input.ndim == 2)", "dim == 1 is true: the rest of the rule excludes it"),
@@ -128,6 +129,11 @@ def test_an_impossible_side_fails_the_gate(spmdcheck, guard, reason):
     assert (gated["verdict"], checked["verdict"]) == ("vacuous", "holds")
     assert reason in gated["notes"][0]
     assert checked["notes"] == gated["notes"]
+
+
+def test_ruling_a_negative_dim_out_of_a_list_is_noted(spmdcheck):
+    [result] = spmdcheck.check("--rule", "sum(R) -> R if -1 not in dims", "--cases", 10)
+    assert "-1 in dims is true: dims are made non-negative" in result["notes"][0]
 
 
 @pytest.mark.slow

@@ -61,6 +61,8 @@ FINDINGS = {
     "no_threads": ("", "kernel<<<1, 0>>>(0, 0);", "refused_launch", "no threads"),
     "tall_grid": ("", "kernel<<<dim3(1, 65536), 1>>>(0, 0); cudaGetLastError();", "refused_launch", "65535"),
     "too_much_shared": ("", "kernel<<<1, 1, 49153>>>(0, 0);", "refused_launch", "49153 bytes .* may have 49152"),
+    "beside_static": ("tile[t] = 0;", "kernel<<<1, 1, 49152>>>(0, 0);", "refused_launch", "48896 beside its 256"),
+    "large_static": ("__shared__ int big[12289]; big[t] = 0;", "", "refused_launch", "49156 bytes of static"),
     "fresh_global": ("tile[t] = scratch[128];", "", "uninitialised_read", f"byte 512 .* {DEVICE}"),
     "fresh_shared": ("next[t] = tile[t];", "", "uninitialised_read", "shared tile"),
     "other_blocks_shared": ("if (blockIdx.x == 0) tile[t] = 1; else next[t] = tile[t];", "", "uninitialised_read", ""),

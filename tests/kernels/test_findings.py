@@ -75,10 +75,10 @@ def test_a_large_counterexample_is_saved_as_its_seed(kernels):
 
 
 def test_a_sharded_kernel_is_tried_on_wide_axes(kernels):
-    mine = kernels.edited("tests/data/kernels/all_gather.cu", "peer < call.ranks()", "peer < min(call.ranks(), 16)")
+    mine = kernels.edited("tests/data/kernels/all_gather.cu", "peer < call.ranks()", "peer < min(call.ranks(), 64)")
     flags = ["--rule", "clone(S(0)) -> R", "--if"]
-    assert kernels.source(mine, *flags, "input.ndim == 1")["counterexample"]["mesh"] == [17]
-    assert kernels.source(mine, *flags, "input.ndim == 1 and ranks <= 16", "--cases", 200)["verdict"] == "holds"
+    assert kernels.source(mine, *flags, "input.ndim == 1")["counterexample"]["mesh"] == [65]
+    assert kernels.source(mine, *flags, "input.ndim == 1 and ranks <= 64", "--cases", 200)["verdict"] == "holds"
 
 
 @pytest.mark.parametrize(
@@ -94,3 +94,25 @@ def test_a_sharded_kernel_is_tried_on_wide_axes(kernels):
 )
 def test_right_kernels_hold(kernels, data, name, op, guard):
     assert kernels.source(data / f"kernels/{name}.cu", "--op", op, "--if", guard)["verdict"] == "holds"
+
+
+def test_a_softmax_is_tried_on_rows_masked_with_a_huge_number(kernels):
+    mine = kernels.edited("tests/data/kernels/masked_tile.cu", "top = -INFINITY", "top = -1e30f")
+    result = kernels.source(mine, "--op", "softmax", "--if", "dim == input.ndim - 1 and finite(input)")
+    assert result["verdict"] == "refuted"
+
+
+@pytest.mark.parametrize(("skipped", "verdict"), [(-1, "holds"), (1024, "refuted")])
+def test_one_lost_update_shows_in_bfloat16(kernels, skipped, verdict):
+    source = f"""#include <cuda_bf16.h>
+#include <spmdcheck/kernel.h>
+using T = __nv_bfloat16;
+__global__ void add(T* out, const int64_t* index, const T* source, int64_t n) {{
+  for (int64_t i = 0; i < n; ++i) if (i != {skipped}) out[index[i]] += source[i];
+}}
+extern "C" void launch(const spmdcheck::Call& c) {{
+  cudaMemcpy(c.output(0).data<T>(), c.input(0).data<T>(), 2 * c.input(0).numel(), cudaMemcpyDeviceToDevice);
+  add<<<1, 1>>>(c.output(0).data<T>(), c.input(1).data<int64_t>(), c.input(2).data<T>(), c.input(1).numel());
+}}"""
+    mine = kernels.program.write("mine.cu", source)
+    assert kernels.source(mine, "--op", "index_add", "--if", "input.ndim == 1")["verdict"] == verdict

@@ -15,6 +15,8 @@ RIGHT = {
     "sort": ("tests/data/kernels/sort.cu", "--op", "sort", "--if", VECTOR),
     "topk": ("tests/data/kernels/topk.cu", "--op", "topk", "--if", f"{VECTOR} and largest"),
     "softmax": ("tests/data/kernels/masked_tile.cu", "--op", "softmax", "--if", "dim == input.ndim - 1"),
+    "amax": ("tests/data/kernels/row_max.cu", "--op", "amax", "--if", f"{VECTOR} and finite(input)"),
+    "all_reduce": ("tests/data/kernels/all_reduce.cu", "--rule", "clone(P(sum)) -> R"),
     "sharded": ("examples/kernels/sharded_topk.cu", "--rule", "topk(S(dim)) -> R, R", "--if", "dim == input.ndim - 1"),
 }
 
@@ -70,6 +72,9 @@ FAULTS = {
     "unstable_sort": ("sort", "stable ? j < i : j > i", "j > i", "wrong_values", 2),
     "minus_infinity": ("topk", "!taken[i] && beats", "!taken[i] && x[i] != -INFINITY && beats", "wrong_values", 1),
     "masked_tile": ("softmax", "    if (here == -INFINITY) continue;\n", "", "wrong_values", 1025),
+    "finite_for_infinity": ("amax", "own = -INFINITY", "own = -1e30f", "wrong_values", 1),
+    "past_launch_bounds": ("amax", "void greatest", "void __launch_bounds__(32) greatest", "refused_launch", 1),
+    "integers_as_doubles": ("all_reduce", "out[i] = in[i];", "out[i] = double(in[i]);", "wrong_values", 1),
     "local_index": (
         "sharded",
         "own[thread / size * k + place] = mine;",

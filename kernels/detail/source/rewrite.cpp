@@ -18,6 +18,7 @@ class Rewriter {
     for (int64_t i = 0; i < std::ssize(tokens_); ++i) {
       if (is(i, "__global__")) kernel(i);
       if (is(i, "__shared__")) shared(i);
+      if (is(i, "__launch_bounds__") && is(i + 1, "(")) launch_bounds(i);
       if (tokens_[i].in_system_header) continue;
       if (is(i, "<") && is(i + 1, "<") && is(i + 2, "<") && !is(i - 1, "operator")) launch(i);
       if (is(i, "asm") || is(i, "__asm__") || is(i, "__asm")) assembly(i);
@@ -41,6 +42,10 @@ class Rewriter {
            marks.find(tokens_[i].text[0]) != std::string_view::npos;
   }
   bool is_word(int64_t i) const { return exists(i) && tokens_[i].is_word(); }
+  /// Whether space comes before it.
+  bool is_apart(int64_t i) const {
+    return tokens_[i - 1].text.data() + tokens_[i - 1].text.size() != tokens_[i].text.data();
+  }
   bool is_attribute(int64_t i) const { return is(i, "__attribute__") || is(i, "alignas"); }
 
   std::string& edit(int64_t i) { return edits_.try_emplace(i, tokens_[i].text).first->second; }
@@ -68,6 +73,19 @@ class Rewriter {
     const int64_t open = find(i, "{;");
     if (is(open, "{") && exists(partner(open)))
       edit(partner(open)).insert(0, "::spmdcheck::emulator::reach_end(); ");
+  }
+
+  /// The bounds move into the body, where they are checked.
+  void launch_bounds(int64_t keyword) {
+    const int64_t close = partner(keyword + 1);
+    if (!exists(close)) return;
+    std::string bounds;
+    for (int64_t i = keyword; i <= close; ++i) {
+      if (i > keyword) bounds.append(is_apart(i) ? " " : "").append(tokens_[i].text);
+      erase(i);
+    }
+    if (const int64_t open = find(close + 1, "{;"); is(open, "{"))
+      edit(open).append(" ::spmdcheck::emulator::check_bounds" + bounds + ";");
   }
 
   /// The first token of the expression that ends just before `end`, such as `a::b<c>` or `(*table[i])`.
@@ -102,7 +120,7 @@ class Rewriter {
     std::string name;
     for (int64_t i = start; i < open; ++i) {
       const std::string_view word = tokens_[i].text;
-      const bool apart = i > start && tokens_[i - 1].text.data() + tokens_[i - 1].text.size() != word.data();
+      const bool apart = i > start && is_apart(i);
       callee.append(apart ? " " : "").append(word);
       if (word.find_first_of("\"\\") == std::string_view::npos) name.append(apart ? " " : "").append(word);
       erase(i);

@@ -1,5 +1,6 @@
 // As nvcc does, the emulator includes this before every file.
-// `__global__`, `__shared__` and `__noinline__` are no macros here: the rewriter deals with them.
+// `__global__`, `__shared__`, `__launch_bounds__` and `__noinline__` are no macros here: the rewriter deals
+// with them.
 #pragma once
 
 #include <assert.h>
@@ -19,7 +20,6 @@
 #define __managed__
 #define __grid_constant__
 #define __restrict__
-#define __launch_bounds__(...)
 #define __builtin_assume(...) static_cast<void>(0)
 #define __forceinline__ inline
 #define __align__(bytes) __attribute__((aligned(bytes)))

@@ -86,7 +86,8 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
       result.notes.emplace_back("only one rank is available, so nothing was sharded");
     }
     if (item.claim) result.label = item.subject.kernel;
-    const std::string replay = replay_command(request, item.subject.kernel, processes ? processes->size() : 0);
+    const std::string replay =
+        replay_command(request, item.subject.kernel, processes ? processes->size() : 0);
     if (result.counterexample) result.counterexample->replay = replay;
     for (OtherFinding& other : result.other_findings) other.counterexample.replay = replay;
     save_counterexample(result, options.save_in);

@@ -46,8 +46,8 @@ class Rig {
   /// `kernel` is a built-in one's name, or empty. The schedule follows from the case and `salt` alone, so a
   /// saved case fails again. A case that may never end gets more than `most_steps`. Throws InputError if the
   /// back end cannot run the kernel. Unless it `compares`, any values pass.
-  KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0,
-                int64_t most_steps = kMostSteps, bool compares = true) const;
+  KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0, int64_t most_steps = kMostSteps,
+                bool compares = true) const;
 
   /// For a caller that has the case's job and its dense result already.
   KernelRun run_job(const Job& job, const Case& c, const Outputs& dense, bool compares = true) const;

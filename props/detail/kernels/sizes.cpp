@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 namespace spmdcheck::detail {
 namespace {
@@ -56,6 +57,28 @@ void redraw_counts(Tape& tape, int64_t size, std::span<const int64_t> numbers, R
                  : rng.percent(50) ? size - rng.below(2)
                                    : rng.between(1, size);
   }
+}
+
+/// Makes one more size as long, where that costs little. Indices then reach far, and so few of them collide
+/// that a lost update stands out even in 16 bits.
+bool lengthen_another(const Space& space, int64_t size, int64_t most_footprint, Draft& draft, Rng& rng) {
+  const std::vector<size_t> sizes = sizes_on(draft.tape);
+  const int64_t first = rng.below(std::ssize(sizes));
+  Draft longer;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    Tape tape = draft.tape;
+    if (std::exchange(tape[sizes[(first + i) % sizes.size()]].value, size) == size) continue;
+    replay_draft(space, tape, nullptr, kAnyWay, longer);
+    if (!longer.applies() || longer.footprint > std::min(3 * draft.footprint, most_footprint)) continue;
+    draft = std::move(longer);
+    return true;
+  }
+  return false;
+}
+
+bool has_index(const Op& op) {
+  return std::any_of(op.inputs.begin(), op.inputs.end(),
+                     [](const InputSpec& spec) { return is_index(spec.domain); });
 }
 
 }  // namespace
@@ -140,6 +163,9 @@ Sizing SizePlan::resize(int kind, const Space& space, Draft& draft, Rng& rng) co
     }
     if (!larger.applies() || larger.footprint > most_footprint_) continue;
     draft = std::move(larger);
+    if (has_index(*space.own().op) && rng.percent(35) &&
+        lengthen_another(space, size, most_footprint_, draft, rng))
+      minimal = false;
     return {kind, size, minimal, most_steps(kind)};
   }
   return {kind, 0, false, most_steps(0)};

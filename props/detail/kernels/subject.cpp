@@ -160,7 +160,7 @@ class KernelSearch {
     const int most_ranks = subject_.space.most_ranks;
     const bool is_wide =
         number % kWideEvery == kWideEvery - 1 && (most_ranks == 0 || most_ranks > Choices::kUsualRanks);
-    const int wide = rng.one_of(std::array{9, 12, 16, 16, 17, kWidestKernelAxis});
+    const int wide = rng.one_of(std::array{9, 12, 16, 16, 16, 17, 17, 32, 33, kWidestKernelAxis});
     for (int draws = 0, runs = 0;; ++draws) {
       auto [space, draft] =
           is_wide ? std::pair(hunter_.space(), hunter_.find_on(wide, rng))

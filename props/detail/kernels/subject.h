@@ -11,7 +11,7 @@ namespace spmdcheck::detail {
 inline constexpr int64_t kSmallFootprint = 600;
 
 /// Each rank is a thread, so an axis is no wider unless a guard asks for it.
-inline constexpr int kWidestKernelAxis = 32;
+inline constexpr int kWidestKernelAxis = 72;
 
 /// One kernel under one rule.
 struct KernelSubject {

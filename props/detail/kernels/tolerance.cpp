@@ -39,9 +39,10 @@ double last_bit(double value) {
   return value == 0 ? HUGE_VAL : std::ldexp(static_cast<double>(digits & -digits), exponent - 53);
 }
 
-bool has_average(const std::optional<Operand>& input) {
-  return input && std::count(input->placements.begin(), input->placements.end(),
-                             Placement::partial(Reduction::avg)) > 0;
+bool has_terms_that_round(const std::optional<Operand>& input) {
+  return input && std::any_of(input->placements.begin(), input->placements.end(), [](Placement placement) {
+           return placement.is_partial() && placement.reduction() < Reduction::max;
+         });
 }
 
 DType coarser(DType a, DType b) { return is_floating(b) && epsilon(b) > epsilon(a) ? b : a; }
@@ -52,7 +53,7 @@ Tolerance::Tolerance(const Case& c, const Outputs& dense)
     : case_(c),
       dense_(dense),
       is_exact_((c.op->copies || (c.op->selects && c.op->selects(c.attrs))) &&
-                std::none_of(c.inputs.begin(), c.inputs.end(), has_average)),
+                std::none_of(c.inputs.begin(), c.inputs.end(), has_terms_that_round)),
       sums_in_dtype_(std::any_of(c.op->inputs.begin(), c.op->inputs.end(),
                                  [](const InputSpec& spec) { return spec.domain == Domain::index; })) {
   if (is_exact_) return;
@@ -125,8 +126,9 @@ double Tolerance::bound(size_t output, int64_t at) const {
     return round_to(dtype, wanted) == wanted ? 0 : epsilon(dtype) * std::abs(wanted) + smallest_step(dtype);
   const Response response = conditioning_ ? conditioning_->of(output, at) : Response{};
   const double scale = std::abs(wanted) + response.sensitivity;
-  const double storing =
-      kStoredSteps * roundoff(stored_) * std::max(scale, noise_of_a_step(output, response));
+  // A collective stores its result in the dtype after each rank.
+  const double stores = kStoredSteps + rank_count(case_.mesh) - 1;
+  const double storing = stores * roundoff(stored_) * std::max(scale, noise_of_a_step(output, response));
   const double working = std::max(
       roundoff(working_) * steps_of(response) * scale,
       roundoff(stored_ == DType::float64 ? stored_ : DType::float32) * kWorkingSteps * response.noise);

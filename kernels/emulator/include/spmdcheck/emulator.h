@@ -39,6 +39,9 @@ struct Grid {
 void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), const void* arguments,
               size_t argument_bytes);
 
+/// The arguments of the running kernel's `__launch_bounds__`.
+void check_bounds(int most_threads, int least_blocks = 0, int most_blocks_in_cluster = 0);
+
 /// This thread reached its kernel's closing brace, and did not leave by `return`.
 void reach_end();
 
