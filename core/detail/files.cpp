@@ -92,7 +92,8 @@ void require_replaceable(std::string_view flag, const std::string& path, std::st
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   if (path_ == "-") {
     path_ = "standard output";
-    if (std::fflush(stdout) == 0) file_.reset(fdopen(dup(STDOUT_FILENO), "wb"));
+    const int copy = std::fflush(stdout) == 0 ? dup(STDOUT_FILENO) : -1;
+    if (copy >= 0) file_.reset(fdopen(copy, "wb"));
     if (!file_) fail("write", path_);
     return;
   }

@@ -63,7 +63,6 @@ void reset(Rank& rank, const detail::RankSetup& setup) {
   rank.last_error = cudaSuccess;
   rank.shared_bytes_allowed = 0;
   rank.comms.clear();
-  rank.stacks.give_all_back();
   forget_loops(rank);
   // Old times are harmless, so the clock runs on from case to case until it is half spent.
   if (rank.clock > kLatestTime / 2) {
@@ -133,6 +132,7 @@ class Emulator final : public detail::Platform {
 
  private:
   static void leave(Rank& rank, bool failed) {
+    rank.stacks.reset();
     count_steps(rank);
     end_trace(rank);
     forget_loops(rank);

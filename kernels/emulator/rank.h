@@ -15,6 +15,7 @@
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/emulated_api.h"
 #include "spmdcheck/kernels/detail/platform.h"
+#include "stacks.h"
 
 #define SPMDCHECK_TLS __attribute__((tls_model("initial-exec"))) __thread
 
@@ -177,23 +178,6 @@ struct Watch {
   std::vector<Saved> overwritten = {};
 };
 
-class Stacks {
- public:
-  Stacks() = default;
-  Stacks(const Stacks&) = delete;
-  Stacks& operator=(const Stacks&) = delete;
-  ~Stacks();
-
-  /// The one last given back, which is still in the cache.
-  uintptr_t take();
-  void give_back(uintptr_t stack) { free_.push_back(stack); }
-  void give_all_back() { free_ = all_; }
-
- private:
-  std::vector<uintptr_t> all_;
-  std::vector<uintptr_t> free_;
-};
-
 struct Rank {
   explicit Rank(std::string_view image) : module(image, memory) {}
 
@@ -216,7 +200,8 @@ struct Rank {
   int64_t launches = 0;
   /// For each place in the module, its number in the report's trace, counted from 1; or 0.
   std::vector<uint16_t> traced_places;
-  Stacks stacks;
+  /// Held during a launch.
+  Stacks::Loan stacks;
   Context scheduler = nullptr;
 
   detail::RankSetup setup;

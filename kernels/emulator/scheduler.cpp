@@ -1,7 +1,5 @@
 // Runs a grid: blocks one after another, and a block's threads as fibers, both in an order that the seed
 // picks.
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <numeric>
 
@@ -22,7 +20,6 @@ using boost::context::detail::jump_fcontext;
 using boost::context::detail::make_fcontext;
 using boost::context::detail::transfer_t;
 
-constexpr size_t kPage = 4096;
 /// About what a switch of threads costs, in steps.
 constexpr int64_t kSwitchSteps = 4;
 
@@ -112,7 +109,7 @@ void become(Rank& rank, Thread& thread) {
   }
   Thread& next = rank.block.threads[rank.block.ready.pop()];
   if (next.stack == 0) {
-    next.stack = rank.stacks.take();
+    next.stack = rank.stacks->take();
     // Stacks that all began at one offset in a page would fight over a few lines of the cache.
     next.stack_size = kStackBytes - size_t{next.id % 61} * 64;
     next.context =
@@ -139,7 +136,7 @@ void run_threads(transfer_t from) {
     if (followed != nullptr) rank.loops->note_gap(0, LoopLog::kThreadsLeft, block.live);
     leave_warp(rank, thread);
     if (block.ready.empty() || block.threads[block.ready[0]].stack != 0) {
-      rank.stacks.give_back(thread.stack);
+      rank.stacks->give_back(thread.stack);
       switch_away(rank, thread.context);
     }
     Thread& next = block.threads[block.ready.pop()];
@@ -242,24 +239,6 @@ void prepare(Rank& rank, const Grid& grid) {
 
 }  // namespace
 
-Stacks::~Stacks() {
-  for (const uintptr_t stack : all_) munmap(Range{nullptr, stack}.data() - kPage, kStackBytes + kPage);
-}
-
-uintptr_t Stacks::take() {
-  if (!free_.empty()) {
-    const uintptr_t stack = free_.back();
-    free_.pop_back();
-    return stack;
-  }
-  // Little of a stack is ever touched. Without MAP_GROWSDOWN, all of it would count as data.
-  void* pages = mmap(nullptr, kStackBytes + kPage, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_GROWSDOWN, -1, 0);
-  if (pages == MAP_FAILED) fail_for_memory();
-  mprotect(pages, kPage, PROT_NONE);
-  return all_.emplace_back(reinterpret_cast<uintptr_t>(pages) + kPage);
-}
-
 Time tick(Rank& rank) {
   if (rank.clock == kLatestTime) fail(FaultKind::too_slow, "it synchronises too often to be followed");
   return ++rank.clock;
@@ -302,6 +281,7 @@ void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), c
   rank.launch.arguments = arguments;
   rank.launch.argument_bytes = argument_bytes;
   prepare(rank, grid);
+  rank.stacks = Stacks::borrow();
 
   // A stride with no factor in common with the count visits every block once.
   const uint64_t count = uint64_t{gridDim.x} * gridDim.y * gridDim.z;
@@ -315,6 +295,7 @@ void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), c
     run_block(rank, {static_cast<unsigned>(at % gridDim.x), static_cast<unsigned>(at / gridDim.x % gridDim.y),
                      static_cast<unsigned>(at / gridDim.x / gridDim.y)});
   }
+  rank.stacks.reset();
   refuse_launch_if(text,
                    shared_refusal(static_shared_bytes(rank), grid.shared_bytes, rank.shared_bytes_allowed));
   if (rank.uninitialised_read) fail(FaultKind::uninitialised_read, "");

@@ -13,7 +13,7 @@ Case with_stored_inputs(Case c);
 
 /// Judges a case that passes in exact arithmetic again, with every result stored in its dtype. A difference
 /// between finite floats is then one that rounding explains, so only the others count.
-Outcome judge_in_dtypes(const Case& c);
+Outcome judge_in_dtypes(const Case& exact);
 
 /// Whether the case fails there alone, and so must be shown in its dtypes.
 bool fails_only_in_dtypes(const Case& c);

@@ -140,7 +140,7 @@ class ShapeShrinker {
       int ranks = 1;
       for (const size_t at : group) ranks = std::lcm(ranks, sizes[at].ranks);
       for (const int64_t value : smaller_values(sizes[group[0]].value, ranks)) {
-        if (boldly && value > 3 * std::max(ranks, 2)) break;
+        if (boldly && value > int64_t{3} * std::max(ranks, 2)) break;
         if (offer(sizes, group, sizes[group[0]].value, value)) return true;
       }
     }

@@ -8,7 +8,7 @@ namespace spmdcheck::detail {
 
 /// A heading, and every input and output, whole and rank by rank. Each line is indented and ends in a
 /// newline. On a large mesh only some ranks are shown, `focus` among them.
-std::string case_table(const Case& c, const std::string& variables, int focus);
+std::string case_table(const Case& exact, const std::string& variables, int focus);
 
 /// The same, with the outputs that a kernel gave; there are none if it did not finish.
 std::string kernel_table(const Case& c, const std::string& variables, int focus, const Pieces& outputs);

@@ -134,10 +134,13 @@ Expr ExprParser::none_test() {
   Expr expr = node(Kind::absent, Type::number, word.begin);
   if (op_ != nullptr && find_attr(*op_, word.text) != nullptr) {
     expr.name = word.text;
-  } else if (op_ != nullptr && (expr.input = input_position(*op_, word.text)) < 0) {
-    std::vector<std::string> names = input_names(*op_);
-    for (const AttrSpec& attr : op_->attrs) names.push_back(attr.name);
-    tokens_.complain(word.begin, word.end(), unknown_name("input or attribute", word.text, names));
+  } else if (op_ != nullptr) {
+    expr.input = input_position(*op_, word.text);
+    if (expr.input < 0) {
+      std::vector<std::string> names = input_names(*op_);
+      for (const AttrSpec& attr : op_->attrs) names.push_back(attr.name);
+      tokens_.complain(word.begin, word.end(), unknown_name("input or attribute", word.text, names));
+    }
   }
   return negated ? node(Kind::negation, Type::number, word.begin, list_of(std::move(expr))) : expr;
 }

@@ -134,7 +134,7 @@ TEST(Rule, ErrorsSayWhereAndWhat) {
       {"sort(R) -> R, R if d / 2", "use // to divide"},
       {"sort(R) -> R, R if input.shape < 3", "'<' does not work on a tuple and a number"},
       {"sort(R) -> R, R if input.shape == [1]", "write a tuple"},
-      {"sort(R) -> R, R if len(input.shape)", "unknown function 'len'"},
+      {"sort(R) -> R, R if sorted(input.shape)", "unknown function 'sorted'"},
       {"sort(S(d)) -> S(kept(d)), R", "kept is for reductions, and sort is not one"},
       {"sort(R) -> R, R if even(input)", "a dim too"},
       {"sort(R) -> R, R if input.dtype == 'x", "no closing quote"},

@@ -66,7 +66,7 @@ Outputs receive(std::FILE* answers) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::vector<std::string> args(argv + 1, argv + argc);
   std::FILE* requests = fdopen(std::stoi(args.at(4)), "wb");
   std::FILE* answers = fdopen(std::stoi(args.at(5)), "rb");
@@ -77,4 +77,7 @@ int main(int argc, char** argv) {
   };
   const Options options{.seed = std::stoull(args[3]), .cases = std::stoll(args[2]), .jobs = 1};
   std::cout << detail::result_json(check_function(op.name, function, args[1], options)) << "\n";
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 2;
 }

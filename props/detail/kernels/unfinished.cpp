@@ -10,6 +10,8 @@ namespace {
 
 /// Below this, what any launch costs can pass for quadratic time.
 constexpr int64_t kFewestElements = 200;
+/// Steps vary with the values, and a second call doubles them.
+constexpr int64_t kNearlyAllSteps = Rig::kMostSteps / 4;
 
 }  // namespace
 
@@ -34,7 +36,7 @@ std::optional<std::string> UnfinishedCases::doubt() const {
         nearest = &slow;
     }
     const bool excused = nearest != nullptr &&
-                         nearest->steps * std::pow(stuck.elements / nearest->elements, 3) >= Rig::kMostSteps;
+                         nearest->steps * std::pow(stuck.elements / nearest->elements, 3) >= kNearlyAllSteps;
     if (!excused && (smallest == nullptr || stuck.elements < smallest->elements)) smallest = &stuck;
   }
   if (smallest == nullptr) return std::nullopt;
