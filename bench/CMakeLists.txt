@@ -5,9 +5,9 @@ embed(workloads.json "${CMAKE_CURRENT_SOURCE_DIR}/workloads.json")
 embed(time_torch.py "${CMAKE_CURRENT_SOURCE_DIR}/time_torch.py")
 include(stopwatch/stopwatch.cmake)
 include(dashboard/dashboard.cmake)
-add_resources(bench bench_resources)
+add_resources(bench timing/resources.h bench_resources)
 
-set_source_files_properties(detail/setting.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(timing/setting.cpp PROPERTIES COMPILE_DEFINITIONS
   "SPMDCHECK_BUILD=\"spmdcheck ${PROJECT_VERSION}, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, $<CONFIG>\"")
 
 add_executable(emulator_rate EXCLUDE_FROM_ALL rates/emulator_rate.cpp)

@@ -1,8 +1,8 @@
-#include "spmdcheck/bench/detail/bench.h"
+#include "spmdcheck/bench/timing/bench.h"
 
 #include "commands.h"
 #include "console.h"
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::cli {
 

@@ -1,7 +1,7 @@
 #include "judging.h"
 #include "sources.h"
-#include "spmdcheck/props/detail/infer/infer.h"
-#include "spmdcheck/props/detail/run.h"
+#include "spmdcheck/props/infer/infer.h"
+#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 
@@ -16,7 +16,7 @@ ExitStatus check_command(const Invocation& invocation) {
       invocation, console,
       {.sources = sources,
        .subjects = subjects,
-       .rigour = {invocation.arguments.empty() ? detail::shared_cases(subjects) : detail::kUsualRuleCases},
+       .policy = {invocation.arguments.empty() ? detail::shared_cases(subjects) : detail::kUsualRuleCases},
        .observe =
            [&](const Result& result) {
              if (invocation.missing) missing.add(result);

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "spmdcheck/bench/detail/request.h"
-#include "spmdcheck/props/detail/kernels/request.h"
-#include "spmdcheck/props/detail/share.h"
+#include "spmdcheck/bench/timing/request.h"
+#include "spmdcheck/props/search/share.h"
+#include "spmdcheck/props/subjects/kernels/request.h"
 
 namespace spmdcheck::cli {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/support/files.h"
 
 namespace spmdcheck::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "spmdcheck/rules/detail/diagnostic.h"
+#include "spmdcheck/rules/syntax/diagnostic.h"
 
 namespace spmdcheck::cli {
 

@@ -1,6 +1,6 @@
 #include "commands.h"
 #include "console.h"
-#include "spmdcheck/props/detail/run.h"
+#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 

@@ -6,7 +6,7 @@
 
 #include "commands.h"
 #include "console.h"
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::cli {
 

@@ -3,32 +3,32 @@
 #include "judging.h"
 #include "reporting.h"
 #include "sources.h"
-#include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/fuzz/detail/campaign.h"
-#include "spmdcheck/kernels/detail/resources.h"
-#include "spmdcheck/props/detail/run.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/fuzz/campaign/campaign.h"
+#include "spmdcheck/kernels/run/resources.h"
+#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 namespace {
 
 using detail::printable;
 
-detail::Roster roster_of(const Invocation& invocation, Console& console) {
+detail::TargetList targets_of(const Invocation& invocation, Console& console) {
   const Split split = invocation.options.split;
   const detail::KernelRequest request = kernel_request_of(invocation);
-  detail::Roster roster;
+  detail::TargetList target_list;
   if (!request.source.empty()) {
-    roster.add_kernels(request, split);
-    return roster;
+    target_list.add_kernels(request, split);
+    return target_list;
   }
   const std::vector<detail::Source> sources = sources_of(invocation.arguments, console.error_sink());
   detail::vet_sources(sources, invocation.options, console.error_sink());
-  if (console.had_errors()) return roster;
-  roster.add_sources(sources, split);
-  if (!invocation.arguments.empty()) return roster;
-  if (!detail::resource("emulator").empty()) roster.add_kernels({}, split);
-  roster.add_own_code();
-  return roster;
+  if (console.had_errors()) return target_list;
+  target_list.add_sources(sources, split);
+  if (!invocation.arguments.empty()) return target_list;
+  if (!detail::resource("emulator").empty()) target_list.add_kernels({}, split);
+  target_list.add_own_code();
+  return target_list;
 }
 
 std::string status_text(const detail::CampaignStatus& status) {
@@ -55,14 +55,14 @@ std::string found_text(const Result& result) {
 ExitStatus fuzz_command(const Invocation& invocation) {
   const FuzzFlags& flags = invocation.fuzz;
   Console console;
-  detail::Roster roster = roster_of(invocation, console);
+  detail::TargetList target_list = targets_of(invocation, console);
   if (console.had_errors()) return kBadInput;
-  roster.keep_matching(flags.only);
-  const uint64_t digest = run_digest(invocation, "fuzz", roster.digest());
+  target_list.keep_matching(flags.only);
+  const uint64_t digest = run_digest(invocation, "fuzz", target_list.digest());
   const detail::Share shard = invocation.shard.value_or(detail::Share{});
-  roster.keep_share(shard.index, shard.count);
+  target_list.keep_share(shard.index, shard.count);
   if (flags.list) {
-    for (const detail::TargetSpec& target : roster.targets) console.write(target.name + "\n");
+    for (const detail::TargetSpec& target : target_list.targets) console.write(target.name + "\n");
     return kAllHold;
   }
 
@@ -74,25 +74,26 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   settings.limits.megabytes = flags.megabytes.value_or(settings.limits.megabytes);
   // Better to fail now than after the night.
   if (!invocation.junit.empty()) detail::junit_report(invocation.junit);
-  detail::Team team(!invocation.no_mpi);
-  const std::vector<std::string> digests = team.gather(std::to_string(digest));
+  detail::MpiGroup group(!invocation.no_mpi);
+  const std::vector<std::string> digests = group.gather(std::to_string(digest));
   if (std::adjacent_find(digests.begin(), digests.end(), std::not_equal_to()) != digests.end())
     throw InputError("spmdcheck: the processes were not all given the same rules and flags");
 
-  if (team.leads() && invocation.options.jobs == 0 && team.is_confined())
+  if (group.leads() && invocation.options.jobs == 0 && group.is_confined())
     warn(invocation,
          "mpirun has bound this process to fewer cores than its share; `--bind-to none` frees it");
-  const detail::Pace clock(invocation.options, 1);
+  const detail::TimeBudget clock(invocation.options, 1);
   const auto progress = [&](const detail::CampaignStatus& status) {
-    if (team.leads()) console.show_status(status_text(status));
+    if (group.leads()) console.show_status(status_text(status));
   };
   const auto found = [&](const Result& result) {
-    if (team.leads()) console.tell(found_text(result));
+    if (group.leads()) console.tell(found_text(result));
   };
   const auto caution = [&](const std::string& message) { console.tell("spmdcheck: " + printable(message)); };
-  detail::CampaignOutcome outcome = detail::run_campaign(roster, settings, team, {progress, found, caution});
-  team.disband();
-  if (!team.leads()) return kAllHold;
+  detail::CampaignOutcome outcome =
+      detail::run_campaign(target_list, settings, group, {progress, found, caution});
+  group.finalize();
+  if (!group.leads()) return kAllHold;
 
   // A full disk must not keep the report from standard output.
   Invocation printing = invocation;

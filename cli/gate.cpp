@@ -1,12 +1,12 @@
-#include "spmdcheck/props/detail/gate/gate.h"
+#include "spmdcheck/props/gate/gate.h"
 
 #include <filesystem>
 
 #include "judging.h"
 #include "reporting.h"
 #include "sources.h"
-#include "spmdcheck/props/detail/gate/known_failures.h"
-#include "spmdcheck/props/detail/run.h"
+#include "spmdcheck/props/gate/known_failures.h"
+#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 namespace {
@@ -53,7 +53,7 @@ ExitStatus gate_command(const Invocation& invocation) {
   return judge_and_report(invocation, console,
                           {.sources = sources,
                            .subjects = subjects,
-                           .rigour = {.cases = cases, .gate = &gate, .every_kind = true},
+                           .policy = {.cases = cases, .gate = &gate, .every_kind = true},
                            .observe = [&](Result& result) { known.mark(result); },
                            .conclude =
                                [&](detail::Summary& summary) {

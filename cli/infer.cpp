@@ -1,10 +1,10 @@
-#include "spmdcheck/props/detail/infer/infer.h"
+#include "spmdcheck/props/infer/infer.h"
 
 #include <fmt/core.h>
 
 #include "commands.h"
 #include "console.h"
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
 
 namespace spmdcheck::cli {

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "reporting.h"
-#include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/props/detail/run.h"
-#include "spmdcheck/props/detail/saved_report.h"
-#include "spmdcheck/props/detail/team.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/report/saved_report.h"
+#include "spmdcheck/props/search/mpi_group.h"
+#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 namespace {
@@ -14,14 +14,14 @@ namespace {
 using Take = std::function<void(Result)>;
 
 /// Each member judges into a report of its own, and the leader merges them.
-void judge_as_team(detail::Team& team, const detail::Summary& own,
-                   const std::function<void(const Take&)>& judge, const Take& take) {
+void judge_in_group(detail::MpiGroup& group, const detail::Summary& own,
+                    const std::function<void(const Take&)>& judge, const Take& take) {
   std::string json;
   const auto report = detail::json_report([&](std::string_view part) { json += part; }, own.seed);
   judge([&](const Result& result) { report->add(result); });
   report->finish(own);
   std::vector<detail::SavedReport> parts;
-  for (const std::string& text : team.gather(std::move(json)))
+  for (const std::string& text : group.gather(std::move(json)))
     parts.push_back(detail::read_report(fmt::format("process {}", parts.size()), text));
   if (parts.empty()) return;
   for (Result& result : detail::merged(std::move(parts)).results) take(std::move(result));
@@ -36,23 +36,24 @@ uint64_t run_digest(const Invocation& invocation, std::string_view command, uint
 }
 
 ExitStatus judge_and_report(const Invocation& invocation, Console& console, const Judging& judging) {
-  detail::Team team(!invocation.no_mpi);
+  detail::MpiGroup group(!invocation.no_mpi);
   std::optional<Reporting> reporting;
-  if (team.leads()) reporting.emplace(invocation, console);
+  if (group.leads()) reporting.emplace(invocation, console);
   Options options = invocation.options;
-  options.jobs = team.thread_count(options.jobs);
+  options.jobs = group.thread_count(options.jobs);
 
   const detail::Share shard = invocation.shard.value_or(detail::Share{});
-  const bool is_shared = invocation.shard || team.share().count > 1;
-  detail::ShareDealer dealer({shard, team.share()});
+  const bool is_shared = invocation.shard || group.share().count > 1;
+  detail::ShareDealer dealer({shard, group.share()});
   const uint64_t digest = is_shared
-                              ? run_digest(invocation, judging.rigour.gate != nullptr ? "gate" : "check",
+                              ? run_digest(invocation, judging.policy.gate != nullptr ? "gate" : "check",
                                            detail::fingerprint_of(judging.sources))
                               : 0;
-  detail::Pace pace(options, is_shared ? detail::own_count(judging.sources, dealer) : judging.subjects,
-                    [&](double fraction) { console.show_progress(fraction); });
+  detail::TimeBudget budget(options,
+                            is_shared ? detail::own_count(judging.sources, dealer) : judging.subjects,
+                            [&](double fraction) { console.show_progress(fraction); });
   const auto judge = [&](const Take& take) {
-    detail::judge_sources(judging.sources, options, pace, take, judging.rigour,
+    detail::judge_sources(judging.sources, options, budget, take, judging.policy,
                           is_shared ? &dealer : nullptr);
   };
   const Take report = [&](Result result) {
@@ -61,17 +62,17 @@ ExitStatus judge_and_report(const Invocation& invocation, Console& console, cons
     judging.observe(result);
     if (reporting) reporting->add(result);
   };
-  if (team.share().count == 1) {
+  if (group.share().count == 1) {
     judge(report);
   } else {
-    judge_as_team(team, {.seed = options.seed, .share = team.share(), .inputs = digest}, judge, report);
+    judge_in_group(group, {.seed = options.seed, .share = group.share(), .inputs = digest}, judge, report);
   }
-  team.disband();
+  group.finalize();
   if (!reporting) return kAllHold;
   reporting->summary().share = shard;
   reporting->summary().inputs = invocation.shard ? digest : 0;
   judging.conclude(reporting->summary());
-  return reporting->finish(pace.elapsed());
+  return reporting->finish(budget.elapsed());
 }
 
 }  // namespace spmdcheck::cli

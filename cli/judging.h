@@ -2,9 +2,9 @@
 
 #include "commands.h"
 #include "console.h"
-#include "spmdcheck/props/detail/judge_rules.h"
-#include "spmdcheck/props/detail/report.h"
-#include "spmdcheck/rules/detail/source.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/subjects/rules.h"
+#include "spmdcheck/rules/sources/source.h"
 
 namespace spmdcheck::cli {
 
@@ -12,7 +12,7 @@ struct Judging {
   /// Vetted.
   const std::vector<detail::Source>& sources;
   int64_t subjects;
-  detail::Rigour rigour;
+  detail::CheckPolicy policy;
   /// Only in the process that reports: each result before it is reported, and then the summary.
   std::function<void(Result&)> observe;
   std::function<void(detail::Summary&)> conclude;

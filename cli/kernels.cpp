@@ -6,7 +6,7 @@ ExitStatus kernels_command(const Invocation& invocation) {
   Options options = invocation.options;
   options.save_in = kFailuresFolder;
   Console console;
-  const detail::Pace clock(options, 1);
+  const detail::TimeBudget clock(options, 1);
   const auto results = detail::verify_kernels(
       invocation.kernels, options, [&](double fraction) { console.show_progress(fraction); },
       [&] {

@@ -1,7 +1,7 @@
 #include "flags.h"
 #include "help.h"
 #include "outputs.h"
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
 
 namespace spmdcheck::cli {

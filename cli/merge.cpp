@@ -1,7 +1,7 @@
 #include "reporting.h"
-#include "spmdcheck/kernels/detail/source/compile.h"
-#include "spmdcheck/props/detail/run.h"
-#include "spmdcheck/props/detail/saved_report.h"
+#include "spmdcheck/kernels/source/compile.h"
+#include "spmdcheck/props/report/saved_report.h"
+#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 

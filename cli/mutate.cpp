@@ -1,6 +1,6 @@
 #include "console.h"
 #include "sources.h"
-#include "spmdcheck/fuzz/detail/mutate/mutation.h"
+#include "spmdcheck/fuzz/mutate/mutation.h"
 
 namespace spmdcheck::cli {
 
@@ -12,7 +12,7 @@ ExitStatus mutate_command(const Invocation& invocation) {
   request.names = flags.kernels.value_or(std::vector<std::string>());
 
   Console console;
-  const detail::Pace clock(invocation.options, 1);
+  const detail::TimeBudget clock(invocation.options, 1);
   detail::MutationSettings settings{invocation.options, flags.recheck,
                                     [&](double fraction) { console.show_progress(fraction); }};
   settings.options.seconds = 0;

@@ -4,9 +4,9 @@
 
 #include "commands.h"
 #include "console.h"
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/rules/detail/source.h"
+#include "spmdcheck/rules/sources/source.h"
 
 namespace spmdcheck::cli {
 

@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
-#include "spmdcheck/core/detail/files.h"
-#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
+#include "spmdcheck/core/support/files.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include "commands.h"
 #include "console.h"
 #include "sources.h"
-#include "spmdcheck/core/detail/files.h"
-#include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/props/detail/planning.h"
-#include "spmdcheck/rules/detail/plan_text.h"
+#include "spmdcheck/core/support/files.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/plan/planning.h"
+#include "spmdcheck/rules/plan/plan_text.h"
 
 namespace spmdcheck::cli {
 

@@ -2,7 +2,7 @@
 
 #include "commands.h"
 #include "console.h"
-#include "spmdcheck/props/detail/report.h"
+#include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::cli {
 

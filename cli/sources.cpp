@@ -1,6 +1,6 @@
 #include "sources.h"
 
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::cli {
 

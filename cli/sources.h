@@ -1,7 +1,7 @@
 #pragma once
 
 #include "commands.h"
-#include "spmdcheck/rules/detail/source.h"
+#include "spmdcheck/rules/sources/source.h"
 
 namespace spmdcheck::cli {
 

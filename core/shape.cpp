@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck {
 

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck {
 namespace {

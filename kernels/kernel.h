@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spmdcheck/kernels/detail/call_data.h"
+#include "spmdcheck/kernels/backend/call_data.h"
 
 #ifdef __CUDACC__
 #include <cuda_bf16.h>

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/oracles/detail/attr_kinds.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/oracles/registry/attr_kinds.h"
 
 namespace spmdcheck {
 namespace {

@@ -1,9 +1,9 @@
 #include "spmdcheck/props/case.h"
 
-#include "spmdcheck/props/detail/execution.h"
-#include "spmdcheck/props/detail/filler.h"
-#include "spmdcheck/props/detail/table.h"
-#include "spmdcheck/props/detail/validation.h"
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/subjects/validation.h"
 
 namespace spmdcheck {
 namespace {
@@ -37,7 +37,7 @@ std::string_view name_of(Status status) {
 
 Case with_values(const Claim& claim, uint64_t seed) {
   detail::require_well_formed(claim);
-  return detail::Filler(claim).fill(seed, detail::Emphasis::ordinary);
+  return detail::ValueGenerator(claim).fill(seed, detail::Emphasis::ordinary);
 }
 
 Outputs dense_outputs(const Case& c) {

@@ -1,11 +1,11 @@
 #include "spmdcheck/props/check.h"
 
-#include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/props/detail/infer/fix.h"
-#include "spmdcheck/props/detail/judge_claims.h"
-#include "spmdcheck/props/detail/report.h"
-#include "spmdcheck/props/detail/run.h"
-#include "spmdcheck/props/detail/validation.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/infer/fix.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/subjects/claims.h"
+#include "spmdcheck/props/subjects/sources.h"
+#include "spmdcheck/props/subjects/validation.h"
 
 namespace spmdcheck {
 namespace {
@@ -21,8 +21,9 @@ std::vector<Result> check_all(const std::function<std::vector<Source>(const Erro
   const int64_t subjects = detail::vet_sources(sources, options, collect);
   if (!errors.empty()) throw InputError(detail::join(errors, "\n"));
   std::vector<Result> results;
-  detail::Pace pace(options, subjects);
-  detail::judge_sources(sources, options, pace, [&](Result result) { results.push_back(std::move(result)); });
+  detail::TimeBudget budget(options, subjects);
+  detail::judge_sources(sources, options, budget,
+                        [&](Result result) { results.push_back(std::move(result)); });
   return results;
 }
 
@@ -45,8 +46,8 @@ std::vector<Result> check_rules(std::string_view rules, const Options& options) 
 Result check_claim(const Claim& claim, const Options& options) {
   detail::require_well_formed(claim);
   if (const auto fault = detail::vet_claim({claim, {}})) throw InputError(fault->message);
-  detail::Pace pace(options, 1);
-  Result result = detail::judge_claims({{claim, 1}}, options, pace).front();
+  detail::TimeBudget budget(options, 1);
+  Result result = detail::judge_claims({{claim, 1}}, options, budget).front();
   result.file = "claim";
   if (result.verdict == Verdict::refuted && options.suggest_fixes)
     result.fix = detail::fix_for(claim, options);

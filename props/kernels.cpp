@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/kernels/detail/run/workers.h"
+#include "spmdcheck/kernels/run/workers.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/kernels/encoding.h"
-#include "spmdcheck/props/detail/kernels/request.h"
-#include "spmdcheck/props/detail/kernels/subject.h"
-#include "spmdcheck/props/detail/run.h"
-#include "spmdcheck/props/detail/trials.h"
+#include "spmdcheck/props/search/trials.h"
+#include "spmdcheck/props/subjects/kernels/encoding.h"
+#include "spmdcheck/props/subjects/kernels/request.h"
+#include "spmdcheck/props/subjects/kernels/subject.h"
+#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck {
 namespace {
@@ -73,15 +73,15 @@ Result check_function(std::string_view op, const Function& function, std::string
                       const Options& options) {
   const Rule rule = whole_rule(op_named(op), guard);
   const int threads = thread_count(options.jobs);
-  const Rig rig(isolated([&] { return std::make_unique<FunctionExecutor>(function); }, threads, kSecondsEach),
-                "", "");
+  const KernelHarness harness(
+      isolated([&] { return std::make_unique<FunctionExecutor>(function); }, threads, kSecondsEach), "", "");
   const KernelSubject subject{.kernel = "",
                               .space = {{&rule}, options.split, /*most_ranks=*/1},
                               .cases = kCases,
-                              .steps = 16 * Rig::kMostSteps,
+                              .steps = 16 * KernelHarness::kMostSteps,
                               .most_footprint = kMostFootprint};
-  Pace pace(options, 1);
-  Result result = judge_kernel(rig, subject, options, threads, pace);
+  TimeBudget budget(options, 1);
+  Result result = judge_kernel(harness, subject, options, threads, budget);
   result.file = "function";
   result.line = 1;
   save_counterexample(result, options.save_in);

@@ -1,5 +1,5 @@
 spmdcheck_folder(rules)
-target_link_libraries(spmdcheck_rules PUBLIC spmdcheck_oracles spmdcheck_kernels PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_link_libraries(spmdcheck_rules PUBLIC spmdcheck_oracles PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # The catalog goes in as escaped bytes, so that nothing in a rule file can end the string.
 file(GLOB catalog CONFIGURE_DEPENDS catalog/*.rules)
@@ -11,5 +11,5 @@ foreach(path IN LISTS catalog)
   string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
   string(APPEND entries "    {\"rules/catalog/${name}\", \"${bytes}\"},\n")
 endforeach()
-configure_file(detail/catalog.cpp.in catalog.cpp @ONLY)
+configure_file(sources/catalog.cpp.in catalog.cpp @ONLY)
 target_sources(spmdcheck_rules PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/catalog.cpp")

@@ -6,10 +6,10 @@
 #include "spmdcheck/bench/dashboard/printed_outputs.h"
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/props/detail/execution.h"
-#include "spmdcheck/props/detail/footprint.h"
-#include "spmdcheck/props/detail/kernels/tolerance.h"
-#include "spmdcheck/props/detail/overflow.h"
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/compare/overflow.h"
+#include "spmdcheck/props/compare/tolerance.h"
+#include "spmdcheck/props/generate/footprint.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -8,8 +8,8 @@
 #include "spmdcheck/bench/dashboard/speed.h"
 #include "spmdcheck/bench/dashboard/verdicts.h"
 #include "spmdcheck/bench/dashboard/withholding.h"
-#include "spmdcheck/core/detail/files.h"
 #include "spmdcheck/core/error.h"
+#include "spmdcheck/core/support/files.h"
 
 namespace spmdcheck::detail {
 namespace {

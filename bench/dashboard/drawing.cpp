@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "spmdcheck/bench/dashboard/json_object.h"
-#include "spmdcheck/props/detail/exact_text.h"
+#include "spmdcheck/props/compare/exact_text.h"
 
 namespace spmdcheck::detail {
 namespace {

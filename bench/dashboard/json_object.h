@@ -6,7 +6,7 @@
 #include <cmath>
 #include <string>
 
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/bench/detail/resources.h"
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/bench/timing/resources.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -7,11 +7,11 @@
 #include <set>
 #include <utility>
 
-#include "spmdcheck/core/detail/files.h"
-#include "spmdcheck/core/detail/folders.h"
-#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/rules/detail/json_node.h"
+#include "spmdcheck/core/support/files.h"
+#include "spmdcheck/core/support/folders.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/rules/claims/json_node.h"
 
 namespace spmdcheck::detail {
 namespace {

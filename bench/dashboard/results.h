@@ -2,8 +2,8 @@
 #pragma once
 
 #include "spmdcheck/bench/dashboard/searches.h"
-#include "spmdcheck/bench/detail/record.h"
-#include "spmdcheck/props/detail/saved_report.h"
+#include "spmdcheck/bench/timing/record.h"
+#include "spmdcheck/props/report/saved_report.h"
 
 namespace spmdcheck::detail {
 

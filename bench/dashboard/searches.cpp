@@ -5,8 +5,8 @@
 #include "spmdcheck/bench/dashboard/drawing.h"
 #include "spmdcheck/bench/dashboard/json_object.h"
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/props/detail/saved_report.h"
-#include "spmdcheck/rules/detail/json_node.h"
+#include "spmdcheck/props/report/saved_report.h"
+#include "spmdcheck/rules/claims/json_node.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "spmdcheck/bench/dashboard/json_object.h"
 #include "spmdcheck/bench/dashboard/withholding.h"
-#include "spmdcheck/bench/detail/comparison.h"
+#include "spmdcheck/bench/timing/comparison.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,7 +1,7 @@
 // The rules, claims and kernels that were judged: each once, however many runs judged it.
 #pragma once
 
-#include "spmdcheck/props/detail/saved_report.h"
+#include "spmdcheck/props/report/saved_report.h"
 
 namespace spmdcheck::detail {
 

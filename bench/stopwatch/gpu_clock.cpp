@@ -1,7 +1,7 @@
 #include <cuda_runtime.h>
 
 #include "spmdcheck/bench/stopwatch/stopwatch.h"
-#include "spmdcheck/kernels/detail/platform.h"
+#include "spmdcheck/kernels/backend/platform.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -18,8 +18,8 @@ class GpuClock final : public StreamClock {
     int cache = 0;
     check(cudaGetDevice(&device));
     check(cudaDeviceGetAttribute(&cache, cudaDevAttrL2CacheSize, device));
-    filler_bytes_ = size_t{8} * cache;
-    check(cudaMallocAsync(&filler_, filler_bytes_, stream_));
+    generator_bytes_ = size_t{8} * cache;
+    check(cudaMallocAsync(&generator_, generator_bytes_, stream_));
     check(cudaEventCreate(&started_));
     check(cudaEventCreate(&stopped_));
   }
@@ -28,11 +28,11 @@ class GpuClock final : public StreamClock {
   ~GpuClock() override {
     cudaEventDestroy(started_);
     cudaEventDestroy(stopped_);
-    cudaFreeAsync(filler_, stream_);
+    cudaFreeAsync(generator_, stream_);
   }
 
   /// It fills the cache several times over, so that the host has queued the kernel before the GPU is done.
-  void empty_cache() override { check(cudaMemsetAsync(filler_, 0, filler_bytes_, stream_)); }
+  void empty_cache() override { check(cudaMemsetAsync(generator_, 0, generator_bytes_, stream_)); }
   void start() override { check(cudaEventRecord(started_, stream_)); }
   void stop() override { check(cudaEventRecord(stopped_, stream_)); }
 
@@ -48,8 +48,8 @@ class GpuClock final : public StreamClock {
 
  private:
   cudaStream_t stream_;
-  void* filler_ = nullptr;
-  size_t filler_bytes_ = 0;
+  void* generator_ = nullptr;
+  size_t generator_bytes_ = 0;
   cudaEvent_t started_ = nullptr;
   cudaEvent_t stopped_ = nullptr;
 };

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "spmdcheck/kernels/detail/call_data.h"
+#include "spmdcheck/kernels/backend/call_data.h"
 
 namespace spmdcheck::detail {
 

@@ -1,13 +1,13 @@
 // spmdcheck-fuzzer: the targets under libFuzzer, built by clang with ASan and UBSan. `spmdcheck fuzz` starts
-// it, with the descriptors of a brief, a board and a report.
+// it, with the descriptors of its config, its shared state and its report.
 #include <sys/mman.h>
 
 #include <cstdio>
 
-#include "spmdcheck/fuzz/detail/child.h"
-#include "spmdcheck/fuzz/detail/packed_text.h"
-#include "spmdcheck/fuzz/detail/shift.h"
-#include "spmdcheck/kernels/detail/source/subprocess.h"
+#include "spmdcheck/core/support/process.h"
+#include "spmdcheck/fuzz/campaign/child.h"
+#include "spmdcheck/fuzz/campaign/packed_text.h"
+#include "spmdcheck/fuzz/campaign/session.h"
 #include "spmdcheck/oracles/registry.h"
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): libFuzzer's and ASan's names
@@ -28,37 +28,39 @@ namespace {
 
 [[gnu::used, gnu::section("__libfuzzer_extra_counters")]] alignas(64) uint8_t counters[1 << 16];
 
-Shift* shift = nullptr;
-Board* board = nullptr;
+FuzzSession* session = nullptr;
+SharedState* shared = nullptr;
 int64_t runs_left = 0;
 
 int run_input(const uint8_t* data, size_t size) {
-  if (board->is_loaded && runs_left-- == 0) shift->end();
-  return shift->run({reinterpret_cast<const char*>(data), size}) ? 0 : -1;
+  if (shared->is_loaded && runs_left-- == 0) session->end();
+  return session->run({reinterpret_cast<const char*>(data), size}) ? 0 : -1;
 }
 
 size_t mutate_input(uint8_t* data, size_t size, size_t most, unsigned seed) {
-  board->is_loaded = true;
+  shared->is_loaded = true;
   Rng rng(seed);
-  if (shift->target().takes_text() && size > 1 && rng.percent(60)) return LLVMFuzzerMutate(data, size, most);
+  if (session->target().takes_text() && size > 1 && rng.percent(60))
+    return LLVMFuzzerMutate(data, size, most);
   char* text = reinterpret_cast<char*>(data);
-  abort_on_exception([&] { size = shift->target().mutated({text, size}, rng).copy(text, most); });
+  abort_on_exception([&] { size = session->target().mutated({text, size}, rng).copy(text, most); });
   return size;
 }
 
 void work(char** words) {
-  auto brief = unpacked_text<Brief>(contents_of(std::atoi(words[1])));
-  void* memory = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, std::atoi(words[2]), 0);
-  if (memory == MAP_FAILED) throw std::runtime_error("cannot map the board");
-  board = static_cast<Board*>(memory);
-  for (const std::string& plugin : brief.plugins) load_plugin(plugin);
-  Shift own(brief, *board, std::atoi(words[3]), Features(counters));
-  shift = &own;
-  runs_left = brief.runs;
+  auto config = unpacked_text<SessionConfig>(contents_of(std::atoi(words[1])));
+  void* memory =
+      mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED, std::atoi(words[2]), 0);
+  if (memory == MAP_FAILED) throw std::runtime_error("cannot map the shared state");
+  shared = static_cast<SharedState*>(memory);
+  for (const std::string& plugin : config.plugins) load_plugin(plugin);
+  FuzzSession own(config, *shared, std::atoi(words[3]), Features(counters));
+  session = &own;
+  runs_left = config.runs;
   own.begin();
 
   std::vector<char*> arguments = {words[0]};
-  for (std::string& argument : brief.arguments) arguments.push_back(argument.data());
+  for (std::string& argument : config.arguments) arguments.push_back(argument.data());
   int count = static_cast<int>(arguments.size());
   char** first = arguments.data();
   if (count > 1) LLVMFuzzerRunDriver(&count, &first, run_input);

@@ -175,7 +175,7 @@ std::unique_ptr<Fold> reducing(const Scatter& scatter) {
 std::unique_ptr<Fold> emptying(const Scatter& scatter) {
   if (!empties_first(scatter)) return nullptr;
   return fold_by(scatter, [&]<class Op, class Value>(Op, Value) -> std::unique_ptr<Fold> {
-    if constexpr (!std::is_same_v<Value, Brain>)
+    if constexpr (!std::is_same_v<Value, BFloat16>)
       return std::make_unique<FoldOf<Value, Value, Emptied<Op>, false>>(scatter);
     return nullptr;
   });

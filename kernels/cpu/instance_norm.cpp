@@ -16,7 +16,7 @@ constexpr int64_t kChunk = 32768;
 constexpr int64_t kMostTogether = 32;
 
 Floats floats_of(const Piece& piece) {
-  return {piece.data, with_float(piece.dtype, []<class T>(T) { return std::is_same_v<T, Brain>; })};
+  return {piece.data, with_float(piece.dtype, []<class T>(T) { return std::is_same_v<T, BFloat16>; })};
 }
 
 [[gnu::always_inline]] inline float read(const Piece& piece, int64_t i, float if_absent = 0) {

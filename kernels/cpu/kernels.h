@@ -1,7 +1,7 @@
 // The kernels, as KernelSet describes them.
 #pragma once
 
-#include "spmdcheck/kernels/detail/kernel_set.h"
+#include "spmdcheck/kernels/backend/kernel_set.h"
 
 namespace spmdcheck::cpu {
 

@@ -4,14 +4,14 @@
 #include <bit>
 #include <cstdint>
 
-#include "spmdcheck/kernels/detail/call_data.h"
+#include "spmdcheck/kernels/backend/call_data.h"
 
 namespace spmdcheck::cpu {
 
-struct Brain {
-  Brain() = default;
+struct BFloat16 {
+  BFloat16() = default;
   /// Rounds to nearest, and ties to even. Every NaN gets the bits that the vector code gives it.
-  explicit Brain(float value) {
+  explicit BFloat16(float value) {
     const auto all = std::bit_cast<uint32_t>(value);
     bits = static_cast<uint16_t>((value != value ? 0x7fc00000 : all + 0x7fff + (all >> 16 & 1)) >> 16);
   }
@@ -20,11 +20,11 @@ struct Brain {
   uint16_t bits;
 };
 
-/// Calls `body` with a float or a Brain.
+/// Calls `body` with a float or a BFloat16.
 template <class Body>
 auto with_float(DType dtype, const Body& body) {
   if (dtype == DType::float32) return body(float{});
-  if (dtype == DType::bfloat16) return body(Brain{});
+  if (dtype == DType::bfloat16) return body(BFloat16{});
   throw detail::Declined("a tensor");
 }
 

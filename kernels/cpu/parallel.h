@@ -6,7 +6,7 @@
 #include <functional>
 #include <initializer_list>
 
-#include "spmdcheck/kernels/detail/call_data.h"
+#include "spmdcheck/kernels/backend/call_data.h"
 
 namespace spmdcheck::cpu {
 

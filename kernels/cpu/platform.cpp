@@ -1,12 +1,12 @@
 // Host memory as a device. Work is done when its call returns.
-#include "spmdcheck/kernels/detail/platform.h"
+#include "spmdcheck/kernels/backend/platform.h"
 
 #include <algorithm>
 #include <cstring>
 #include <map>
 #include <new>
 
-#include "spmdcheck/kernels/detail/image.h"
+#include "spmdcheck/kernels/backend/image.h"
 
 namespace spmdcheck::detail {
 namespace {

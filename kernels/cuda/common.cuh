@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "spmdcheck/kernels/detail/kernel_set.h"
+#include "spmdcheck/kernels/backend/kernel_set.h"
 
 namespace spmdcheck::cuda {
 

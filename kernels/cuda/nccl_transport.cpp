@@ -4,7 +4,7 @@
 #include <cstring>
 #include <map>
 
-#include "spmdcheck/kernels/detail/comm/transport.h"
+#include "spmdcheck/kernels/comm/transport.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -79,9 +79,9 @@ class NcclTransport final : public Transport {
   }
 
   void run(Device& device, const Group& group, const Terms& terms, const void* send, void* receive,
-           Consent& consent) override {
-    consent.obtain();
-    ncclComm_t comm = nccl(group, consent);
+           RankAgreement& agreement) override {
+    agreement.obtain();
+    ncclComm_t comm = nccl(group, agreement);
     cudaStream_t stream = device.stream();
     const ncclDataType_t type = type_of(terms.dtype);
     switch (terms.kind) {
@@ -100,12 +100,12 @@ class NcclTransport final : public Transport {
   }
 
   /// Making one takes a good part of a second, so each group's is kept.
-  ncclComm* nccl(const Group& group, Consent& consent) override {
+  ncclComm* nccl(const Group& group, RankAgreement& agreement) override {
     if (const auto found = comms_.find(group.members); found != comms_.end()) return found->second;
     ncclUniqueId id{};
     if (group.rank == 0) check_start(ncclGetUniqueId(&id));
     const std::span<const std::byte> own = std::as_bytes(std::span(&id, 1));
-    std::memcpy(&id, consent.share({own.begin(), own.end()}).data(), sizeof id);
+    std::memcpy(&id, agreement.share({own.begin(), own.end()}).data(), sizeof id);
     ncclComm_t comm = nullptr;
     check_start(ncclCommInitRank(&comm, group.size(), id, group.rank));
     return comms_[group.members] = comm;

@@ -5,9 +5,9 @@
 #include <chrono>
 #include <thread>
 
+#include "spmdcheck/kernels/backend/image.h"
+#include "spmdcheck/kernels/backend/platform.h"
 #include "spmdcheck/kernels/cuda/launches/log.h"
-#include "spmdcheck/kernels/detail/image.h"
-#include "spmdcheck/kernels/detail/platform.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "rank.h"
-#include "spmdcheck/kernels/detail/memory_limit.h"
+#include "spmdcheck/kernels/backend/memory_limit.h"
 
 namespace spmdcheck::emulator {
 namespace {

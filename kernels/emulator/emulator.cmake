@@ -47,7 +47,7 @@ foreach(step preprocess compile link)
   list(JOIN ${step}_flags " " ${step}_text)
 endforeach()
 
-add_executable(spmdcheck_rewrite tools/rewrite.cpp detail/source/rewrite.cpp detail/source/cpp_tokens.cpp)
+add_executable(spmdcheck_rewrite tools/rewrite.cpp source/rewrite.cpp source/cpp_tokens.cpp)
 target_link_libraries(spmdcheck_rewrite PRIVATE spmdcheck_headers)
 spmdcheck_warnings(spmdcheck_rewrite)
 

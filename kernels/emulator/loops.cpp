@@ -98,9 +98,9 @@ void LoopLog::start_window() {
   exchanged_ = false;
 }
 
-detail::Headway LoopLog::headway() const {
-  if (last_headway_ > now_ / 2) return detail::Headway::some;
-  return roams_ ? detail::Headway::unknown : detail::Headway::none;
+detail::LoopProgress LoopLog::progress() const {
+  if (last_headway_ > now_ / 2) return detail::LoopProgress::some;
+  return roams_ ? detail::LoopProgress::unknown : detail::LoopProgress::none;
 }
 
 }  // namespace spmdcheck::emulator

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "memory.h"
-#include "spmdcheck/kernels/detail/platform.h"
+#include "spmdcheck/kernels/backend/platform.h"
 
 namespace spmdcheck::emulator {
 
@@ -15,7 +15,7 @@ inline constexpr unsigned kMostThreads = 1024;
 /// there, or of the addresses that it uses there.
 ///
 /// A loop ends when a comparison changes its answer. So code goes on for ever if its addresses repeat, and
-/// each of its gaps repeats or moves away from zero. And it makes headway while one gap keeps closing.
+/// each of its gaps repeats or moves away from zero. And it makes progress while one gap keeps closing.
 class LoopLog {
  public:
   /// In place of a thread.
@@ -41,7 +41,7 @@ class LoopLog {
   void start_window();
 
   /// Over the log's whole life.
-  detail::Headway headway() const;
+  detail::LoopProgress progress() const;
 
  private:
   struct Series {

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "rank.h"
-#include "spmdcheck/kernels/detail/memory_limit.h"
+#include "spmdcheck/kernels/backend/memory_limit.h"
 
 namespace spmdcheck::emulator {
 namespace {
@@ -48,7 +48,7 @@ uintptr_t Region::first_unwritten(uintptr_t at, size_t bytes) const {
 void Region::mark_written(uintptr_t at, size_t bytes) {
   all_written |= bytes == size;
   if (all_written || bytes == 0) return;
-  for (Cell& cell : cells_of(at, bytes)) cell.store = {1, 0, Manner::plain, 0};
+  for (Cell& cell : cells_of(at, bytes)) cell.store = {1, 0, AccessMode::plain, 0};
 }
 
 void inherit_written(Range to, std::span<const Range> from, size_t bytes) {

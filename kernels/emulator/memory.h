@@ -20,18 +20,18 @@ using Place = uint32_t;
 using Time = uint32_t;
 inline constexpr Time kLatestTime = (1U << 28) - 1;
 
-enum class Manner : uint8_t { plain, as_volatile, atomic, counting };
+enum class AccessMode : uint8_t { plain, as_volatile, atomic, counting };
 
 /// Who touched something, when, how and from where. All zeros is never.
 class Access {
  public:
   Access() = default;
-  Access(Time time, unsigned thread, Manner manner, Place place)
-      : bits_(uint64_t{time} << 36 | uint64_t{thread} << 26 | uint64_t(manner) << 24 | (place & 0xffffff)) {}
+  Access(Time time, unsigned thread, AccessMode mode, Place place)
+      : bits_(uint64_t{time} << 36 | uint64_t{thread} << 26 | uint64_t(mode) << 24 | (place & 0xffffff)) {}
 
   Time time() const { return bits_ >> 36; }
   unsigned thread() const { return bits_ >> 26 & 1023; }
-  Manner manner() const { return static_cast<Manner>(bits_ >> 24 & 3); }
+  AccessMode mode() const { return static_cast<AccessMode>(bits_ >> 24 & 3); }
   Place place() const { return bits_ & 0xffffff; }
 
  private:

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "rank.h"
-#include "spmdcheck/kernels/detail/image.h"
-#include "spmdcheck/kernels/detail/platform.h"
+#include "spmdcheck/kernels/backend/image.h"
+#include "spmdcheck/kernels/backend/platform.h"
 
 namespace spmdcheck::emulator {
 namespace {

@@ -8,12 +8,12 @@
 #include <span>
 
 #include "rank.h"
-#include "spmdcheck/kernels/detail/reduce.h"
+#include "spmdcheck/kernels/comm/reduce.h"
 
 namespace spmdcheck::emulator {
 namespace {
 
-using Party = std::vector<Operation*>;
+using Participants = std::vector<Operation*>;
 
 struct TypeInfo {
   const char* name;
@@ -46,24 +46,25 @@ struct Delivery {
   std::vector<Range> from;
 };
 
-std::vector<Delivery> deliveries_of(const Party& party) {
-  const Operation& first = *party[0];
+std::vector<Delivery> deliveries_of(const Participants& participants) {
+  const Operation& first = *participants[0];
   const size_t bytes = first.bytes();
   std::vector<Delivery> deliveries;
-  for (size_t rank = 0; rank < party.size(); ++rank) {
-    const Range to = party[rank]->to;
+  for (size_t rank = 0; rank < participants.size(); ++rank) {
+    const Range to = participants[rank]->to;
     const size_t own = rank * bytes;
     if (to.at == 0) continue;
     if (reduces(first.call)) {
       deliveries.push_back({to, {}});
-      for (const Operation* source : party)
+      for (const Operation* source : participants)
         deliveries.back().from.push_back(source->from + (first.call == NcclCall::reduce_scatter ? own : 0));
     } else if (first.call == NcclCall::broadcast || first.call == NcclCall::scatter) {
-      deliveries.push_back({to, {party[first.other]->from + (first.call == NcclCall::scatter ? own : 0)}});
+      deliveries.push_back(
+          {to, {participants[first.other]->from + (first.call == NcclCall::scatter ? own : 0)}});
     } else {
-      for (size_t source = 0; source < party.size(); ++source) {
-        deliveries.push_back(
-            {to + source * bytes, {party[source]->from + (first.call == NcclCall::all_to_all ? own : 0)}});
+      for (size_t source = 0; source < participants.size(); ++source) {
+        deliveries.push_back({to + source * bytes,
+                              {participants[source]->from + (first.call == NcclCall::all_to_all ? own : 0)}});
       }
     }
   }
@@ -91,11 +92,11 @@ void deliver(const Operation& how, const std::vector<Delivery>& deliveries) {
   }
 }
 
-void split(const Party& party) {
-  for (const Operation* own : party) {
+void split(const Participants& participants) {
+  for (const Operation* own : participants) {
     if (own->created == nullptr) continue;
     *own->created = {derive_seed(derive_seed(own->comm.id, own->comm.splits), own->other), 0, 0};
-    for (const Operation* other : party) {
+    for (const Operation* other : participants) {
       if (other->other != own->other) continue;
       ++own->created->size;
       if (std::pair(other->key, other->comm.rank) < std::pair(own->key, own->comm.rank)) ++own->created->rank;
@@ -149,25 +150,27 @@ class Network {
 
   /// The calls that go with `own`, if all have been made. Collectives match in order, and so do the sends
   /// and receives between two ranks.
-  Party party_of(Operation& own) const {
+  Participants party_of(Operation& own) const {
     if (own.call >= NcclCall::send) {
       Operation* peer = first_of(own.comm.id, own.other, [&](const Operation& op) {
         return op.call >= NcclCall::send && op.call != own.call && op.other == own.comm.rank;
       });
-      return peer == nullptr ? Party{} : own.call == NcclCall::send ? Party{&own, peer} : Party{peer, &own};
+      return peer == nullptr              ? Participants{}
+             : own.call == NcclCall::send ? Participants{&own, peer}
+                                          : Participants{peer, &own};
     }
-    Party party;
+    Participants participants;
     for (int rank = 0; rank < own.comm.size; ++rank) {
-      party.push_back(
+      participants.push_back(
           first_of(own.comm.id, rank, [](const Operation& op) { return op.call < NcclCall::send; }));
-      if (party.back() == nullptr) return {};
+      if (participants.back() == nullptr) return {};
     }
-    return party;
+    return participants;
   }
 
-  bool carry_out(const Party& party) {
-    const Operation& first = *party[0];
-    for (const Operation* other : party) {
+  bool carry_out(const Participants& participants) {
+    const Operation& first = *participants[0];
+    for (const Operation* other : participants) {
       const bool same = (other->call == first.call || first.call == NcclCall::send) &&
                         other->count == first.count && other->type == first.type &&
                         other->reduction == first.reduction && other->comm.size == first.comm.size &&
@@ -180,13 +183,13 @@ class Network {
       return false;
     }
     if (first.call == NcclCall::send) {
-      if (first.count > 0) deliver(first, {{party[1]->to, {first.from}}});
+      if (first.count > 0) deliver(first, {{participants[1]->to, {first.from}}});
     } else if (first.call == NcclCall::split) {
-      split(party);
+      split(participants);
     } else if (first.call != NcclCall::init) {
-      deliver(first, deliveries_of(party));
+      deliver(first, deliveries_of(participants));
     }
-    for (Operation* op : party) op->done = true;
+    for (Operation* op : participants) op->done = true;
     return true;
   }
 
@@ -194,8 +197,8 @@ class Network {
   void advance(std::span<Operation> operations) {
     bool moved = false;
     for (Operation& op : operations) {
-      const Party party = op.done || verdict_ ? Party{} : party_of(op);
-      moved |= !party.empty() && carry_out(party);
+      const Participants participants = op.done || verdict_ ? Participants{} : party_of(op);
+      moved |= !participants.empty() && carry_out(participants);
     }
     if (!verdict_) look_for_deadlock();
     if (moved || verdict_) changed_.notify_all();

@@ -14,7 +14,7 @@
 #include "network.h"
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/emulated_api.h"
-#include "spmdcheck/kernels/detail/platform.h"
+#include "spmdcheck/kernels/backend/platform.h"
 #include "stacks.h"
 
 #define SPMDCHECK_TLS __attribute__((tls_model("initial-exec"))) __thread

@@ -9,15 +9,15 @@ namespace {
 
 enum class Use : uint8_t { load, store, update };
 
-std::string deed(Use use, Manner manner) {
-  if (manner >= Manner::atomic) return "atomically updates";
+std::string deed(Use use, AccessMode mode) {
+  if (mode >= AccessMode::atomic) return "atomically updates";
   return use == Use::load ? "reads" : "writes";
 }
 
 [[noreturn, gnu::cold]] void report_race(const Region& region, uintptr_t at, Access now, Use use,
                                          Access earlier, Use earlier_use) {
   const auto line = [](Access access, Use use) {
-    return "\n" + thread_text(access) + " " + deed(use, access.manner()) + " it at " +
+    return "\n" + thread_text(access) + " " + deed(use, access.mode()) + " it at " +
            place_text(access.place());
   };
   fail(FaultKind::data_race, "data race on " + address_text(region, at) + " in " + current->launch.name +
@@ -25,9 +25,9 @@ std::string deed(Use use, Manner manner) {
                                  line(now, use));
 }
 
-std::string deed_text(const Rank& rank, Use use, Manner manner, const std::string& object, Place place) {
+std::string deed_text(const Rank& rank, Use use, AccessMode mode, const std::string& object, Place place) {
   const std::string who = rank.thread != nullptr ? thread_text(*rank.thread) : "host code";
-  return who + " " + deed(use, manner) + " " + object + ", at " + place_text(place);
+  return who + " " + deed(use, mode) + " " + object + ", at " + place_text(place);
 }
 
 /// Whether an earlier access of this launch is bound to come first in every schedule.
@@ -72,17 +72,18 @@ void reveal(Rank& rank) {
   if (rank.uninitialised_read) return;
   rank.uninitialised_read = {
       FaultKind::uninitialised_read,
-      deed_text(rank, use, now.manner(), address_text(region, at) + ", which nothing has written",
+      deed_text(rank, use, now.mode(), address_text(region, at) + ", which nothing has written",
                 now.place())};
 }
 
-[[gnu::cold]] void check_stray(Rank& rank, uintptr_t at, size_t bytes, Use use, Manner manner, Place place) {
+[[gnu::cold]] void check_stray(Rank& rank, uintptr_t at, size_t bytes, Use use, AccessMode mode,
+                               Place place) {
   const auto within = [&](const auto& built_in) { return at - reinterpret_cast<uintptr_t>(&built_in) < 12; };
   if (use == Use::load && (rank.module.is_constant(at) || within(threadIdx) || within(blockIdx) ||
                            within(blockDim) || within(gridDim))) {
     return;
   }
-  fail(FaultKind::bad_access, deed_text(rank, use, manner, trespass_text(at, bytes), place));
+  fail(FaultKind::bad_access, deed_text(rank, use, mode, trespass_text(at, bytes), place));
 }
 
 [[gnu::noinline]] void log_access(Rank& rank, uintptr_t at, const void* caller) {
@@ -97,19 +98,19 @@ void reveal(Rank& rank) {
   if (region != nullptr && region->space == Space::managed) return;
   const std::string object =
       region != nullptr ? address_text(*region, at) + ", which is on the device" : trespass_text(at, bytes);
-  fail(FaultKind::bad_access, deed_text(rank, use, Manner::plain, object, place));
+  fail(FaultKind::bad_access, deed_text(rank, use, AccessMode::plain, object, place));
 }
 
 [[noreturn, gnu::cold]] void report_read_only(Rank& rank, const Region& region, uintptr_t at, Use use,
-                                              Manner manner, Place place) {
+                                              AccessMode mode, Place place) {
   fail(FaultKind::bad_access,
-       deed_text(rank, use, manner, address_text(region, at) + ", which is an input", place));
+       deed_text(rank, use, mode, address_text(region, at) + ", which is an input", place));
 }
 
 template <Use kUse>
 [[gnu::always_inline]] inline void check_cells(Rank& rank, Region& region, uintptr_t at, size_t bytes,
-                                               Manner manner, Place place) {
-  const Access now(rank.clock, rank.thread->id, manner, place);
+                                               AccessMode mode, Place place) {
+  const Access now(rank.clock, rank.thread->id, mode, place);
   const bool shared = region.space == Space::shared;
   if (kUse != Use::load && shared) region.last_store = rank.clock;
   const Time written_since = shared ? rank.block.began : 1;
@@ -119,24 +120,24 @@ template <Use kUse>
   for (Cell& cell : region.cells_of(at, bytes)) {
     const bool cell_written = region.all_written || cell.store.time() >= written_since;
     written |= cell_written;
-    const Manner stored = cell.store.manner();
-    if (kUse == Use::store && manner != Manner::atomic) {
-      const bool plain = manner == Manner::plain;
-      if ((plain || stored != Manner::atomic) && !is_ordered(rank, horizon, cell.store, false))
+    const AccessMode stored = cell.store.mode();
+    if (kUse == Use::store && mode != AccessMode::atomic) {
+      const bool plain = mode == AccessMode::plain;
+      if ((plain || stored != AccessMode::atomic) && !is_ordered(rank, horizon, cell.store, false))
         defer_store(rank, region, at, bytes, now, cell.store, true, true);
       for (const Access other : cell.others) {
-        if ((plain || other.manner() == Manner::plain) && !is_ordered(rank, horizon, other, true))
+        if ((plain || other.mode() == AccessMode::plain) && !is_ordered(rank, horizon, other, true))
           defer_store(rank, region, at, bytes, now, other, false, cell_written);
       }
     } else {
-      if ((stored == Manner::plain || (manner == Manner::plain && stored == Manner::as_volatile)) &&
+      if ((stored == AccessMode::plain || (mode == AccessMode::plain && stored == AccessMode::as_volatile)) &&
           !is_ordered(rank, horizon, cell.store, false)) {
         report_race(region, at, now, kUse, cell.store, Use::store);
       }
       for (const Access other : cell.others) {
-        const bool clash = (manner == Manner::plain && other.manner() == Manner::counting) ||
-                           (manner == Manner::counting && other.manner() == Manner::plain);
-        if (clash && !is_ordered(rank, horizon, other, manner == Manner::counting))
+        const bool clash = (mode == AccessMode::plain && other.mode() == AccessMode::counting) ||
+                           (mode == AccessMode::counting && other.mode() == AccessMode::plain);
+        if (clash && !is_ordered(rank, horizon, other, mode == AccessMode::counting))
           report_race(region, at, now, kUse, other, Use::load);
       }
     }
@@ -150,7 +151,7 @@ template <Use kUse>
 }
 
 template <Use kUse>
-[[gnu::always_inline]] inline void check_device(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
+[[gnu::always_inline]] inline void check_device(Rank& rank, uintptr_t at, size_t bytes, AccessMode mode,
                                                 const void* caller) {
   if (at - reinterpret_cast<uintptr_t>(rank.launch.arguments) < rank.launch.argument_bytes) return;
   if (followed != nullptr) log_access(rank, at, caller);
@@ -159,41 +160,41 @@ template <Use kUse>
   if (region != nullptr && ((kUse == Use::load && region->read_only) || region->space == Space::unchecked))
     return;
   const Place place = rank.module.place_of(static_cast<const char*>(caller) - 1);
-  if (region == nullptr) return check_stray(rank, at, bytes, kUse, manner, place);
+  if (region == nullptr) return check_stray(rank, at, bytes, kUse, mode, place);
   if (kUse != Use::load) {
-    if (region->read_only) report_read_only(rank, *region, at, kUse, manner, place);
+    if (region->read_only) report_read_only(rank, *region, at, kUse, mode, place);
     // Not at a load: the hook of a struct's load may come between the hook of its store and the store.
     if (rank.pending.region != nullptr) settle(rank);
     if (rank.watch.on) rank.watch.overwritten.emplace_back(at, bytes);
   }
   // A check takes about as long as a step.
   --fuel;
-  check_cells<kUse>(rank, *region, at, bytes, manner, place);
+  check_cells<kUse>(rank, *region, at, bytes, mode, place);
   if (rank.launch.replaced.empty()) return;
   if (kUse != Use::load) {
     rank.launch.replaced.erase(at);
-  } else if (manner == Manner::plain) {
+  } else if (mode == AccessMode::plain) {
     show_older_value(rank, at, bytes);
   }
 }
 
 /// Nearly all accesses are plain, so those have a copy that knows it.
 template <Use kUse, bool kPlain>
-[[gnu::noinline]] void check_device_apart(Rank& rank, uintptr_t at, size_t bytes, Manner manner,
+[[gnu::noinline]] void check_device_apart(Rank& rank, uintptr_t at, size_t bytes, AccessMode mode,
                                           const void* caller) {
-  check_device<kUse>(rank, at, bytes, kPlain ? Manner::plain : manner, caller);
+  check_device<kUse>(rank, at, bytes, kPlain ? AccessMode::plain : mode, caller);
 }
 
 template <Use kUse>
-[[gnu::always_inline]] inline void check(const volatile void* data, size_t bytes, Manner manner,
+[[gnu::always_inline]] inline void check(const volatile void* data, size_t bytes, AccessMode mode,
                                          const void* caller) {
   Rank* rank = current;
   const auto at = reinterpret_cast<uintptr_t>(data);
   if (rank == nullptr || bytes == 0) return;
   if (rank->thread != nullptr) {
     if (at - rank->thread->stack < kStackBytes) return;
-    (manner == Manner::plain ? check_device_apart<kUse, true>
-                             : check_device_apart<kUse, false>)(*rank, at, bytes, manner, caller);
+    (mode == AccessMode::plain ? check_device_apart<kUse, true>
+                               : check_device_apart<kUse, false>)(*rank, at, bytes, mode, caller);
   } else {
     check_host(*rank, at, bytes, kUse, caller);
   }
@@ -201,7 +202,7 @@ template <Use kUse>
 
 /// Atomic and volatile accesses are where threads may be interleaved, and where fences take effect.
 template <Use kUse>
-void check_synchronising(const volatile void* data, size_t bytes, Manner manner, const void* caller) {
+void check_synchronising(const volatile void* data, size_t bytes, AccessMode mode, const void* caller) {
   Rank* rank = current;
   const auto at = reinterpret_cast<uintptr_t>(data);
   if (rank != nullptr && rank->thread != nullptr && at - rank->thread->stack >= kStackBytes) {
@@ -212,7 +213,7 @@ void check_synchronising(const volatile void* data, size_t bytes, Manner manner,
       thread.acquired = std::max(thread.acquired, found->second);
     if (kUse != Use::load && thread.fenced != 0) released[at] = std::max(released[at], thread.fenced);
   }
-  check<kUse>(data, bytes, manner, caller);
+  check<kUse>(data, bytes, mode, caller);
 }
 
 [[noreturn]] void report_misaligned(const volatile void* data, size_t alignment, const void* caller) {
@@ -242,10 +243,10 @@ uint64_t begin_atomic(const volatile void* at, int bytes, Atomic kind) {
   if (rank.thread == nullptr) refuse_on_host("a device atomic", SPMDCHECK_CALLER(rank));
   if (reinterpret_cast<uintptr_t>(at) % bytes != 0) report_misaligned(at, bytes, caller);
   if (kind == Atomic::replaces) {
-    check_synchronising<Use::store>(at, bytes, Manner::atomic, caller);
+    check_synchronising<Use::store>(at, bytes, AccessMode::atomic, caller);
   } else {
-    check_synchronising<Use::update>(at, bytes, kind == Atomic::counts ? Manner::counting : Manner::atomic,
-                                     caller);
+    check_synchronising<Use::update>(
+        at, bytes, kind == Atomic::counts ? AccessMode::counting : AccessMode::atomic, caller);
   }
   rank.in_atomic = true;
   uint64_t old = 0;
@@ -268,8 +269,8 @@ void fence() {
 
 extern "C" {
 
-#define SPMDCHECK_HOOK(name, check, use, bytes, manner) \
-  void name(const void* at) { check<Use::use>(at, bytes, Manner::manner, __builtin_return_address(0)); }
+#define SPMDCHECK_HOOK(name, check, use, bytes, mode) \
+  void name(const void* at) { check<Use::use>(at, bytes, AccessMode::mode, __builtin_return_address(0)); }
 #define SPMDCHECK_HOOKS(bytes)                                                               \
   SPMDCHECK_HOOK(__tsan_read##bytes, check, load, bytes, plain)                              \
   SPMDCHECK_HOOK(__tsan_write##bytes, check, store, bytes, plain)                            \
@@ -284,20 +285,20 @@ SPMDCHECK_HOOKS(8)
 SPMDCHECK_HOOKS(16)
 
 void __tsan_read_range(const void* at, size_t bytes) {
-  check<Use::load>(at, bytes, Manner::plain, __builtin_return_address(0));
+  check<Use::load>(at, bytes, AccessMode::plain, __builtin_return_address(0));
 }
 void __tsan_write_range(const void* at, size_t bytes) {
-  check<Use::store>(at, bytes, Manner::plain, __builtin_return_address(0));
+  check<Use::store>(at, bytes, AccessMode::plain, __builtin_return_address(0));
 }
 
 void* __wrap_memmove(void* to, const void* from, size_t bytes) {
-  check<Use::load>(from, bytes, Manner::plain, __builtin_return_address(0));
-  check<Use::store>(to, bytes, Manner::plain, __builtin_return_address(0));
+  check<Use::load>(from, bytes, AccessMode::plain, __builtin_return_address(0));
+  check<Use::store>(to, bytes, AccessMode::plain, __builtin_return_address(0));
   return std::memmove(to, from, bytes);
 }
 [[gnu::alias("__wrap_memmove")]] void* __wrap_memcpy(void* to, const void* from, size_t bytes);
 void* __wrap_memset(void* to, int value, size_t bytes) {
-  check<Use::store>(to, bytes, Manner::plain, __builtin_return_address(0));
+  check<Use::store>(to, bytes, AccessMode::plain, __builtin_return_address(0));
   return std::memset(to, value, bytes);
 }
 

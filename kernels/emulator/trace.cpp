@@ -10,9 +10,9 @@ SPMDCHECK_TLS Rank* traced;
 namespace {
 
 /// Null once the trace is full.
-detail::Footstep* footstep_before(const void* code, bool is_comparison) {
+detail::TraceEvent* footstep_before(const void* code, bool is_comparison) {
   const Place place = traced->module.place_of(static_cast<const char*>(code) - 1);
-  std::vector<detail::Footstep>& trace = traced->report.trace;
+  std::vector<detail::TraceEvent>& trace = traced->report.trace;
   uint16_t& number = traced->traced_places[place];
   if (number == 0 && trace.size() < UINT16_MAX) {
     trace.push_back({place, is_comparison, is_comparison ? UINT64_MAX : 0});
@@ -38,7 +38,7 @@ void log_comparison(const void* code, T a, T b) {
 /// The gap is the shorter way round, since a compiler tests `lo <= x && x <= hi` as an unsigned `x - lo`.
 template <class T>
 void trace_comparison(const void* code, T a, T b) {
-  if (detail::Footstep* step = footstep_before(code, true))
+  if (detail::TraceEvent* step = footstep_before(code, true))
     step->amount = std::min<uint64_t>({step->amount, static_cast<T>(a - b), static_cast<T>(b - a)});
 }
 
@@ -66,12 +66,12 @@ void start_trace(Rank& rank) {
 }
 
 void trace_block(const void* code) {
-  if (detail::Footstep* step = footstep_before(code, false)) ++step->amount;
+  if (detail::TraceEvent* step = footstep_before(code, false)) ++step->amount;
 }
 
 void end_trace(Rank& rank) {
   traced = nullptr;
-  for (const detail::Footstep& step : rank.report.trace) rank.traced_places[step.place] = 0;
+  for (const detail::TraceEvent& step : rank.report.trace) rank.traced_places[step.place] = 0;
 }
 
 // From -fsanitize-coverage=trace-cmp.

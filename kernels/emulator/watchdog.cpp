@@ -111,9 +111,9 @@ void follow_loops(Rank& rank, Place place) {
   // Without a log of some length, blocks were still ending; or the kernel is a built-in one, which keeps
   // none.
   const bool has_log = rank.loops && steps - rank.log_began > steps / 8;
-  rank.report.headway = has_log ? rank.loops->headway() : detail::Headway::some;
+  rank.report.progress = has_log ? rank.loops->progress() : detail::LoopProgress::some;
   const bool is_stuck =
-      steps - rank.block.steps_before > steps / 2 || rank.report.headway != detail::Headway::some;
+      steps - rank.block.steps_before > steps / 2 || rank.report.progress != detail::LoopProgress::some;
   fail(is_stuck ? FaultKind::stuck : FaultKind::too_slow,
        runner_text(rank) + " is still running at " + place_text(place));
 }

@@ -1,5 +1,5 @@
 // Usage: spmdcheck_rewrite IN OUT. The build runs the built-in kernels through this.
-#include "spmdcheck/kernels/detail/source/rewrite.h"
+#include "spmdcheck/kernels/source/rewrite.h"
 
 #include <fstream>
 #include <iostream>

@@ -1,10 +1,10 @@
 // Ops that read or write along one dim through an index tensor.
 
-#include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/oracles/detail/arithmetic.h"
-#include "spmdcheck/oracles/detail/entries.h"
-#include "spmdcheck/oracles/detail/indexing.h"
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/op.h"
+#include "spmdcheck/oracles/ops/common/entries.h"
+#include "spmdcheck/oracles/ops/common/indexing.h"
+#include "spmdcheck/oracles/scalar/arithmetic.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,12 +1,12 @@
 // Classification losses.
 
-#include "spmdcheck/core/detail/text.h"
-#include "spmdcheck/oracles/detail/arithmetic.h"
-#include "spmdcheck/oracles/detail/draws.h"
-#include "spmdcheck/oracles/detail/entries.h"
-#include "spmdcheck/oracles/detail/indexing.h"
-#include "spmdcheck/oracles/detail/rows.h"
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/op.h"
+#include "spmdcheck/oracles/ops/common/draws.h"
+#include "spmdcheck/oracles/ops/common/entries.h"
+#include "spmdcheck/oracles/ops/common/indexing.h"
+#include "spmdcheck/oracles/ops/common/rows.h"
+#include "spmdcheck/oracles/scalar/arithmetic.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/oracles/detail/arithmetic.h"
-#include "spmdcheck/oracles/detail/draws.h"
-#include "spmdcheck/oracles/detail/requirements.h"
 #include "spmdcheck/oracles/op.h"
+#include "spmdcheck/oracles/ops/common/draws.h"
+#include "spmdcheck/oracles/ops/common/requirements.h"
+#include "spmdcheck/oracles/scalar/arithmetic.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/oracles/detail/casts.h"
-#include "spmdcheck/oracles/detail/draws.h"
-#include "spmdcheck/oracles/detail/entries.h"
-#include "spmdcheck/oracles/detail/requirements.h"
-#include "spmdcheck/oracles/detail/views.h"
 #include "spmdcheck/oracles/op.h"
+#include "spmdcheck/oracles/ops/common/draws.h"
+#include "spmdcheck/oracles/ops/common/entries.h"
+#include "spmdcheck/oracles/ops/common/requirements.h"
+#include "spmdcheck/oracles/ops/common/views.h"
+#include "spmdcheck/oracles/scalar/casts.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <numeric>
 
-#include "spmdcheck/oracles/detail/arithmetic.h"
-#include "spmdcheck/oracles/detail/casts.h"
-#include "spmdcheck/oracles/detail/entries.h"
-#include "spmdcheck/oracles/detail/requirements.h"
-#include "spmdcheck/oracles/detail/rows.h"
 #include "spmdcheck/oracles/op.h"
+#include "spmdcheck/oracles/ops/common/entries.h"
+#include "spmdcheck/oracles/ops/common/requirements.h"
+#include "spmdcheck/oracles/ops/common/rows.h"
+#include "spmdcheck/oracles/scalar/arithmetic.h"
+#include "spmdcheck/oracles/scalar/casts.h"
 
 namespace spmdcheck::detail {
 namespace {

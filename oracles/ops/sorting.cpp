@@ -6,9 +6,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "spmdcheck/oracles/detail/entries.h"
-#include "spmdcheck/oracles/detail/indexing.h"
 #include "spmdcheck/oracles/op.h"
+#include "spmdcheck/oracles/ops/common/entries.h"
+#include "spmdcheck/oracles/ops/common/indexing.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "convert.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/tape.h"
+#include "spmdcheck/props/generate/tape.h"
 
 namespace spmdcheck::python {
 namespace {

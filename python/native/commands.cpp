@@ -4,11 +4,11 @@
 
 #include "convert.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/infer/infer.h"
-#include "spmdcheck/props/detail/planning.h"
-#include "spmdcheck/props/detail/run.h"
+#include "spmdcheck/props/infer/infer.h"
 #include "spmdcheck/props/kernels.h"
-#include "spmdcheck/rules/detail/plan_text.h"
+#include "spmdcheck/props/plan/planning.h"
+#include "spmdcheck/props/subjects/sources.h"
+#include "spmdcheck/rules/plan/plan_text.h"
 
 namespace spmdcheck::python {
 namespace {
@@ -60,7 +60,7 @@ Reported report_on(const std::vector<Result>& results, Summary summary) {
 
 /// Runs `work` on another thread, so that this one can see Ctrl-C. `work` calls what it is given now and
 /// then.
-void interruptibly(const std::function<void(const Pace::Progress&)>& work) {
+void interruptibly(const std::function<void(const TimeBudget::Progress&)>& work) {
   std::atomic<bool> stop = false;
   const nb::gil_scoped_release release;
   std::future<void> done = std::async(std::launch::async, work, [&](double /*fraction*/) {
@@ -78,21 +78,21 @@ void interruptibly(const std::function<void(const Pace::Progress&)>& work) {
 Reported check(const Subjects& subjects, const Options& options, bool list_missing) {
   std::vector<Result> results;
   Summary summary{.seed = options.seed};
-  interruptibly([&](const Pace::Progress& progress) {
+  interruptibly([&](const TimeBudget::Progress& progress) {
     Errors errors;
     const std::vector<Source> sources =
         subjects.empty() ? Source::catalog() : open_all(subjects, errors.sink());
     const int64_t count = vet_sources(sources, options, errors.sink());
     errors.raise_any();
-    Pace pace(options, count, progress);
+    TimeBudget budget(options, count, progress);
     MissingRules missing;
     const auto take = [&](Result result) {
       if (list_missing) missing.add(result);
       results.push_back(std::move(result));
     };
-    judge_sources(sources, options, pace, take, {subjects.empty() ? shared_cases(count) : kUsualRuleCases});
+    judge_sources(sources, options, budget, take, {subjects.empty() ? shared_cases(count) : kUsualRuleCases});
     if (list_missing) summary.missing = missing.find(options);
-    summary.seconds = pace.elapsed();
+    summary.seconds = budget.elapsed();
   });
   return report_on(results, summary);
 }
@@ -102,9 +102,9 @@ Reported check_python_function(const std::string& op, const nb::callable& functi
   const auto run = [&](const OpCall& call) {
     return run_in_python(function, call, op_named(op).inputs.size());
   };
-  const Pace pace(options, 1);
+  const TimeBudget budget(options, 1);
   const Result result = check_function(op, run, guard, options);
-  return report_on({result}, {.seed = options.seed, .seconds = pace.elapsed()});
+  return report_on({result}, {.seed = options.seed, .seconds = budget.elapsed()});
 }
 
 std::tuple<std::string, Texts, int64_t> infer(const std::string& name, const Options& options) {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/rules/detail/rule.h"
+#include "spmdcheck/rules/syntax/rule.h"
 
 namespace spmdcheck::python {
 

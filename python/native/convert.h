@@ -9,7 +9,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/check.h"
 
 namespace spmdcheck::python {

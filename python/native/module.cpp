@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "convert.h"
-#include "spmdcheck/core/detail/files.h"
+#include "spmdcheck/core/support/files.h"
 #include "spmdcheck/oracles/registry.h"
 
 namespace spmdcheck::python {

@@ -2,12 +2,12 @@
 #include <fmt/core.h>
 
 #include "convert.h"
-#include "spmdcheck/oracles/detail/attr_kinds.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/filler.h"
-#include "spmdcheck/props/detail/hunter.h"
-#include "spmdcheck/props/detail/validation.h"
-#include "spmdcheck/rules/detail/source.h"
+#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/props/generate/guard_sampler.h"
+#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/rules/sources/source.h"
 
 namespace spmdcheck::python {
 namespace {
@@ -84,13 +84,13 @@ void define_op(const std::string& name, const std::vector<InputRow>& inputs,
 /// Claims on two ranks that a rule applies to, in which every rank has a piece.
 std::vector<std::string> rule_uses(const std::string& text, int count, uint64_t seed) {
   const detail::Rule rule = detail::only_rule(text);
-  const detail::Hunter hunter({{&rule}, Split::chunk, /*most_ranks=*/2}, seed);
+  const detail::GuardSampler sampler({{&rule}, Split::chunk, /*most_ranks=*/2}, seed);
   Rng rng(seed);
   std::vector<std::string> claims;
-  for (int i = 0; i < 20 * count && std::ssize(claims) < count && hunter.has_leads(); ++i) {
-    const Claim claim = detail::to_claim(hunter.space(), hunter.find(rng));
+  for (int i = 0; i < 20 * count && std::ssize(claims) < count && sampler.has_leads(); ++i) {
+    const Claim claim = detail::to_claim(sampler.space(), sampler.find(rng));
     Coverage coverage;
-    detail::Filler(claim).count(coverage);
+    detail::ValueGenerator(claim).count(coverage);
     if (coverage.empty == 0) claims.push_back(to_json(claim));
   }
   return claims;

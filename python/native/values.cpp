@@ -6,8 +6,8 @@
 #include "convert.h"
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/shrink.h"
-#include "spmdcheck/props/detail/validation.h"
+#include "spmdcheck/props/shrink/shrink.h"
+#include "spmdcheck/props/subjects/validation.h"
 
 namespace spmdcheck::python {
 namespace {
@@ -37,15 +37,15 @@ nb::list operands_of(const Case& c) {
 }
 
 nb::list fill(const std::string& json, uint64_t seed) {
-  return operands_of(Filler(claim_from(json, /*has_outputs=*/false)).fill(seed, Emphasis::ordinary));
+  return operands_of(ValueGenerator(claim_from(json, /*has_outputs=*/false)).fill(seed, Emphasis::ordinary));
 }
 
 std::optional<std::tuple<uint64_t, std::string_view, std::string>> refute(const std::string& json,
                                                                           uint64_t seed, int cases) {
-  Filler filler(claim_from(json, /*has_outputs=*/true));
+  ValueGenerator generator(claim_from(json, /*has_outputs=*/true));
   std::optional<std::tuple<uint64_t, std::string_view, std::string>> found;
   for (uint64_t each = seed; each != seed + cases; ++each) {
-    const Outcome outcome = try_case(filler.fill(each, Emphasis::ordinary), /*generated=*/true);
+    const Outcome outcome = try_case(generator.fill(each, Emphasis::ordinary), /*generated=*/true);
     const bool silent = outcome.failed() && outcome.status != Status::rank_error;
     if (silent || (outcome.failed() && !found)) found = {each, name_of(outcome.status), outcome.message};
     if (silent) break;
@@ -109,10 +109,10 @@ nb::list simplify(nb::handle mesh, const nb::list& operands, const nb::callable&
     open.inputs.emplace_back(nb::cast<bool>(each[3]) ? Operand{operand.type, operand.placements} : operand);
   }
   if (c.inputs.empty()) return {};
-  const Examiner examiner{[&](const Case& edited, bool /*generated*/) {
+  const CaseRunner runner{[&](const Case& edited, bool /*generated*/) {
     return Outcome{nb::cast<bool>(fails(operands_of(edited))) ? Status::wrong_values : Status::passed};
   }};
-  return operands_of(simplify_values(std::move(c), Filler(std::move(open)), examiner));
+  return operands_of(simplify_values(std::move(c), ValueGenerator(std::move(open)), runner));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "spmdcheck/core/detail/pieces.h"
+#include "spmdcheck/core/layout/pieces.h"
 #include "support/properties.h"
 
 namespace spmdcheck {

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "spmdcheck/core/detail/text.h"
 #include "spmdcheck/core/error.h"
+#include "spmdcheck/core/support/text.h"
 #include "support/helpers.h"
 
 namespace spmdcheck {

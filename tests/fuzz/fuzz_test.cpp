@@ -1,7 +1,7 @@
-#include "spmdcheck/fuzz/detail/mutate/kernel_edits.h"
-#include "spmdcheck/fuzz/detail/roster.h"
-#include "spmdcheck/fuzz/detail/schedule.h"
-#include "spmdcheck/fuzz/detail/targets/tape_input.h"
+#include "spmdcheck/fuzz/campaign/schedule.h"
+#include "spmdcheck/fuzz/campaign/target_list.h"
+#include "spmdcheck/fuzz/mutate/kernel_edits.h"
+#include "spmdcheck/fuzz/targets/tape_input.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {
@@ -11,11 +11,11 @@ using namespace std::string_literals;
 
 struct OneRule {
   explicit OneRule(const std::string& rule) {
-    roster.add_sources({Source::of_rules("my", rule)}, Split::chunk);
-    target = make_target(roster.targets[0], {0});
+    target_list.add_sources({Source::of_rules("my", rule)}, Split::chunk);
+    target = make_target(target_list.targets[0], {0});
   }
 
-  Roster roster;
+  TargetList target_list;
   std::unique_ptr<Target> target;
 };
 
@@ -34,12 +34,12 @@ TEST(Corpus, AStoredInputKeepsItsMeaning) {
 }
 
 TEST(Targets, TakeAnyBytes) {
-  Roster roster;
-  roster.add_sources({Source::of_rules("my", "gather(R, S(dim)) -> S(dim)\ngather(P(sum), R) -> P(sum)")},
-                     Split::chunk);
-  roster.add_own_code();
+  TargetList target_list;
+  target_list.add_sources(
+      {Source::of_rules("my", "gather(R, S(dim)) -> S(dim)\ngather(P(sum), R) -> P(sum)")}, Split::chunk);
+  target_list.add_own_code();
   Rng rng(1);
-  for (const TargetSpec& spec : roster.targets) {
+  for (const TargetSpec& spec : target_list.targets) {
     const auto target = make_target(spec, std::vector<uint8_t>(spec.subjects.size()));
     int checked = 0;
     for (int i = 0; i < 60; ++i) {
@@ -47,9 +47,9 @@ TEST(Targets, TakeAnyBytes) {
       for (int edits = i % 6; edits > 0; --edits)
         input[rng.below(std::ssize(input))] = static_cast<char>(rng.next());
       input.resize(i % 7 == 0 ? rng.below(std::ssize(input)) : input.size());
-      const Trip trip = target->run(target->mutated(input, rng), Features());
-      EXPECT_EQ(trip.cause + target->run(input, Features()).cause, "");
-      checked += trip.checked ? 1 : 0;
+      const InputResult tried = target->run(target->mutated(input, rng), Features());
+      EXPECT_EQ(tried.cause + target->run(input, Features()).cause, "");
+      checked += tried.checked ? 1 : 0;
     }
     EXPECT_GT(checked, 10) << spec.name;
   }

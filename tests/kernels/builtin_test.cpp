@@ -1,11 +1,11 @@
 // What the search over built-in kernels does not show: their traffic, their determinism, and their offsets.
 #include <cstring>
 
-#include "spmdcheck/kernels/detail/kernel_set.h"
-#include "spmdcheck/kernels/detail/run/modules.h"
-#include "spmdcheck/kernels/detail/run/runner.h"
-#include "spmdcheck/kernels/detail/small_floats.h"
-#include "spmdcheck/props/detail/kernels/rig.h"
+#include "spmdcheck/kernels/backend/kernel_set.h"
+#include "spmdcheck/kernels/backend/small_floats.h"
+#include "spmdcheck/kernels/run/modules.h"
+#include "spmdcheck/kernels/run/runner.h"
+#include "spmdcheck/props/subjects/kernels/harness.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {
@@ -47,7 +47,7 @@ struct Moved {
 class Traffics : public testing::TestWithParam<Comm> {
  protected:
   static Moved moved_by(const Case& c) {
-    const KernelRun run = Rig(emulator(GetParam()), "", "").run(c.op->name, c, 0, INT64_MAX);
+    const KernelRun run = KernelHarness(emulator(GetParam()), "", "").run(c.op->name, c, 0, INT64_MAX);
     EXPECT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
     Moved moved;
     for (const Traffic& traffic : run.traffic.at(0)) ++moved.calls[traffic.kind];
@@ -133,11 +133,11 @@ TEST(Builtin, OnlyTheDeterministicScatterGivesTheSameBitsUnderEverySchedule) {
     c.inputs[1]->values->set(i, i % 50 == 0 ? 1 : 0);
     c.inputs[2]->values->set(i, round_to(DType::float32, std::sin(i) * (i + 1)));
   }
-  const Rig rig(emulator(), "", "");
+  const KernelHarness harness(emulator(), "", "");
   const auto varies = [&](const std::string& kernel) {
     bool varies = false;
-    const Pieces first = rig.run(kernel, c, 0).outputs;
-    for (uint64_t salt = 1; salt < 12; ++salt) varies |= rig.run(kernel, c, salt).outputs != first;
+    const Pieces first = harness.run(kernel, c, 0).outputs;
+    for (uint64_t salt = 1; salt < 12; ++salt) varies |= harness.run(kernel, c, salt).outputs != first;
     EXPECT_EQ(first.size(), 1);
     return varies;
   };

@@ -1,14 +1,14 @@
 // The cpu kernels choose their way by size and by the number of threads, which small cases never vary.
 #include <fmt/core.h>
 
-#include "spmdcheck/bench/detail/variants.h"
-#include "spmdcheck/core/detail/text.h"
+#include "spmdcheck/bench/timing/variants.h"
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/kernels/cpu/controls.h"
-#include "spmdcheck/kernels/detail/resources.h"
-#include "spmdcheck/kernels/detail/run/modules.h"
-#include "spmdcheck/kernels/detail/run/runner.h"
-#include "spmdcheck/props/detail/filler.h"
-#include "spmdcheck/props/detail/kernels/rig.h"
+#include "spmdcheck/kernels/run/modules.h"
+#include "spmdcheck/kernels/run/resources.h"
+#include "spmdcheck/kernels/run/runner.h"
+#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/props/subjects/kernels/harness.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {
@@ -20,7 +20,7 @@ class Cpu : public testing::Test {
     if (resource("cpu").empty()) GTEST_SKIP() << "the cpu back end was not built";
     auto runner = std::make_unique<Runner>(Backend::cpu, Comm::threads, builtin_module(Backend::cpu));
     runner_ = runner.get();
-    rig_ = std::make_unique<Rig>(std::move(runner), "", "");
+    harness_ = std::make_unique<KernelHarness>(std::move(runner), "", "");
     on_device([&](Device& device) { controls_ = static_cast<CpuControls*>(device.symbol(kCpuControls)); });
   }
   void TearDown() override {
@@ -67,14 +67,14 @@ class Cpu : public testing::Test {
         if (harsh && !indexes) input->values.reset();
         input_bytes += numel(input->type.shape) * byte_size(input->type.dtype);
       }
-      if (harsh) c = Case(Filler(c).fill_harshly(turn_));
+      if (harsh) c = Case(ValueGenerator(c).fill_harshly(turn_));
       Pieces first;
       for (const int threads : {1, 2, 5}) {
         SCOPED_TRACE(fmt::format("{}, harsh: {}, {} threads, {}", call_text(w), harsh, threads,
                                  controls_->instruction_set()));
         controls_->set_threads(threads);
         controls_->take_peak_scratch();
-        const KernelRun run = rig_->run(w.kernel, c);
+        const KernelRun run = harness_->run(w.kernel, c);
         ASSERT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
         EXPECT_LE(controls_->take_peak_scratch(), 2 * input_bytes);
         if (threads == 1) first = run.outputs;
@@ -84,7 +84,7 @@ class Cpu : public testing::Test {
   }
 
   Runner* runner_ = nullptr;
-  std::unique_ptr<Rig> rig_;
+  std::unique_ptr<KernelHarness> harness_;
   const CpuControls* controls_ = nullptr;
   uint64_t turn_ = 0;
 };
@@ -145,7 +145,7 @@ TEST_F(Cpu, AveragesFewUpdatesIntoManySlotsWithinTheCache) {
     const Workload w = workload("scatter_reduce", R"("dim": 0, "reduce": "mean")", shapes);
     expect_right(w);
     controls_->set_threads(1);
-    EXPECT_EQ(rig_->run(w.kernel, case_of(w, 0)).outcome.status, Status::passed);
+    EXPECT_EQ(harness_->run(w.kernel, case_of(w, 0)).outcome.status, Status::passed);
     EXPECT_LE(controls_->take_peak_scratch(), 512 << 10);
   }
 }
@@ -203,7 +203,7 @@ TEST_F(Cpu, SelectsALargeShareOfEachDtypeWithinTwiceTheInput) {
   for (const DType dtype : kTimedDTypes) {
     w.dtype = dtype;
     controls_->take_peak_scratch();
-    EXPECT_EQ(rig_->run("topk", case_of(w, 0)).outcome.status, Status::passed);
+    EXPECT_EQ(harness_->run("topk", case_of(w, 0)).outcome.status, Status::passed);
     EXPECT_LE(controls_->take_peak_scratch(), int64_t{2} * 40000 * byte_size(dtype));
   }
 }
@@ -215,7 +215,7 @@ TEST_F(Cpu, SelectsFromALaneInWhichEveryElementIsTheBestSoFar) {
     for (int64_t i = 0; input && input->values && i < 60000; ++i)
       input->values->set(i, static_cast<double>(i >> 1));
   }
-  EXPECT_EQ(rig_->run("topk", c).outcome.message, "");
+  EXPECT_EQ(harness_->run("topk", c).outcome.message, "");
 }
 
 TEST_F(Cpu, NormalisesWithTheSameBitsOnAnyThreads) {

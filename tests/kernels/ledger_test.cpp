@@ -1,4 +1,4 @@
-#include "spmdcheck/kernels/detail/comm/ledger.h"
+#include "spmdcheck/kernels/comm/ledger.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "spmdcheck/props/detail/infer/infer.h"
+#include "spmdcheck/props/infer/infer.h"
 
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/infer/learner.h"
-#include "spmdcheck/rules/detail/source.h"
+#include "spmdcheck/props/infer/learner.h"
+#include "spmdcheck/rules/sources/source.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {
@@ -11,20 +11,20 @@ namespace {
 /// The share of a rule's uses, on the calls that `check` draws for it, that some of `others` give too.
 double share_covered(const Rule& rule, const std::vector<Rule>& others) {
   constexpr int kUses = 300;
-  const Hunter hunter(rule, Split::chunk, 1);
+  const GuardSampler sampler(rule, Split::chunk, 1);
   Rng rng(2);
   int uses = 0;
   int covered = 0;
   while (uses < kUses) {
-    const Draft draft = hunter.find(rng);
-    const Specimen specimen(*rule.op, draft.sketch, draft.axes[0].ranks, Split::chunk, 0);
-    if (!specimen.usable()) continue;
-    const std::optional<Use> use = specimen.use_of(draft.binding.inputs, draft.binding.outputs);
+    const CaseStructure structure = sampler.find(rng);
+    const SampleCall sample(*rule.op, structure.sketch, structure.axes[0].ranks, Split::chunk, 0);
+    if (!sample.usable()) continue;
+    const std::optional<Use> use = sample.use_of(structure.binding.inputs, structure.binding.outputs);
     bool found = false;
     for (const Rule& other : others) {
-      for_each_use(other, {}, specimen.ranks(), draft.sketch, Split::chunk,
+      for_each_use(other, {}, sample.ranks(), structure.sketch, Split::chunk,
                    [&](const AxisRules&, const Binding& binding) {
-                     found |= specimen.use_of(binding.inputs, binding.outputs) == use;
+                     found |= sample.use_of(binding.inputs, binding.outputs) == use;
                    });
     }
     ++uses;
@@ -63,11 +63,11 @@ TEST(Infer, AGuessThatTheSurveyMissesIsCaughtAndLearntFrom) {
   }
   evidence.add(filled);
   Learner learner(evidence, 0);
-  Lesson& lesson = learner.start(only_rule("amax(S(dim)) -> P(max)"), true);
-  const Conjunction first = learner.propose(lesson, 3).value();
+  CandidateRule& candidate = learner.start(only_rule("amax(S(dim)) -> P(max)"), true);
+  const Conjunction first = learner.propose(candidate, 3).value();
   EXPECT_TRUE(first.clauses.empty());
-  EXPECT_FALSE(learner.accept(lesson, first, 100));
-  EXPECT_FALSE(learner.propose(lesson, 3).value().clauses.empty());
+  EXPECT_FALSE(learner.accept(candidate, first, 100));
+  EXPECT_FALSE(learner.propose(candidate, 3).value().clauses.empty());
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 // Generated plans are carried out, collectives and all, and compared with the oracle.
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/kernels/detail/run/modules.h"
-#include "spmdcheck/kernels/detail/run/runner.h"
+#include "spmdcheck/kernels/run/modules.h"
+#include "spmdcheck/kernels/run/runner.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/execution.h"
-#include "spmdcheck/props/detail/infer/survey.h"
-#include "spmdcheck/props/detail/kernels/request.h"
-#include "spmdcheck/props/detail/kernels/rig.h"
-#include "spmdcheck/props/detail/planning.h"
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/infer/survey.h"
+#include "spmdcheck/props/plan/planning.h"
+#include "spmdcheck/props/subjects/kernels/harness.h"
+#include "spmdcheck/props/subjects/kernels/request.h"
 #include "support/properties.h"
 
 namespace spmdcheck::detail {
@@ -96,8 +96,8 @@ TEST(Plans, AreNotBlamedForATieThatRoundingBreaks) {
 }
 
 TEST(Plans, WithShardedKernelsRunAndSendWhatTheySay) {
-  const Rig rig(std::make_unique<Runner>(Backend::emulator, Comm::threads, builtin_module(Backend::emulator)),
-                "", "");
+  const KernelHarness harness(
+      std::make_unique<Runner>(Backend::emulator, Comm::threads, builtin_module(Backend::emulator)), "", "");
   for (const char* name :
        {"topk", "sort", "argsort", "gather", "scatter_add", "instance_norm", "instance_norm_backward"}) {
     const Op& op = op_named(name);
@@ -112,7 +112,7 @@ TEST(Plans, WithShardedKernelsRunAndSendWhatTheySay) {
       if (!source || rank_count(source->mesh) > 8) continue;
       const Plan plan = plan_cheapest(plan_request(*source), rules_of(op));
       if (!plan.needs_kernel || has_partial(source->inputs[0]->placements)) continue;
-      const KernelRun run = rig.run(name, carry_out(*source, plan), 0, INT64_MAX);
+      const KernelRun run = harness.run(name, carry_out(*source, plan), 0, INT64_MAX);
       ASSERT_EQ(run.outcome.status, Status::passed) << run.outcome.message << to_json(plan.claim);
       int64_t sent = 0;
       int64_t planned = 0;

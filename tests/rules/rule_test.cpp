@@ -1,6 +1,6 @@
-#include "spmdcheck/rules/detail/rule.h"
+#include "spmdcheck/rules/syntax/rule.h"
 
-#include "spmdcheck/rules/detail/binding.h"
+#include "spmdcheck/rules/syntax/binding.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

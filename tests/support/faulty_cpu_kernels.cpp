@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <thread>
 
+#include "spmdcheck/kernels/backend/image.h"
+#include "spmdcheck/kernels/backend/kernel_set.h"
 #include "spmdcheck/kernels/cpu/controls.h"
-#include "spmdcheck/kernels/detail/image.h"
-#include "spmdcheck/kernels/detail/kernel_set.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -8,8 +8,8 @@
 #include <iostream>
 
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/detail/report.h"
 #include "spmdcheck/props/kernels.h"
+#include "spmdcheck/props/report/report.h"
 
 namespace {
 

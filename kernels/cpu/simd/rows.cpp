@@ -27,12 +27,12 @@ HWY_INLINE Vector all(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE float total(Vector parts) { return hn::GetLane(hn::SumOfLanes(kFloats, parts)); }
 
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
-HWY_INLINE Vector load(const Brain* from) {
+HWY_INLINE Vector load(const BFloat16* from) {
   return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kBits, hn::LoadU(kHalves, &from->bits))));
 }
 
 HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, kFloats, to); }
-HWY_INLINE void store(Vector values, Brain* to) {
+HWY_INLINE void store(Vector values, BFloat16* to) {
   const auto bits = hn::BitCast(kBits, values);
   const auto rounded = bits + hn::Set(kBits, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kBits, 1));
   const auto kept =
@@ -86,8 +86,8 @@ Spread spread_of(Floats input, int64_t count) {
   Spread spread;
   for (int64_t at = 0; at < count; at += kSumBlock) {
     const int64_t size = std::min(kSumBlock, count - at);
-    spread.merge(input.brain ? block_spread(static_cast<const Brain*>(input.data) + at, size)
-                             : block_spread(static_cast<const float*>(input.data) + at, size));
+    spread.merge(input.bfloat ? block_spread(static_cast<const BFloat16*>(input.data) + at, size)
+                              : block_spread(static_cast<const float*>(input.data) + at, size));
   }
   return spread;
 }
@@ -108,9 +108,9 @@ void scale_as(const T* input, int64_t count, Standard standard, float weight, fl
 
 void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out,
                Floats next) {
-  if (input.brain) {
-    return scale_as(static_cast<const Brain*>(input.data), count, standard, weight, bias,
-                    static_cast<Brain*>(out.data), static_cast<const Brain*>(next.data));
+  if (input.bfloat) {
+    return scale_as(static_cast<const BFloat16*>(input.data), count, standard, weight, bias,
+                    static_cast<BFloat16*>(out.data), static_cast<const BFloat16*>(next.data));
   }
   scale_as(static_cast<const float*>(input.data), count, standard, weight, bias,
            static_cast<float*>(out.data), static_cast<const float*>(next.data));
@@ -137,10 +137,10 @@ Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard) {
   Sums sums;
   for (int64_t at = 0; at < count; at += kSumBlock) {
     const int64_t size = std::min(kSumBlock, count - at);
-    sums.merge(input.brain ? block_sums(static_cast<const Brain*>(grad.data) + at,
-                                        static_cast<const Brain*>(input.data) + at, size, standard)
-                           : block_sums(static_cast<const float*>(grad.data) + at,
-                                        static_cast<const float*>(input.data) + at, size, standard));
+    sums.merge(input.bfloat ? block_sums(static_cast<const BFloat16*>(grad.data) + at,
+                                         static_cast<const BFloat16*>(input.data) + at, size, standard)
+                            : block_sums(static_cast<const float*>(grad.data) + at,
+                                         static_cast<const float*>(input.data) + at, size, standard));
   }
   return sums;
 }
@@ -161,9 +161,9 @@ void gradient_as(const T* grad, const T* input, int64_t count, Standard standard
 
 void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad,
                   float mean_dot, float scale, Floats out) {
-  if (input.brain) {
-    return gradient_as(static_cast<const Brain*>(grad.data), static_cast<const Brain*>(input.data), count,
-                       standard, mean_grad, mean_dot, scale, static_cast<Brain*>(out.data));
+  if (input.bfloat) {
+    return gradient_as(static_cast<const BFloat16*>(grad.data), static_cast<const BFloat16*>(input.data),
+                       count, standard, mean_grad, mean_dot, scale, static_cast<BFloat16*>(out.data));
   }
   gradient_as(static_cast<const float*>(grad.data), static_cast<const float*>(input.data), count, standard,
               mean_grad, mean_dot, scale, static_cast<float*>(out.data));

@@ -8,10 +8,10 @@ namespace spmdcheck::cpu {
 struct Floats {
   void* data;
   /// bfloat16, or else float32.
-  bool brain;
+  bool bfloat;
 
   Floats operator+(int64_t offset) const {
-    return {static_cast<char*>(data) + offset * (brain ? 2 : 4), brain};
+    return {static_cast<char*>(data) + offset * (bfloat ? 2 : 4), bfloat};
   }
 };
 

@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "spmdcheck/kernels/detail/small_floats.h"
+#include "spmdcheck/kernels/backend/small_floats.h"
 
 #define SPMDCHECK_HALF_OPERATOR(T, op, name)                                                         \
   SPMDCHECK_INLINE T operator op(T a, T b) { return double{a.widened()} op b.widened(); }            \

@@ -1,0 +1,24 @@
+#include "spmdcheck/core/placement.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/support/text.h"
+
+namespace spmdcheck {
+
+std::string_view name_of(Reduction reduction) {
+  constexpr std::array<std::string_view, kReductions.size()> kNames = {"sum", "avg", "prod", "max", "min"};
+  return kNames[static_cast<size_t>(reduction)];
+}
+
+std::string to_string(Placement placement) {
+  if (placement.is_shard()) return fmt::format("S({})", placement.dim());
+  return placement.is_partial() ? fmt::format("P({})", name_of(placement.reduction())) : "R";
+}
+
+std::string to_string(const Placements& placements) {
+  const std::string list = detail::join(placements, ", ", [](Placement p) { return to_string(p); });
+  return placements.size() == 1 ? list : "[" + list + "]";
+}
+
+}  // namespace spmdcheck

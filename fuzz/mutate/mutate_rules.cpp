@@ -1,0 +1,74 @@
+#include <set>
+
+#include "spmdcheck/fuzz/mutate/mutation.h"
+#include "spmdcheck/props/gate/gate.h"
+#include "spmdcheck/props/subjects/rules.h"
+#include "spmdcheck/rules/syntax/rule_text.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// As `check --rule` would.
+Result judge_alone(const Rule& rule, Options options, const CheckPolicy& policy) {
+  options.jobs = 1;
+  TimeBudget budget(options, 1);
+  return judge_rules({&rule, 1}, options, budget, policy).front();
+}
+
+void settle(Mutant& mutant, const MutationSettings& settings) {
+  const Rule rule = only_rule(mutant.text);
+  Result result = judge_alone(rule, settings.options, {.shrink = false});
+  mutant.fate = result.verdict == Verdict::refuted ? Fate::caught
+                : result.verdict == Verdict::holds ? Fate::survived
+                                                   : Fate::vacuous;
+  mutant.cases = result.checks;
+  if (mutant.fate != Fate::caught && settings.recheck > 0) {
+    Options harder = settings.options;
+    harder.seed = derive_seed(harder.seed, 1);
+    harder.cases = settings.recheck * std::max(harder.cases, kUsualRuleCases);
+    Gate gate({.calls = kUsualRuleCases / 4, .fixed = {}});
+    result = judge_alone(rule, harder, {.gate = &gate, .shrink = false});
+    if (result.verdict == Verdict::refuted) mutant.fate = Fate::missed;
+  }
+  if (result.counterexample) mutant.failure = name_of(result.counterexample->outcome.status);
+}
+
+}  // namespace
+
+Mutation mutate_rules(const std::vector<Source>& sources, const MutationSettings& settings) {
+  Mutation mutation{{}, {}, settings.recheck};
+  std::vector<Mutant> offered;
+  // A mutant that is one of the rules, or another's mutant, would only be counted twice.
+  std::set<std::string> seen;
+  for (const Source& source : sources) {
+    const std::vector<Rule> rules = source.all_rules();
+    TimeBudget budget(settings.options, std::ssize(rules));
+    std::vector<Result> results =
+        judge_rules(rules, settings.options, budget, {shared_cases(10 * std::ssize(rules))});
+    for (size_t i = 0; i < rules.size(); ++i) {
+      results[i].file = source.name();
+      if (results[i].verdict != Verdict::holds) {
+        mutation.unsound.push_back(std::move(results[i]));
+        continue;
+      }
+      seen.insert(identity_of(rules[i]));
+      for (Mutant& mutant : mutants_of(rules[i]))
+        offered.emplace_back(std::move(mutant)).file = source.name();
+    }
+  }
+  for (Mutant& mutant : offered) {
+    // That a clause is not needed is worth saying of every rule that has it.
+    if (seen.insert(identity_of(only_rule(mutant.text))).second ||
+        mutant.change == Alteration::dropped_clause)
+      mutation.mutants.push_back(std::move(mutant));
+  }
+
+  TimeBudget budget({}, std::ssize(mutation.mutants), settings.progress);
+  parallel_for(mutation.mutants.size(), thread_count(settings.options.jobs), [&](size_t i) {
+    settle(mutation.mutants[i], settings);
+    budget.advance(1);
+  });
+  return mutation;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,169 @@
+// The rule and claim parsers. What they accept must read back the same, and be safe to use.
+#include "spmdcheck/core/support/files.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/fuzz/targets/targets.h"
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/generate/case_structure.h"
+#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/rules/sources/source.h"
+#include "spmdcheck/rules/syntax/rule_text.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+constexpr int64_t kMostFootprint = 2000;
+constexpr std::string_view kFile = "input";
+
+void read_error(const std::string& error) {
+  insist(error.starts_with(std::string(kFile) + ":"), "an error does not name its file");
+  const std::string_view first = std::string_view(error).substr(0, error.find('\n'));
+  insist(printable(first) == first, "an error is not printable");
+}
+
+class TextTarget : public Target {
+ public:
+  TextTarget() {
+    for (const Source& source : Source::catalog()) {
+      for (Rule& rule : source.all_rules()) rules.push_back(std::move(rule));
+    }
+  }
+
+  bool takes_text() const override { return true; }
+
+  /// Puts a piece of a valid text, or a word that is hard to come by, in the place of a piece of this one.
+  std::string mutated(std::string_view input, Rng& rng) override {
+    if (input.empty() || rng.percent(10)) return fresh(0, rng);
+    const std::string other = rng.percent(50) ? fresh(0, rng) : rng.one_of(words);
+    const int64_t from = other.size() > 32 ? rng.below(std::ssize(other)) : 0;
+    const std::string piece = other.substr(from, other.size() > 32 ? rng.below(60) : other.size());
+    return std::string(input)
+        .replace(rng.below(std::ssize(input) + 1), rng.below(8), piece)
+        .substr(0, kLongestInput);
+  }
+
+  std::vector<std::string> simpler(std::string_view input) override {
+    std::vector<std::string> inputs;
+    for (size_t length = (input.size() + 1) / 2; length > 0; length /= 2) {
+      for (size_t at = 0; at < input.size(); at += length)
+        inputs.push_back(std::string(input).erase(at, length));
+    }
+    return inputs;
+  }
+
+  size_t show(std::string_view input, Result& result) override {
+    result.notes.push_back("the input is " + json_string(input));
+    return 0;
+  }
+
+ protected:
+  std::vector<Rule> rules;
+  std::vector<std::string> words = {"9223372036854775807",
+                                    "-9223372036854775808",
+                                    "4294967296",
+                                    "2147483648",
+                                    "1e308",
+                                    "-1",
+                                    "0",
+                                    "\r\n",
+                                    "\xEF\xBB\xBF",
+                                    "Shard(dim=-1)",
+                                    "Partial('max')",
+                                    "Replicate()"};
+};
+
+class RuleParser final : public TextTarget {
+ public:
+  RuleParser() {
+    words.insert(words.end(),
+                 {" // ", " % ", " * ", " - ", " not in ", " in [1, 2]", " or ", " and not ", "[::-1]",
+                  "[1:]", ".dtype", ".shape", "True", "dims", " if ", "filled(input, e)", "(1,)"});
+  }
+
+  std::string fresh(size_t /*subject*/, Rng& rng) override { return rng.one_of(rules).text; }
+
+  InputResult run(std::string_view input, const Features& /*features*/) override {
+    bool answered = false;
+    const ErrorSink errors = [&](const std::string& error) {
+      answered = true;
+      read_error(error);
+    };
+    for_each_rule({kFile, 1, 1, input}, errors, [&](const Rule& rule) {
+      answered = true;
+      insist(identity_of(only_rule(rule.text)) == identity_of(rule),
+             "a rule's text reads back as another rule");
+      insist(identity_of(only_rule(to_string(cut_at_guard(rule)))) == identity_of(rule),
+             "a rule changes when it is cut at its guard");
+      try_on_calls(rule);
+    });
+    insist(answered, "there is neither a rule nor an error");
+    return {.checked = true};
+  }
+
+ private:
+  static void try_on_calls(const Rule& rule) {
+    const Space space{{&rule}};
+    CaseStructure structure;
+    for (uint64_t seed = 0; seed < 3; ++seed) {
+      RandomChoices choices(seed, rule.numbers);
+      draw_structure(space, choices, /*aim=*/seed, structure);
+      insist(structure.distance() >= 0, "a guard's distance is negative, or no number");
+      if (structure.applies() && structure.footprint < kMostFootprint)
+        try_case(ValueGenerator(to_claim(space, structure)).fill(seed), /*generated=*/true);
+    }
+  }
+};
+
+class ClaimParser final : public TextTarget {
+ public:
+  ClaimParser() {
+    words.insert(words.end(), {R"("dims_mapping": [0, -1], )", R"("partial": [0], )",
+                               R"("split": "paddle", )", R"("format": 1, )", R"("label": "\u0000", )",
+                               R"("nan")", R"("-inf")", "null", "true", "[]", "{}"});
+  }
+
+  std::string fresh(size_t /*subject*/, Rng& rng) override {
+    for (CaseStructure structure;;) {
+      const Space space{{&rng.one_of(rules)}};
+      RandomChoices choices(rng.next());
+      draw_structure(space, choices, kAnyWay, structure);
+      if (!structure.applies() || structure.footprint > 40) continue;
+      const Claim claim = to_claim(space, structure);
+      return to_json(rng.percent(50) ? claim : ValueGenerator(claim).fill(rng.next()))
+          .substr(0, kLongestInput);
+    }
+  }
+
+  InputResult run(std::string_view input, const Features& /*features*/) override {
+    std::string text(input);
+    for (const bool by_line : {false, true}) {
+      const File file(text.empty() ? nullptr : fmemopen(text.data(), text.size(), "rb"));
+      if (!file) break;
+      for_each_claim_text(file.get(), kFile, by_line, read_error, [&](const Excerpt& claim) {
+        if (by_line) load_claim(claim, {.placed = false}, /*vet=*/false, read_error);
+        if (const auto read = load_claim(claim, {.to_plan = by_line}, /*vet=*/false, read_error);
+            read && !by_line)
+          use(*read, claim);
+      });
+    }
+    return {.checked = true};
+  }
+
+ private:
+  static void use(const Claim& claim, const Excerpt& text) {
+    const std::string json = to_json(claim);
+    insist(to_json(parse_claim(json)) == json, "a claim's JSON reads back as another claim");
+    if (footprint(claim) > kMostFootprint || !load_claim(text, {}, /*vet=*/true, read_error)) return;
+    ValueGenerator generator(claim);
+    if (try_case(generator.fill(0), generator.may_skip()).failed()) case_table(generator.current(), "", -1);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Target> rule_parser_target() { return std::make_unique<RuleParser>(); }
+std::unique_ptr<Target> claim_parser_target() { return std::make_unique<ClaimParser>(); }
+
+}  // namespace spmdcheck::detail

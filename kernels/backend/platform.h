@@ -1,0 +1,199 @@
+// Where kernels run. The emulator and CUDA implement this in modules of their own, which are loaded on demand
+// and reach the library only through virtual calls.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spmdcheck/kernels/backend/call_data.h"
+
+namespace spmdcheck::detail {
+
+using Bytes = std::vector<std::byte>;
+
+/// What fresh device memory holds: a huge number in every dtype.
+inline constexpr unsigned char kPoison = 0x7b;
+
+/// When ranks fail in several ways, the first in this order is the cause.
+enum class FaultKind : uint8_t {
+  broken,       ///< no verdict: spmdcheck or its surroundings failed
+  unsupported,  ///< no verdict: the back end cannot run this code
+  declined,     ///< no verdict: the kernel does not take this dtype
+  data_race,
+  bad_access,
+  uninitialised_read,
+  divergent_barrier,
+  bad_call,
+  refused_launch,
+  crash,
+  endless,   ///< a loop is shown never to end
+  stuck,     ///< it ran out of steps or time, and may never end; see `LoopProgress`
+  too_slow,  ///< no verdict: it ran out of steps, and gave no cause for doubt
+  wrong_shape,
+  mismatch,
+  hang,
+  unwritten_output,
+  nondeterministic,
+  cut_off,  ///< no verdict: it lost the other ranks, and one of them may know why
+  not_run,  ///< no verdict: an earlier case has spoiled this process
+  none,
+};
+
+/// What a rank that is `stuck` was doing.
+enum class LoopProgress : uint8_t {
+  unknown,
+  some,  ///< a loop kept coming nearer to its end
+  none,  ///< none did, and no thread moved on through memory
+};
+
+/// A process that has no rank to give that fault to prints its message, and exits with this.
+inline constexpr int kUnsupportedStatus = 78;
+
+/// In a message, a place in the kernel's module is its offset in hex between these. See `with_source_lines`.
+inline constexpr char kPlaceBegins = '\x01';
+inline constexpr char kPlaceEnds = '\x02';
+
+struct Fault {
+  FaultKind kind = FaultKind::none;
+  /// It may have several lines.
+  std::string message = {};
+
+  explicit operator bool() const { return kind != FaultKind::none; }
+  static void fields(auto& self, auto& visit) { visit(self.kind, self.message); }
+};
+
+/// A fault that the harness finds while a kernel's code is on the stack, and that is not a crash of that
+/// code.
+class FaultError : public std::runtime_error {
+ public:
+  FaultError(FaultKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+  Fault fault() const { return {kind_, what()}; }
+
+ private:
+  FaultKind kind_;
+};
+
+/// One rank's device. Its calls take effect in order with the work on `stream`. Failures are exceptions.
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void release(void* data) noexcept = 0;
+  virtual void upload(void* to, const void* from, size_t bytes) = 0;
+  /// Waits for the data.
+  virtual void download(void* to, const void* from, size_t bytes) = 0;
+  virtual CUstream_st* stream() = 0;
+  /// Waits for all work.
+  virtual void finish() = 0;
+
+  /// A function of the kernel's module.
+  virtual void* symbol(const char* name) = 0;
+
+  /// Gives an allocation a name for messages. An input may not be written from here on.
+  virtual void label(const Piece& /*piece*/, bool /*is_input*/) {}
+  /// The first element of a labelled allocation that nothing wrote; -1 if there is none, or no way to tell.
+  virtual int64_t first_unwritten(const Piece& /*piece*/) { return -1; }
+};
+
+struct RankSetup {
+  int rank = 0;
+  /// Picks the order of blocks and threads.
+  uint64_t schedule = 0;
+  int64_t most_steps = 0;
+  bool traces = false;
+  /// Of the largest tensor.
+  int64_t elements = 0;
+  /// Called now and then during a wait for the device. It throws if the wait is in vain.
+  std::function<void()> while_waiting = {};
+};
+
+/// Something that the kernel's own code did, for a fuzzer.
+struct TraceEvent {
+  /// The offset of a basic block or a comparison in the kernel's module.
+  uint32_t place;
+  bool is_comparison;
+  /// How often the block ran, or the least gap between the numbers compared.
+  uint64_t amount;
+};
+
+struct RankReport {
+  Fault fault;
+  /// Basic blocks run, which unlike time is the same on every run. 0 on a GPU.
+  int64_t steps = 0;
+  int64_t threads = 0;
+  LoopProgress progress = LoopProgress::unknown;
+  /// What may explain a wrong result, such as the launches.
+  std::vector<std::string> hints;
+  /// The first launch that had no blocks. It is a fault only if the results show that it had work to do.
+  std::string empty_launch = {};
+  /// The process can run nothing more, as after an illegal address on a GPU.
+  bool spoiled = false;
+  /// Only from the emulator, and if the setup `traces`.
+  std::vector<TraceEvent> trace = {};
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.fault, self.steps, self.threads, self.progress, self.hints, self.empty_launch, self.spoiled,
+          self.trace);
+  }
+};
+
+class Platform {
+ public:
+  Platform() = default;
+  Platform(const Platform&) = delete;
+  Platform& operator=(const Platform&) = delete;
+  virtual ~Platform() = default;
+
+  /// For reports: "emulator", or "cuda" and the card.
+  virtual std::string name() = 0;
+  /// How many ranks can each have a device to themselves.
+  virtual int devices() = 0;
+  /// Whether an NCCL communicator outlives the case that made it.
+  virtual bool keeps_communicators() = 0;
+
+  /// Comes before the threads of a case start, with the number that will call `run`.
+  virtual void begin(int ranks) = 0;
+  /// Runs `body` on this thread. A fault that the platform finds may leave it without unwinding.
+  virtual RankReport run(const RankSetup& setup, const std::function<void(Device&)>& body) = 0;
+
+  /// For a signal handler: writes who was running, and at which of these return addresses.
+  virtual void describe_crash(std::span<void* const> /*frames*/, std::span<char> /*text*/) {}
+};
+
+/// A module exports this as "spmdcheck_platform". `module` is the image of the shared library of kernels.
+using MakePlatform = Platform*(std::string_view module);
+
+/// Device memory that is released with its owner.
+class DeviceBuffer {
+ public:
+  DeviceBuffer(Device& device, int64_t bytes) : device_(device), data_(device.allocate(bytes)) {}
+  template <class T>
+  DeviceBuffer(Device& device, const std::vector<T>& items) : DeviceBuffer(device, items.size() * sizeof(T)) {
+    device.upload(data_, items.data(), items.size() * sizeof(T));
+  }
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  ~DeviceBuffer() { device_.release(data_); }
+
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(data_);
+  }
+
+ private:
+  Device& device_;
+  void* data_;
+};
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,101 @@
+#include "spmdcheck/kernels/source/tools.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstdlib>
+#include <sstream>
+#include <vector>
+
+#include "spmdcheck/core/support/process.h"
+#include "spmdcheck/kernels/run/resources.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<fs::path>;
+
+constexpr const char* kNccl = "libnccl.so.2";
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// Each folder of a list, with `below` appended.
+Paths within(const std::string& folders, char separator, const char* below) {
+  Paths paths;
+  std::istringstream stream(folders);
+  for (std::string folder; std::getline(stream, folder, separator);) {
+    if (folder.starts_with('/')) paths.push_back(fs::path(folder) / below);
+  }
+  return paths;
+}
+
+std::optional<fs::path> first_file(const Paths& paths) {
+  std::error_code ignored;
+  for (const fs::path& path : paths) {
+    if (fs::is_regular_file(path, ignored)) return path;
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> nccl_under(const Paths& roots) {
+  for (const fs::path& root : roots) {
+    if (auto found = first_file({root / "lib" / kNccl, root / "lib64" / kNccl})) return fs::absolute(*found);
+  }
+  return std::nullopt;
+}
+
+Paths pip_folders() {
+  try {
+    return within(run_program({"python3", "-c", "import sys; print(*sys.path, sep='\\n')"}).output, '\n',
+                  "nvidia/nccl");
+  } catch (const std::system_error&) {
+    return {};
+  }
+}
+
+std::optional<fs::path> nccl_of_loader() {
+  void* library = dlopen(kNccl, RTLD_LAZY);
+  const link_map* map = nullptr;
+  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0)
+    return std::nullopt;
+  return map->l_name;
+}
+
+std::optional<fs::path> find_nccl() {
+  if (const std::string root = variable("SPMDCHECK_NCCL"); !root.empty()) {
+    if (auto found = nccl_under({root})) return found;
+    throw std::runtime_error("SPMDCHECK_NCCL names " + root + ", which has no lib/" + kNccl);
+  }
+  Paths roots = pip_folders();
+  std::error_code error;
+  if (const fs::path compiler = fs::canonical(nvcc(), error); !error)
+    roots.push_back(compiler.parent_path().parent_path());
+  const std::optional<fs::path> found = nccl_under(roots);
+  return found ? found : nccl_of_loader();
+}
+
+}  // namespace
+
+std::string emulator_compiler() {
+  const std::string chosen = variable("SPMDCHECK_CXX");
+  return !chosen.empty() ? chosen : first_file({toolchain().compiler}).value_or("g++").string();
+}
+
+std::string nvcc() {
+  if (std::string chosen = variable("SPMDCHECK_NVCC"); !chosen.empty()) return chosen;
+  Paths places =
+      within(variable("PATH") + ":" + variable("CUDA_HOME") + "/bin:/usr/local/cuda/bin", ':', "nvcc");
+  places.insert(places.begin(), toolchain().nvcc);
+  return first_file(places).value_or("nvcc");
+}
+
+const std::optional<fs::path>& nccl_library() {
+  static const std::optional<fs::path> kFound = find_nccl();
+  return kFound;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,26 @@
+#include "spmdcheck/oracles/ops/common/rows.h"
+
+namespace spmdcheck::detail {
+
+Rows::Rows(const Tensor& tensor, DimSet dims, DType dtype)
+    : source_(tensor, tensor.shape(), dtype), view_(Shape{}) {
+  const View whole(tensor.shape());
+  for (bool along : {false, true}) {
+    for (int d = 0; d < tensor.ndim(); ++d) {
+      if (dims[d] != along) continue;
+      view_.shape.push_back(whole.shape[d]);
+      view_.strides.push_back(whole.strides[d]);
+      (along ? length_ : count_) *= whole.shape[d];
+    }
+  }
+  if (view_.strides != whole.strides) moved_ = read(source_.tensor(), view_);
+}
+
+Tensor Rows::restored(Tensor rows) const {
+  if (!moved_) return rows;
+  Tensor out(source_.tensor().shape(), rows.dtype());
+  write(out, view_, rows);
+  return out;
+}
+
+}  // namespace spmdcheck::detail

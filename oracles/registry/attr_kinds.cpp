@@ -1,0 +1,44 @@
+#include "spmdcheck/oracles/registry/attr_kinds.h"
+
+namespace spmdcheck::detail {
+
+bool is_of_kind(const AttrValue& value, AttrKind kind) {
+  switch (kind) {
+    case AttrKind::boolean:
+      return std::holds_alternative<bool>(value);
+    case AttrKind::real:
+      return std::holds_alternative<double>(value);
+    case AttrKind::optional_real:
+      return std::holds_alternative<double>(value) || std::holds_alternative<std::monostate>(value);
+    case AttrKind::text:
+      return std::holds_alternative<std::string>(value);
+    case AttrKind::output_shape:
+      return std::holds_alternative<Shape>(value);
+    case AttrKind::dims:
+      return std::holds_alternative<int64_t>(value) || std::holds_alternative<Shape>(value) ||
+             std::holds_alternative<std::monostate>(value);
+    default:
+      return std::holds_alternative<int64_t>(value);
+  }
+}
+
+std::string_view describe(AttrKind kind) {
+  switch (kind) {
+    case AttrKind::boolean:
+      return "true or false";
+    case AttrKind::real:
+      return "a number";
+    case AttrKind::optional_real:
+      return "a number or null";
+    case AttrKind::text:
+      return "a string";
+    case AttrKind::output_shape:
+      return "a list of at most 8 integers";
+    case AttrKind::dims:
+      return "an integer, a list of at most 8 integers, or null";
+    default:
+      return "an integer";
+  }
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,97 @@
+#include "spmdcheck/props/compare/compare.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "spmdcheck/core/layout/pieces.h"
+#include "spmdcheck/core/support/text.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// The last to be assembled comes first, since "is 2 and should be 1" is the clearest thing to say.
+void assemble_from(const Case& c, size_t output, const Tensor& dense, std::span<const Tensor> pieces,
+                   int axis, const std::function<void(const Comparison&)>& take) {
+  const Placement placement = c.outputs[output][axis];
+  const int ranks = c.mesh[axis];
+  const std::vector<Tensor> joined = join_axis(pieces, ranks, placement);
+  if (axis == 0) {
+    take({output, joined[0], dense});
+  } else {
+    assemble_from(c, output, dense, joined, axis - 1, take);
+  }
+  const int stride = rank_count(c.mesh) / static_cast<int>(pieces.size());
+  for (int i = 0; placement.is_replicate() && i < std::ssize(pieces); ++i) {
+    const int first = i - i % ranks;
+    if (i != first) take({output, pieces[i], pieces[first], i * stride, first * stride});
+  }
+}
+
+/// Two values, with no more digits than tell them apart.
+std::pair<std::string, std::string> told_apart(const Tensor& a, const Tensor& b, int64_t at) {
+  if (is_floating(a.dtype()) && is_floating(b.dtype()) && std::isfinite(a.get(at) - b.get(at))) {
+    std::pair texts(short_number(a.get(at)), short_number(b.get(at)));
+    if (texts.first != texts.second) return texts;
+  }
+  return {element_to_string(a, at), element_to_string(b, at)};
+}
+
+}  // namespace
+
+std::optional<Outcome> shape_fault(const Case& c, const Outputs& dense, const Pieces& outputs) {
+  for (size_t o = 0; o < dense.size(); ++o) {
+    const std::string& name = c.op->outputs[o];
+    const Layout layout = c.layout(c.outputs[o]);
+    for (Placement placement : layout.placements) {
+      if (!placement.is_shard() || placement.dim_in(dense[o].ndim()) >= 0) continue;
+      return Outcome{Status::wrong_shape, fmt::format("{} has shape {}, with no dim {} to shard", name,
+                                                      to_string(dense[o].shape()), placement.dim())};
+    }
+    for (int rank = 0; rank < std::ssize(outputs[o]); ++rank) {
+      const Tensor& piece = outputs[o][rank];
+      const auto fault = [&](std::string_view what, std::string_view got, std::string_view wanted) {
+        return Outcome{
+            Status::wrong_shape,
+            fmt::format("{} on rank {} has {} {} and should have {}", name, rank, what, got, wanted), rank};
+      };
+      const Shape wanted = local_shape(dense[o].shape(), layout, rank);
+      if (piece.shape() != wanted) return fault("shape", to_string(piece.shape()), to_string(wanted));
+      if (piece.dtype() != dense[o].dtype())
+        return fault("dtype", name_of(piece.dtype()), name_of(dense[o].dtype()));
+    }
+  }
+  return std::nullopt;
+}
+
+void for_each_comparison(const Case& c, const Outputs& dense, const Pieces& outputs,
+                         const std::function<void(const Comparison&)>& take) {
+  for (size_t o = 0; o < dense.size(); ++o)
+    assemble_from(c, o, dense[o], outputs[o], c.mesh.size() - 1, take);
+}
+
+int64_t next_difference(const Tensor& a, const Tensor& b, int64_t from) {
+  if (from == 0 && a == b) return -1;
+  const bool integers = !is_floating(a.dtype()) && !is_floating(b.dtype());
+  for (int64_t i = from; i < a.numel(); ++i) {
+    const bool equal = integers ? a.values<int64_t>()[i] == b.values<int64_t>()[i]
+                                : a.get(i) == b.get(i) || (std::isnan(a.get(i)) && std::isnan(b.get(i)));
+    if (!equal) return i;
+  }
+  return -1;
+}
+
+Outcome wrong_value(const Case& c, const Comparison& comparison, int64_t at) {
+  const Shape& shape = comparison.got.shape();
+  const std::string element =
+      c.op->outputs[comparison.output] + (shape.empty() ? "" : to_string(coordinates(shape, at)));
+  const auto [got, wanted] = told_apart(comparison.got, comparison.wanted, at);
+  if (comparison.rank < 0)
+    return {Status::wrong_values, fmt::format("{} is {} and should be {}", element, got, wanted)};
+  return {Status::wrong_values,
+          fmt::format("{} is {} on rank {} but {} on rank {}, and they should be replicas", element, got,
+                      comparison.rank, wanted, comparison.first_replica),
+          comparison.rank};
+}
+
+}  // namespace spmdcheck::detail

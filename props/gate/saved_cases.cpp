@@ -1,0 +1,121 @@
+#include <fmt/core.h>
+
+#include <deque>
+#include <filesystem>
+
+#include "spmdcheck/core/support/folders.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/gate/gate.h"
+#include "spmdcheck/props/generate/harsh_values.h"
+#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/rules/claims/json_node.h"
+#include "spmdcheck/rules/claims/json_outline.h"
+#include "spmdcheck/rules/sources/source.h"
+#include "spmdcheck/rules/syntax/rule_text.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// A kernel's counterexample, or a claim's, may hold values that rules are not judged on.
+bool is_for_rules(const Claim& claim) {
+  return has_meant_values(claim) && !claim.label.starts_with(kKernelFaultLabel);
+}
+
+/// Whether this file was saved for an op that is not loaded, and that so has no rule in this run.
+bool is_for_another_plugin(const std::string& path, std::string_view json) {
+  const std::string name = std::filesystem::path(path).stem();
+  const std::string op = name.substr(0, name.rfind('-'));
+  bool names_it = false;
+  if (find_op(op) != nullptr || json_problem(json)) return false;
+  JsonNode::with_root(json, [&](const JsonNode& root) {
+    const std::optional<JsonNode> named = root.find("op");
+    names_it = named && named->json() == json_string(op);
+  });
+  return names_it;
+}
+
+/// What a case does on one axis, as a rule with no guard.
+Rule rule_on_axis(const Case& c, int axis) {
+  std::vector<std::string> placements;
+  placements.reserve(c.inputs.size() + c.outputs.size());
+  for (const auto& input : c.inputs) placements.push_back(input ? to_string(input->placements[axis]) : "R");
+  for (const Placements& output : c.outputs) placements.push_back(to_string(output[axis]));
+  return only_rule(placements_text(*c.op, placements));
+}
+
+void replay(const Rule& rule, const Case& saved, StageResult& finding) {
+  std::deque<Rule> earlier;
+  AxisRules axes;
+  for (int axis = 0; axis + 1 < saved.mesh.size(); ++axis)
+    axes.push_back({&earlier.emplace_back(rule_on_axis(saved, axis)), saved.mesh[axis]});
+  for_each_use(
+      rule, axes, saved.mesh.back(), sketch_of(saved), saved.split,
+      [&](const AxisRules& all, const Binding& binding) {
+        if (finding.failure) return;
+        Claim claim = saved;
+        claim.outputs = binding.outputs;
+        for (size_t i = 0; i < claim.inputs.size(); ++i) {
+          std::optional<Operand>& input = claim.inputs[i];
+          if (input && input->placements != binding.inputs[i])
+            input = Operand{input->type, binding.inputs[i], input->values};
+          if (input && binding.finite[i] && input->values && !is_finite(*input->values)) return;
+          if (input) input->finite |= binding.finite[i];
+        }
+        ValueGenerator generator(std::move(claim));
+        generator.fill(saved.seed.value_or(0));
+        CaseStructure structure;
+        structure.axes = {all.back()};
+        finding.run(generator, {{&rule}, saved.split}, structure);
+        // The fault may lie with an earlier axis, and so with some other rule.
+        if (finding.failure && !axes.empty() &&
+            try_case(without_last_axis(generator.current()), /*generated=*/true).status != Status::passed)
+          finding.failure.reset();
+      });
+}
+
+}  // namespace
+
+std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, const ErrorSink& errors) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(std::filesystem::symlink_status(folder, ignored))) {
+    const std::string meant = likely_meant(folder);
+    if (std::filesystem::is_directory(meant, ignored) &&
+        !load_saved_cases(meant, split, [](const std::string&) {}).empty()) {
+      errors(fmt::format("{}: there is no such folder of saved cases; did you mean {}? If not, make it first",
+                         printable(folder), in_quotes(meant)));
+    }
+    return {};
+  }
+  std::vector<SavedCase> saved;
+  if (std::filesystem::is_regular_file(folder, ignored)) {
+    errors(printable(folder) + ": expected a folder of saved cases, not a file");
+    return saved;
+  }
+  for (const Source& source : Source::at_path(folder, errors, /*may_be_empty=*/true)) {
+    if (source.holds_rules()) continue;
+    source.read_claims(errors, [&](const Excerpt& text) {
+      if (is_for_another_plugin(source.name(), text.text)) return;
+      std::optional<Claim> claim = load_claim(text, {split}, /*vet=*/true, errors);
+      if (claim && is_for_rules(*claim)) saved.push_back({source.name(), std::move(*claim)});
+    });
+  }
+  return saved;
+}
+
+StageResult replay_saved(const Rule& rule, std::span<const SavedCase> saved) {
+  StageResult finding;
+  for (const SavedCase& each : saved) {
+    if (each.instance.op != rule.op) continue;
+    const int64_t before = finding.tally.passed;
+    for (Case c = each.instance; !c.mesh.empty() && !finding.failure; c = without_last_axis(std::move(c)))
+      replay(rule, c, finding);
+    if (finding.tally.passed > before) finding.files.push_back(each.path);
+    if (!finding.failure) continue;
+    finding.notes.push_back("this is the saved counterexample " + each.path);
+    break;
+  }
+  return finding;
+}
+
+}  // namespace spmdcheck::detail

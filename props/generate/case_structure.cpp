@@ -1,0 +1,105 @@
+#include "spmdcheck/props/generate/case_structure.h"
+
+#include <cmath>
+
+#include "spmdcheck/props/generate/footprint.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// In a mesh whose axes are all of the usual sizes.
+constexpr int kMostUsualRanks = 64;
+/// What it costs to run the op on one more rank, in elements.
+constexpr int64_t kRankCost = 16;
+
+// A tape ends with the ranks, d and e of each axis, from the last axis to the first.
+// So a case of one axis is also the start of a case of several.
+constexpr int kStepsPerAxis = 3;
+
+Mesh mesh_of(const CaseStructure& structure) {
+  Mesh mesh;
+  for (const AxisRule& axis : structure.axes) mesh.push_back(axis.ranks);
+  return mesh;
+}
+
+void limit(Binding& binding, int64_t amount, int64_t most) {
+  if (amount <= most) return;
+  binding.applies = false;
+  binding.distance += 1 + std::log2(static_cast<double>(amount) / static_cast<double>(most));
+}
+
+}  // namespace
+
+void draw_structure(const Space& space, Choices& choices, Aim aim, CaseStructure& structure) {
+  structure.sketch = draw_sketch(*space.own().op, choices);
+  if (space.adapt != nullptr) space.adapt(*space.own().op, structure.sketch);
+  const Shape scalar;
+  const Shape* widest = &scalar;
+  for (const auto& input : structure.sketch.inputs) {
+    if (input && input->shape.size() > widest->size()) widest = &input->shape;
+  }
+  structure.axes = {};
+  for (const Rule* rule : space.rules) structure.axes.push_back({rule});
+  for (int i = structure.axes.size() - 1, room = space.most_ranks; i >= 0; --i) {
+    AxisRule& axis = structure.axes[i];
+    axis.ranks = choices.ranks(2, space.widest_axis);
+    if (room > 0) {
+      // Two ranks are kept for each axis still to come.
+      axis.ranks = std::clamp(room >> i, 1, axis.ranks);
+      room /= axis.ranks;
+    }
+    axis.d = choices.dim_of(axis.rule->uses_d ? *widest : scalar);
+    axis.e = choices.dim_of(axis.rule->uses_e ? *widest : scalar);
+  }
+  bind_rules(structure.axes, structure.sketch, space.split, aim, structure.binding);
+  if (widest->empty() && std::any_of(space.rules.begin(), space.rules.end(),
+                                     [](const Rule* r) { return r->uses_d || r->uses_e; })) {
+    structure.binding.applies = false;  // There is no dim for them to stand for.
+    structure.binding.distance += 1;
+  }
+
+  const Mesh mesh = mesh_of(structure);
+  const bool is_wide = *std::max_element(mesh.begin(), mesh.end()) > Choices::kUsualRanks;
+  int64_t ranks = 1;
+  for (const int size : mesh) ranks *= size;
+  limit(structure.binding, ranks, is_wide ? kMaxRanks : kMostUsualRanks);
+  structure.footprint = is_wide ? kRankCost * ranks : 0;
+  for (size_t i = 0; i < structure.sketch.inputs.size(); ++i) {
+    if (const auto& input = structure.sketch.inputs[i])
+      structure.footprint += footprint(input->shape, mesh, structure.binding.inputs[i]);
+  }
+  limit(structure.binding, structure.footprint, kLargestFootprint);
+}
+
+void replay_structure(const Space& space, const Tape& tape, RandomChoices* fresh, Aim aim,
+                      CaseStructure& structure) {
+  Replay choices(tape, structure.tape, space.own().numbers, fresh);
+  draw_structure(space, choices, aim, structure);
+}
+
+Tape tape_without_last_axis(const CaseStructure& structure) {
+  Tape tape = structure.tape;
+  const auto first = tape.end() - std::ptrdiff_t{kStepsPerAxis} * structure.axes.size();
+  for (auto step = tape.erase(first, first + kStepsPerAxis); step != tape.end(); ++step)
+    step->choice.step -= kStepsPerAxis;
+  return tape;
+}
+
+Claim to_claim(const Space& space, const CaseStructure& structure) {
+  Claim claim{space.own().op,
+              structure.sketch.attrs,
+              mesh_of(structure),
+              space.split,
+              {},
+              structure.binding.outputs,
+              ""};
+  claim.inputs.resize(structure.sketch.inputs.size());
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    if (const auto& input = structure.sketch.inputs[i])
+      claim.inputs[i] = Operand{
+          .type = *input, .placements = structure.binding.inputs[i], .finite = structure.binding.finite[i]};
+  }
+  return claim;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,160 @@
+#include <bit>
+
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/compare/overflow.h"
+#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/generate/recipe.h"
+#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/props/infer/fix.h"
+#include "spmdcheck/props/shrink/shrink_claim.h"
+#include "spmdcheck/props/subjects/claims.h"
+#include "spmdcheck/props/subjects/validation.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// In elements checked.
+constexpr int64_t kBudget = 3'000'000;
+constexpr int kScreeningCases = 12;
+
+class ClaimFixer {
+ public:
+  ClaimFixer(Claim claim, const Options& options)
+      : given_(claim),
+        claim_(without_values(std::move(claim))),
+        options_{.seed = options.seed, .jobs = options.jobs} {
+    const Outputs dense = accepted_outputs(given_, options.seed);
+    for (size_t o = 0; o < dense.size(); ++o)
+      slots_.push_back({&claim_.outputs[o], {dense[o].shape()}, false});
+    for (std::optional<Operand>& input : claim_.inputs) {
+      if (input) slots_.push_back({&input->placements, input->type, true});
+    }
+  }
+
+  std::string run() {
+    for (const int changes : {1, 2}) {
+      for (int axis = claim_.mesh.size() - 1; axis >= 0; --axis) {
+        if (change(axis, 0, changes)) return to_string(claim_);
+      }
+    }
+    // Replicating along as few axes as will do.
+    const int axes = claim_.mesh.size();
+    for (int count = 1; count <= axes; ++count) {
+      for (unsigned set = 1; set < 1U << axes; ++set) {
+        if (std::popcount(set) == count && replicate(set)) return to_string(claim_);
+      }
+    }
+    return "";
+  }
+
+ private:
+  struct Slot {
+    Placements* placements;
+    TensorType type;
+    bool is_input;
+  };
+
+  /// Tries other placements for `changes` of the slots from `first` on, and keeps those that hold.
+  bool change(int axis, size_t first, int changes) {
+    if (changes == 0) return holds();
+    for (size_t i = first; i < slots_.size(); ++i) {
+      const Slot& slot = slots_[i];
+      std::vector<Placement> options = {Placement::replicate()};
+      for (int dim = 0; dim < slot.type.shape.size(); ++dim) options.push_back(Placement::shard(dim));
+      for (const Reduction reduction : kReductions) {
+        if (!slot.is_input ||
+            ((*slot.placements)[axis].is_partial() && can_be_partial(slot.type.dtype, reduction)))
+          options.push_back(Placement::partial(reduction));
+      }
+      Placement& placement = (*slot.placements)[axis];
+      const Placement original = placement;
+      for (const Placement option : options) {
+        placement = option;
+        if (option != original && budget_ > footprint(claim_) && change(axis, i + 1, changes - 1))
+          return true;
+      }
+      placement = original;
+    }
+    return false;
+  }
+
+  bool replicate(unsigned axes) {
+    std::vector<Placements> originals;
+    for (const Slot& slot : slots_) {
+      originals.push_back(*slot.placements);
+      for (int axis = 0; axis < claim_.mesh.size(); ++axis) {
+        if ((axes >> axis & 1) != 0) (*slot.placements)[axis] = Placement::replicate();
+      }
+    }
+    if (holds()) return true;
+    for (size_t i = 0; i < slots_.size(); ++i) *slots_[i].placements = originals[i];
+    return false;
+  }
+
+  /// Whether an output is left Partial along an axis on which every rank has all of the inputs. R says more.
+  bool has_needless_terms() const {
+    for (int axis = 0; axis < claim_.mesh.size(); ++axis) {
+      const auto is_whole = [&](const Slot& slot) {
+        return !slot.is_input || (*slot.placements)[axis].is_replicate();
+      };
+      const auto has_terms = [&](const Slot& slot) { return (*slot.placements)[axis].is_partial(); };
+      if (std::all_of(slots_.begin(), slots_.end(), is_whole) &&
+          std::any_of(slots_.begin(), slots_.end(), has_terms))
+        return true;
+    }
+    return false;
+  }
+
+  bool holds() {
+    if (has_needless_terms()) return false;
+    const int64_t elements = footprint(claim_);
+    const auto misfits = [&](const Slot& slot) {
+      return layout_problem(slot.type.shape, claim_.layout(*slot.placements)).has_value();
+    };
+    if (std::any_of(slots_.begin(), slots_.end(), misfits) || peak_bytes(elements) > usable_bytes())
+      return false;
+    // Most fail at once, and need no counterexample.
+    ValueGenerator generator(claim_);
+    for (int i = 0; i < (elements < kBudget / kScreeningCases ? kScreeningCases : 1); ++i) {
+      budget_ -= elements + 100;
+      if (run_claim(generator, seed_at(i, derive_seed(options_.seed, i))).failed()) return false;
+    }
+    if (const Case& c = generator.fill(options_.seed, Emphasis::units);
+        try_case(c, /*generated=*/true).status == Status::passed && overflow_of_ordinary_terms(c)) {
+      return false;
+    }
+    return claim_holds(with_given_values(), options_) && (!has_values() || claim_holds(claim_, options_));
+  }
+
+  bool has_values() const {
+    return std::any_of(given_.inputs.begin(), given_.inputs.end(),
+                       [](const auto& input) { return input && input->values; });
+  }
+
+  /// The placements being tried, on the claim's own values; and on its terms, where an input is placed as it
+  /// was.
+  Claim with_given_values() const {
+    Claim claim = claim_;
+    for (size_t i = 0; i < claim.inputs.size(); ++i) {
+      std::optional<Operand>& input = claim.inputs[i];
+      const std::optional<Operand>& given = given_.inputs[i];
+      if (!input || !given) continue;
+      input->values = given->values;
+      if (input->placements == given->placements) input->pieces = given->pieces;
+    }
+    return claim;
+  }
+
+  Claim given_;
+  Claim claim_;
+  Options options_;
+  /// The outputs come first, since changing one moves no data.
+  std::vector<Slot> slots_;
+  int64_t budget_ = kBudget;
+};
+
+}  // namespace
+
+std::string fix_for(const Claim& claim, const Options& options) { return ClaimFixer(claim, options).run(); }
+
+}  // namespace spmdcheck::detail

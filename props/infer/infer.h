@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/rules/syntax/rule.h"
+
+namespace spmdcheck::detail {
+
+struct Inference {
+  std::vector<Rule> rules;
+  /// For each rule, whether the given ones have some of its uses.
+  std::vector<bool> in_part;
+  /// The cases that guesses were checked on.
+  int64_t checks = 0;
+};
+
+/// The rules that hold for an op and that `given` leave out, found from its oracle and generator alone.
+Inference infer_rules(const Op& op, const Options& options, std::span<const Rule> given = {});
+
+/// Gathers results, and then tells what the rules among them that hold leave out.
+class MissingRules {
+ public:
+  void add(const Result& result);
+  /// For each op that had a rule, in the order met.
+  std::vector<MissingRule> find(const Options& options) const;
+
+ private:
+  std::vector<std::pair<const Op*, std::vector<Rule>>> held_;
+};
+
+}  // namespace spmdcheck::detail

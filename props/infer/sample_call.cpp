@@ -1,0 +1,265 @@
+#include "spmdcheck/props/infer/sample_call.h"
+
+#include <cmath>
+
+#include "spmdcheck/core/distribute.h"
+#include "spmdcheck/core/layout/pieces.h"
+#include "spmdcheck/core/layout/terms.h"
+#include "spmdcheck/props/generate/value_generator.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+constexpr std::array kEmphases = {Emphasis::ordinary, Emphasis::ordinary, Emphasis::some_special,
+                                  Emphasis::attributes, Emphasis::ordinary};
+constexpr size_t kDraws = kEmphases.size();
+constexpr int kFirstShard = 1 + kReductions.size();
+
+Placement placement_of(int code) {
+  return code == 0            ? Placement::replicate()
+         : code < kFirstShard ? Placement::partial(kReductions[code - 1])
+                              : Placement::shard(code - kFirstShard);
+}
+
+uint16_t bit_of(Placement placement) { return static_cast<uint16_t>(1U << code_of(placement)); }
+
+double magnitude(const Tensor& tensor) {
+  double most = 0;
+  for (int64_t i = 0; i < tensor.numel(); ++i) {
+    if (std::isfinite(tensor.get(i))) most = std::max(most, std::abs(tensor.get(i)));
+  }
+  return most;
+}
+
+bool is_near(const Tensor& a, const Tensor& b, double slack) {
+  for (int64_t i = 0; i < a.numel(); ++i) {
+    if (!(std::abs(a.get(i) - b.get(i)) <= slack)) return false;
+  }
+  return true;
+}
+
+/// The placements that the pieces' shapes suit.
+uint16_t shaped_as(const std::vector<Tensor>& pieces, const Tensor& dense, Split split) {
+  const int ranks = static_cast<int>(pieces.size());
+  const auto all_shaped = [&](Placement placement) {
+    const Layout layout{{ranks}, {placement}, split};
+    for (int rank = 0; rank < ranks; ++rank) {
+      if (pieces[rank].dtype() != dense.dtype() ||
+          pieces[rank].shape() != local_shape(dense.shape(), layout, rank))
+        return false;
+    }
+    return true;
+  };
+  uint16_t bits = all_shaped(Placement::replicate()) ? (1U << kFirstShard) - 1 : 0;
+  for (int dim = 0; dim < dense.ndim(); ++dim)
+    bits |= all_shaped(Placement::shard(dim)) ? bit_of(Placement::shard(dim)) : 0;
+  return bits;
+}
+
+/// Those of `bits` with which the pieces make up the dense result.
+uint16_t valued_as(const std::vector<Tensor>& pieces, const Tensor& dense, uint16_t bits) {
+  // Wide, since rounding that is taken for a fault would bend a guard, while a fault that is missed here is
+  // caught later.
+  const double slack = 1e-5 * (1 + magnitude(dense)) + 1e-12 * magnitude(pieces[0]);
+  for (int code = 0; bits >> code != 0; ++code) {
+    const Placement placement = placement_of(code);
+    if ((bits & bit_of(placement)) == 0) continue;
+    const auto is_dense = [&](const Tensor& tensor) { return is_near(tensor, dense, slack); };
+    const bool right = placement.is_shard()     ? is_dense(concatenate(pieces, placement.dim()))
+                       : placement.is_partial() ? is_dense(combine_terms(pieces, placement.reduction()))
+                                                : std::all_of(pieces.begin(), pieces.end(), is_dense);
+    if (!right) bits ^= bit_of(placement);
+  }
+  return bits;
+}
+
+}  // namespace
+
+int code_of(Placement placement) {
+  return placement.is_shard()     ? kFirstShard + placement.dim()
+         : placement.is_partial() ? 1 + static_cast<int>(placement.reduction())
+                                  : 0;
+}
+
+SampleCall::SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64_t seed)
+    : op_(&op),
+      call_(std::move(call)),
+      ranks_(ranks),
+      split_(split),
+      seed_(seed),
+      states_shape_(std::any_of(op.attrs.begin(), op.attrs.end(),
+                                [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; })) {
+  const Placements whole = {Placement::replicate()};
+  Claim claim{&op, call_.attrs, {ranks}, split, {}, std::vector(op.outputs.size(), whole), ""};
+  for (const auto& input : call_.inputs) {
+    claim.inputs.emplace_back();
+    if (input) claim.inputs.back() = Operand{*input, whole};
+  }
+  ValueGenerator generator(std::move(claim));
+  for (size_t i = 0; i < 2 * kDraws && draws_.size() < kDraws; ++i) {
+    try {
+      const Emphasis emphasis = i >= kDraws ? Emphasis::units : kEmphases[i];
+      Outputs dense = dense_outputs(generator.fill(derive_seed(seed, i), emphasis));
+      if (std::all_of(dense.begin(), dense.end(), in_range))
+        draws_.push_back({generator.current(), std::move(dense)});
+    } catch (const OpError&) {
+      continue;  // An op may reject some values and not others.
+    }
+  }
+}
+
+const Shape* SampleCall::shape_of(size_t slot) const {
+  if (slot >= call_.inputs.size()) return &draws_[0].dense[slot - call_.inputs.size()].shape();
+  const std::optional<TensorType>& input = call_.inputs[slot];
+  return input ? &input->shape : nullptr;
+}
+
+std::optional<Use> SampleCall::use_of(const std::vector<Placements>& inputs,
+                                      const std::vector<Placements>& outputs) const {
+  Use use;
+  for (const auto* list : {&inputs, &outputs}) {
+    for (const Placements& placements : *list) {
+      const Shape* shape = shape_of(use.size());
+      Placement placement = shape != nullptr ? placements[0] : Placement::replicate();
+      if (placement.is_shard()) placement = Placement::shard(placement.dim_in(shape->size()));
+      if (placement.dim() < 0) return std::nullopt;
+      use.push_back(placement);
+    }
+  }
+  return use;
+}
+
+SampleCall::Answer SampleCall::run(const Use& use, Draw& draw) const {
+  Case& c = draw.instance;
+  Pieces inputs(c.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Operand>& input = c.inputs[i];
+    if (!input || !input->values) continue;
+    const Layout layout = c.layout({use[i]});
+    if (split_problem(input->type.shape, layout)) return {};
+    inputs[i] = split(*input->values, layout, derive_seed(seed_, 64 * (&draw - draws_.data()) + i));
+  }
+  if (states_shape_) c.outputs[0] = {use[inputs.size()]};
+  Pieces outputs;
+  if (split_problem(draw.dense[0].shape(), c.layout(c.outputs[0])) ||
+      run_ranks(c, inputs, draw.dense, outputs))
+    return {};
+  Answer answer{true, {}};
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    const uint16_t shaped = shaped_as(outputs[o], draw.dense[o], split_);
+    answer.fits_shapes &= shaped != 0;
+    answer.fits.push_back(valued_as(outputs[o], draw.dense[o], shaped));
+    if (states_shape_ && o == 0) answer.fits[0] &= bit_of(c.outputs[0][0]) | 1U;
+  }
+  if (std::count(answer.fits.begin(), answer.fits.end(), 0) > 0) answer.fits.clear();
+  return answer;
+}
+
+const SampleCall::Answer& SampleCall::answer(const Use& use) {
+  const size_t inputs = call_.inputs.size();
+  uint64_t key = 0;
+  for (size_t i = 0; i < inputs; ++i) key = key << 4 | code_of(use[i]);
+  const auto [entry, is_new] = answers_.try_emplace({key, states_shape_ ? code_of(use[inputs]) : 0});
+  Answer& known = entry->second;
+  if (!is_new) return known;
+  known = run(use, draws_[0]);
+  for (size_t i = 1; i < draws_.size() && !known.fits.empty(); ++i) {
+    Fits fits = run(use, draws_[i]).fits;
+    for (size_t o = 0; o < fits.size(); ++o) fits[o] &= known.fits[o];
+    known.fits = std::count(fits.begin(), fits.end(), 0) > 0 ? Fits{} : std::move(fits);
+  }
+  return known;
+}
+
+bool SampleCall::holds(const Use& use) {
+  const Fits& fits = answer(use).fits;
+  for (size_t o = 0; o < fits.size(); ++o) {
+    if ((fits[o] & bit_of(use[call_.inputs.size() + o])) == 0) return false;
+  }
+  return !fits.empty() && use != refuted_;
+}
+
+bool SampleCall::is_telling(const Use& use) {
+  const size_t inputs = call_.inputs.size();
+  for (size_t slot = 0; slot < use.size(); ++slot) {
+    const Shape* shape = shape_of(slot);
+    if (shape == nullptr) continue;
+    if (numel(*shape) == 0) return false;
+    if (slot < inputs && use[slot].is_shard() && (*shape)[use[slot].dim()] == 1) return false;
+    if (slot < inputs && use[slot].is_partial() && numel(*shape) == 1) return false;
+    if (slot < inputs || !use[slot].is_partial()) continue;
+    // Of bool terms, the sum is the max and the product is the min.
+    const Reduction reduction = use[slot].reduction();
+    const bool has_twin = draws_[0].dense[slot - inputs].dtype() == DType::boolean &&
+                          reduction != Reduction::max && reduction != Reduction::min;
+    if (has_twin || (answer(use).fits[slot - inputs] & bit_of(Placement::replicate())) != 0) return false;
+  }
+  return true;
+}
+
+/// Tries every placement that fits each output from `slot` on.
+void SampleCall::collect(Use& use, size_t slot, std::vector<Use>& uses) {
+  if (slot == use.size()) {
+    if (is_telling(use)) uses.push_back(use);
+    return;
+  }
+  const size_t output = slot - call_.inputs.size();
+  for (int code = 0; code < kFirstShard + shape_of(slot)->size(); ++code) {
+    use[slot] = placement_of(code);
+    const Fits& fits = answer(use).fits;
+    if (fits.empty() || (fits[output] & bit_of(use[slot])) == 0) continue;
+    collect(use, slot + 1, uses);
+    if (code == 0) break;
+  }
+}
+
+/// Makes Partials, all of one kind, of each set of the replicated inputs.
+void SampleCall::explore_partials(const Use& shards, int64_t& runs, std::vector<Use>& uses) {
+  constexpr size_t kMostPartials = 6;
+  for (const Reduction reduction : kReductions) {
+    std::vector<size_t> open;
+    for (size_t i = 0; i < call_.inputs.size() && open.size() < kMostPartials; ++i) {
+      const std::optional<TensorType>& input = call_.inputs[i];
+      if (input && shards[i].is_replicate() && !is_index(op_->inputs[i].domain) &&
+          can_be_partial(input->dtype, reduction) && numel(input->shape) > 1) {
+        Use alone(shards.size());
+        alone[i] = Placement::partial(reduction);
+        // An input whose values are not read can be any Partial in any rule. It is enough to say so once.
+        if (!holds(alone)) {
+          open.push_back(i);
+        } else if (shards == Use(shards.size())) {
+          collect(alone, call_.inputs.size(), uses);
+        }
+      }
+    }
+    for (unsigned set = 1; set < 1U << open.size(); ++set, --runs) {
+      Use use = shards;
+      for (size_t i = 0; i < open.size(); ++i)
+        use[open[i]] = (set >> i & 1) != 0 ? Placement::partial(reduction) : Placement::replicate();
+      collect(use, call_.inputs.size(), uses);
+    }
+  }
+}
+
+std::vector<Use> SampleCall::explore(int64_t& runs) {
+  std::vector<Use> uses;
+  const size_t inputs = call_.inputs.size();
+  Use use(inputs + op_->outputs.size());
+  // Counts through R and every S for each input.
+  for (size_t carried = 0; carried < inputs && runs-- > 0;) {
+    Use copy = use;
+    collect(copy, inputs, uses);
+    if (answer(use).fits_shapes) explore_partials(use, runs, uses);
+    for (carried = 0; carried < inputs; ++carried) {
+      const Shape* shape = shape_of(carried);
+      int dim = use[carried].is_shard() ? use[carried].dim() + 1 : 0;
+      while (shape != nullptr && dim < shape->size() && (*shape)[dim] == 1) ++dim;
+      const bool has_next = shape != nullptr && dim < shape->size();
+      use[carried] = has_next ? Placement::shard(dim) : Placement::replicate();
+      if (has_next) break;
+    }
+  }
+  return uses;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,142 @@
+#include "spmdcheck/props/plan/planning.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/traffic.h"
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/infer/infer.h"
+#include "spmdcheck/props/subjects/rules.h"
+#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/rules/claims/json_outline.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+std::optional<ShardedKernel> builtin_kernel_for(const Claim& call, const Shape& output_shape) {
+  const BuiltinKernel* kernel = builtin_named(call.op->name);
+  const std::optional<Operand>& first = call.inputs[0];
+  if (kernel == nullptr || kernel->own_rules.empty() || !first) return std::nullopt;
+  const FormCall form{
+      kernel->op, first->type.shape, first->type.dtype, call.layout({}), output_shape, call.layout({}), {}};
+  return ShardedKernel{
+      [kernel] {
+        return Source::of_rules(std::string(kernel->name), std::string(kernel->own_rules)).all_rules();
+      },
+      [form](const Placements& input, const Placements& output, std::vector<int> axes) {
+        FormCall placed = form;
+        placed.layout.placements = input;
+        placed.out_layout.placements = output;
+        placed.axes = std::move(axes);
+        return form_traffic(std::move(placed));
+      }};
+}
+
+}  // namespace
+
+void RuleBook::add(const std::vector<Source>& sources, const std::function<void(const Result&)>& reject) {
+  for (const Source& source : sources) {
+    std::vector<Rule> rules = source.all_rules();
+    TimeBudget budget(options_, std::ssize(rules));
+    std::vector<Result> results = judge_rules(rules, options_, budget);
+    for (size_t i = 0; i < rules.size(); ++i) {
+      std::vector<Rule>& kept = rules_[rules[i].op];
+      results[i].file = source.name();
+      if (results[i].verdict == Verdict::holds) {
+        kept.push_back(std::move(rules[i]));
+      } else {
+        reject(results[i]);
+      }
+    }
+  }
+}
+
+const std::vector<Rule>& RuleBook::rules_of(const Op& op) {
+  const auto [entry, is_new] = rules_.try_emplace(&op);
+  if (is_new) entry->second = catalog_rules(op);
+  if (is_new && entry->second.empty()) entry->second = infer_rules(op, options_).rules;
+  return entry->second;
+}
+
+PlanRequest plan_request(Claim source) {
+  Claim dense{source.op, source.attrs, {1}, source.split, source.inputs, {}, ""};
+  for (std::optional<Operand>& input : dense.inputs) {
+    if (input) input = Operand{input->type, {Placement::replicate()}, std::move(input->values)};
+  }
+  const auto run = [&] {
+    // Zeros cost nothing to draw, and a product of them nothing to compute.
+    try {
+      Case zeros = dense;
+      for (std::optional<Operand>& input : zeros.inputs) {
+        if (input && !input->values) input->values.emplace(input->type.shape, input->type.dtype);
+      }
+      return dense_outputs(zeros);
+    } catch (const OpError&) {
+      return accepted_outputs(dense, 0);
+    }
+  };
+  PlanRequest request{std::move(source), {}};
+  for (const Tensor& output : run()) request.output_shapes.push_back(output.shape());
+  request.kernel = builtin_kernel_for(request.source, request.output_shapes[0]);
+  return request;
+}
+
+Case carry_out(const Case& source, const Plan& plan) {
+  Case moved = plan.claim;
+  const Pieces all = split_inputs(source);
+  for (size_t i = 0; i < all.size(); ++i) {
+    const std::optional<Operand>& input = source.inputs[i];
+    std::optional<Operand>& result = moved.inputs[i];
+    if (!input || !result) continue;
+    std::vector<Tensor> pieces = all[i];
+    Layout layout = source.layout(input->placements);
+    for (const Move& move : plan.routes[i].moves) {
+      Placements next = layout.placements;
+      next[move.axis] = move.to;
+      Redistribution done = redistribute(std::move(pieces), layout, next);
+      std::vector<Collective> planned;
+      if (const auto kind = collective_for(move.from, move.to); kind && layout.mesh[move.axis] > 1)
+        planned.push_back({move.axis, *kind, move.bytes});
+      if (done.collectives != planned) throw std::logic_error("a move was not as planned");
+      pieces = std::move(done.pieces);
+      layout.placements = next;
+    }
+    result->pieces = std::move(pieces);
+  }
+  return moved;
+}
+
+bool moves_may_round(const Case& source) {
+  for (const std::optional<Operand>& input : source.inputs) {
+    bool has_divided = false;
+    for (int axis = 0; input && axis < source.mesh.size(); ++axis) {
+      const Placement placement = input->placements[axis];
+      if (has_divided && placement.is_partial()) return true;
+      has_divided |= placement == Placement::partial(Reduction::avg) &&
+                     (source.mesh[axis] & (source.mesh[axis] - 1)) != 0;
+    }
+  }
+  return false;
+}
+
+void read_plan_requests(const Source& source, Split split, const ErrorSink& errors,
+                        const std::function<void(const PlanRequest&, int64_t line)>& take) {
+  if (source.holds_rules())
+    return errors(printable(source.name()) + ":1:1: no claims here; plan reads .jsonl and .json files");
+  source.read_claims(errors, [&](const Excerpt& text) {
+    const std::optional<Claim> claim =
+        load_claim(text, {.split = split, .to_plan = true}, /*vet=*/false, errors);
+    if (!claim) return;
+    std::optional<PlanRequest> request;
+    try {
+      request = plan_request(*claim);
+    } catch (const OpError& error) {
+      const ClaimFault fault = rejection(*claim->op, error);
+      return errors(format_problem(text, problem_at(text.text, fault.path, fault.message)));
+    }
+    take(*request, text.line);
+  });
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,38 @@
+#include "spmdcheck/props/report/report.h"
+
+#include <utility>
+
+namespace spmdcheck::detail {
+
+void Summary::count(const Result& result) {
+  if (!result.backend.empty()) {
+    backend = result.backend;
+    comm = result.comm;
+  }
+  checks += result.checks;
+  replayed_files.insert(result.replayed_files.begin(), result.replayed_files.end());
+  ++(result.verdict == Verdict::holds ? holds : result.verdict == Verdict::refuted ? refuted : vacuous);
+  known += result.known ? 1 : 0;
+  if (result.verdict != Verdict::holds || result.bounds.empty()) return;
+
+  // Bounds cannot be ranked, so the summary speaks of two dims where it can.
+  constexpr int kDims = 2;
+  const auto wide = std::find_if(result.bounds.begin(), result.bounds.end(),
+                                 [](const ShapeBound& each) { return each.ndim >= kDims; });
+  const ShapeBound own = wide != result.bounds.end() ? *wide : result.bounds.back();
+  const ShapeBound least = bound.value_or(own);
+  bound = {std::min(least.ndim, own.ndim), std::min(least.size, own.size)};
+}
+
+std::vector<Result> by_finding(Result result) {
+  std::vector<OtherFinding> others = std::exchange(result.other_findings, {});
+  std::vector<Result> results(1 + others.size(), result);
+  for (size_t i = 0; i < others.size(); ++i) {
+    results[i + 1].counterexample = std::move(others[i].counterexample);
+    results[i + 1].checks = others[i].checks;
+    results[i + 1].notes = std::move(others[i].notes);
+  }
+  return results;
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "spmdcheck/props/check.h"
+#include "spmdcheck/props/search/share.h"
+
+namespace spmdcheck::detail {
+
+/// An entry in a list of known failures that did not fail.
+struct Notice {
+  std::string file;
+  int64_t line;
+  std::string entry;
+  /// Otherwise it matched nothing.
+  bool holds;
+
+  std::string_view advice() const {
+    return holds ? "this known failure now holds; take it off the list"
+                 : "this known failure matches nothing that was checked";
+  }
+};
+
+/// A rule that holds, and that the files checked leave out.
+struct MissingRule {
+  std::string op;
+  std::string rule;
+  /// Whether their rules give some of its uses.
+  bool in_part;
+};
+
+/// What a campaign did on one target.
+struct Fuzzed {
+  std::string name;
+  int64_t runs = 0;
+  double seconds = 0;
+  int64_t corpus = 0;
+  int64_t peak_megabytes = 0;
+  /// The seconds into the campaign at which the number of features reached rose, and to what.
+  std::vector<std::pair<double, int64_t>> features = {};
+};
+
+/// Where `gate` looked for saved cases.
+struct SavedFolder {
+  std::string path;
+  bool exists = false;
+  /// The cases there that rules may be tried on.
+  int64_t found = 0;
+};
+
+struct Summary {
+  uint64_t seed = 0;
+  int64_t checks = 0;
+  double seconds = 0;
+  int64_t holds = 0;
+  int64_t refuted = 0;
+  int64_t vacuous = 0;
+  /// Of those refuted or vacuous.
+  int64_t known = 0;
+  /// Where kernels ran.
+  std::string backend = {};
+  std::string comm = {};
+  /// What was enumerated for every rule that holds and has bounds.
+  std::optional<ShapeBound> bound = {};
+  std::vector<Notice> stale = {};
+  /// If they were asked for.
+  std::optional<std::vector<MissingRule>> missing = {};
+  /// If the results are one share of a run's; `inputs` then stands for what all shares were given.
+  Share share = {};
+  uint64_t inputs = 0;
+  std::vector<Fuzzed> fuzzed = {};
+  std::optional<SavedFolder> saved = {};
+  std::set<std::string> replayed_files = {};
+
+  void count(const Result& result);
+  int64_t failures() const { return refuted + vacuous - known; }
+};
+
+/// A result for each of its findings, or else itself.
+std::vector<Result> by_finding(Result result);
+
+/// Takes results as they come, and does not keep them in memory.
+class Report {
+ public:
+  Report() = default;
+  Report(const Report&) = delete;
+  Report& operator=(const Report&) = delete;
+  virtual ~Report() = default;
+
+  virtual void add(const Result& result) = 0;
+  virtual void finish(const Summary& summary) = 0;
+};
+
+using Writer = std::function<void(std::string_view)>;
+
+std::unique_ptr<Report> text_report(Writer write, bool colour);
+std::unique_ptr<Report> json_report(Writer write, uint64_t seed);
+/// Throws std::system_error at once if the file cannot be written.
+std::unique_ptr<Report> junit_report(const std::string& path);
+
+std::unique_ptr<Report> markdown_report(const std::string& path);
+/// Paths are given from `workspace`, or if that is empty from the current folder.
+std::unique_ptr<Report> github_report(Writer write, std::string workspace);
+
+/// A report's text, changed so that GitHub's runner takes no rule, label or file name in it for a command.
+std::string without_workflow_commands(std::string_view text, bool is_json);
+
+/// One entry of the JSON report's results.
+std::string result_json(const Result& result);
+
+// Parts of what `text_report` shows.
+std::string result_text(const Result& result, bool colour);
+std::string example_table(const Counterexample& example);
+/// Empty unless saved cases were looked for.
+std::string replayed_text(const Summary& summary);
+std::string summary_text(const Summary& summary, bool colour);
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "spmdcheck/props/case.h"
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/generate/guard_sampler.h"
+#include "spmdcheck/props/generate/value_generator.h"
+
+namespace spmdcheck::detail {
+
+/// How the label of a kernel's counterexample starts.
+inline constexpr std::string_view kKernelFaultLabel = "a kernel's fault, under ";
+
+/// A case that was run, and where it came from.
+struct Attempt {
+  Space space;
+  CaseStructure structure;
+  Case instance;
+  Outcome outcome;
+  uint64_t value_seed = 0;
+};
+
+/// What runs the cases: the oracle on each rank's pieces, or a kernel.
+struct CaseRunner {
+  /// As `try_case`.
+  std::function<Outcome(const Case&, bool generated)> run = try_case;
+  /// Values are then drawn harshly, and need not be finite.
+  bool is_kernel = false;
+};
+
+/// The same values and terms, before the last mesh axis has split them.
+Case without_last_axis(Case c);
+
+/// Of a failure on several axes: the failure on the fewest of them, counted from the first.
+/// Its last rule is the one at fault, since the rules before it gave that rule sound pieces.
+Attempt blame(Attempt failure, const CaseRunner& runner = {});
+
+/// The most telling failure of the same rules that can be found: silent before loud, and then the smallest.
+/// `sampler` is that of the rule at fault.
+Attempt shrink(Attempt failure, const GuardSampler& sampler, uint64_t seed);
+
+/// The first half of `shrink`, which leaves the values as they were drawn.
+Attempt shrink_shapes(Attempt failure, const GuardSampler& sampler, uint64_t seed, const CaseRunner& runner);
+
+/// Whether its inputs and its dense result are.
+bool is_all_finite(const Case& c);
+/// Whether the values that this seed drew are easy to read: finite, and not scaled.
+bool has_plain_values(const Case& c, uint64_t seed);
+
+/// Simplifies the values and terms that `open` draws, for as long as the case fails in the same way.
+Case simplify_values(Case failure, const ValueGenerator& open, const CaseRunner& runner = {});
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,105 @@
+#include "spmdcheck/props/subjects/claims.h"
+
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/search/trials.h"
+#include "spmdcheck/props/shrink/shrink_claim.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+constexpr int64_t kUsualCases = 1000;
+/// A large claim gets a whole cycle of emphases, if that takes no more than this.
+constexpr int64_t kMostElements = 250'000'000;
+
+/// It does not depend on where the claim stands, so a claim gets the same cases in any file.
+uint64_t seed_for(const Claim& claim, const Options& options) {
+  return derive_seed(options.seed, fingerprint(to_string(claim)));
+}
+
+/// Leaves case `number` in `generator`.
+Outcome run_number(const Claim& claim, ValueGenerator& generator, uint64_t seed, int64_t number) {
+  constexpr int kRedraws = 8;
+  if (claim.seed && number-- == 0) return run_claim(generator, *claim.seed);
+  Rng rng(derive_seed(seed, number));
+  for (int i = 0;; ++i) {
+    Outcome outcome =
+        run_claim(generator, i % 2 == 1 ? seed_of(Emphasis::units, rng.next()) : seed_at(number, rng.next()));
+    if (outcome.status != Status::skipped || i == kRedraws) return outcome;
+  }
+}
+
+Trial trial_of(const Claim& claim, const Options& options) {
+  const int64_t elements = footprint(claim);
+  const int64_t fewest = std::clamp<int64_t>(kMostElements / elements, kEmphasisCount, kEmphasisCycle);
+  return {is_fixed(claim) ? 1 : case_count(options, kUsualCases, fewest, elements),
+          std::clamp<int64_t>(100'000 / elements, 1, 250), 1,
+          [&claim, seed = seed_for(claim, options)](int64_t begin, int64_t end, Tally& tally) {
+            ValueGenerator generator(claim);
+            for (int64_t i = begin; i < end; ++i) {
+              const Outcome outcome = run_number(claim, generator, seed, i);
+              if (!tally.count(i, outcome)) return;
+              if (outcome.status == Status::passed) generator.count(tally.coverage);
+            }
+          }};
+}
+
+/// As many as there is memory for.
+int threads_for(const Claim& claim, const Options& options) {
+  return static_cast<int>(
+      std::clamp<int64_t>(usable_bytes() / peak_bytes(footprint(claim)), 1, thread_count(options.jobs)));
+}
+
+Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t seed) {
+  const Claim& claim = numbered.claim;
+  Result result;
+  result.line = numbered.line;
+  result.rule = to_string(claim);
+  result.op = claim.op->name;
+  result.label = claim.label;
+  result.is_claim = true;
+  result.checks = tally.failure ? *tally.failure + 1 : tally.passed;
+  if (!tally.failure && !tally.too_few()) {
+    result.verdict = Verdict::holds;
+    result.coverage = tally.coverage;
+    return result;
+  }
+  ValueGenerator generator(claim);
+  const Outcome outcome = run_number(claim, generator, seed, tally.failure.value_or(0));
+  if (!tally.failure) {
+    result.notes.push_back("too few cases could be checked; in the first, " + outcome.message);
+    return result;
+  }
+  if (!outcome.failed()) throw std::logic_error(not_repeatable(*claim.op));
+  result.verdict = Verdict::refuted;
+  result.counterexample = shrink_claim(claim, generator.current_seed(), seed, result.notes);
+  return result;
+}
+
+}  // namespace
+
+std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
+                                 TimeBudget& budget) {
+  std::vector<Trial> trials;
+  int threads = thread_count(options.jobs);
+  for (const NumberedClaim& numbered : claims) {
+    trials.push_back(trial_of(numbered.claim, options));
+    threads = std::min(threads, threads_for(numbered.claim, options));
+  }
+  run_trials(trials, threads, budget);
+  std::vector<Result> results(claims.size());
+  parallel_for(claims.size(), threads, [&](size_t i) {
+    results[i] = result_of(claims[i], trials[i].tally, seed_for(claims[i].claim, options));
+  });
+  return results;
+}
+
+bool claim_holds(const Claim& claim, const Options& options) {
+  Trial trial = trial_of(claim, options);
+  TimeBudget budget(options, 1);
+  run_trials({&trial, 1}, threads_for(claim, options), budget);
+  return !trial.tally.failure && !trial.tally.too_few();
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,132 @@
+#include <fmt/core.h>
+
+#include "spmdcheck/core/support/process.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/generate/recipe.h"
+#include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/subjects/kernels/findings.h"
+#include "spmdcheck/props/subjects/kernels/subject.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+// In steps, which unlike time are the same on every run.
+constexpr int64_t kShapeBudget = 100'000'000;
+constexpr int64_t kValueBudget = 40'000'000;
+
+constexpr int64_t kStepsPerCall = 1'000'000;
+
+/// Runs cases for the shrinker until its budget is spent, and remembers the last that failed.
+class Retrier {
+ public:
+  Retrier(const KernelHarness& harness, const KernelSubject& subject, Case failure, KernelRun run,
+          bool keeps_places)
+      : failure(std::move(failure)),
+        run(std::move(run)),
+        harness_(harness),
+        subject_(subject),
+        keeps_places_(keeps_places) {}
+
+  /// The shrinker offers a call again after each of its successes, which a kernel is too slow to humour.
+  CaseRunner runner(int64_t budget, int64_t steps_per_call) {
+    budget_ = budget;
+    spent_.clear();
+    return {[this, steps_per_call](const Case& c, bool /*generated*/) {
+              int64_t& spent = spent_[outline(c)];
+              if (budget_ <= 0 || spent >= steps_per_call || (stays_finite() && !has_finite_inputs(c)))
+                return Outcome{Status::skipped};
+              KernelRun next = harness_.run(subject_.kernel, c);
+              budget_ -= next.steps;
+              spent += next.steps;
+              if (!next.outcome.failed()) return next.outcome;
+              if (next.outcome.status != run.outcome.status ||
+                  (keeps_places_ && places_in(next.outcome.message) != places_in(run.outcome.message))) {
+                return Outcome{Status::skipped};
+              }
+              failure = c;
+              run = std::move(next);
+              return run.outcome;
+            },
+            /*is_kernel=*/true};
+  }
+
+  /// Makes `run` that of `c`, if that fails again. On a GPU it may not.
+  void settle_on(const Case& c) {
+    if (to_json(c) != to_json(failure)) runner(1, 1).run(c, true);
+  }
+
+  Case failure;
+  KernelRun run;
+
+ private:
+  /// Wrong values on finite inputs must not give way to a lesser fault.
+  bool stays_finite() const {
+    return run.outcome.status == Status::wrong_values && has_finite_inputs(failure);
+  }
+
+  static uint64_t outline(const Case& c) {
+    std::string text = to_string(c) + to_string(c.mesh);
+    for (const auto& [name, value] : c.attrs) text += to_string(value) + ",";
+    for (const auto& input : c.inputs)
+      text += input ? to_string(input->type.shape).append(name_of(input->type.dtype)) : "";
+    return fingerprint(text);
+  }
+
+  const KernelHarness& harness_;
+  const KernelSubject& subject_;
+  bool keeps_places_;
+  int64_t budget_ = 0;
+  std::map<uint64_t, int64_t> spent_;
+};
+
+}  // namespace
+
+void refute_with(Result& result, const KernelHarness& harness, Case c, const KernelRun& run,
+                 std::string variables) {
+  Outcome outcome = run.outcome;
+  outcome.message = harness.readable(outcome.message);
+  const bool unexplained =
+      outcome.status == Status::wrong_values || outcome.status == Status::unwritten_output;
+  for (const std::string& hint : run.hints) {
+    const bool is_routine = hint.starts_with("it launches") || hint.starts_with("the shuffle");
+    if (unexplained || !is_routine) result.notes.push_back(harness.readable(hint));
+  }
+  if (!run.printed.empty()) result.notes.push_back("it printed last: " + last_line(run.printed));
+  std::string table = kernel_table(c, variables, outcome.rank, run.outputs);
+  result.verdict = Verdict::refuted;
+  result.counterexample = {std::move(c), std::move(outcome), std::move(variables), "", std::move(table)};
+}
+
+void refute_kernel(Result& result, const KernelHarness& harness, const KernelSubject& subject,
+                   const GuardSampler& sampler, Attempt failure, KernelRun run, uint64_t seed,
+                   bool keeps_places) {
+  if (!subject.shrinks) return refute_with(result, harness, std::move(failure.instance), run);
+  const bool affordable = run.steps < 4 * KernelHarness::kMostSteps;
+  Retrier retrier(harness, subject, failure.instance, std::move(run), keeps_places);
+  const CaseRunner shapes =
+      retrier.runner(affordable ? kShapeBudget + 2 * retrier.run.steps : 0, kStepsPerCall);
+  failure = blame(std::move(failure), shapes);
+  const Rule& rule = failure.space.own();
+  std::optional<GuardSampler> other;
+  if (&rule != &sampler.space().own()) {
+    Space alone = failure.space;
+    alone.rules = {&rule};
+    other.emplace(alone, seed);
+    result.notes.push_back("the kernel fails already under " + rule.text);
+  }
+  const Attempt best = shrink_shapes(std::move(failure), other ? *other : sampler, seed, shapes);
+  const Claim open = to_claim(best.space, best.structure);
+  retrier.settle_on(is_too_large_to_list(best.instance)
+                        ? best.instance
+                        : simplify_values(best.instance, ValueGenerator(open),
+                                          retrier.runner(affordable ? kValueBudget : 0, INT64_MAX)));
+  std::vector<std::string> variables;
+  if (rule.uses_d) variables.push_back(fmt::format("d = {}", best.structure.axes.back().d));
+  if (rule.uses_e) variables.push_back(fmt::format("e = {}", best.structure.axes.back().e));
+  retrier.failure.label = std::string(kKernelFaultLabel) + rule.text;
+  std::optional<Claim> recipe = recipe_for(retrier.failure, open, best.value_seed, /*is_kernel=*/true);
+  refute_with(result, harness, std::move(retrier.failure), retrier.run, join(variables));
+  if (result.counterexample) result.counterexample->recipe = std::move(recipe);
+}
+
+}  // namespace spmdcheck::detail

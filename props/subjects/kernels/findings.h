@@ -1,0 +1,60 @@
+// The distinct ways in which one kernel fails.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "spmdcheck/props/subjects/kernels/subject.h"
+
+namespace spmdcheck::detail {
+
+bool has_finite_inputs(const Case& c);
+
+/// The places in the kernel that a message names, sorted, as `KernelHarness::readable` takes them.
+std::vector<std::string> places_in(const std::string& message);
+
+/// Two failures are one finding if they are of one kind and name the same lines. Wrong values that need an
+/// infinity or a NaN among the inputs are a finding of their own.
+class KernelFindings {
+ public:
+  explicit KernelFindings(const KernelHarness& harness) : harness_(harness) {}
+
+  bool empty() const { return failures_.empty(); }
+  bool is_full() const;
+  /// Whether one is a race or a memory fault.
+  bool has_grave_one() const;
+
+  /// Whether wrong values on this case would add nothing.
+  bool has_wrong_values_like(const Case& c) const;
+
+  /// `checks` is how many cases were tried, up to and including this one.
+  void add(Attempt failure, KernelRun run, int64_t checks);
+
+  /// Shrinks each, and makes `result` a refutation with the gravest first.
+  void refute(Result& result, const KernelSubject& subject, const GuardSampler& sampler, uint64_t seed);
+
+ private:
+  struct Cause {
+    Status status;
+    bool is_finite;
+    std::vector<std::string> lines;
+
+    friend bool operator==(const Cause&, const Cause&) = default;
+  };
+  struct Failure {
+    Cause cause;
+    Attempt attempt;
+    KernelRun run;
+    int64_t checks;
+  };
+
+  Cause cause_of(const Case& c, const Outcome& outcome);
+
+  const KernelHarness& harness_;
+  std::vector<Failure> failures_;
+  /// Looking one up starts a process.
+  std::map<std::string, std::string> lines_;
+};
+
+}  // namespace spmdcheck::detail

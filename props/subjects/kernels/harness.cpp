@@ -1,0 +1,186 @@
+#include "spmdcheck/props/subjects/kernels/harness.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/rng.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/kernels/source/compile.h"
+#include "spmdcheck/props/compare/acceptance.h"
+#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/subjects/kernels/encoding.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+// What else a case costs, in steps.
+constexpr int64_t kStepsPerRank = 10'000;
+constexpr int64_t kStepsPerPeer = 500;
+constexpr int64_t kWidestCheapMesh = 16;
+constexpr int64_t kStepsPerElement = 5;
+constexpr int64_t kStepsPerDeath = 400'000;
+/// A new process takes about a second to reach a GPU.
+constexpr int64_t kStepsPerRestart = 10'000'000;
+constexpr int64_t kStepsPerTimeout = 1'000'000'000;
+
+/// Even a kernel that takes cubic time is done with this many elements long before the limit.
+constexpr int64_t kSmallCase = 100;
+
+/// What it means that a rank is `stuck`.
+FaultKind stuck_as(LoopProgress progress, const Case& c, bool had_all_steps) {
+  const auto is_small = [](const auto& input) { return !input || volume(input->type.shape) <= kSmallCase; };
+  if (had_all_steps &&
+      (progress == LoopProgress::none || std::all_of(c.inputs.begin(), c.inputs.end(), is_small)))
+    return FaultKind::endless;
+  return progress == LoopProgress::some ? FaultKind::too_slow : FaultKind::stuck;
+}
+
+/// A launch with no blocks is harmless, unless its work turns out to be missing.
+void blame_empty_launch(const Reply& reply, KernelRun& run) {
+  Outcome& outcome = run.outcome;
+  const bool lacks_work = outcome.status == Status::wrong_values ||
+                          outcome.status == Status::unwritten_output ||
+                          outcome.status == Status::uninitialised_read;
+  const std::string& launch = reply.ranks[std::max(outcome.rank, 0)].report.empty_launch;
+  if (launch.empty()) return;
+  if (lacks_work) {
+    run.fault = FaultKind::refused_launch;
+    outcome = {Status::refused_launch, launch + "\nand then " + outcome.message, outcome.rank};
+  } else if (outcome.status == Status::crash) {
+    // It may have checked the launch's error.
+    run.hints.push_back(launch);
+  }
+}
+
+uint64_t fingerprint_of(const Job& job) {
+  uint64_t hash = fingerprint(job.claim);
+  for (const JobTensor& input : job.inputs) {
+    for (const Bytes& piece : input.pieces)
+      hash = derive_seed(hash, fingerprint({reinterpret_cast<const char*>(piece.data()), piece.size()}));
+  }
+  return hash;
+}
+
+/// What the rule itself gets wrong, whatever the kernel does.
+std::optional<Outcome> placement_fault(const Case& c, const Outputs& dense) {
+  for (size_t o = 0; o < dense.size(); ++o) {
+    const Layout layout = c.layout(c.outputs[o]);
+    if (auto problem = split_problem(dense[o].shape(), layout)) return Outcome{Status::skipped, *problem};
+    if (auto problem = layout_problem(dense[o].shape(), layout))
+      return Outcome{Status::wrong_shape, c.op->outputs[o] + ": " + *problem};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Status status_of(FaultKind kind) {
+  using enum FaultKind;
+  constexpr std::array<std::pair<FaultKind, Status>, 13> kStatuses = {
+      {{data_race, Status::data_race},
+       {bad_access, Status::bad_access},
+       {uninitialised_read, Status::uninitialised_read},
+       {divergent_barrier, Status::divergent_barrier},
+       {bad_call, Status::bad_call},
+       {refused_launch, Status::refused_launch},
+       {crash, Status::crash},
+       {endless, Status::hang},
+       {wrong_shape, Status::wrong_shape},
+       {mismatch, Status::mismatched_collective},
+       {hang, Status::hang},
+       {unwritten_output, Status::unwritten_output},
+       {nondeterministic, Status::nondeterministic}}};
+  for (const auto& [fault, status] : kStatuses) {
+    if (fault == kind) return status;
+  }
+  return Status::skipped;
+}
+
+KernelHarness::KernelHarness(std::unique_ptr<Executor> executor, std::string module, std::string comm)
+    : executor_(std::move(executor)), module_(std::move(module)), comm_(std::move(comm)) {
+  const Reply reply = executor_->run({});
+  if (!reply.ranks.empty()) throw std::runtime_error(reply.ranks[0].report.fault.message);
+  backend_ = reply.backend;
+  most_ranks_ = reply.most_ranks;
+}
+
+std::string KernelHarness::readable(std::string message) const {
+  return with_source_lines(std::move(message), module_);
+}
+
+KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& dense, bool compares) const {
+  Reply reply = executor_->run(job);
+  const auto worst = static_cast<int>(worst_rank(reply.ranks));
+  const Fault& fault = reply.ranks[worst].report.fault;
+  if (fault.kind == FaultKind::broken || fault.kind == FaultKind::cut_off)
+    throw std::runtime_error(fault.message);
+  if (fault.kind == FaultKind::unsupported)
+    throw InputError(readable(fault.message) + ", so there is no verdict");
+
+  KernelRun run{.outcome = {},
+                .fault = fault.kind,
+                .steps = kStepsPerElement * footprint(c),
+                .elements = elements_of(job),
+                .died = reply.died,
+                .printed = std::move(reply.printed)};
+  if (fault.kind == FaultKind::stuck)
+    run.fault = stuck_as(reply.ranks[worst].report.progress, c, job.most_steps >= kMostSteps || reply.died);
+  for (RankReply& rank : reply.ranks) {
+    run.steps += rank.report.steps + kStepsPerRank +
+                 kStepsPerPeer * std::max<int64_t>(std::ssize(reply.ranks) - kWidestCheapMesh, 0);
+    run.traffic.push_back(std::move(rank.traffic));
+  }
+  if (is_spoiled(reply)) run.steps += kStepsPerRestart;
+  if (reply.died) run.steps += fault.kind == FaultKind::stuck ? kStepsPerTimeout : kStepsPerDeath;
+  run.has_output =
+      std::any_of(dense.begin(), dense.end(), [](const Tensor& output) { return output.numel() > 0; });
+  if (fault) {
+    const bool is_own = fault.kind != FaultKind::declined && fault.kind != FaultKind::mismatch &&
+                        !fault.message.starts_with("the ranks") && reply.ranks.size() > 1;
+    run.outcome = {status_of(run.fault),
+                   is_own ? fmt::format("on rank {}, {}", worst, fault.message) : fault.message, worst};
+  } else {
+    run.outputs = outputs_of(job, reply);
+    if (compares) run.outcome = accept_outputs(c, dense, run.outputs);
+  }
+  run.hints = std::move(reply.ranks[std::max(run.outcome.rank, 0)].report.hints);
+  blame_empty_launch(reply, run);
+  return run;
+}
+
+KernelRun KernelHarness::run(const std::string& kernel, const Case& c, uint64_t salt, int64_t most_steps,
+                             bool compares) const {
+  Outputs dense;
+  try {
+    dense = dense_outputs(c);
+  } catch (const OpError& error) {
+    return {{Status::skipped, fmt::format("{} rejects the inputs: {}", c.op->name, error.what())}};
+  }
+  if (auto outcome = placement_fault(c, dense)) return {*outcome};
+
+  Job job = job_of(c, dense);
+  job.schedule = derive_seed(fingerprint_of(job), salt);
+  job.kernel = kernel;
+  job.most_steps = most_steps;
+  job.runs = job.schedule % 8 == 0 ? 2 : 1;
+  KernelRun run = run_job(job, c, dense, compares);
+  if (run.fault == FaultKind::stuck && !run.died && most_steps < kMostSteps) {
+    job.most_steps = kMostSteps;
+    const int64_t spent = run.steps;
+    run = run_job(job, c, dense, compares);
+    run.steps += spent;
+  }
+  // A second try would take as long again.
+  const bool ran_out = run.fault == FaultKind::endless && run.steps >= kMostSteps;
+  if (job.runs == 1 || !run.outcome.failed() || ran_out) return run;
+
+  job.runs = 1;
+  KernelRun first = run_job(job, c, dense, compares);
+  first.steps = run.steps += first.steps;
+  if (first.outcome.failed()) return first;
+  if (first.outcome.status == Status::skipped) return run;
+  run.hints.insert(run.hints.begin(),
+                   "this is the second of two calls on the same inputs, and the first was right");
+  return run;
+}
+
+}  // namespace spmdcheck::detail

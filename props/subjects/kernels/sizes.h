@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "spmdcheck/props/generate/case_structure.h"
+
+namespace spmdcheck::detail {
+
+/// How one case was sized.
+struct Sizing {
+  int kind = 0;
+  /// Of the dim that was made large, or 0.
+  int64_t size = 0;
+  /// Whether all its other dims are as small as they can be.
+  bool minimal = false;
+  /// For all its ranks together.
+  int64_t most_steps = 0;
+};
+
+/// Shares a kernel's steps among kinds of case: as drawn, or with the op's own dim or another one near a
+/// warp, a block, a tile, or a number in the kernel's source.
+///
+/// What a case costs differs a thousandfold between kernels, and between dims. So each kind starts small, and
+/// grows for as long as it is cheap. A kernel that is slow on many rows is then still tried on a long one.
+class SizePlan {
+ public:
+  SizePlan(std::vector<int64_t> numbers, int64_t cases, int64_t steps, int64_t most_footprint);
+
+  /// Among the kinds with steps left; or among all, if none has.
+  int draw_kind(Rng& rng) const;
+  /// Whether a structure is cheap enough to run as it was drawn.
+  bool has_room_for(const CaseStructure& structure) const { return structure.footprint <= kinds_[0].room; }
+  /// Leaves the structure as it is for kind 0, or if the guard allows no such size.
+  Sizing resize(int kind, const Space& space, CaseStructure& structure, Rng& rng) const;
+
+  /// Sizes that chance seldom gives: the op's own dim at each large power of two, and two dims wide at once,
+  /// so that a block of several warps gets a second turn in a capped grid.
+  static constexpr int kLandmarks = 14;
+  /// The size is 0 if the structure cannot be so, or the kernel has proved too slow for it.
+  Sizing to_landmark(int landmark, const Space& space, CaseStructure& structure, Rng& rng) const;
+
+  void learn(const Sizing& sizing, int64_t footprint, int64_t steps, bool finished);
+  /// 1 once every kind has had its share.
+  double spent() const;
+
+ private:
+  struct Kind {
+    int64_t share = 0;
+    int64_t spent = 0;
+    /// The most footprint of a case that is not minimal, and the largest size of one that is.
+    int64_t room = 0;
+    int64_t reach = 0;
+  };
+  static constexpr int kKinds = 6;
+
+  bool is_open(int kind) const;
+  int64_t most_steps(int kind) const;
+  int64_t draw_size(int kind, int ranks, Rng& rng) const;
+
+  std::vector<int64_t> numbers_;
+  int64_t cases_;
+  int64_t steps_;
+  int64_t most_footprint_;
+  int64_t spent_ = 0;
+  std::array<Kind, kKinds> kinds_;
+};
+
+}  // namespace spmdcheck::detail

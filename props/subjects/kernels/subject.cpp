@@ -1,0 +1,356 @@
+#include "spmdcheck/props/subjects/kernels/subject.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <set>
+#include <utility>
+
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/generate/unreached.h"
+#include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/search/trials.h"
+#include "spmdcheck/props/subjects/kernels/findings.h"
+#include "spmdcheck/props/subjects/kernels/sizes.h"
+#include "spmdcheck/props/subjects/kernels/unfinished.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// What is learnt from one round steers the next, so results do not depend on how threads share a round.
+constexpr int64_t kRound = 32;
+/// Most faults show in a small case, which is far quicker to shrink.
+constexpr int64_t kSmallCasesFirst = 16;
+constexpr int64_t kMostDeclined = 200;
+constexpr int64_t kStepsPerSecond = 50'000'000;
+constexpr int kCombinedPercent = 20;
+/// One case in this many is on a wide axis.
+constexpr int64_t kWideEvery = 24;
+/// Ranks that each send to every other take about a second a case on this many.
+constexpr int kWidestAskedAxis = 256;
+/// The search for further findings ends once failures have cost this many steps, or this many cases after a
+/// race or a memory fault, which hides what else the same cases would show.
+constexpr int64_t kMostFailingSteps = KernelHarness::kMostSteps;
+constexpr int64_t kCasesAfterGraveFault = 400;
+
+/// The dtype of each input, if present.
+using Signature = std::vector<std::optional<DType>>;
+
+Signature signature_of(const Sketch& sketch) {
+  Signature signature;
+  for (const auto& input : sketch.inputs)
+    signature.push_back(input ? std::optional(input->dtype) : std::nullopt);
+  return signature;
+}
+
+int64_t scaled(int64_t amount, double by) { return static_cast<int64_t>(static_cast<double>(amount) * by); }
+
+GuardSampler sampler_for(Space space, uint64_t seed) {
+  space.widest_axis = kWidestKernelAxis;
+  GuardSampler sampler(space, seed);
+  if (space.most_ranks > 0 || (sampler.has_leads() && sampler.unreached().empty())) return sampler;
+  bool reads_ranks = false;
+  if (const auto& guard = space.own().guard)
+    for_each_node(*guard, [&](const Expr& expr) { reads_ranks |= expr.kind == Expr::Kind::ranks; });
+  space.widest_axis = kWidestAskedAxis;
+  return reads_ranks ? GuardSampler(space, seed) : sampler;
+}
+
+struct Drawn {
+  Attempt attempt;
+  KernelRun run;
+  Coverage coverage;
+  Sizing sizing;
+};
+
+class KernelSearch {
+ public:
+  KernelSearch(const KernelHarness& harness, const KernelSubject& subject, double effort, uint64_t seed)
+      : harness_(harness),
+        subject_(subject),
+        seed_(seed),
+        sampler_(sampler_for(subject.space, derive_seed(seed, 0))),
+        plan_(subject.numbers, scaled(subject.cases, effort), scaled(subject.steps, effort),
+              subject.most_footprint) {}
+
+  bool can_go_on() const {
+    return sampler_.has_leads() && !has_found_enough() && declined_in_a_row_ < kMostDeclined;
+  }
+  /// Not counting those of dtypes that the kernel does not take.
+  int64_t cases() const {
+    int64_t cases = unjudged_ + failed_;
+    for (const auto& [signature, tally] : tallies_) cases += declined_.contains(signature) ? 0 : tally.passed;
+    return cases;
+  }
+  double spent() const { return plan_.spent(); }
+
+  void run_round(int64_t most, int threads) {
+    // The first rounds are short, since nothing is known yet of what a case costs.
+    const int64_t count = std::min(most, std::clamp<int64_t>(drawn_ / 6, 2, kRound));
+    const int64_t first = std::exchange(drawn_, drawn_ + count);
+    const int64_t done = cases();
+    std::vector<std::optional<Drawn>> round(count);
+    std::atomic<int64_t> first_failure = count;
+    parallel_for(count, threads, [&](size_t i) {
+      const auto at = static_cast<int64_t>(i);
+      if (at > first_failure) return;
+      const Drawn& drawn = round[i].emplace(draw(first + at, done + at));
+      if (ends_search(drawn.run) && at < first_failure) first_failure = at;
+    });
+    for (std::optional<Drawn>& drawn : round) {
+      if (drawn && !has_found_enough()) learn(std::move(*drawn));
+    }
+  }
+
+  void visit_landmarks() {
+    for (int landmark = 0; landmark < SizePlan::kLandmarks && can_go_on(); ++landmark) {
+      Drawn drawn = draw(drawn_++, 0, landmark);
+      // One that is too slow says nothing that the search has not.
+      if (drawn.sizing.size > 0 && drawn.run.outcome.status != Status::skipped) learn(std::move(drawn));
+    }
+  }
+
+  Result result() {
+    Result result;
+    bool has_output = false;
+    for (const auto& [signature, tally] : tallies_) {
+      // A kernel that returns early on empty tensors passes those whatever their dtype.
+      if (declined_.contains(signature)) continue;
+      result.checks += tally.passed;
+      result.coverage += tally.coverage;
+      has_output |= tally.has_output;
+    }
+    if (!findings_.empty()) {
+      findings_.refute(result, subject_, sampler_, derive_seed(seed_, 2));
+      return result;
+    }
+    result.verdict = has_output && result.checks >= too_slow_ ? Verdict::holds : Verdict::vacuous;
+    result.notes = notes(has_output);
+    if (const std::optional<std::string> doubt = unfinished_.doubt()) {
+      result.verdict = Verdict::vacuous;
+      result.notes.insert(result.notes.begin(), harness_.readable(*doubt));
+    }
+    if (result.verdict == Verdict::holds) result.dtypes = value_dtypes();
+    return result;
+  }
+
+ private:
+  struct Count {
+    int64_t passed = 0;
+    bool has_output = false;
+    Coverage coverage;
+  };
+
+  bool ends_search(const KernelRun& run) const {
+    return run.outcome.failed() && (!subject_.shrinks || (run.steps >= kMostFailingSteps &&
+                                                          run.outcome.status != Status::wrong_values));
+  }
+  bool has_found_enough() const {
+    return findings_.is_full() || (failed_ > 0 && !subject_.shrinks) || failing_steps_ >= kMostFailingSteps ||
+           cases_after_grave_fault_ >= kCasesAfterGraveFault;
+  }
+
+  /// `stage` is how many cases have been judged before it.
+  Drawn draw(int64_t number, int64_t stage, int landmark = -1) const {
+    constexpr int kRedraws = 60;
+    constexpr int kReruns = 4;
+    Rng rng(derive_seed(derive_seed(seed_, 1), number));
+    const bool combined = rng.percent(kCombinedPercent);
+    const int kind = stage < kSmallCasesFirst ? 0 : plan_.draw_kind(rng);
+    const int most_ranks = subject_.space.most_ranks;
+    const bool is_wide =
+        number % kWideEvery == kWideEvery - 1 && (most_ranks == 0 || most_ranks > Choices::kUsualRanks);
+    const int wide = rng.one_of(std::array{9, 12, 16, 16, 16, 17, 17, 32, 33, kWidestKernelAxis});
+    for (int draws = 0, runs = 0;; ++draws) {
+      auto [space, structure] =
+          is_wide ? std::pair(sampler_.space(), sampler_.find_on(wide, rng))
+                  : sampler_.find_with(combined ? subject_.partners : std::vector<const Rule*>{}, rng);
+      if (declined_.contains(signature_of(structure.sketch)) && draws < kRedraws) continue;
+      const Sizing sizing = landmark < 0 ? plan_.resize(kind, space, structure, rng)
+                                         : plan_.to_landmark(landmark, space, structure, rng);
+      if (landmark >= 0 && sizing.size == 0 && draws < kReruns) continue;
+      if (landmark >= 0 && sizing.size == 0) return {};
+      if (sizing.size == 0 && !plan_.has_room_for(structure) && draws < kRedraws / 2) continue;
+      const int64_t most_steps = structure.footprint <= kSmallFootprint
+                                     ? std::max(sizing.most_steps, KernelHarness::kMostSteps)
+                                     : sizing.most_steps / structure.axes.back().ranks;
+      ValueGenerator generator(to_claim(space, structure));
+      const uint64_t value_seed = rng.next();
+      const Case& c = generator.fill_harshly(value_seed);
+      // Not within the braces below: if it threw there, GCC 12 would destroy the structure twice.
+      KernelRun run =
+          harness_.run(subject_.kernel, c, 0, most_steps, /*compares=*/!findings_.has_wrong_values_like(c));
+      Drawn drawn{{space, std::move(structure), {}, {}, value_seed}, std::move(run), {}, sizing};
+      const Status status = drawn.run.outcome.status;
+      if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
+      if (status == Status::passed) {
+        generator.count(drawn.coverage);
+        drawn.run.outputs.clear();
+      } else {
+        drawn.attempt.instance = generator.current();
+        drawn.attempt.outcome = drawn.run.outcome;
+      }
+      return drawn;
+    }
+  }
+
+  void learn(Drawn drawn) {
+    const KernelRun& run = drawn.run;
+    const Signature signature = signature_of(drawn.attempt.structure.sketch);
+    unfinished_.learn(run);
+    const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
+    if (run.fault != FaultKind::declined)
+      plan_.learn(drawn.sizing, drawn.attempt.structure.footprint, run.steps, !too_slow);
+    declined_in_a_row_ = run.fault == FaultKind::declined ? declined_in_a_row_ + 1
+                         : run.has_output                 ? 0
+                                                          : declined_in_a_row_;
+    unjudged_ += run.outcome.status == Status::skipped && run.fault != FaultKind::declined ? 1 : 0;
+    cases_after_grave_fault_ += findings_.has_grave_one() ? 1 : 0;
+    if (run.outcome.failed()) {
+      ++failed_;
+      // A kernel that is only wrong costs no more to run than a right one.
+      failing_steps_ += run.outcome.status == Status::wrong_values ? 0 : run.steps;
+      findings_.add(std::move(drawn.attempt), std::move(drawn.run), cases() - unjudged_);
+    } else if (run.fault == FaultKind::declined) {
+      declined_.insert(signature);
+      declined_tensors_.insert(run.outcome.message);
+    } else if (too_slow) {
+      if (too_slow_++ == 0 || drawn.attempt.structure.footprint < smallest_too_slow_) {
+        smallest_too_slow_ = drawn.attempt.structure.footprint;
+        too_slow_text_ = shapes_text(drawn.attempt.instance) + ", " + run.outcome.message;
+      }
+    } else if (run.outcome.status == Status::skipped) {
+      skipped_ = run.outcome.message;
+    } else {
+      Count& tally = tallies_[signature];
+      ++tally.passed;
+      tally.has_output |= run.has_output;
+      tally.coverage += drawn.coverage;
+      for (const auto& input : drawn.attempt.structure.sketch.inputs) {
+        for (const int64_t size : input&& run.has_output ? input->shape : Shape{})
+          longest_ = std::max(longest_, size);
+      }
+    }
+  }
+
+  std::set<DType> dtypes_of(size_t input) const {
+    std::set<DType> dtypes;
+    for (const auto& [signature, tally] : tallies_) {
+      const std::optional<DType>& dtype = signature[input];
+      if (dtype && tally.has_output && !declined_.contains(signature)) dtypes.insert(*dtype);
+    }
+    return dtypes;
+  }
+
+  /// Of the inputs that are neither indices nor masks.
+  std::vector<DType> value_dtypes() const {
+    const std::vector<InputSpec>& inputs = subject_.space.own().op->inputs;
+    std::set<DType> dtypes;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!is_index(inputs[i].domain) && inputs[i].domain != Domain::mask) dtypes.merge(dtypes_of(i));
+    }
+    return {dtypes.begin(), dtypes.end()};
+  }
+
+  std::set<DType> declined_dtypes() const {
+    std::set<DType> dtypes;
+    for (const Signature& signature : declined_) {
+      for (const std::optional<DType>& dtype : signature) {
+        if (dtype) dtypes.insert(*dtype);
+      }
+    }
+    return dtypes;
+  }
+
+  std::string dtypes_checked() const {
+    const Op& op = *subject_.space.own().op;
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      if (const std::set<DType> dtypes = dtypes_of(i); !dtypes.empty())
+        parts.push_back(op.inputs[i].name + " in " + join(names_of(dtypes), " or "));
+    }
+    return join(parts);
+  }
+
+  std::vector<std::string> notes(bool has_output) const {
+    std::vector<std::string> notes;
+    if (!declined_.empty()) {
+      const std::string tensors = join({declined_tensors_.begin(), declined_tensors_.end()}, " or ");
+      notes.push_back(
+          has_output ? fmt::format("checked only with {}: otherwise it asks for {} as another type",
+                                   dtypes_checked(), tensors)
+                     : fmt::format(
+                           "in every case, it asks for {} as a type that is not its dtype; it was offered {}",
+                           tensors, join(names_of(declined_dtypes()))));
+    }
+    if (has_output && subject_.kernel.empty())
+      notes.push_back(fmt::format("the longest dim tried had size {}", longest_));
+    if (too_slow_ > 0 && subject_.kernel.empty()) {
+      notes.push_back(fmt::format("gave up on {} as too slow to emulate; in the smallest, with {}",
+                                  counted(too_slow_, "case"), harness_.readable(too_slow_text_)));
+    }
+    if (!has_output && !skipped_.empty())
+      notes.push_back("no case with an output could be checked; in one, " + skipped_);
+    if (!has_output && notes.empty() && sampler_.has_leads())
+      notes.emplace_back(
+          "in every case that the guard allows, the outputs are empty, so there is nothing to compare");
+    for (std::string& note : unreached_notes(sampler_)) notes.push_back(std::move(note));
+    return notes;
+  }
+
+  const KernelHarness& harness_;
+  const KernelSubject& subject_;
+  uint64_t seed_;
+  GuardSampler sampler_;
+  SizePlan plan_;
+  int64_t longest_ = 0;
+  int64_t drawn_ = 0;
+  int64_t unjudged_ = 0;
+  int64_t declined_in_a_row_ = 0;
+  std::map<Signature, Count> tallies_;
+  std::set<Signature> declined_;
+  std::set<std::string> declined_tensors_;
+  int64_t too_slow_ = 0;
+  int64_t smallest_too_slow_ = 0;
+  std::string too_slow_text_;
+  std::string skipped_;
+  UnfinishedCases unfinished_;
+  KernelFindings findings_{harness_};
+  int64_t failed_ = 0;
+  int64_t failing_steps_ = 0;
+  int64_t cases_after_grave_fault_ = 0;
+};
+
+}  // namespace
+
+Result judge_kernel(const KernelHarness& harness, const KernelSubject& subject, const Options& options,
+                    int threads, TimeBudget& budget) {
+  const Rule& rule = subject.space.own();
+  const double start = budget.elapsed();
+  const double deadline = budget.begin(1);
+  const bool by_default = options.cases == 0 && options.seconds == 0;
+  const int64_t cases = options.cases > 0 ? options.cases : by_default ? subject.cases : INT64_MAX;
+  const auto share = [](int64_t part, int64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+  // A longer search can afford costlier cases too.
+  const double effort = options.cases > 0 || by_default
+                            ? share(cases, subject.cases)
+                            : (deadline - start) * share(kStepsPerSecond, subject.steps);
+  KernelSearch search(harness, subject, std::clamp(effort, 1.0, 1e3),
+                      derive_seed(options.seed, fingerprint(subject.kernel + rule.text)));
+  double done = 0;
+  while (search.can_go_on() && done < 1) {
+    search.run_round(cases - search.cases(), threads);
+    const double spent = by_default ? search.spent() : 0;
+    const double late =
+        options.seconds > 0 ? (budget.elapsed() - start) / std::max(deadline - start, 1e-9) : 0;
+    const double now = std::min(std::max({done, share(search.cases(), cases), spent, late}), 1.0);
+    budget.advance(now - std::exchange(done, now));
+  }
+  if (by_default && subject.space.most_ranks == 1) search.visit_landmarks();
+  budget.advance(1 - done);
+  return labelled(search.result(), harness, *rule.op, rule.text);
+}
+
+}  // namespace spmdcheck::detail

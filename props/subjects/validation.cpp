@@ -1,0 +1,117 @@
+#include "spmdcheck/props/subjects/validation.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/layout/pieces.h"
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/props/case.h"
+#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/rules/claims/json_outline.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+void require(bool condition, std::string_view problem) {
+  if (!condition) throw std::invalid_argument(fmt::format("malformed claim: {}", problem));
+}
+
+void require_operand(const Operand& input, const Layout& layout) {
+  const auto is_its_type = [&](const Shape& shape, DType dtype) {
+    return TensorType{shape, dtype} == input.type;
+  };
+  require_splittable(input.type.shape, input.type.dtype, layout);
+  require(!input.values || is_its_type(input.values->shape(), input.values->dtype()),
+          "values do not match their type");
+  require(input.pieces.empty() ||
+              (input.values && is_its_type(whole_shape(input.pieces, layout), input.pieces[0].dtype())),
+          "pieces need values, and must match their type");
+}
+
+std::optional<ClaimFault> memory_fault(int64_t elements) {
+  constexpr double kGiB = 1 << 30;
+  if (peak_bytes(elements) <= usable_bytes()) return std::nullopt;
+  return ClaimFault{
+      "/inputs",
+      fmt::format(
+          "this case and its pieces need about {:.1f} GiB, past the limit of {:.1f} GiB of memory here",
+          static_cast<double>(peak_bytes(elements)) / kGiB, static_cast<double>(usable_bytes()) / kGiB)};
+}
+
+std::optional<ClaimFault> output_fault(const ReadClaim& read, const Outputs& dense) {
+  const Claim& claim = read.claim;
+  for (size_t o = 0; o < claim.outputs.size(); ++o) {
+    const std::string path = fmt::format("/outputs/{}", o);
+    if (o < read.mapped_dims.size() && read.mapped_dims[o] >= 0 && read.mapped_dims[o] != dense[o].ndim()) {
+      return ClaimFault{
+          path + "/dims_mapping",
+          fmt::format("dims_mapping needs an entry for each dim of shape {}", to_string(dense[o].shape()))};
+    }
+    if (auto problem = split_problem(dense[o].shape(), claim.layout(claim.outputs[o])))
+      return ClaimFault{path, *problem};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void require_well_formed(const Claim& claim) {
+  require(claim.op != nullptr, "it has no op");
+  require(claim.inputs.size() == claim.op->inputs.size(), "it has the wrong number of inputs");
+  require(claim.outputs.size() == claim.op->outputs.size(), "it has the wrong number of outputs");
+  for (const AttrSpec& spec : claim.op->attrs) {
+    const AttrValue* value = claim.attrs.find(spec.name);
+    require(value != nullptr && is_of_kind(*value, spec.kind),
+            fmt::format("{} must be {}", spec.name, describe(spec.kind)));
+  }
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    const std::optional<Operand>& input = claim.inputs[i];
+    require(input || claim.op->inputs[i].optional, "a required input is absent");
+    if (input) require_operand(*input, claim.layout(input->placements));
+  }
+  for (const Placements& output : claim.outputs) {
+    require(output.size() == claim.mesh.size(), "an output needs one placement for each mesh axis");
+  }
+}
+
+Outputs accepted_outputs(Claim claim, uint64_t seed) {
+  // An op may reject some values and not others, so one draw is not enough to blame the claim.
+  const int tries = is_fixed(claim) || footprint(claim) > (1 << 16) ? 1 : 16;
+  ValueGenerator generator(std::move(claim));
+  for (int i = 0;; ++i) {
+    try {
+      return dense_outputs(
+          generator.fill(derive_seed(seed, i), i % 2 == 1 ? Emphasis::units : Emphasis::ordinary));
+    } catch (const OpError&) {
+      if (i + 1 == tries) throw;
+    }
+  }
+}
+
+ClaimFault rejection(const Op& op, const OpError& error) {
+  return {"/inputs", fmt::format("{} rejects these inputs: {}", op.name, error.what())};
+}
+
+std::optional<ClaimFault> vet_claim(const ReadClaim& read) {
+  if (auto fault = memory_fault(footprint(read.claim))) return fault;
+  try {
+    return output_fault(read, accepted_outputs(read.claim, 0));
+  } catch (const OpError& error) {
+    return rejection(*read.claim.op, error);
+  }
+}
+
+std::optional<Claim> load_claim(const Excerpt& text, const ReadOptions& options, bool vet,
+                                const ErrorSink& errors) {
+  std::vector<Problem> problems;
+  std::optional<ReadClaim> read = read_claim(text.text, options, problems);
+  if (const auto fault = read && vet ? vet_claim(*read) : std::nullopt) {
+    problems.push_back(problem_at(text.text, fault->path, fault->message));
+  }
+  for (const Problem& problem : problems) errors(format_problem(text, problem));
+  if (!read || !problems.empty()) return std::nullopt;
+  return std::move(read->claim);
+}
+
+}  // namespace spmdcheck::detail

@@ -1,0 +1,118 @@
+#include "spmdcheck/rules/plan/plan_text.h"
+
+#include <fmt/core.h>
+
+#include "spmdcheck/core/support/text.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+/// As in "[0, -1] partial [1]". A dim that several axes shard gets a list of them.
+std::string dims_mapping(const Placements& placements, int ndim) {
+  const auto axes_where = [&](const auto& wanted) {
+    std::vector<std::string> axes;
+    for (int axis = 0; axis < placements.size(); ++axis) {
+      if (wanted(placements[axis])) axes.push_back(std::to_string(axis));
+    }
+    return axes;
+  };
+  std::vector<std::string> dims;
+  for (int dim = 0; dim < ndim; ++dim) {
+    const auto axes = axes_where([&](Placement p) { return p.dim_in(ndim) == dim; });
+    dims.push_back(axes.empty() ? "-1" : axes.size() == 1 ? axes[0] : "[" + join(axes) + "]");
+  }
+  const auto partial = axes_where([](Placement p) { return p.is_partial(); });
+  return "[" + join(dims) + "]" + (partial.empty() ? "" : " partial [" + join(partial) + "]");
+}
+
+std::string bracketed(const Placements& placements) {
+  return placements.size() == 1 ? "[" + to_string(placements) + "]" : to_string(placements);
+}
+
+using Row = std::array<std::string, 4>;
+
+std::string aligned(const std::vector<Row>& rows) {
+  std::array<size_t, 3> widths{};
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  return join(rows, "", [&](const Row& row) {
+    return fmt::format("  {:{}}   {:{}}   {:{}}   {}\n", row[0], widths[0], row[1], widths[1], row[2],
+                       widths[2], row[3]);
+  });
+}
+
+/// Nothing for a slice, or on an axis of one rank.
+std::optional<Collective> collective_of(const Move& move, const Mesh& mesh) {
+  const auto kind = collective_for(move.from, move.to);
+  if (!kind || mesh[move.axis] == 1) return std::nullopt;
+  return Collective{move.axis, *kind, move.bytes};
+}
+
+}  // namespace
+
+std::string plan_json(const Plan& plan) {
+  const std::string kernel = R"(, "kernel": )" + json_string(plan.claim.op->name);
+  std::vector<std::string> collectives;
+  const auto add = [&](size_t input, const Collective& collective, std::string_view rest) {
+    collectives.push_back(fmt::format(R"({{"input": {}, "axis": {}, "kind": "{}", "bytes": {}{}}})", input,
+                                      collective.axis, name_of(collective.kind), collective.bytes, rest));
+  };
+  for (size_t i = 0; i < plan.routes.size(); ++i) {
+    for (const Move& move : plan.routes[i].moves) {
+      if (const auto collective = collective_of(move, plan.claim.mesh)) add(i, *collective, "");
+    }
+  }
+  for (const Collective& collective : plan.kernel_traffic) add(0, collective, kernel);
+  std::string json = to_json(plan.claim);
+  json.pop_back();
+  return fmt::format(R"({}, "collectives": [{}]{}}})", json, join(collectives),
+                     plan.needs_kernel ? kernel : "");
+}
+
+std::string plan_explanation(const PlanRequest& request, const Plan& plan) {
+  const Claim& claim = plan.claim;
+  std::string text = fmt::format("{} on mesh {}", claim.op->name, to_string(claim.mesh));
+  for (const auto& [name, value] : claim.attrs)
+    text += printable(fmt::format(", {} = {}", name, to_string(value)));
+  text += claim.label.empty() ? "\n" : "\n  " + printable(claim.label) + "\n";
+
+  std::vector<Row> rows = {{"", "shape", "placements", "dims_mapping"}};
+  std::string moves;
+  const auto add_move = [&](const std::string& what, int axis, const std::optional<Collective>& collective) {
+    moves += fmt::format(
+        "  axis {}: {}: {}\n", axis, what,
+        collective ? fmt::format("{}, {}", name_of(collective->kind), counted(collective->bytes, "byte"))
+                   : "each rank on its own");
+  };
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    const std::optional<Operand>& source = request.source.inputs[i];
+    const std::optional<Operand>& target = claim.inputs[i];
+    if (!source || !target) continue;
+    const std::string& name = claim.op->inputs[i].name;
+    const int ndim = source->type.shape.size();
+    rows.push_back(
+        {name, to_string(source->type.shape),
+         bracketed(source->placements) + " -> " + bracketed(target->placements),
+         dims_mapping(source->placements, ndim) + " -> " + dims_mapping(target->placements, ndim)});
+    for (const Move& move : plan.routes[i].moves) {
+      add_move(fmt::format("{} from {} to {}", name, to_string(move.from), to_string(move.to)), move.axis,
+               collective_of(move, claim.mesh));
+    }
+  }
+  for (size_t o = 0; o < claim.outputs.size(); ++o) {
+    const Shape& shape = request.output_shapes[o];
+    rows.push_back({claim.op->outputs[o], to_string(shape), bracketed(claim.outputs[o]),
+                    dims_mapping(claim.outputs[o], shape.size())});
+  }
+  for (const Collective& collective : plan.kernel_traffic)
+    add_move("inside the sharded kernel", collective.axis, collective);
+
+  text += "\n" + aligned(rows) + "\n";
+  for (size_t axis = 0; axis < plan.rules.size(); ++axis)
+    text += fmt::format("  axis {} follows {}\n", axis, printable(plan.rules[axis]));
+  if (plan.needs_kernel) text += "  It needs the sharded kernel, in place of the op on each rank.\n";
+  return text + moves + fmt::format("  {} moved in all\n", counted(plan.bytes(), "byte"));
+}
+
+}  // namespace spmdcheck::detail

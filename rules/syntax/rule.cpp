@@ -1,0 +1,192 @@
+#include "spmdcheck/rules/syntax/rule.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "spmdcheck/core/support/text.h"
+#include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/oracles/registry/builtin_ops.h"
+#include "spmdcheck/rules/syntax/expr_parser.h"
+#include "spmdcheck/rules/syntax/expr_types.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+Pattern parse_shard(Tokens& tokens, ExprParser& parser) {
+  tokens.expect("(");
+  tokens.accept_keyword("dim");
+  Expr dim = parser.parse();
+  tokens.expect(")");
+  if (!may_be_integer(dim)) tokens.complain(dim.begin, dim.end, "the dim to shard must be an integer");
+  const int64_t* literal = dim.kind == Expr::Kind::constant ? dim.constant.integer() : nullptr;
+  if (literal == nullptr) return {Placement::shard(0), std::move(dim)};
+  // No tensor has such a dim either way.
+  constexpr int64_t kFar = 1'000'000;
+  return {Placement::shard(static_cast<int>(std::clamp(*literal, -kFar, kFar)))};
+}
+
+Pattern parse_partial(Tokens& tokens) {
+  if (!tokens.accept("(") || tokens.accept(")")) return {Placement::partial()};
+  tokens.accept_keyword("reduce_op");
+  const Token word = tokens.peek().value.text() != nullptr ? tokens.take()
+                                                           : tokens.expect_path("sum, avg, prod, max or min");
+  tokens.expect(")");
+  std::string name = word.value.text() != nullptr ? *word.value.text() : std::string(word.text);
+  if (name == "product") name = "prod";  // PyTorch's word
+  for (Reduction reduction : kReductions) {
+    if (name_of(reduction) == name) return {Placement::partial(reduction)};
+  }
+  tokens.complain(word.begin, word.end(), unknown_name("reduction", name, names_of(kReductions)));
+  return {};
+}
+
+Pattern parse_pattern(Tokens& tokens, ExprParser& parser) {
+  const Token word = tokens.expect_name("a placement such as R, S(0) or P(sum)");
+  if (word.text == "S" || word.text == "Shard") return parse_shard(tokens, parser);
+  if (word.text == "P" || word.text == "Partial") return parse_partial(tokens);
+  if (word.text != "R" && word.text != "Replicate") {
+    tokens.fail(word.begin, word.end(),
+                unknown_name("placement", word.text, {"R", "S", "P", "Replicate", "Shard", "Partial"}));
+  }
+  if (tokens.accept("(")) tokens.expect(")");
+  return {};
+}
+
+std::vector<Pattern> parse_patterns(Tokens& tokens, ExprParser& parser) {
+  constexpr size_t kMostOperands = 256;
+  const bool enclosed = tokens.accept("(");
+  std::vector<Pattern> patterns;
+  while (!(enclosed && tokens.at(")")) && patterns.size() < kMostOperands) {
+    patterns.push_back(parse_pattern(tokens, parser));
+    if (!tokens.accept(",")) break;
+  }
+  if (enclosed && !tokens.accept(")")) tokens.unexpected("',' or ')'");
+  return patterns;
+}
+
+void check_count(Tokens& tokens, size_t begin, const Op& op, std::string_view noun,
+                 const std::vector<std::string>& names, size_t given) {
+  if (given == names.size()) return;
+  tokens.complain(
+      begin, tokens.position(),
+      fmt::format("{} has {} ({}), but the rule gives {}", op.name, counted(std::ssize(names), noun),
+                  join(names), counted(static_cast<int64_t>(given), "placement")));
+}
+
+void note_mentions(Rule& rule) {
+  constexpr size_t kMostNumbers = 256;
+  const auto note = [&](const Expr& expr) {
+    ++rule.terms;
+    rule.uses_d |= expr.kind == Expr::Kind::d;
+    rule.uses_e |= expr.kind == Expr::Kind::e;
+    if (expr.kind == Expr::Kind::finite) rule.finite.set(expr.input);
+    if (expr.kind == Expr::Kind::dim && find_attr(*rule.op, expr.name)->kind == AttrKind::dims)
+      rule.single_dim = expr;
+    const auto number = expr.constant.number();
+    if (number && !std::isnan(*number) && rule.numbers.size() < kMostNumbers &&
+        std::find(rule.numbers.begin(), rule.numbers.end(), *number) == rule.numbers.end()) {
+      rule.numbers.push_back(*number);
+    }
+  };
+  for (const auto* patterns : {&rule.inputs, &rule.outputs}) {
+    for (const Pattern& pattern : *patterns) {
+      if (pattern.dim) for_each_node(*pattern.dim, note);
+    }
+  }
+  if (rule.guard) for_each_node(*rule.guard, note);
+}
+
+Rule read_rule(Tokens& tokens, std::string_view line) {
+  Rule rule;
+  const Token name = tokens.expect_path("an op's name");
+  rule.op = find_op(name.text);
+  if (rule.op == nullptr) tokens.complain(name.begin, name.end(), unknown_op(name.text));
+  ExprParser parser(tokens, rule.op);
+
+  size_t begin = tokens.peek().begin;
+  if (!tokens.at("(")) tokens.unexpected("'(' and the inputs' placements");
+  rule.inputs = parse_patterns(tokens, parser);
+  if (rule.op != nullptr)
+    check_count(tokens, begin, *rule.op, "input", input_names(*rule.op), rule.inputs.size());
+  tokens.expect("->");
+  begin = tokens.peek().begin;
+  rule.outputs = parse_patterns(tokens, parser);
+  if (!tokens.at("if") && !tokens.at_end()) tokens.unexpected("',', 'if' or the end of the rule");
+  if (rule.op != nullptr)
+    check_count(tokens, begin, *rule.op, "output", rule.op->outputs, rule.outputs.size());
+
+  if (tokens.accept("if")) rule.guard = parser.parse();
+  if (!tokens.at_end()) tokens.unexpected("an operator or the end of the rule");
+  rule.indent = name.begin;
+  rule.text = line.substr(name.begin, tokens.position() - name.begin);
+  return rule;
+}
+
+}  // namespace
+
+std::optional<Rule> parse_rule(std::string_view line, std::vector<Problem>& problems) {
+  try {
+    Tokens tokens(line, problems);
+    if (tokens.at_end()) return std::nullopt;
+    Rule rule = read_rule(tokens, line);
+    if (!problems.empty()) return std::nullopt;
+    note_mentions(rule);
+    return rule;
+  } catch (const SyntaxError&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<Placement> parse_placement(std::string_view text, std::vector<Problem>& problems) {
+  try {
+    Tokens tokens(text, problems);
+    ExprParser parser(tokens, nullptr);
+    const Pattern pattern = parse_pattern(tokens, parser);
+    if (!tokens.at_end()) tokens.unexpected("the end of the placement");
+    if (pattern.dim) tokens.complain(0, text.size(), "a claim's dim to shard must be a number, as in S(0)");
+    return problems.empty() ? std::optional(pattern.placement) : std::nullopt;
+  } catch (const SyntaxError&) {
+    return std::nullopt;
+  }
+}
+
+void for_each_line(const Excerpt& source, const std::function<void(const Excerpt&)>& take) {
+  std::string_view text = source.text;
+  for (int64_t number = source.line; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+    take({source.file, number, 1, line});
+  }
+}
+
+void for_each_rule(const Excerpt& source, const ErrorSink& errors, const std::function<void(Rule)>& take) {
+  bool blank = true;
+  for_each_line(source, [&](const Excerpt& line) {
+    std::vector<Problem> problems;
+    std::optional<Rule> rule = parse_rule(line.text, problems);
+    blank &= !rule && problems.empty();
+    for (const Problem& problem : problems) errors(format_problem(line, problem));
+    if (!rule) return;
+    rule->line = line.line;
+    take(std::move(*rule));
+  });
+  if (blank) {
+    errors(fmt::format("{}:{}:1: no rules here; a rule looks like: gather(R, S(dim)) -> S(dim)",
+                       printable(source.file), source.line));
+  }
+}
+
+Rule only_rule(std::string_view text) {
+  std::vector<Rule> rules;
+  std::vector<std::string> errors;
+  for_each_rule(
+      {"rule", 1, 1, text}, [&](const std::string& error) { errors.push_back(error); },
+      [&](Rule rule) { rules.push_back(std::move(rule)); });
+  if (!errors.empty()) throw InputError(join(errors, "\n"));
+  if (rules.size() != 1) throw InputError(fmt::format("expected one rule, not {}", rules.size()));
+  return std::move(rules[0]);
+}
+
+}  // namespace spmdcheck::detail
