@@ -98,7 +98,7 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   // A full disk must not keep the report from standard output.
   Invocation printing = invocation;
   printing.junit.clear();
-  Reporting reporting(printing, console);
+  Reporting reporting(detail::ReportKind::fuzz, printing, console);
   for (Result& result : outcome.results) {
     if (!invocation.shard) result.position = -1;
     reporting.add(result);

@@ -11,18 +11,17 @@ namespace spmdcheck::cli {
 
 ExitStatus infer_command(const Invocation& invocation) {
   using detail::join;
-  using detail::json_string;
+  using detail::Json;
   using detail::Rule;
   const Op& op = op_named(invocation.arguments.at(0).text);
   const detail::Inference found = detail::infer_rules(op, invocation.options);
   const uint64_t seed = invocation.options.seed;
   Console console;
   if (invocation.json) {
+    const auto rules = Json::list(found.rules, [](const Rule& rule) { return rule.text; });
+    Json json = detail::report_head(detail::ReportKind::infer);
     console.write(
-        fmt::format(R"({{"format": 1, "seed": {}, "op": {}, "checks": {}, "rules": [{}]}})", seed,
-                    json_string(op.name), found.checks,
-                    join(found.rules, ",\n ", [](const Rule& rule) { return json_string(rule.text); })) +
-        "\n");
+        json.set("seed", seed).set("op", op.name).set("checks", found.checks).set("rules", rules).document());
   } else {
     console.write(fmt::format("# {}\n# Inferred, and checked on {} (seed {}).\n{}",
                               detail::printable(signature(op)), detail::counted(found.checks, "case"), seed,

@@ -17,7 +17,7 @@ using Take = std::function<void(Result)>;
 void judge_in_group(detail::MpiGroup& group, const detail::Summary& own,
                     const std::function<void(const Take&)>& judge, const Take& take) {
   std::string json;
-  const auto report = detail::json_report([&](std::string_view part) { json += part; }, own.seed);
+  const auto report = detail::json_report([&](std::string_view part) { json += part; }, own.kind, own.seed);
   judge([&](const Result& result) { report->add(result); });
   report->finish(own);
   std::vector<detail::SavedReport> parts;
@@ -37,18 +37,17 @@ uint64_t run_digest(const Invocation& invocation, std::string_view command, uint
 
 ExitStatus judge_and_report(const Invocation& invocation, Console& console, const Judging& judging) {
   detail::MpiGroup group(!invocation.no_mpi);
+  const auto kind = judging.policy.gate != nullptr ? detail::ReportKind::gate : detail::ReportKind::check;
   std::optional<Reporting> reporting;
-  if (group.leads()) reporting.emplace(invocation, console);
+  if (group.leads()) reporting.emplace(kind, invocation, console);
   Options options = invocation.options;
   options.jobs = group.thread_count(options.jobs);
 
   const detail::Share shard = invocation.shard.value_or(detail::Share{});
   const bool is_shared = invocation.shard || group.share().count > 1;
   detail::ShareDealer dealer({shard, group.share()});
-  const uint64_t digest = is_shared
-                              ? run_digest(invocation, judging.policy.gate != nullptr ? "gate" : "check",
-                                           detail::fingerprint_of(judging.sources))
-                              : 0;
+  const uint64_t digest =
+      is_shared ? run_digest(invocation, name_of(kind), detail::fingerprint_of(judging.sources)) : 0;
   detail::TimeBudget budget(options,
                             is_shared ? detail::own_count(judging.sources, dealer) : judging.subjects,
                             [&](double fraction) { console.show_progress(fraction); });
@@ -65,7 +64,8 @@ ExitStatus judge_and_report(const Invocation& invocation, Console& console, cons
   if (group.share().count == 1) {
     judge(report);
   } else {
-    judge_in_group(group, {.seed = options.seed, .share = group.share(), .inputs = digest}, judge, report);
+    judge_in_group(group, {.kind = kind, .seed = options.seed, .share = group.share(), .inputs = digest},
+                   judge, report);
   }
   group.finalize();
   if (!reporting) return kAllHold;

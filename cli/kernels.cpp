@@ -14,7 +14,7 @@ ExitStatus kernels_command(const Invocation& invocation) {
         if (!invocation.junit.empty()) detail::junit_report(invocation.junit);
       });
   if (!results) return kAllHold;
-  Reporting reporting(invocation, console);
+  Reporting reporting(detail::ReportKind::kernels, invocation, console);
   for (const Result& result : *results) reporting.add(result);
   return reporting.finish(clock.elapsed());
 }

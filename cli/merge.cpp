@@ -15,7 +15,7 @@ ExitStatus merge_command(const Invocation& invocation) {
   Invocation own = invocation;
   own.options.seed = whole.summary.seed;
   Console console;
-  Reporting reporting(own, console);
+  Reporting reporting(whole.summary.kind, own, console);
   reporting.summary() = whole.summary;
   for (Result& result : whole.results) {
     result.position = -1;

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include <map>
 
@@ -6,13 +5,14 @@
 #include "console.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/report/report.h"
 #include "spmdcheck/rules/sources/source.h"
 
 namespace spmdcheck::cli {
 
 ExitStatus ops_command(const Invocation& invocation) {
   using detail::join;
-  using detail::json_string;
+  using detail::Json;
   Console console;
   std::map<const Op*, std::vector<std::string>> rules;
   for (const detail::Source& source : detail::Source::catalog()) {
@@ -22,8 +22,7 @@ ExitStatus ops_command(const Invocation& invocation) {
   if (console.had_errors()) return kFault;
 
   const auto as_json = [&](const Op* op) {
-    return fmt::format(R"( {{"op": {}, "signature": {}, "rules": [{}]}})", json_string(op->name),
-                       json_string(signature(*op)), join(rules[op], ", ", json_string));
+    return Json::object({{"op", op->name}, {"signature", signature(*op)}, {"rules", Json::list(rules[op])}});
   };
   // The text is itself a rule file.
   const auto as_text = [&](const Op* op) {
@@ -32,8 +31,10 @@ ExitStatus ops_command(const Invocation& invocation) {
   };
   const std::vector<const Op*> ops =
       invocation.arguments.empty() ? all_ops() : std::vector{&op_named(invocation.arguments[0].text)};
-  console.write(invocation.json ? "{\"format\": 1, \"ops\": [\n" + join(ops, ",\n", as_json) + "\n]}\n"
-                                : join(ops, "\n", as_text));
+  console.write(
+      invocation.json
+          ? detail::report_head(detail::ReportKind::ops).set("ops", Json::list(ops, as_json)).document()
+          : join(ops, "\n", as_text));
   return kAllHold;
 }
 

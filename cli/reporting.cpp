@@ -7,8 +7,8 @@ void warn(const Invocation& invocation, const std::string& message) {
               (invocation.gate.github ? detail::without_workflow_commands(message, false) : message));
 }
 
-Reporting::Reporting(const Invocation& invocation, Console& console)
-    : summary_{.seed = invocation.options.seed}, annotates_(invocation.gate.github) {
+Reporting::Reporting(detail::ReportKind kind, const Invocation& invocation, Console& console)
+    : summary_{.kind = kind, .seed = invocation.options.seed}, annotates_(invocation.gate.github) {
   const bool json = invocation.json;
   const bool aside = invocation.prints_a_file;
   const detail::Writer write = [this, &console, json, aside](std::string_view text) {
@@ -18,7 +18,7 @@ Reporting::Reporting(const Invocation& invocation, Console& console)
   if (!invocation.junit.empty()) reports_.push_back(detail::junit_report(invocation.junit));
   if (!invocation.gate.markdown.empty())
     reports_.push_back(detail::markdown_report(invocation.gate.markdown));
-  reports_.push_back(json ? detail::json_report(write, summary_.seed)
+  reports_.push_back(json ? detail::json_report(write, kind, summary_.seed)
                           : detail::text_report(write, console.colour() && !aside));
   if (!annotates_) return;
   // GitHub reads both streams, and JSON must have standard output to itself.

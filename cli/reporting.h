@@ -11,7 +11,7 @@ void warn(const Invocation& invocation, const std::string& message);
 /// The reports that the flags ask for.
 class Reporting {
  public:
-  Reporting(const Invocation& invocation, Console& console);
+  Reporting(detail::ReportKind kind, const Invocation& invocation, Console& console);
 
   Reporting(const Reporting&) = delete;
   Reporting& operator=(const Reporting&) = delete;

@@ -40,6 +40,8 @@ struct InputSpec {
   std::vector<double> specials = {};
   /// For an index: a negative one counts from the end.
   bool wraps = false;
+  /// The fewest dims that a user's kernel is given it with, if a framework needs more than the oracle does.
+  int least_kernel_ndim = 0;
 };
 
 enum class AttrKind : uint8_t {
@@ -61,6 +63,15 @@ struct AttrSpec {
   std::optional<AttrValue> fallback = {};
 };
 
+/// Which answers count as equal, for an op that picks elements of its first input by their order along `dim`.
+/// Its last output holds their indices, and its first, if it has two, their values.
+struct TieRule {
+  /// Otherwise the picks may come in any order.
+  bool sorted = true;
+  /// Otherwise any of several equal keys may be picked.
+  bool stable = false;
+};
+
 /// An op: its signature, its dense meaning, and how to draw calls to it. Its functions run on many threads
 /// at once.
 struct Op {
@@ -80,6 +91,8 @@ struct Op {
   /// Optional, for an op that does not just copy. True if, with these attributes, every result is one of the
   /// values or attributes given, up to its sign and dtype. A kernel must then get it exactly.
   std::function<bool(const Attrs&)> selects = {};
+  /// Optional. Without it, a kernel must give the oracle's own answer.
+  std::function<TieRule(const Attrs&)> ties = {};
 };
 
 /// The position of the input so named, or -1.

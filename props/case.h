@@ -28,12 +28,23 @@ enum class Status : uint8_t {
 
 std::string_view name_of(Status status);
 
+/// An element of an input or an output.
+struct Element {
+  std::string tensor;
+  /// In the whole tensor, in row-major order.
+  int64_t offset = 0;
+};
+
 struct Outcome {
   Status status = Status::passed;
   /// As in "output[1, 0] is 2 and should be 1".
   std::string message = {};
   /// The rank at fault, where there is one.
   int rank = -1;
+  /// The element that is wrong, or that was wrongly accessed, where there is one.
+  std::optional<Element> element = {};
+  /// Of a kernel: each "file:line" that is at fault, sorted.
+  std::vector<std::string> lines = {};
 
   bool failed() const { return status != Status::passed && status != Status::skipped; }
 };

@@ -47,6 +47,8 @@ struct Counterexample {
   std::string replay = {};
   /// If `shrunk` is too large to list its values: the claim that draws them, which is saved in its place.
   std::optional<Claim> recipe = {};
+  /// Of a kernel that finished: for each output, the piece that each rank gave.
+  std::vector<std::vector<Tensor>> kernel_outputs = {};
 };
 
 /// Another fault that the search of one kernel found.

@@ -17,11 +17,15 @@ if(SKBUILD)
   target_link_options(spmdcheck_python PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS spmdcheck_python spmdcheck_cli DESTINATION spmdcheck COMPONENT python)
   # So that a wheel needs only the C and C++ runtimes.
-  get_target_property(fmt_type fmt::fmt TYPE)
-  if(fmt_type STREQUAL "SHARED_LIBRARY")
-    install(FILES "$<TARGET_FILE:fmt::fmt>" DESTINATION spmdcheck RENAME "$<TARGET_SONAME_FILE_NAME:fmt::fmt>"
-            COMPONENT python)
-  endif()
+  foreach(library fmt::fmt pugixml::shared)
+    if(TARGET ${library})
+      get_target_property(type ${library} TYPE)
+    endif()
+    if(TARGET ${library} AND type STREQUAL "SHARED_LIBRARY")
+      install(FILES "$<TARGET_FILE:${library}>" DESTINATION spmdcheck RENAME "$<TARGET_SONAME_FILE_NAME:${library}>"
+              COMPONENT python)
+    endif()
+  endforeach()
 else()
   # The package as a wheel has it, made of links, for PYTHONPATH.
   file(MAKE_DIRECTORY "${package}")

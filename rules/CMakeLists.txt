@@ -1,5 +1,5 @@
 spmdcheck_folder(rules)
-target_link_libraries(spmdcheck_rules PUBLIC spmdcheck_oracles PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_link_libraries(spmdcheck_rules PUBLIC spmdcheck_oracles)
 
 # The catalog goes in as escaped bytes, so that nothing in a rule file can end the string.
 file(GLOB catalog CONFIGURE_DEPENDS catalog/*.rules)

@@ -33,6 +33,8 @@ struct Claim {
   std::string label;
   /// Picks the values of the first case. A counterexample too large to list its values has this instead.
   std::optional<uint64_t> seed = {};
+  /// Whether it is the counterexample to a kernel, and so says nothing against a rule.
+  bool refutes_kernel = false;
 
   Layout layout(const Placements& placements) const { return {mesh, placements, split}; }
 };

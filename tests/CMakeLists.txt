@@ -16,7 +16,7 @@ gtest_discover_tests(spmdcheck_tests DISCOVERY_MODE PRE_TEST
 
 add_executable(piped_function support/piped_function.cpp)
 spmdcheck_warnings(piped_function)
-target_link_libraries(piped_function PRIVATE spmdcheck::spmdcheck)
+target_link_libraries(piped_function PRIVATE spmdcheck::spmdcheck nlohmann_json::nlohmann_json)
 
 # For the tests of the program.
 spmdcheck_add_plugin(test_ops support/test_ops.cpp)

@@ -1,9 +1,8 @@
-// The tensors of a counterexample. A rule's outputs are computed again, and a kernel's read from its table.
+// The tensors of a counterexample. A rule's outputs are computed again, and a kernel's are in its result.
 #include <cmath>
 #include <memory>
 
 #include "spmdcheck/bench/dashboard/drawing.h"
-#include "spmdcheck/bench/dashboard/printed_outputs.h"
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/props/compare/execution.h"
@@ -58,9 +57,9 @@ void add_rule_outputs(const Case& c, const Pieces& inputs, const Outputs& dense,
 
 /// Whether a kernel may order an output, or break its ties, unlike the oracle.
 bool is_open(const Case& c, size_t output) {
-  const bool is_index = output + 1 == c.op->outputs.size();
-  if (c.op->name == "topk") return is_index || !c.attrs.get<bool>("sorted");
-  return (c.op->name == "sort" || c.op->name == "argsort") && is_index && !c.attrs.get<bool>("stable");
+  if (!c.op->ties) return false;
+  const TieRule rule = c.op->ties(c.attrs);
+  return !rule.sorted || (!rule.stable && output + 1 == c.op->outputs.size());
 }
 
 /// A drawing outlives the result that it was made from.
@@ -76,9 +75,10 @@ void add_kernel_outputs(const Counterexample& example, const Outputs& dense, std
   const Case& c = example.shrunk;
   const auto judge = std::make_shared<OwnedTolerance>(c, dense);
   for (size_t o = 0; o < outputs.size(); ++o) {
-    PrintedOutput printed = printed_output(example, o, dense[o]);
-    outputs[o].whole = std::move(printed.whole);
-    outputs[o].pieces = std::move(printed.pieces);
+    if (o < example.kernel_outputs.size()) {
+      outputs[o].pieces.assign(example.kernel_outputs[o].begin(), example.kernel_outputs[o].end());
+      outputs[o].whole = assembled(outputs[o].pieces, c.layout(c.outputs[o]));
+    }
     if (is_floating(dense[o].dtype()))
       outputs[o].accepts = [judge, o](int64_t at, double value, double slack) {
         return judge->tolerance.accepts(o, at, value, slack);
@@ -94,7 +94,7 @@ Drawing drawn(const Counterexample& example, bool is_kernel) {
   const Case& c = example.shrunk;
   Drawing drawing{.mesh = c.mesh,
                   .split = c.split,
-                  .message = example.outcome.message,
+                  .element = example.outcome.element,
                   .focus = example.outcome.rank,
                   .is_exact = is_kernel,
                   .ran_here = !is_kernel && example.table.empty()};

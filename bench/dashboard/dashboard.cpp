@@ -3,82 +3,61 @@
 #include <filesystem>
 #include <set>
 
-#include "spmdcheck/bench/dashboard/json_object.h"
+#include <fmt/core.h>
+
 #include "spmdcheck/bench/dashboard/page.h"
 #include "spmdcheck/bench/dashboard/speed.h"
 #include "spmdcheck/bench/dashboard/verdicts.h"
 #include "spmdcheck/bench/dashboard/withholding.h"
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/files.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// A report does not name its command. Only a rule that holds or is known shows that it was `gate`.
-std::string_view command_of(const SavedReport& report) {
-  const auto any = [&](bool (*is)(const Result&)) {
-    return std::any_of(report.results.begin(), report.results.end(), is);
-  };
-  if (!report.summary.fuzzed.empty()) return "fuzz";
-  if (any([](const Result& each) { return !each.backend.empty(); })) return "kernels";
-  if (any([](const Result& each) { return each.known || !each.bounds.empty(); })) return "gate";
-  const bool is_check =
-      any([](const Result& each) { return each.verdict == Verdict::holds && !each.is_claim; });
-  return is_check ? "check" : "check or gate";
-}
-
-std::string sources_json(const SavedResults& results) {
-  std::vector<std::string> sources;
+Json sources_json(const SavedResults& results) {
+  Json sources = Json::list();
   const auto add = [&](const std::string& name, std::string_view command, const std::string& about) {
-    sources.push_back(JsonObject().text("name", name).text("command", command).text("about", about).json());
+    sources.push(
+        Json::object().set_if_any("name", name).set_if_any("command", command).set_if_any("about", about));
   };
   for (const SavedReport& each : results.reports) {
     const Share& share = each.summary.share;
-    add(each.name, command_of(each),
+    add(each.name, name_of(each.summary.kind),
         fmt::format("{}, seed {}{}", counted(std::ssize(each.results), "result"), each.summary.seed,
                     share.count > 1 ? fmt::format(", shard {} of {}", share.index + 1, share.count) : ""));
   }
   for (const SavedAudit& each : results.audits) add(each.name, "audit", "");
   for (const SavedMutation& each : results.mutations) add(each.name, "mutate", "");
   for (const auto& [name, run] : results.runs) add(name, "bench", run.date + ", " + run.machine);
-  return json_list(sources);
-}
-
-std::string target_json(const Fuzzed& target) {
-  const auto point = [](const auto& at) { return fmt::format("[{},{}]", at.first, at.second); };
-  return JsonObject()
-      .text("name", target.name)
-      .count("runs", target.runs)
-      .real("seconds", target.seconds)
-      .count("corpus", target.corpus)
-      .raw("features", json_list(target.features, point))
-      .json();
+  return sources;
 }
 
 /// A shard is left out if the report that it was merged into is there too.
-std::string campaigns_json(const std::vector<SavedReport>& reports) {
+Json campaigns_json(const std::vector<SavedReport>& reports) {
   std::set<std::string> merged;
   for (const SavedReport& report : reports) {
     if (report.summary.inputs != 0) continue;
-    for (const Fuzzed& target : report.summary.fuzzed) merged.insert(target_json(target));
+    for (const Fuzzed& target : report.summary.fuzzed) merged.insert(fuzzed_json(target).text());
   }
-  std::vector<std::string> campaigns;
+  Json campaigns = Json::list();
   for (const auto& [name, results, summary] : reports) {
-    if (summary.fuzzed.empty() || (summary.inputs != 0 && merged.contains(target_json(summary.fuzzed[0]))))
+    if (summary.fuzzed.empty() ||
+        (summary.inputs != 0 && merged.contains(fuzzed_json(summary.fuzzed[0]).text())))
       continue;
-    campaigns.push_back(JsonObject()
-                            .text("source", name)
-                            .real("seconds", summary.seconds)
-                            .raw("targets", json_list(summary.fuzzed, target_json))
-                            .json());
+    campaigns.push(Json::object()
+                       .set_if_any("source", name)
+                       .set_if_any("seconds", Json::rounded(summary.seconds))
+                       .set("targets", Json::list(summary.fuzzed, fuzzed_json)));
   }
-  return json_list(campaigns);
+  return campaigns;
 }
 
 /// What `mutate` and `bench` refuted is shown with the rest.
-std::string all_verdicts_json(const SavedResults& results) {
+Json all_verdicts_json(const SavedResults& results) {
   std::vector<SavedReport> others;
   others.reserve(results.mutations.size() + results.runs.size());
   for (const SavedMutation& each : results.mutations) others.push_back({each.name, each.unsound, {}});
@@ -90,18 +69,17 @@ std::string all_verdicts_json(const SavedResults& results) {
   return verdicts_json(reports);
 }
 
-std::string page_data(const SavedResults& results, const DashboardRequest& request) {
+Json page_data(const SavedResults& results, const DashboardRequest& request) {
   const auto own_json = [](const auto& each) { return each.json; };
-  return JsonObject()
-      .text("version", request.version)
-      .raw("subjects", all_verdicts_json(results))
-      .raw("audits", json_list(results.audits, own_json))
-      .raw("mutations", json_list(results.mutations, own_json))
-      .raw("campaigns", campaigns_json(results.reports))
-      .raw("machines", speed_json(results.runs))
-      .raw("sources", sources_json(results))
-      .texts("skipped", results.skipped)
-      .json();
+  return Json::object()
+      .set_if_any("version", request.version)
+      .set("subjects", all_verdicts_json(results))
+      .set("audits", Json::list(results.audits, own_json))
+      .set("mutations", Json::list(results.mutations, own_json))
+      .set("campaigns", campaigns_json(results.reports))
+      .set("machines", speed_json(results.runs))
+      .set("sources", sources_json(results))
+      .set("skipped", Json::list(results.skipped));
 }
 
 }  // namespace
@@ -135,8 +113,8 @@ std::string write_dashboard(const DashboardRequest& request,
 
   withhold_wrong_timings(results);
   AtomicFile file(request.output);
-  file.write(
-      page_html(request.title.empty() ? "spmdcheck report" : request.title, page_data(results, request)));
+  file.write(page_html(request.title.empty() ? "spmdcheck report" : request.title,
+                       page_data(results, request).text()));
   file.commit();
   const size_t used =
       results.reports.size() + results.audits.size() + results.mutations.size() + results.runs.size();

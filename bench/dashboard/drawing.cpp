@@ -1,9 +1,11 @@
 #include "spmdcheck/bench/dashboard/drawing.h"
 
 #include <cctype>
-#include <charconv>
+#include <cmath>
 
-#include "spmdcheck/bench/dashboard/json_object.h"
+#include <fmt/core.h>
+
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/compare/exact_text.h"
 
 namespace spmdcheck::detail {
@@ -20,36 +22,6 @@ enum class Mark : uint8_t { none, wrong, differs, wanted };
 using Marker = std::function<Mark(int64_t)>;
 using Owner = std::function<int(int64_t)>;
 
-/// The flat offset in "element 3 of NAME", as the emulator puts it; or -1.
-int64_t numbered_element(std::string_view message, const std::string& name) {
-  constexpr std::string_view kLead = "element ";
-  const size_t lead = message.find(kLead);
-  if (lead == std::string_view::npos) return -1;
-  int64_t at = -1;
-  const char* end = message.data() + message.size();
-  const std::string_view rest(std::from_chars(message.data() + lead + kLead.size(), end, at).ptr, end);
-  const std::string tail = " of " + name;
-  return rest == tail || rest.starts_with(tail + " ") || rest.starts_with(tail + ",") ? at : -1;
-}
-
-/// The flat offset in a message that starts as "NAME[1, 0] is" does, perhaps after "on rank 1, "; or -1.
-int64_t indexed_element(std::string_view message, const std::string& name, const Shape& shape) {
-  if (message.starts_with("on rank ")) message.remove_prefix(message.find(',') + 1);
-  if (message.starts_with(' ')) message.remove_prefix(1);
-  if (!message.starts_with(name + (shape.empty() ? " is " : "["))) return -1;
-  const char* next = message.data() + name.size();
-  const char* end = message.data() + message.size();
-  int64_t at = 0;
-  for (const int64_t size : shape) {
-    int64_t position = -1;
-    next = std::find_if(next, end, [](unsigned char c) { return std::isdigit(c) != 0; });
-    next = std::from_chars(next, end, position).ptr;
-    if (position < 0 || position >= size) return -1;
-    at = at * size + position;
-  }
-  return at;
-}
-
 class FigureWriter {
  public:
   FigureWriter(const Drawing& drawing, const Figure& figure)
@@ -57,14 +29,13 @@ class FigureWriter {
     const std::optional<Tensor>& model = figure.expected ? figure.expected : figure.whole;
     if (model) shape_ = model->shape();
     fits_ = model && !figure.placements.empty() && !layout_problem(shape_, layout_);
-    if (figure.expected) named_ = indexed_element(drawing.message, figure.name, shape_);
-    if (named_ < 0 && rank_count(drawing.mesh) == 1) named_ = numbered_element(drawing.message, figure.name);
+    if (drawing.element && drawing.element->tensor == figure.name) named_ = drawing.element->offset;
   }
 
-  std::string json() const {
-    JsonObject json;
-    json.text("name", figure_.name).text("dtype", figure_.dtype);
-    if (!figure_.placements.empty()) json.text("placements", to_string(figure_.placements));
+  Json json() const {
+    Json json = Json::object();
+    json.set_if_any("name", figure_.name).set_if_any("dtype", figure_.dtype);
+    if (!figure_.placements.empty()) json.set_if_any("placements", to_string(figure_.placements));
     const Owner owner = [&](int64_t at) { return owner_of(at); };
     const std::optional<Tensor>& whole = figure_.whole;
     const std::optional<Tensor>& expected = figure_.expected;
@@ -74,16 +45,16 @@ class FigureWriter {
       return mark_of(*whole, at, *expected, at);
     };
     if (whole)
-      json.raw("whole", comparable ? grid(*whole, owner, marker).json() : misshapen(*whole, kShared, shape_));
+      json.set("whole", comparable ? grid(*whole, owner, marker) : misshapen(*whole, kShared, shape_));
     if (expected) {
       const Marker wanted = [&](int64_t at) { return marker(at) == Mark::wrong ? Mark::wanted : Mark::none; };
-      json.raw("expected", grid(*expected, owner, wanted).json());
+      json.set("expected", grid(*expected, owner, wanted));
     }
     if (rank_count(drawing_.mesh) > 1 && std::ssize(figure_.pieces) == rank_count(drawing_.mesh)) {
-      json.raw("pieces", json_list(ranks_drawn(drawing_.mesh, drawing_.focus),
-                                   [&](int rank) { return piece_json(rank); }));
+      json.set("pieces", Json::list(ranks_drawn(drawing_.mesh, drawing_.focus),
+                                    [&](int rank) { return piece_json(rank); }));
     }
-    return json.json();
+    return json;
   }
 
  private:
@@ -124,9 +95,9 @@ class FigureWriter {
     return figure_.is_open && !is_named ? Mark::differs : Mark::wrong;
   }
 
-  std::string piece_json(int rank) const {
+  Json piece_json(int rank) const {
     const std::optional<Tensor>& piece = figure_.pieces[rank];
-    if (!piece) return JsonObject().flag("fails", drawing_.ran_here).json();
+    if (!piece) return Json::object().set_if_any("fails", drawing_.ran_here);
     const std::optional<Tensor>& expected = figure_.expected;
     if (expected && fits_ && piece->shape() != local_shape(shape_, layout_, rank))
       return misshapen(*piece, rank, local_shape(shape_, layout_, rank));
@@ -139,14 +110,13 @@ class FigureWriter {
         in_whole = in_whole * shape_[dim] + local_extent(shape_, layout_, rank, dim).offset + position[dim];
       return mark_of(*piece, at, *expected, in_whole);
     };
-    return grid(*piece, [&](int64_t) { return rank; }, marker).json();
+    return grid(*piece, [&](int64_t) { return rank; }, marker);
   }
 
-  std::string misshapen(const Tensor& tensor, int rank, const Shape& wanted) const {
+  Json misshapen(const Tensor& tensor, int rank, const Shape& wanted) const {
     return grid(
                tensor, [&](int64_t) { return rank; }, [](int64_t) { return Mark::none; })
-        .text("shouldBe", to_string(wanted))
-        .json();
+        .set_if_any("shouldBe", to_string(wanted));
   }
 
   std::string cell_text(const Tensor& tensor, int64_t at, Mark mark) const {
@@ -156,11 +126,11 @@ class FigureWriter {
   }
 
   /// The last dim runs across, and all the others down.
-  JsonObject grid(const Tensor& tensor, const Owner& owner, const Marker& marker) const {
+  Json grid(const Tensor& tensor, const Owner& owner, const Marker& marker) const {
     const Shape& shape = tensor.shape();
-    JsonObject json;
-    json.text("shape", to_string(shape));
-    if (tensor.numel() == 0) return json.raw("rows", "[]");
+    Json json = Json::object();
+    json.set_if_any("shape", to_string(shape));
+    if (tensor.numel() == 0) return json.set("rows", Json::list());
     const int64_t width = shape.empty() ? 1 : shape.back();
     const int64_t height = tensor.numel() / width;
     int64_t focus = 0;
@@ -173,22 +143,21 @@ class FigureWriter {
     const Extent down = window(focus / width, kMostRows, height);
     const Extent across = window(focus % width, kMostColumns, width);
 
-    std::vector<std::string> rows;
+    std::vector<Json> rows;
     for (int64_t row = down.offset; row < down.offset + down.size; ++row) {
-      std::vector<std::string> cells;
+      std::vector<Json> cells;
       for (int64_t at = row * width + across.offset; std::ssize(cells) < across.size; ++at) {
         const Mark mark = marker(at);
-        cells.push_back(fmt::format("[{},{},{}]", json_string(cell_text(tensor, at, mark)), owner(at),
-                                    static_cast<int>(mark)));
+        cells.push_back(Json::list({cell_text(tensor, at, mark), owner(at), static_cast<int>(mark)}));
       }
-      rows.push_back(json_list(cells));
+      rows.push_back(Json::list(cells));
     }
-    json.raw("rows", json_list(rows));
-    if (shape.size() > 2) json.count("plane", shape[shape.size() - 2]).count("firstRow", down.offset);
+    json.set("rows", Json::list(rows));
+    if (shape.size() > 2) json.set("plane", shape[shape.size() - 2]).set("firstRow", down.offset);
     if (down.size < height || across.size < width) {
       const int64_t first = down.offset * width + across.offset;
-      json.text("from", to_string(coordinates(shape, first)))
-          .text("to", to_string(coordinates(shape, first + (down.size - 1) * width + across.size - 1)));
+      json.set_if_any("from", to_string(coordinates(shape, first)))
+          .set_if_any("to", to_string(coordinates(shape, first + (down.size - 1) * width + across.size - 1)));
     }
     return json;
   }
@@ -199,7 +168,7 @@ class FigureWriter {
   /// Of the whole, as it should be.
   Shape shape_;
   bool fits_ = false;
-  /// The element that the message names, or -1.
+  /// The element that the finding is about, or -1.
   int64_t named_ = -1;
 };
 
@@ -212,18 +181,17 @@ std::vector<int> ranks_drawn(const Mesh& mesh, int focus) {
   return ranks;
 }
 
-std::string to_json(const Drawing& drawing) {
+Json to_json(const Drawing& drawing) {
   const auto rank_json = [&](int rank) {
     Mesh position = drawing.mesh;
     for (int axis = 0; axis < position.size(); ++axis) position[axis] = coordinate(drawing.mesh, rank, axis);
-    return JsonObject().count("rank", rank).text("at", position.size() > 1 ? to_string(position) : "").json();
+    return Json::object().set("rank", rank).set_if_any("at", position.size() > 1 ? to_string(position) : "");
   };
   const auto figure_json = [&](const Figure& figure) { return FigureWriter(drawing, figure).json(); };
-  return JsonObject()
-      .count("size", rank_count(drawing.mesh))
-      .raw("ranks", json_list(ranks_drawn(drawing.mesh, drawing.focus), rank_json))
-      .raw("figures", json_list(drawing.figures, figure_json))
-      .json();
+  return Json::object()
+      .set("size", rank_count(drawing.mesh))
+      .set("ranks", Json::list(ranks_drawn(drawing.mesh, drawing.focus), rank_json))
+      .set("figures", Json::list(drawing.figures, figure_json));
 }
 
 std::string path_word(const std::string& path) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "spmdcheck/core/support/json.h"
 #include "spmdcheck/props/check.h"
 
 namespace spmdcheck::detail {
@@ -31,8 +32,7 @@ struct Figure {
 struct Drawing {
   Mesh mesh;
   Split split = Split::chunk;
-  /// It names the first wrong element.
-  std::string message = {};
+  std::optional<Element> element = {};
   /// The rank at fault, or -1.
   int focus = -1;
   /// Whether values are shown to the last bit.
@@ -43,7 +43,7 @@ struct Drawing {
 };
 
 /// A large tensor is cut to the cells around its first wrong one.
-std::string to_json(const Drawing& drawing);
+Json to_json(const Drawing& drawing);
 
 /// The ranks that are drawn: the first eight, with `focus` among them.
 std::vector<int> ranks_drawn(const Mesh& mesh, int focus);

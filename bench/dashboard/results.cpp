@@ -99,24 +99,23 @@ class Reader {
 
   void add_text(const std::string& name, std::string_view text) {
     read_json_file(name, text, [&](const JsonNode& root) {
+      const ReportKind kind = kind_of(root);
       std::optional<BenchRun> run;
-      if (root.find("benchmarks")) run = read_run(name, text);
+      if (kind == ReportKind::bench) run = read_run(name, text);
       // Of what was parsed, so that a copy with other spacing, or with a comparison added, is the same run.
-      const uint64_t content = fingerprint(run ? to_json(*run) : root.json());
+      const uint64_t content = fingerprint(run ? run_json(*run).text() : root.json());
       if (seen_.contains(content)) return;
       if (run) {
         results.runs.push_back({name, std::move(*run)});
-      } else if (root.find("findings")) {
+      } else if (kind == ReportKind::audit) {
         results.audits.push_back(audit_of(name, root));
-      } else if (root.find("mutants")) {
+      } else if (kind == ReportKind::mutate) {
         results.mutations.push_back(mutation_of(name, root));
-      } else if (root.find("results")) {
+      } else {
         SavedReport& report = results.reports.emplace_back(read_report(name, text));
         for (Result& result : std::exchange(report.results, {})) {
           for (Result& finding : by_finding(std::move(result))) report.results.push_back(std::move(finding));
         }
-      } else {
-        root.fail("this is not what check, gate, kernels, fuzz, mutate, audit or bench prints with --json");
       }
       seen_.insert(content);
     });

@@ -1,6 +1,7 @@
 // The results of `audit` and `mutate`, which have formats of their own.
 #pragma once
 
+#include "spmdcheck/core/support/json.h"
 #include "spmdcheck/props/check.h"
 
 namespace spmdcheck::detail {
@@ -10,12 +11,12 @@ class JsonNode;
 /// It is read straight into what the page takes, so that a fault anywhere skips the whole file.
 struct SavedAudit {
   std::string name;
-  std::string json;
+  Json json;
 };
 
 struct SavedMutation {
   std::string name;
-  std::string json;
+  Json json;
   /// What did not hold before it was altered.
   std::vector<Result> unsound;
 };

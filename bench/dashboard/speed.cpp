@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "spmdcheck/bench/dashboard/json_object.h"
 #include "spmdcheck/bench/dashboard/withholding.h"
 #include "spmdcheck/bench/timing/comparison.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -29,43 +29,42 @@ Changes changes_in(const History& history, size_t now) {
   return changes;
 }
 
-JsonObject timing_json(const Timing& timing) {
-  JsonObject json;
-  json.text("workload", timing.workload)
-      .text("op", timing.op)
-      .text("implementation", timing.implementation)
-      .flag("isBaseline", timing.is_baseline())
-      .text("variant", timing.variant)
-      .text("sweep", sweep_of(timing))
-      .text("call", timing.call)
-      .text("dtype", timing.dtype)
-      .text("index", timing.index)
-      .count("ranks", timing.ranks)
-      .count("elements", timing.elements);
+Json timing_json(const Timing& timing) {
+  Json json = Json::object();
+  json.set_if_any("workload", timing.workload)
+      .set_if_any("op", timing.op)
+      .set_if_any("implementation", timing.implementation)
+      .set_if_any("isBaseline", timing.is_baseline())
+      .set_if_any("variant", timing.variant)
+      .set_if_any("sweep", sweep_of(timing))
+      .set_if_any("call", timing.call)
+      .set_if_any("dtype", timing.dtype)
+      .set_if_any("index", timing.index)
+      .set("ranks", timing.ranks)
+      .set("elements", timing.elements);
   if (!timing.error.empty())
-    return json.text("error", timing.error).flag("withheld", timing.error == kWithheld);
-  return json.count("bytes", timing.bytes)
-      .count("sent", timing.bytes_communicated)
-      .real("seconds", timing.median())
-      .real("spread", timing.spread());
+    return json.set_if_any("error", timing.error).set_if_any("withheld", timing.error == kWithheld);
+  return json.set("bytes", timing.bytes)
+      .set("sent", timing.bytes_communicated)
+      .set_if_any("seconds", Json::rounded(timing.median()))
+      .set_if_any("spread", Json::rounded(timing.spread()));
 }
 
-std::string run_json(const BenchRun* run) {
-  return JsonObject()
-      .text("date", run->date)
-      .text("commit", run->commit)
-      .text("build", run->build)
-      .text("torch", run->torch)
-      .real("copyRate", run->copy_rate)
-      .json();
+Json context_json(const BenchRun* run) {
+  return Json::object()
+      .set_if_any("date", run->date)
+      .set_if_any("commit", run->commit)
+      .set_if_any("build", run->build)
+      .set_if_any("torch", run->torch)
+      .set_if_any("copyRate", Json::rounded(run->copy_rate));
 }
 
-std::string history_json(const History& history) {
+Json history_json(const History& history) {
   std::map<std::pair<std::string, std::string>, size_t> latest;
   for (size_t i = 0; i < history.size(); ++i) {
     for (const Timing& timing : history[i]->timings) latest[{timing.workload, sweep_of(timing)}] = i;
   }
-  std::vector<std::string> timings;
+  Json timings = Json::list();
   for (size_t i = 0; i < history.size(); ++i) {
     const bool has_latest =
         std::any_of(latest.begin(), latest.end(), [&](const auto& at) { return at.second == i; });
@@ -73,23 +72,22 @@ std::string history_json(const History& history) {
     for (const Timing& timing : history[i]->timings) {
       const bool is_latest = latest.at({timing.workload, sweep_of(timing)}) == i;
       if (!is_latest && timing.variant != "base") continue;
-      JsonObject json = timing_json(timing);
+      Json json = timing_json(timing);
       if (const auto found = changes.find(&timing); is_latest && found != changes.end()) {
         const auto& [against, pair] = found->second;
-        json.text("change", name_of(pair.change))
-            .real("before", pair.before->median())
-            .count("against", static_cast<int64_t>(against));
+        json.set_if_any("change", name_of(pair.change))
+            .set_if_any("before", Json::rounded(pair.before->median()))
+            .set("against", static_cast<int64_t>(against));
       }
-      timings.push_back(json.count("run", static_cast<int64_t>(i)).flag("isLatest", is_latest).json());
+      timings.push(json.set("run", static_cast<int64_t>(i)).set_if_any("isLatest", is_latest));
     }
   }
-  return JsonObject()
-      .text("machine", history[0]->machine)
-      .text("backend", history[0]->backend)
-      .count("threads", history[0]->threads)
-      .raw("runs", json_list(history, run_json))
-      .raw("timings", json_list(timings))
-      .json();
+  return Json::object()
+      .set_if_any("machine", history[0]->machine)
+      .set_if_any("backend", history[0]->backend)
+      .set("threads", history[0]->threads)
+      .set("runs", Json::list(history, context_json))
+      .set("timings", timings);
 }
 
 }  // namespace
@@ -98,7 +96,7 @@ bool is_same_code(const BenchRun& a, const BenchRun& b) {
   return a.commit == b.commit && !a.commit.empty() && !a.commit.ends_with('+');
 }
 
-std::string speed_json(const std::vector<SavedRun>& runs) {
+Json speed_json(const std::vector<SavedRun>& runs) {
   std::vector<History> histories;
   for (const SavedRun& each : runs) {
     const auto alike = std::find_if(histories.begin(), histories.end(), [&](const History& history) {
@@ -109,7 +107,7 @@ std::string speed_json(const std::vector<SavedRun>& runs) {
   }
   std::stable_sort(histories.begin(), histories.end(),
                    [](const History& a, const History& b) { return a.back()->date > b.back()->date; });
-  return json_list(histories, history_json);
+  return Json::list(histories, history_json);
 }
 
 }  // namespace spmdcheck::detail

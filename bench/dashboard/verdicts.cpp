@@ -3,8 +3,10 @@
 #include <map>
 #include <tuple>
 
+#include <fmt/core.h>
+
 #include "spmdcheck/bench/dashboard/drawing.h"
-#include "spmdcheck/bench/dashboard/json_object.h"
+#include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -46,26 +48,25 @@ void absorb(Subject& subject, const Result& result, const std::string& source) {
     subject.refutations.push_back(&result);
 }
 
-std::string coverage_json(const Coverage& coverage) {
+Json coverage_json(const Coverage& coverage) {
   int64_t on_several_axes = 0;
-  std::vector<std::string> meshes;
+  std::vector<int> meshes;
   for (const auto& [mesh, count] : coverage.meshes) {
     if (mesh.size() > 1) on_several_axes += count;
-    if (mesh.size() == 1) meshes.push_back(std::to_string(mesh[0]));
+    if (mesh.size() == 1) meshes.push_back(mesh[0]);
   }
   std::vector<std::string> patterns;
   for (const IndexPattern pattern : kIndexPatterns) {
     if (coverage.patterns[static_cast<size_t>(pattern)] > 0) patterns.emplace_back(name_of(pattern));
   }
-  return JsonObject()
-      .count("uneven", coverage.uneven)
-      .count("empty", coverage.empty)
-      .count("colliding", coverage.colliding)
-      .count("tied", coverage.tied)
-      .count("axes", on_several_axes)
-      .raw("ranks", json_list(meshes))
-      .texts("patterns", patterns)
-      .json();
+  return Json::object()
+      .set("uneven", coverage.uneven)
+      .set("empty", coverage.empty)
+      .set("colliding", coverage.colliding)
+      .set("tied", coverage.tied)
+      .set("axes", on_several_axes)
+      .set("ranks", Json::list(meshes))
+      .set("patterns", Json::list(patterns));
 }
 
 std::string setting_text(const Counterexample& example) {
@@ -78,57 +79,58 @@ std::string setting_text(const Counterexample& example) {
   return join(parts);
 }
 
-std::string refutation_json(const Result* result) {
+Json refutation_json(const Result* result) {
   constexpr size_t kLongestClaim = 1 << 16;
-  JsonObject json;
-  json.texts("notes", result->notes);
+  Json json = Json::object();
+  json.set("notes", Json::list(result->notes));
   const std::optional<Counterexample>& example = result->counterexample;
-  if (!example) return json.json();
+  if (!example) return json;
   const std::string command = result->backend.empty() ? "spmdcheck check" : example->replay;
   const std::string claim = to_json(example->shrunk);
-  json.text("failure", name_of(example->outcome.status))
-      .text("message", example->outcome.message)
-      .text("setting", setting_text(*example))
-      .text("table", example->table)
-      .text("claim", claim.size() <= kLongestClaim && is_fixed(example->shrunk) ? claim : "")
-      .text("command", command);
+  json.set_if_any("failure", name_of(example->outcome.status))
+      .set_if_any("message", example->outcome.message)
+      .set_if_any("setting", setting_text(*example))
+      .set_if_any("table", example->table)
+      .set_if_any("claim", claim.size() <= kLongestClaim && is_fixed(example->shrunk) ? claim : "")
+      .set_if_any("command", command);
   if (!command.empty() && !example->path.empty())
-    json.text("replay", command + " " + path_word(example->path));
-  if (const std::optional<Drawing> drawing = drawing_of(*result)) json.raw("drawing", to_json(*drawing));
-  return json.json();
+    json.set_if_any("replay", command + " " + path_word(example->path));
+  if (const std::optional<Drawing> drawing = drawing_of(*result)) json.set("drawing", to_json(*drawing));
+  return json;
 }
 
-std::string subject_json(const Subject& subject) {
+Json subject_json(const Subject& subject) {
   const Result& result = *subject.worst;
-  JsonObject json;
-  json.text("op", result.op)
-      .text("rule", result.rule)
-      .text("file", result.file)
-      .count("line", result.line)
-      .text("label", result.label)
-      .text("backend", result.backend)
-      .text("comm", result.comm)
-      .flag("isClaim", result.is_claim)
-      .text("verdict", name_of(result.verdict))
-      .flag("known", subject.known)
-      .count("checks", result.checks)
-      .text("fix", result.fix)
-      .texts("sources", subject.sources)
-      .texts("notes", result.verdict == Verdict::refuted ? std::vector<std::string>() : result.notes)
-      .raw("refutations", json_list(subject.refutations, refutation_json));
-  if (result.verdict != Verdict::holds) return json.json();
-  json.raw("coverage", coverage_json(result.coverage));
+  Json json = Json::object();
+  json.set_if_any("op", result.op)
+      .set_if_any("rule", result.rule)
+      .set_if_any("file", result.file)
+      .set("line", result.line)
+      .set_if_any("label", result.label)
+      .set_if_any("backend", result.backend)
+      .set_if_any("comm", result.comm)
+      .set_if_any("isClaim", result.is_claim)
+      .set_if_any("verdict", name_of(result.verdict))
+      .set_if_any("known", subject.known)
+      .set("checks", result.checks)
+      .set_if_any("fix", result.fix)
+      .set("sources", Json::list(subject.sources))
+      .set("notes",
+           Json::list(result.verdict == Verdict::refuted ? std::vector<std::string>() : result.notes))
+      .set("refutations", Json::list(subject.refutations, refutation_json));
+  if (result.verdict != Verdict::holds) return json;
+  json.set("coverage", coverage_json(result.coverage));
   if (subject.enumerated != nullptr) {
-    json.text("exhaustive", join(subject.enumerated->bounds, ", ", [](const ShapeBound& bound) {
-                return fmt::format("{} in {}", bound.size, counted(bound.ndim, "dim"));
-              }));
+    json.set_if_any("exhaustive", join(subject.enumerated->bounds, ", ", [](const ShapeBound& bound) {
+                      return fmt::format("{} in {}", bound.size, counted(bound.ndim, "dim"));
+                    }));
   }
-  return json.json();
+  return json;
 }
 
 }  // namespace
 
-std::string verdicts_json(const std::vector<const SavedReport*>& reports) {
+Json verdicts_json(const std::vector<const SavedReport*>& reports) {
   using Text = std::string_view;
   std::map<std::tuple<Text, int64_t, Text, Text, Text, Text>, size_t> positions;
   std::vector<Subject> subjects;
@@ -141,7 +143,7 @@ std::string verdicts_json(const std::vector<const SavedReport*>& reports) {
       absorb(subjects[entry->second], result, report->name);
     }
   }
-  return json_list(subjects, subject_json);
+  return Json::list(subjects, subject_json);
 }
 
 }  // namespace spmdcheck::detail

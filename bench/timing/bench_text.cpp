@@ -138,15 +138,13 @@ std::string comparison_text(const BenchOutcome& outcome) {
 }
 
 std::string bench_json(const BenchOutcome& outcome) {
-  std::string json = to_json(outcome.run);
-  if (!outcome.base) return json;
   const auto entry = [](const Compared& pair) {
-    return fmt::format(R"({{"name": {}, "change": "{}", "ratio": {:.4g}}})", json_string(pair.now->name),
-                       name_of(pair.change), pair.ratio());
+    return Json::object(
+        {{"name", pair.now->name}, {"change", name_of(pair.change)}, {"ratio", Json::rounded(pair.ratio())}});
   };
-  return json.insert(
-      json.rfind('}'),
-      ",\n\"comparison\": [" + join(compare_runs(*outcome.base, outcome.run), ",\n ", entry) + "]");
+  Json json = run_json(outcome.run);
+  if (outcome.base) json.set("comparison", Json::list(compare_runs(*outcome.base, outcome.run), entry));
+  return json.document();
 }
 
 }  // namespace spmdcheck::detail

@@ -47,7 +47,7 @@ void prepare_history(const std::string& folder) {
 }
 
 std::string add_to_history(const BenchRun& run, const std::string& folder) {
-  const std::string json = to_json(run);
+  const std::string json = run_json(run).document();
   std::string stamp = run.date;
   std::erase_if(stamp, [](char c) { return c == '-' || c == ':'; });
   // With a hash of its contents, no run can take another's name, even from another machine.

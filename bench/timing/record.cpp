@@ -16,49 +16,41 @@ namespace {
 constexpr int kFormat = 1;
 constexpr double kMilliseconds = 1e3;
 
-std::string timing_json(const Timing& timing, const BenchRun& run) {
-  std::string json = fmt::format(
-      R"({{"name": {0}, "run_name": {0}, "run_type": "iteration", "repetitions": 1, "repetition_index": 0, )"
-      R"("threads": 1)",
-      json_string(timing.name));
-  const auto add = [&](std::string_view key, const auto& value) {
-    json += fmt::format(R"(, "{}": {})", key, value);
-  };
-  const auto figure = [](double value) { return fmt::format("{:.6g}", value); };
-  const auto milliseconds = [&](double seconds) { return figure(seconds * kMilliseconds); };
+Json timing_json(const Timing& timing, const BenchRun& run) {
+  Json json = Json::object({{"name", timing.name},
+                            {"run_name", timing.name},
+                            {"run_type", "iteration"},
+                            {"repetitions", 1},
+                            {"repetition_index", 0},
+                            {"threads", 1}});
+  const auto milliseconds = [](double seconds) { return Json::rounded(seconds * kMilliseconds); };
   if (timing.error.empty()) {
     const double rate = static_cast<double>(timing.bytes) / timing.median();
-    add("iterations", timing.iterations);
-    add("real_time", milliseconds(timing.median()));
-    add("cpu_time", milliseconds(timing.median()));
-    add("time_unit", json_string("ms"));
-    add("spread", figure(timing.spread()));
-    add("samples", "[" + join(timing.samples, ", ", milliseconds) + "]");
-    add("bytes_per_second", figure(rate));
-    add("copy_fraction", figure(rate / run.copy_rate));
+    json.set("iterations", timing.iterations)
+        .set("real_time", milliseconds(timing.median()))
+        .set("cpu_time", milliseconds(timing.median()))
+        .set("time_unit", "ms")
+        .set("spread", Json::rounded(timing.spread()))
+        .set("samples", Json::list(timing.samples, milliseconds))
+        .set("bytes_per_second", Json::rounded(rate))
+        .set("copy_fraction", Json::rounded(rate / run.copy_rate));
   } else {
-    add("error_occurred", true);
-    add("error_message", json_string(timing.error));
+    json.set("error_occurred", true).set("error_message", timing.error);
   }
-  add("workload", json_string(timing.workload));
-  add("op", json_string(timing.op));
-  add("implementation", json_string(timing.implementation));
-  add("variant", json_string(timing.variant));
-  add("call", json_string(timing.call));
-  add("dtype", json_string(timing.dtype));
-  if (!timing.index.empty()) add("index", json_string(timing.index));
-  add("ranks", timing.ranks);
-  add("elements", timing.elements);
-  add("bytes", timing.bytes);
-  add("bytes_communicated", timing.bytes_communicated);
-  add("input_bytes", timing.input_bytes);
-  if (timing.scratch_bytes >= 0) add("scratch_bytes", timing.scratch_bytes);
-  return json + "}";
-}
-
-std::string text_at(const JsonNode& node, const std::string& key) {
-  const std::optional<JsonNode> value = node.find(key);
-  return value ? value->text() : "";
+  json.set("workload", timing.workload)
+      .set("op", timing.op)
+      .set("implementation", timing.implementation)
+      .set("variant", timing.variant)
+      .set("call", timing.call)
+      .set("dtype", timing.dtype)
+      .set_if_any("index", timing.index)
+      .set("ranks", timing.ranks)
+      .set("elements", timing.elements)
+      .set("bytes", timing.bytes)
+      .set("bytes_communicated", timing.bytes_communicated)
+      .set("input_bytes", timing.input_bytes);
+  if (timing.scratch_bytes >= 0) json.set("scratch_bytes", timing.scratch_bytes);
+  return json;
 }
 
 int64_t count_at(const JsonNode& node, const std::string& key, int64_t otherwise, int64_t most = INT64_MAX) {
@@ -79,9 +71,9 @@ Timing timing_of(const JsonNode& node) {
                 .op = node.at("op").text(),
                 .implementation = node.at("implementation").text(),
                 .variant = node.at("variant").text(),
-                .call = text_at(node, "call"),
-                .dtype = text_at(node, "dtype"),
-                .index = text_at(node, "index"),
+                .call = node.text_at("call"),
+                .dtype = node.text_at("dtype"),
+                .index = node.text_at("index"),
                 .ranks = static_cast<int>(count_at(node, "ranks", 1, kMaxRanks)),
                 .elements = count_at(node, "elements", 0),
                 .bytes = count_at(node, "bytes", 0),
@@ -89,7 +81,7 @@ Timing timing_of(const JsonNode& node) {
                 .input_bytes = count_at(node, "input_bytes", 0),
                 .scratch_bytes = count_at(node, "scratch_bytes", -1),
                 .iterations = count_at(node, "iterations", 0),
-                .error = text_at(node, "error_message")};
+                .error = node.text_at("error_message")};
   if (!timing.error.empty()) return timing;
   const JsonNode samples = node.at("samples");
   if (samples.size() == 0) samples.fail("a timing needs at least one sample");
@@ -106,22 +98,20 @@ BenchRun run_of(const JsonNode& root) {
   if (const JsonNode format = context.at("spmdcheck_format"); format.integer() != kFormat)
     format.fail(fmt::format("this spmdcheck reads format {} of benchmark results", kFormat));
   BenchRun run{.date = context.at("date").text(),
-               .commit = text_at(context, "commit"),
-               .build = text_at(context, "build"),
+               .commit = context.text_at("commit"),
+               .build = context.text_at("build"),
                .machine = context.at("machine").text(),
                .backend = context.at("backend").text(),
                .threads = static_cast<int>(count_at(context, "threads", 0, INT32_MAX)),
                .copy_rate = positive(context.at("copy_bytes_per_second")),
-               .torch = text_at(context, "torch")};
+               .torch = context.text_at("torch")};
   if (run.backend != "cpu" && run.backend != "cuda")
     context.at("backend").fail("only the cpu and cuda back ends have timings");
-  const std::string seed = text_at(context, "seed");
+  const std::string seed = context.text_at("seed");
   std::from_chars(seed.data(), seed.data() + seed.size(), run.seed);
   const JsonNode timings = root.at("benchmarks");
   for (size_t i = 0; i < timings.size(); ++i) run.timings.push_back(timing_of(timings[i]));
-  if (const std::optional<JsonNode> failures = root.find("failures")) {
-    for (size_t i = 0; i < failures->size(); ++i) run.failures.push_back(result_of((*failures)[i]));
-  }
+  for (const JsonNode& failure : root.items_at("failures")) run.failures.push_back(result_of(failure));
   return run;
 }
 
@@ -145,17 +135,22 @@ const Timing* BenchRun::find(const std::string& workload, const std::string& var
   return nullptr;
 }
 
-std::string to_json(const BenchRun& run) {
-  std::string context = fmt::format(
-      R"("spmdcheck_format": {}, "date": {}, "commit": {}, "build": {}, "machine": {}, "backend": {}, )"
-      R"("threads": {}, "seed": "{}", "copy_bytes_per_second": {:.6g})",
-      kFormat, json_string(run.date), json_string(run.commit), json_string(run.build),
-      json_string(run.machine), json_string(run.backend), run.threads, run.seed, run.copy_rate);
-  if (!run.torch.empty()) context += R"(, "torch": )" + json_string(run.torch);
-  for (const auto& [key, value] : run.host) context += fmt::format(", {}: {}", json_string(key), value);
-  return fmt::format("{{\"context\": {{{}}},\n\"benchmarks\": [\n {}\n],\n\"failures\": [{}]}}\n", context,
-                     join(run.timings, ",\n ", [&](const Timing& each) { return timing_json(each, run); }),
-                     join(run.failures, ",\n ", result_json));
+Json run_json(const BenchRun& run) {
+  Json context = Json::object({{"spmdcheck_format", kFormat},
+                               {"date", run.date},
+                               {"commit", run.commit},
+                               {"build", run.build},
+                               {"machine", run.machine},
+                               {"backend", run.backend},
+                               {"threads", run.threads},
+                               {"seed", std::to_string(run.seed)},
+                               {"copy_bytes_per_second", Json::rounded(run.copy_rate)}});
+  context.set_if_any("torch", run.torch);
+  for (const auto& [key, value] : run.host) context.set(key, Json::parse(value));
+  return report_head(ReportKind::bench)
+      .set("context", context)
+      .set("benchmarks", Json::list(run.timings, [&](const Timing& each) { return timing_json(each, run); }))
+      .set("failures", Json::list(run.failures, result_json));
 }
 
 BenchRun read_run(const std::string& name, std::string_view json) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "spmdcheck/core/support/json.h"
 #include "spmdcheck/props/check.h"
 
 namespace spmdcheck::detail {
@@ -84,7 +85,7 @@ struct BenchRun {
 };
 
 /// Google Benchmark's format, with more keys.
-std::string to_json(const BenchRun& run);
+Json run_json(const BenchRun& run);
 /// Throws InputError, with the line and the cause.
 BenchRun read_run(const std::string& name, std::string_view json);
 

@@ -134,8 +134,9 @@ Measured TimedCall::measure_trial(Implementation implementation, double seconds)
 }
 
 KernelRun TimedCall::judge(const Measured& measured) const {
-  const auto& [kind, message] = measured.fault;
-  if (kind == FaultKind::broken || kind == FaultKind::cut_off) throw std::runtime_error(message);
+  const FaultKind kind = measured.fault.kind;
+  const std::string& message = measured.fault.message;
+  if (kind <= FaultKind::killed || kind == FaultKind::cut_off) throw std::runtime_error(message);
   if (measured.fault) {
     const Status status = kind == FaultKind::stuck ? Status::hang : status_of(kind);
     return {.outcome = {status == Status::skipped ? Status::crash : status, message},
@@ -246,7 +247,7 @@ void TimedCall::time(const Variant& variant) {
                                     so_far.samples.end());
   }
   if (KernelRun last = judge(measured); last.outcome.failed()) {
-    last.hints = {"this is after many calls on the same inputs, and the first two were right"};
+    last.hints = {{"this is after many calls on the same inputs, and the first two were right"}};
     refute(variant, std::move(last), /*shrinks=*/false);
     return record(timing, {});
   }

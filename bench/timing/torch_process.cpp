@@ -1,9 +1,6 @@
 #include "spmdcheck/bench/timing/torch_process.h"
 
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -20,76 +17,60 @@ namespace {
 /// Answers have a file of their own, since anything that Python imports may print.
 constexpr int kAnswers = 3;
 
-std::string tensor_json(const JobTensor& tensor) {
-  if (!tensor.present) return "null";
-  return fmt::format(R"({{"dtype": "{}", "shape": {}, "bytes": {}}})", name_of(tensor.dtype),
-                     to_string(tensor.shape), bytes_of(tensor));
-}
-
-std::string attr_json(const JobAttr& attr) {
-  return json_string(attr.name) + ": " +
-         (attr.is_text   ? json_string(attr.text)
-          : attr.is_real ? fmt::format("{}", attr.real)
-                         : std::to_string(attr.integer));
+Json tensor_json(const JobTensor& tensor) {
+  if (!tensor.present) return {};
+  return Json::object(
+      {{"dtype", name_of(tensor.dtype)}, {"shape", Json::list(tensor.shape)}, {"bytes", bytes_of(tensor)}});
 }
 
 }  // namespace
 
 TorchProcess::TorchProcess(const std::string& python, Backend backend, int threads) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw std::system_error(errno, std::generic_category(), "cannot start PyTorch");
+  const std::array<int, 2> ends = socket_pair();
   socket_ = ends[0];
   // With -c, Python would import from the current folder, which may be PyTorch's own source.
   const std::string program =
       "import sys; sys.path = [each for each in sys.path if each]; exec(sys.argv.pop())";
-  std::vector<std::string> words = {python,
-                                    "-c",
-                                    program,
-                                    std::string(name_of(backend)),
-                                    std::to_string(threads),
-                                    std::string(bench_resource("time_torch.py"))};
-  std::vector<char*> pointers(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, fileno(printed_.get()), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, kAnswers);
-  const int error = posix_spawnp(&child_, python.c_str(), &actions, nullptr, pointers.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
+  const std::vector<std::string> words = {python,
+                                          "-c",
+                                          program,
+                                          std::string(name_of(backend)),
+                                          std::to_string(threads),
+                                          std::string(bench_resource("time_torch.py"))};
+  const int printed = printed_.descriptor();
   try {
-    if (error != 0) throw std::runtime_error(std::strerror(error));
+    const File theirs(fdopen(ends[1], "r+"));
+    child_.emplace(words, std::vector<Process::Redirect>{{ends[1], STDIN_FILENO},
+                                                         {printed, STDOUT_FILENO},
+                                                         {printed, STDERR_FILENO},
+                                                         {STDIN_FILENO, kAnswers}});
+  } catch (const std::system_error& error) {
+    refuse(python, error.code().message());
+  }
+  try {
     receive([&](const JsonNode& answer) { version_ = answer.at("version").text(); });
   } catch (const std::runtime_error& cause) {
-    stop();
-    throw InputError(
-        fmt::format("spmdcheck: --vs torch cannot use {}: {}\nName a Python that has PyTorch with --python.",
-                    in_quotes(python), printable(cause.what())));
+    refuse(python, cause.what());
   }
 }
 
-void TorchProcess::stop() {
+void TorchProcess::refuse(const std::string& python, const std::string& cause) const {
   close(socket_);
-  if (child_ <= 0) return;
-  kill(child_, SIGTERM);
-  while (waitpid(child_, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  throw InputError(
+      fmt::format("spmdcheck: --vs torch cannot use {}: {}\nName a Python that has PyTorch with --python.",
+                  in_quotes(python), printable(cause)));
 }
+
+TorchProcess::~TorchProcess() { close(socket_); }
 
 void TorchProcess::died() const {
-  const std::string line = last_line(contents_of(fileno(printed_.get())));
+  const std::string line = last_line(contents_of(printed_.descriptor()));
   throw std::runtime_error("Python ended" + (line.empty() ? "" : " with " + line));
 }
 
-void TorchProcess::send(const void* data, size_t size) {
-  for (size_t done = 0; done < size;) {
-    const ssize_t count = ::send(socket_, static_cast<const char*>(data) + done, size - done, MSG_NOSIGNAL);
-    if (count < 0 && errno != EINTR) died();
-    done += std::max<ssize_t>(count, 0);
-  }
+void TorchProcess::send(const Json& request) const {
+  const std::string line = request.text() + "\n";
+  if (!send_all(socket_, std::as_bytes(std::span(line)))) died();
 }
 
 void TorchProcess::receive(const std::function<void(const JsonNode&)>& take) {
@@ -107,20 +88,24 @@ void TorchProcess::receive(const std::function<void(const JsonNode&)>& take) {
 }
 
 void TorchProcess::prepare(const Job& job, const std::string& op, bool deterministic) {
-  const std::string line =
-      fmt::format(R"({{"op": {}, "deterministic": {}, "attrs": {{{}}}, "inputs": [{}], "outputs": [{}]}}{})",
-                  json_string(op), deterministic, join(job.attrs, ", ", attr_json),
-                  join(job.inputs, ", ", tensor_json), join(job.outputs, ", ", tensor_json), '\n');
-  send(line.data(), line.size());
+  Json attrs = Json::object();
+  for (const JobAttr& attr : job.attrs)
+    attrs.set(attr.name, attr.is_text   ? Json(attr.text)
+                         : attr.is_real ? Json(attr.real)
+                                        : Json(attr.integer));
+  send(Json::object({{"op", op},
+                     {"deterministic", deterministic},
+                     {"attrs", attrs},
+                     {"inputs", Json::list(job.inputs, tensor_json)},
+                     {"outputs", Json::list(job.outputs, tensor_json)}}));
   for (const JobTensor& input : job.inputs) {
-    if (input.present) send(input.pieces[0].data(), input.pieces[0].size());
+    if (input.present && !send_all(socket_, input.pieces[0])) died();
   }
   receive([](const JsonNode& /*answer*/) {});
 }
 
 double TorchProcess::time(int64_t count) {
-  const std::string line = fmt::format("{{\"count\": {}}}\n", count);
-  send(line.data(), line.size());
+  send(Json::object({{"count", count}}));
   double seconds = 0;
   receive([&](const JsonNode& answer) { seconds = answer.at("seconds").real(); });
   return seconds;

@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include "spmdcheck/core/support/files.h"
+#include "spmdcheck/core/support/json.h"
+#include "spmdcheck/core/support/process.h"
 #include "spmdcheck/kernels/run/job.h"
 
 namespace spmdcheck::detail {
@@ -21,7 +23,7 @@ class TorchProcess {
   TorchProcess(const std::string& python, Backend backend, int threads);
   TorchProcess(const TorchProcess&) = delete;
   TorchProcess& operator=(const TorchProcess&) = delete;
-  ~TorchProcess() { stop(); }
+  ~TorchProcess();
 
   const std::string& version() const { return version_; }
 
@@ -31,14 +33,14 @@ class TorchProcess {
   double time(int64_t count);
 
  private:
-  void send(const void* data, size_t size);
+  void send(const Json& request) const;
   void receive(const std::function<void(const JsonNode&)>& take);
   [[noreturn]] void died() const;
-  void stop();
+  [[noreturn]] void refuse(const std::string& python, const std::string& cause) const;
 
-  File printed_ = scratch_file();
+  MemoryFile printed_;
   int socket_ = -1;
-  pid_t child_ = 0;
+  std::optional<Process> child_;
   std::string version_;
 };
 

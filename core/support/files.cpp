@@ -1,6 +1,7 @@
 #include "spmdcheck/core/support/files.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,6 +37,36 @@ File scratch_file() {
   File file(fdopen(descriptor, "w+b"));
   if (!file) fail("open", path);
   return file;
+}
+
+MemoryFile::MemoryFile(std::string_view contents) : descriptor_(memfd_create("spmdcheck", MFD_CLOEXEC)) {
+  if (descriptor_ < 0) throw_errno("cannot make a file in memory");
+  write_to(descriptor_, contents);
+}
+
+MemoryFile::~MemoryFile() { close(descriptor_); }
+
+void throw_errno(const std::string& what) { throw std::system_error(errno, std::generic_category(), what); }
+
+std::string contents_of(int file) {
+  std::string text;
+  std::array<char, 1 << 16> block;
+  for (ssize_t count = 0; (count = pread(file, block.data(), block.size(), std::ssize(text))) > 0;)
+    text.append(block.data(), count);
+  return text;
+}
+
+std::string contents_at(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  return file ? contents_of(fileno(file.get())) : "";
+}
+
+void write_to(int file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw_errno("cannot write");
+    bytes.remove_prefix(std::max<ssize_t>(count, 0));
+  }
 }
 
 void write_all(std::FILE* file, std::string_view text, std::string_view what) {

@@ -15,6 +15,30 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
 /// A file with no name, in TMPDIR, that vanishes when closed. Throws std::system_error.
 File scratch_file();
 
+/// A file in memory, which forked children share. It needs no room on any disk. Throws std::system_error.
+class MemoryFile {
+ public:
+  explicit MemoryFile(std::string_view contents = {});
+  MemoryFile(const MemoryFile&) = delete;
+  MemoryFile& operator=(const MemoryFile&) = delete;
+  ~MemoryFile();
+
+  int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+/// As std::system_error.
+[[noreturn]] void throw_errno(const std::string& what);
+
+/// All that an open file holds.
+std::string contents_of(int file);
+/// Empty if the file cannot be opened.
+std::string contents_at(const std::string& path);
+/// Throws std::system_error.
+void write_to(int file, std::string_view bytes);
+
 /// Throws std::system_error, naming `what`.
 void write_all(std::FILE* file, std::string_view text, std::string_view what);
 /// Appends the rest of `from`. Throws std::system_error, naming `what`.

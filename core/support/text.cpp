@@ -91,17 +91,4 @@ std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  for_each_character(text, [&](std::string_view c) {
-    if (c < " ") {
-      json += fmt::format("\\u{:04x}", static_cast<int>(c[0]));
-      return;
-    }
-    if (c == "\"" || c == "\\") json += '\\';
-    json += c;
-  });
-  return json + '"';
-}
-
 }  // namespace spmdcheck::detail

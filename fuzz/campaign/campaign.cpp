@@ -238,14 +238,14 @@ class Campaign {
   }
 
   bool finish_triage(Task& task) {
-    const std::optional<int> status = task.triage->poll();
+    const std::optional<Termination> status = task.triage->process().poll();
     if (!status && interruptions < 2) return false;
     const Ending& ending = task.incident.ending;
     SessionUpdate update{
         .target = task.target, .cause = ending.cause, .ended_process = ending.kind != Ending::Kind::failure};
     if (ending.input) update.inputs = {*ending.input};
-    update.finding =
-        status == 0 ? unpacked_text<FuzzFinding>(task.triage->answer()) : bare_finding(task.incident);
+    update.finding = status && status->succeeded() ? unpacked_text<FuzzFinding>(task.triage->answer())
+                                                   : bare_finding(task.incident);
     tell(update, 0);
     if (task.loan && update.finding.result.empty()) wasted_runs_[task.target] += ending.runs;
     (task.loan ? to_count_ : to_sweep_).push_back(task.target);

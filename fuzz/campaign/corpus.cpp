@@ -11,7 +11,6 @@
 
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/files.h"
-#include "spmdcheck/core/support/process.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {

@@ -5,6 +5,7 @@
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/fuzz/campaign/child.h"
 #include "spmdcheck/fuzz/campaign/packed_text.h"
+#include "spmdcheck/kernels/backend/platform.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -15,6 +16,25 @@ bool has(const std::vector<T>& items, const T& item) {
 }
 
 }  // namespace
+
+void SharedState::abort_on_exception(const std::function<void()>& work) {
+  std::string text = "something that is not a std::exception";
+  try {
+    work();
+    return;
+  } catch (const std::bad_alloc&) {
+    thrown = Thrown::out_of_memory;
+  } catch (const std::exception& error) {
+    const auto* fault = dynamic_cast<const FaultError*>(&error);
+    const bool killed = fault != nullptr && fault->fault().kind == FaultKind::killed;
+    thrown = killed ? Thrown::worker_killed : Thrown::exception;
+    text = error.what();
+  } catch (...) {
+    thrown = Thrown::exception;
+  }
+  text.copy(exception_text.data(), exception_text.size() - 1);
+  std::abort();
+}
 
 void Checks::add(int64_t more, const Coverage& coverage) {
   count += more;
@@ -67,7 +87,7 @@ bool FuzzSession::run(std::string_view input) {
   shared_.input_size = input.copy(shared_.input.data(), input.size());
   shared_.phase = SharedState::Phase::running;
   InputResult tried;
-  abort_on_exception([&] {
+  shared_.abort_on_exception([&] {
     try {
       tried = target_->run(input, features_);
     } catch (const InputError& error) {

@@ -8,7 +8,7 @@
 namespace spmdcheck::detail {
 
 /// The program and its fuzzer exchange packed structs, so they must agree on this.
-inline constexpr std::string_view kFuzzerProtocol = "spmdcheck-fuzzer 1";
+inline constexpr std::string_view kFuzzerProtocol = "spmdcheck-fuzzer 2";
 
 /// What a campaign has learnt about a target.
 struct TargetState {
@@ -44,6 +44,7 @@ struct SessionConfig {
 /// Memory that a session shares with the campaign, which can read it whatever becomes of the process.
 struct SharedState {
   enum class Phase : uint8_t { starting, drawing, running };
+  enum class Thrown : uint8_t { nothing, exception, out_of_memory, worker_killed };
 
   std::atomic<Phase> phase;
   std::atomic<int64_t> runs;
@@ -52,6 +53,11 @@ struct SharedState {
   std::atomic<bool> must_stop;
   size_t input_size;
   std::array<char, kLongestInput> input;
+  Thrown thrown;
+  std::array<char, 1024> exception_text;
+
+  /// Runs `work`. If an exception leaves it, this notes which, and aborts.
+  void abort_on_exception(const std::function<void()>& work);
 };
 
 /// A subject's checks, in a form that can be packed.

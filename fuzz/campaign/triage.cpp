@@ -3,7 +3,7 @@
 #include "spmdcheck/fuzz/campaign/packed_text.h"
 #include "spmdcheck/fuzz/targets/tape_input.h"
 #include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/source/compile.h"
+#include "spmdcheck/kernels/source/source_lines.h"
 #include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
@@ -17,26 +17,25 @@ constexpr std::chrono::seconds kRefutingTime(180);
 
 FuzzFinding finding_of(size_t subject, std::string cause, Result result) {
   result.verdict = Verdict::refuted;
-  return {subject, std::move(cause), result_json(result)};
+  return {subject, std::move(cause), result_json(result).text()};
 }
 
 FuzzFinding excused(const std::string& why) { return {.cause = {}, .result = {}, .excuse = why}; }
 
 /// One line of a kernel is many places, so its failures are told apart by the first line that they name.
 std::string kernel_cause(const Outcome& outcome) {
-  const size_t at = outcome.message.find(" at ");
-  const std::string place =
-      at == std::string::npos ? "" : outcome.message.substr(at, outcome.message.find('\n', at) - at);
-  return std::string(name_of(outcome.status)) + (place.find(':') != std::string::npos ? place : "");
+  return std::string(name_of(outcome.status)) + (outcome.lines.empty() ? "" : " at " + outcome.lines[0]);
 }
 
 /// Empty if it dies, or takes too long.
 std::string in_child(const WorkerLimits& limits, const std::function<std::string()>& work) {
   Child child(work);
+  Process& process = child.process();
   const Clock::time_point deadline = Clock::now() + kRefutingTime;
-  for (; !child.poll() && Clock::now() < deadline && child.megabytes() <= limits.megabytes; nap()) {
+  for (; !process.poll() && Clock::now() < deadline && process.megabytes() <= limits.megabytes; nap()) {
   }
-  return child.poll() == 0 ? child.answer() : "";
+  const std::optional<Termination> end = process.poll();
+  return end && end->succeeded() ? child.answer() : "";
 }
 
 class Triage {
@@ -59,10 +58,10 @@ class Triage {
       if (!answer.empty()) return unpacked_text<FuzzFinding>(answer);
     }
     const std::string& module = incident_.config.target.module;
-    const std::string message =
-        !is_kernel ? ending_.report.message
-                   : with_source_lines(ending_.report.message,
-                                       module.empty() ? builtin_module(Backend::emulator) : module);
+    const std::string message = !is_kernel
+                                    ? ending_.report.message
+                                    : SourceLines(module.empty() ? builtin_module(Backend::emulator) : module)
+                                          .readable(ending_.report.message);
     FuzzFinding finding = shown(input, {ending_.report.status, message}, {"it could not be shrunk"});
     finding.subject = ending_.report.subject;
     return finding;

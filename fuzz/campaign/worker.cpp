@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -38,10 +37,7 @@ std::string without_numbers(std::string text) {
     fcntl(file, F_SETFD, 0);
     words.push_back(std::to_string(file));
   }
-  std::vector<char*> pointers(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
-  execvp(fuzzer.c_str(), pointers.data());
-  throw std::system_error(errno, std::generic_category(), "cannot run " + fuzzer);
+  become(words);
 }
 
 }  // namespace
@@ -80,11 +76,15 @@ SessionWorker::SessionWorker(const SessionConfig& config, const std::string& fuz
   shared_.reset(new (memory) SharedState{});
   // The emulator has a time limit of its own, which says where the kernel is stuck.
   if (config.target.kind == TargetKind::kernel) limits_.seconds += 70;
-  child_ = std::make_unique<Child>([&]() -> std::string {
-    if (!fuzzer.empty()) become_fuzzer(fuzzer, config, shared_file_.descriptor(), report_file_.descriptor());
-    FuzzSession session(config, *shared_, report_file_.descriptor());
-    session.begin();
-    session.end();
+  child_ = std::make_unique<Child>([&] {
+    shared_->abort_on_exception([&] {
+      if (!fuzzer.empty())
+        become_fuzzer(fuzzer, config, shared_file_.descriptor(), report_file_.descriptor());
+      FuzzSession session(config, *shared_, report_file_.descriptor());
+      session.begin();
+      session.end();
+    });
+    return "";
   });
 }
 
@@ -96,7 +96,7 @@ void SessionWorker::watch() {
   // A long gap is this process having been suspended, and says nothing of that one.
   seconds_stalled_ = shared_->runs == ending_.runs ? seconds_stalled_ + std::min(passed, 1.0) : 0;
   ending_.runs = shared_->runs;
-  ending_.peak_megabytes = std::max(ending_.peak_megabytes, child_->megabytes());
+  ending_.peak_megabytes = std::max(ending_.peak_megabytes, child_->process().megabytes());
   const double allowed =
       limits_.seconds + (shared_->phase == SharedState::Phase::running ? 0 : 4 * WorkerLimits().seconds);
   if (ending_.peak_megabytes > limits_.megabytes) {
@@ -109,44 +109,43 @@ void SessionWorker::watch() {
     return;
   }
   ending_.cause = ending_.message;
-  child_->kill();
+  child_->process().kill();
 }
 
-void SessionWorker::explain_death(int status, const std::string& printed) {
-  const std::string exception = after_last(printed, kUncaught);
+void SessionWorker::explain_death(const Termination& end, const std::string& printed) {
+  using Thrown = SharedState::Thrown;
+  // These are the words of the sanitizers and of the C library.
   const std::string summary = after_last(printed, "SUMMARY: ");
   const std::string undefined = after_last(printed, "runtime error: ");
+  const std::string assertion = after_last(printed, "Assertion ");
   ending_.kind = Ending::Kind::crash;
-  if (!exception.empty()) {
-    ending_.cause = without_numbers(ending_.message = exception);
-    ending_.was_killed = exception.ends_with("killed from outside");
-  } else if (summary.find("out-of-memory") != std::string::npos ||
+  if (shared_->thrown == Thrown::exception || shared_->thrown == Thrown::worker_killed) {
+    ending_.cause = without_numbers(ending_.message = shared_->exception_text.data());
+    ending_.was_killed = shared_->thrown == Thrown::worker_killed;
+  } else if (shared_->thrown == Thrown::out_of_memory || summary.find("out-of-memory") != std::string::npos ||
              summary.find("size-too-big") != std::string::npos) {
     ending_.kind = Ending::Kind::out_of_memory;
     ending_.cause = ending_.message = "it runs out of memory";
   } else if (!summary.empty()) {
     ending_.cause = summary;
     ending_.message = summary + (undefined.empty() ? "" : "\n" + undefined);
-  } else if (WIFEXITED(status)) {
-    ending_.cause = ending_.message = fmt::format("it ends the program, with status {}", WEXITSTATUS(status));
   } else {
-    const int number = WTERMSIG(status);
-    const std::string assertion = after_last(printed, "Assertion ");
-    ending_.cause = ending_.message = fmt::format("it crashes: {}{}", strsignal(number),
-                                                  assertion.empty() ? "" : ", as assertion " + assertion);
-    ending_.was_killed = number == SIGKILL || number == SIGTERM || number == SIGINT || number == SIGHUP;
+    ending_.cause = ending_.message =
+        to_string(end) + (assertion.empty() ? "" : ", as assertion " + assertion);
+    ending_.was_killed =
+        end.signal == SIGKILL || end.signal == SIGTERM || end.signal == SIGINT || end.signal == SIGHUP;
   }
 }
 
 std::optional<Ending> SessionWorker::poll() {
-  const std::optional<int> status = child_->poll();
+  const std::optional<Termination> status = child_->process().poll();
   if (!status) {
     watch();
     return std::nullopt;
   }
   const std::string printed = child_->printed();
   const std::string report = contents_of(report_file_.descriptor());
-  if (*status == 0 && !report.empty()) {
+  if (status->succeeded() && !report.empty()) {
     ending_.report = unpacked_text<SessionReport>(report);
     if (!ending_.report.refusal.empty()) throw InputError(ending_.report.refusal);
     ending_.cause = ending_.report.cause;

@@ -57,7 +57,7 @@ class SessionWorker {
   };
 
   void watch();
-  void explain_death(int status, const std::string& printed);
+  void explain_death(const Termination& end, const std::string& printed);
 
   WorkerLimits limits_;
   MemoryFile shared_file_;

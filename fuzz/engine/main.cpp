@@ -43,16 +43,12 @@ size_t mutate_input(uint8_t* data, size_t size, size_t most, unsigned seed) {
   if (session->target().takes_text() && size > 1 && rng.percent(60))
     return LLVMFuzzerMutate(data, size, most);
   char* text = reinterpret_cast<char*>(data);
-  abort_on_exception([&] { size = session->target().mutated({text, size}, rng).copy(text, most); });
+  shared->abort_on_exception([&] { size = session->target().mutated({text, size}, rng).copy(text, most); });
   return size;
 }
 
 void work(char** words) {
   auto config = unpacked_text<SessionConfig>(contents_of(std::atoi(words[1])));
-  void* memory =
-      mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED, std::atoi(words[2]), 0);
-  if (memory == MAP_FAILED) throw std::runtime_error("cannot map the shared state");
-  shared = static_cast<SharedState*>(memory);
   for (const std::string& plugin : config.plugins) load_plugin(plugin);
   FuzzSession own(config, *shared, std::atoi(words[3]), Features(counters));
   session = &own;
@@ -78,5 +74,9 @@ int main(int argc, char** argv) {
   using namespace spmdcheck::detail;
   if (argc != 4)
     return std::printf("%s\nRun it through `spmdcheck fuzz`.\n", std::string(kFuzzerProtocol).c_str()) < 0;
-  abort_on_exception([&] { work(argv); });
+  void* memory =
+      mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED, std::atoi(argv[2]), 0);
+  if (memory == MAP_FAILED) return 1;
+  shared = static_cast<SharedState*>(memory);
+  shared->abort_on_exception([&] { work(argv); });
 }

@@ -23,8 +23,9 @@ std::vector<std::string> in_processes(size_t count, int jobs, const std::functio
     for (; next < count && std::ssize(busy) < jobs; ++next)
       busy.try_emplace(next, [&] { return work(next); });
     for (auto each = busy.begin(); each != busy.end();) {
-      const std::optional<int> status = each->second.poll();
-      if (status.value_or(0) != 0) throw std::runtime_error("a worker died: " + each->second.printed());
+      const std::optional<Termination> status = each->second.process().poll();
+      if (status && !status->succeeded())
+        throw std::runtime_error("a worker died: " + each->second.printed());
       if (status) answers[each->first] = each->second.answer();
       each = status ? busy.erase(each) : std::next(each);
     }
@@ -174,10 +175,9 @@ class KernelMutation {
     std::set<uint32_t> places;
     for (const TraceEvent& step : trace) places.insert(step.place);
     std::set<std::string> lines;
-    for (const std::vector<std::string>& frames :
-         source_lines({places.begin(), places.end()}, original_.module))
+    for (const Frames& frames : SourceLines(original_.module).frames_of({places.begin(), places.end()}))
       lines.insert(frames.begin(), frames.end());
-    return packed_text(Baseline{result_json(result), {lines.begin(), lines.end()}});
+    return packed_text(Baseline{result_json(result).text(), {lines.begin(), lines.end()}});
   }
 
   /// The others would get the very cases that they passed, and run the same code on them.

@@ -93,26 +93,29 @@ std::string mutation_text(const Mutation& mutation, uint64_t seed, double second
 }
 
 std::string mutation_json(const Mutation& mutation, uint64_t seed, double seconds) {
-  const auto count = [&](Fate fate) {
-    return fmt::format(R"("{}": {})", name_of(fate), mutation.count(fate));
-  };
   const auto mutant = [](const Mutant& each) {
-    return fmt::format(
-        R"({{"file": {}, "line": {}, "change": "{}", "original": {}, "mutant": {}, "fate": "{}", "cases": {}{}}})",
-        json_string(each.file), each.line, name_of(each.change), json_string(each.original),
-        json_string(each.text), name_of(each.fate), each.cases,
-        each.failure.empty() ? "" : R"(, "failure": )" + json_string(each.failure));
+    return Json::object({{"file", each.file},
+                         {"line", each.line},
+                         {"change", name_of(each.change)},
+                         {"original", each.original},
+                         {"mutant", each.text},
+                         {"fate", name_of(each.fate)},
+                         {"cases", each.cases}})
+        .set_if_any("failure", each.failure);
   };
-  const std::vector<int64_t> cases = cases_to_catch(mutation);
+  Json json = report_head(ReportKind::mutate);
+  json.set("seed", seed).set("seconds", Json::rounded(seconds)).set("recheck", mutation.recheck);
+  for (const Fate fate : kFates) json.set(name_of(fate), mutation.count(fate));
   const std::optional<double> rate = mutation.recheck > 0 ? catch_rate(mutation) : std::nullopt;
-  return fmt::format(
-      "{{\"format\": 1, \"seed\": {}, \"seconds\": {:.3f}, \"recheck\": {}, {}, \"catch_rate\": {}, "
-      "\"cases_to_catch\": {},\n\"unsound\": [{}],\n\"mutants\": [\n {}\n]}}\n",
-      seed, seconds, mutation.recheck, join(kFates, ", ", count), rate ? fmt::format("{}", *rate) : "null",
-      cases.empty() ? "null"
-                    : fmt::format(R"({{"median": {}, "p99": {}, "most": {}}})", percentile(cases, 50),
-                                  percentile(cases, 99), cases.back()),
-      join(mutation.unsound, ",\n ", result_json), join(mutation.mutants, ",\n ", mutant));
+  const std::vector<int64_t> cases = cases_to_catch(mutation);
+  return json.set("catch_rate", rate ? Json(*rate) : Json())
+      .set("cases_to_catch", cases.empty() ? Json()
+                                           : Json::object({{"median", percentile(cases, 50)},
+                                                           {"p99", percentile(cases, 99)},
+                                                           {"most", cases.back()}}))
+      .set("unsound", Json::list(mutation.unsound, result_json))
+      .set("mutants", Json::list(mutation.mutants, mutant))
+      .document();
 }
 
 }  // namespace spmdcheck::detail

@@ -21,8 +21,8 @@ KernelRequest request_of(const TargetSpec& spec) {
 
 /// The kind of failure, and one place in the kernel that it names.
 std::string cause_of(const Outcome& outcome) {
-  const std::vector<std::string> places = places_in(outcome.message);
-  return std::string(name_of(outcome.status)) + " " + (places.empty() ? "" : places.front());
+  const std::vector<uint32_t> places = places_in(outcome.message);
+  return std::string(name_of(outcome.status)) + " " + (places.empty() ? "" : std::to_string(places.front()));
 }
 
 /// One kernel, under each of its rules.

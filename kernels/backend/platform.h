@@ -23,6 +23,7 @@ inline constexpr unsigned char kPoison = 0x7b;
 /// When ranks fail in several ways, the first in this order is the cause.
 enum class FaultKind : uint8_t {
   broken,       ///< no verdict: spmdcheck or its surroundings failed
+  killed,       ///< no verdict: something else ended the process
   unsupported,  ///< no verdict: the back end cannot run this code
   declined,     ///< no verdict: the kernel does not take this dtype
   data_race,
@@ -55,7 +56,7 @@ enum class LoopProgress : uint8_t {
 /// A process that has no rank to give that fault to prints its message, and exits with this.
 inline constexpr int kUnsupportedStatus = 78;
 
-/// In a message, a place in the kernel's module is its offset in hex between these. See `with_source_lines`.
+/// In a message, a place in the kernel's module is its offset in hex between these. See `SourceLines`.
 inline constexpr char kPlaceBegins = '\x01';
 inline constexpr char kPlaceEnds = '\x02';
 
@@ -63,9 +64,16 @@ struct Fault {
   FaultKind kind = FaultKind::none;
   /// It may have several lines.
   std::string message = {};
+  /// The input or output that it is about, if any, and the offset in this rank's piece of it.
+  std::string tensor = {};
+  int64_t element = 0;
+  /// Whether it is no one rank's.
+  bool is_shared = false;
 
   explicit operator bool() const { return kind != FaultKind::none; }
-  static void fields(auto& self, auto& visit) { visit(self.kind, self.message); }
+  static void fields(auto& self, auto& visit) {
+    visit(self.kind, self.message, self.tensor, self.element, self.is_shared);
+  }
 };
 
 /// A fault that the harness finds while a kernel's code is on the stack, and that is not a crash of that
@@ -127,14 +135,22 @@ struct TraceEvent {
   uint64_t amount;
 };
 
+/// What may explain a fault.
+struct Hint {
+  std::string text;
+  /// True of right kernels too, as a launch's sizes are. It is shown only with a wrong result.
+  bool is_routine = false;
+
+  static void fields(auto& self, auto& visit) { visit(self.text, self.is_routine); }
+};
+
 struct RankReport {
   Fault fault;
   /// Basic blocks run, which unlike time is the same on every run. 0 on a GPU.
   int64_t steps = 0;
   int64_t threads = 0;
   LoopProgress progress = LoopProgress::unknown;
-  /// What may explain a wrong result, such as the launches.
-  std::vector<std::string> hints;
+  std::vector<Hint> hints;
   /// The first launch that had no blocks. It is a fault only if the results show that it had work to do.
   std::string empty_launch = {};
   /// The process can run nothing more, as after an illegal address on a GPU.

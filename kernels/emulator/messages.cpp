@@ -32,11 +32,13 @@ void refuse_on_host(const char* what, Place place) {
                                    " in host code, where it defines __CUDA_ARCH__ too");
 }
 
-void fail(FaultKind kind, const std::string& message) {
+void fail(FaultKind kind, const std::string& message) { fail({kind, message}); }
+
+void fail(const Fault& fault) {
   Rank& rank = this_rank();
   // Whatever follows a read of garbage is put down to that read.
-  const bool is_consequence = rank.uninitialised_read && kind != FaultKind::data_race;
-  rank.report.fault = is_consequence ? rank.uninitialised_read : Fault{kind, message};
+  const bool is_consequence = rank.uninitialised_read && fault.kind != FaultKind::data_race;
+  rank.report.fault = is_consequence ? rank.uninitialised_read : fault;
   if (Thread* thread = std::exchange(rank.thread, nullptr))
     boost::context::detail::jump_fcontext(rank.scheduler, static_cast<void*>(&thread->context));
   // Hooks are compiled as calls that cannot throw, so this cannot be an exception.
@@ -48,11 +50,16 @@ void fail_for_memory() {
   fail(FaultKind::broken, detail::out_of_memory_text());
 }
 
-void hint(const std::string& text) {
+Fault fault_at(const Region& region, uintptr_t at, FaultKind kind, std::string message) {
+  return {kind, std::move(message), region.name,
+          static_cast<int64_t>((at - region.begin) / std::max<size_t>(region.element, 1))};
+}
+
+void hint(const std::string& text, bool is_routine) {
   constexpr size_t kMostHints = 6;
-  std::vector<std::string>& hints = current->report.hints;
-  if (hints.size() < kMostHints && std::find(hints.begin(), hints.end(), text) == hints.end())
-    hints.push_back(text);
+  std::vector<detail::Hint>& hints = current->report.hints;
+  if (hints.size() < kMostHints && std::ranges::count(hints, text, &detail::Hint::text) == 0)
+    hints.push_back({text, is_routine});
 }
 
 std::string place_text(Place place) {

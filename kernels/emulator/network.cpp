@@ -220,7 +220,7 @@ class Network {
                  })->text();
       }
     }
-    verdict_ = {FaultKind::hang, "the ranks wait for ever:" + lines};
+    verdict_ = {.kind = FaultKind::hang, .message = "the ranks wait for ever:" + lines, .is_shared = true};
   }
 
   std::mutex mutex_;

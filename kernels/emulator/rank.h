@@ -253,7 +253,10 @@ inline Rank& this_rank() {
   if (current == nullptr) refuse_thread();
   return *current;
 }
-void hint(const std::string& text);
+[[noreturn]] void fail(const Fault& fault);
+/// A fault about the element at an address.
+Fault fault_at(const Region& region, uintptr_t at, FaultKind kind, std::string message);
+void hint(const std::string& text, bool is_routine = false);
 std::string place_text(Place place);
 std::string index_text(uint3 index, dim3 size);
 /// As in "thread 3 of block 0"; for the running thread, or for the one that made an access.

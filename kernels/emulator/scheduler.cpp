@@ -272,7 +272,7 @@ void run_grid(const Grid& grid, const char* name, void (*thread)(const void*), c
     return;
   }
   refuse_launch_if(text, refusal(grid, rank.shared_bytes_allowed));
-  hint("it launches " + text);
+  hint("it launches " + text, /*is_routine=*/true);
   ++rank.launches;
   rank.launch.name = name;
   rank.launch.text = text;

@@ -20,9 +20,9 @@ std::string deed(Use use, AccessMode mode) {
     return "\n" + thread_text(access) + " " + deed(use, access.mode()) + " it at " +
            place_text(access.place());
   };
-  fail(FaultKind::data_race, "data race on " + address_text(region, at) + " in " + current->launch.name +
-                                 ", with no barrier between these:" + line(earlier, earlier_use) +
-                                 line(now, use));
+  fail(fault_at(region, at, FaultKind::data_race,
+                "data race on " + address_text(region, at) + " in " + current->launch.name +
+                    ", with no barrier between these:" + line(earlier, earlier_use) + line(now, use)));
 }
 
 std::string deed_text(const Rank& rank, Use use, AccessMode mode, const std::string& object, Place place) {
@@ -70,10 +70,10 @@ void reveal(Rank& rank) {
 
 [[gnu::cold]] void note_uninitialised(Rank& rank, const Region& region, uintptr_t at, Use use, Access now) {
   if (rank.uninitialised_read) return;
-  rank.uninitialised_read = {
-      FaultKind::uninitialised_read,
-      deed_text(rank, use, now.mode(), address_text(region, at) + ", which nothing has written",
-                now.place())};
+  rank.uninitialised_read =
+      fault_at(region, at, FaultKind::uninitialised_read,
+               deed_text(rank, use, now.mode(), address_text(region, at) + ", which nothing has written",
+                         now.place()));
 }
 
 [[gnu::cold]] void check_stray(Rank& rank, uintptr_t at, size_t bytes, Use use, AccessMode mode,
@@ -103,8 +103,8 @@ void reveal(Rank& rank) {
 
 [[noreturn, gnu::cold]] void report_read_only(Rank& rank, const Region& region, uintptr_t at, Use use,
                                               AccessMode mode, Place place) {
-  fail(FaultKind::bad_access,
-       deed_text(rank, use, mode, address_text(region, at) + ", which is an input", place));
+  fail(fault_at(region, at, FaultKind::bad_access,
+                deed_text(rank, use, mode, address_text(region, at) + ", which is an input", place)));
 }
 
 template <Use kUse>

@@ -69,7 +69,8 @@ void compute(Thread* lanes, unsigned group) {
       const bool defined = (group >> source & 1) != 0;
       thread.result = defined ? lanes[source].value : kUndefined;
       if (!defined && !std::exchange(current->shuffled_from_nobody, true))
-        hint("the shuffle at " + place_text(thread.place) + " reads from a lane that is not taking part");
+        hint("the shuffle at " + place_text(thread.place) + " reads from a lane that is not taking part",
+             /*is_routine=*/true);
     }
   });
 }

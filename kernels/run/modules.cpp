@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/core/support/process.h"
+#include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/kernels/backend/image.h"
 #include "spmdcheck/kernels/source/tools.h"
@@ -15,11 +15,12 @@ namespace {
 
 std::string_view image_of(std::string_view name) {
   if (const std::string_view image = module_image(name, resources()); !image.empty()) return image;
-  const char* needed = name.starts_with("emulat") ? "GCC and Boost.Context (libboost-context-dev)"
-                       : name.starts_with("cpu")  ? "Highway and oneTBB (libhwy-dev libtbb-dev)"
-                       : name == "mpi"            ? "MPI (libopenmpi-dev)"
-                       : name == "nccl"           ? "the CUDA Toolkit and NCCL"
-                                                  : "the CUDA Toolkit";
+  const char* needed = name.starts_with("emulat")
+                           ? "GCC, Boost.Context and libdw (libboost-context-dev libdw-dev)"
+                       : name.starts_with("cpu") ? "Highway and oneTBB (libhwy-dev libtbb-dev)"
+                       : name == "mpi"           ? "MPI (libopenmpi-dev)"
+                       : name == "nccl"          ? "the CUDA Toolkit and NCCL"
+                                                 : "the CUDA Toolkit";
   throw std::runtime_error(std::string("this spmdcheck was built without ") + needed +
                            ", which this back end needs");
 }
@@ -106,6 +107,8 @@ std::unique_ptr<Transport> open_nccl(Backend backend) {
 std::unique_ptr<Wire> open_mpi() {
   return std::unique_ptr<Wire>(entry_of<MakeWire>("mpi", "spmdcheck_mpi_wire")());
 }
+
+FindFrames* frame_finder() { return entry_of<FindFrames>("debug_info", "spmdcheck_frames"); }
 
 bool under_mpirun() {
   return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr ||

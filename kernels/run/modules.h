@@ -4,6 +4,7 @@
 
 #include "spmdcheck/kernels/run/job.h"
 #include "spmdcheck/kernels/run/resources.h"
+#include "spmdcheck/kernels/source/source_lines.h"
 
 namespace spmdcheck::detail {
 
@@ -17,6 +18,8 @@ std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module
 std::unique_ptr<Transport> open_nccl(Backend backend);
 /// Once in a process.
 std::unique_ptr<Wire> open_mpi();
+
+FindFrames* frame_finder();
 
 /// Whether mpirun or the like started this process.
 bool under_mpirun();

@@ -103,7 +103,8 @@ Fault RankCall::collect(std::vector<Bytes>& outputs) const {
     if (const int64_t at = device_.first_unwritten(piece); at >= 0) {
       return {FaultKind::unwritten_output,
               fmt::format("{}{} is never written", piece.name,
-                          piece.shape.empty() ? "" : to_string(coordinates(piece.shape, at)))};
+                          piece.shape.empty() ? "" : to_string(coordinates(piece.shape, at))),
+              piece.name, at};
     }
     outputs.push_back(downloaded(device_, piece));
   }

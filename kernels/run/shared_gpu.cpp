@@ -1,8 +1,6 @@
 #include "spmdcheck/kernels/run/shared_gpu.h"
 
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -14,7 +12,6 @@
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/kernels/run/pending_fault.h"
 #include "spmdcheck/kernels/run/runner.h"
-#include "spmdcheck/kernels/run/sockets.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -27,40 +24,34 @@ void pose_as_host(int rank) {
   setenv("NCCL_SHM_DISABLE", "1", 1);
 }
 
-[[noreturn]] void die_like(pid_t child) {
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+[[noreturn]] void die_like(const Termination& end) {
+  if (end.signal != 0) {
+    std::signal(end.signal, SIG_DFL);
+    raise(end.signal);
   }
-  if (WIFSIGNALED(status)) {
-    std::signal(WTERMSIG(status), SIG_DFL);
-    raise(WTERMSIG(status));
-  }
-  _exit(WEXITSTATUS(status));
+  _exit(end.code);
 }
 
-/// Forks, and joins the two processes. A thread takes in what arrives, so that a send never waits for long.
-class ForkedWire final : public Wire {
+/// Joins two processes. A thread takes in what arrives, so that a send never waits for long.
+class SocketWire final : public Wire {
  public:
-  ForkedWire() {
-    const std::array<int, 2> ends = socket_pair();
-    std::fflush(nullptr);
-    child_ = fork();
-    if (child_ < 0) throw_errno("cannot start the second rank");
-    rank_ = child_ == 0 ? 1 : 0;
-    if (rank_ == 1) prctl(PR_SET_PDEATHSIG, SIGKILL);
-    socket_ = ends[rank_];
-    close(ends[1 - rank_]);
-    pose_as_host(rank_);
-    listener_ = std::thread([this] { listen(); });
+  /// `on_loss` is called if the other process goes before it is expected to.
+  SocketWire(int rank, const std::array<int, 2>& ends, const std::function<void()>& on_loss)
+      : rank_(rank), socket_(ends[rank]) {
+    close(ends[1 - rank]);
+    pose_as_host(rank);
+    listener_ = std::thread([this, on_loss] {
+      listen();
+      if (!is_ending_) on_loss();
+    });
   }
-  ForkedWire(const ForkedWire&) = delete;
-  ForkedWire& operator=(const ForkedWire&) = delete;
-  ~ForkedWire() override {
+  SocketWire(const SocketWire&) = delete;
+  SocketWire& operator=(const SocketWire&) = delete;
+  ~SocketWire() override {
     expect_end();
     shutdown(socket_, SHUT_RDWR);
     listener_.join();
     close(socket_);
-    waitpid(child_, nullptr, 0);
   }
 
   void expect_end() { is_ending_ = true; }
@@ -81,42 +72,43 @@ class ForkedWire final : public Wire {
       message.pop_back();
       inbox_[1 - rank_]->send(rank_, channel, std::exchange(message, {}));
     }
-    if (rank_ == 1) _exit(0);
-    if (!is_ending_) die_like(child_);
   }
 
   std::vector<std::unique_ptr<Wire>> inbox_ = thread_wires(2);
-  pid_t child_;
   int rank_;
   int socket_;
   std::atomic<bool> is_ending_ = false;
   std::thread listener_;
 };
 
+[[noreturn]] void serve_as_second_rank(std::string_view module, const std::array<int, 2>& ends) {
+  die_with_parent();
+  SocketWire wire(1, ends, [] { _exit(0); });
+  try {
+    Runner(Backend::cuda, Comm::nccl, module, &wire).serve();
+  } catch (const std::exception& error) {
+    exit_with(FaultKind::broken, std::string("a second process cannot share the GPU: ") + error.what());
+  }
+  _exit(0);
+}
+
 class SharedGpu final : public Executor {
  public:
-  explicit SharedGpu(std::string_view module) {
-    if (wire_.rank() == 1) serve(module);
-    runner_ = std::make_unique<Runner>(Backend::cuda, Comm::nccl, module, &wire_);
-  }
+  explicit SharedGpu(std::string_view module)
+      : second_([&] { serve_as_second_rank(module, ends_); }),
+        wire_(0, ends_, [this] { die_like(second_.wait()); }),
+        runner_(Backend::cuda, Comm::nccl, module, &wire_) {}
   SharedGpu(const SharedGpu&) = delete;
   SharedGpu& operator=(const SharedGpu&) = delete;
   ~SharedGpu() override { wire_.expect_end(); }
 
-  Reply run(const Job& job) override { return runner_->run(job); }
+  Reply run(const Job& job) override { return runner_.run(job); }
 
  private:
-  [[noreturn]] void serve(std::string_view module) {
-    try {
-      Runner(Backend::cuda, Comm::nccl, module, &wire_).serve();
-    } catch (const std::exception& error) {
-      exit_with(FaultKind::broken, std::string("a second process cannot share the GPU: ") + error.what());
-    }
-    _exit(0);
-  }
-
-  ForkedWire wire_;
-  std::unique_ptr<Runner> runner_;
+  std::array<int, 2> ends_ = socket_pair();
+  Process second_;
+  SocketWire wire_;
+  Runner runner_;
 };
 
 }  // namespace

@@ -5,10 +5,7 @@
 #include <execinfo.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -22,7 +19,6 @@
 #include "spmdcheck/kernels/backend/memory_limit.h"
 #include "spmdcheck/kernels/run/packing.h"
 #include "spmdcheck/kernels/run/pending_fault.h"
-#include "spmdcheck/kernels/run/sockets.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -87,7 +83,7 @@ void stop_at_memory_limit() {
 }
 
 [[noreturn]] void work(int socket, const Start& start, unsigned seconds) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  die_with_parent();
   catch_signals();
   // The parent's handlers are not this process's to run.
   on_exit([](int status, void* /*unused*/) { std::fflush(stdout), _exit(status); }, nullptr);
@@ -117,26 +113,19 @@ void stop_at_memory_limit() {
   _exit(0);
 }
 
-Fault cause_of_death(int status) {
+Fault cause_of_death(const Termination& end) {
   const std::string where(log_page->whereabouts.data());
   const std::string in = where.empty() ? "" : ", in " + where;
-  if (WIFEXITED(status))
-    return {FaultKind::crash, "it ends the program, with status " + std::to_string(WEXITSTATUS(status))};
-  if (WTERMSIG(status) == SIGALRM)
-    return {FaultKind::stuck, "it is still running after " + std::to_string(log_page->seconds) + " s" + in};
-  const int number = WTERMSIG(status);
-  return {FaultKind::crash,
-          std::string("it crashes: ") +
-              (number == SIGFPE ? "Integer division by zero, or overflow" : strsignal(number)) + in};
+  if (end.signal != SIGALRM) return {FaultKind::crash, to_string(end) + in};
+  return {FaultKind::stuck, "it is still running after " + std::to_string(log_page->seconds) + " s" + in};
 }
 
-Reply reply_for_dead(int status, const Fault& pending_fault) {
-  Reply reply = failed_with(cause_of_death(status));
+Reply reply_for_dead(const Termination& end, const Fault& pending_fault) {
+  Reply reply = failed_with(cause_of_death(end));
   reply.printed = take_printed();
   reply.died = true;
   RankReport& report = reply.ranks[0].report;
-  if (WIFEXITED(status) && WEXITSTATUS(status) == kUnsupportedStatus)
-    report.fault = {FaultKind::unsupported, reply.printed};
+  if (end.code == kUnsupportedStatus) report.fault = {FaultKind::unsupported, reply.printed};
   if (pending_fault && (report.fault.kind == FaultKind::stuck || pending_fault.kind <= report.fault.kind)) {
     report.fault = pending_fault;
     report.spoiled = true;
@@ -145,8 +134,6 @@ Reply reply_for_dead(int status, const Fault& pending_fault) {
 }
 
 [[noreturn]] void keep(int socket, const Start& start, unsigned seconds) {
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
   std::signal(SIGCHLD, SIG_DFL);
   const int printed = memfd_create("printed", 0);
   void* page = mmap(nullptr, sizeof(Log), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -157,14 +144,11 @@ Reply reply_for_dead(int status, const Fault& pending_fault) {
   share_pending_fault();
   for (;;) {
     log_page = new (page) Log{};
-    const pid_t worker = fork();
-    if (worker == 0) work(socket, start, seconds);
-    int status = 0;
-    if (worker < 0 || waitpid(worker, &status, 0) < 0) _exit(1);
+    const Termination end = Process([&] { work(socket, start, seconds); }).wait();
     const Fault pending_fault = take_pending_fault();
     if (log_page->busy) {
-      send_message(socket, pack(reply_for_dead(status, pending_fault)));
-    } else if (!WIFEXITED(status) || WEXITSTATUS(status) != kStartAgain) {
+      send_message(socket, pack(reply_for_dead(end, pending_fault)));
+    } else if (end.code != kStartAgain) {
       _exit(0);
     }
   }
@@ -172,14 +156,12 @@ Reply reply_for_dead(int status, const Fault& pending_fault) {
 
 class Worker {
  public:
-  Worker(const Start& start, unsigned seconds) {
-    const std::array<int, 2> ends = socket_pair();
-    std::fflush(nullptr);
-    keeper_ = fork();
-    close(ends[keeper_ == 0 ? 0 : 1]);
-    if (keeper_ == 0) keep(ends[1], start, seconds);
-    socket_ = ends[0];
-    if (keeper_ < 0) throw_errno("cannot start a worker");
+  Worker(const Start& start, unsigned seconds)
+      : keeper_([&] {
+          close(ends_[0]);
+          keep(ends_[1], start, seconds);
+        }) {
+    close(ends_[1]);
   }
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -187,19 +169,21 @@ class Worker {
     // Later keepers hold this socket too, so closing it would not be noticed.
     shutdown(socket_, SHUT_RDWR);
     close(socket_);
-    waitpid(keeper_, nullptr, 0);
+    keeper_.wait();
   }
 
   Reply run(const Job& job) const {
     Bytes message = pack(job);
     if (send_message(socket_, message) && receive_message(socket_, message)) return unpack<Reply>(message);
-    return failed_with({FaultKind::broken, has_memory_limit() ? out_of_memory_text()
-                                                              : "a worker process was killed from outside"});
+    return failed_with(has_memory_limit()
+                           ? Fault{FaultKind::broken, out_of_memory_text()}
+                           : Fault{FaultKind::killed, "a worker process was killed from outside"});
   }
 
  private:
-  pid_t keeper_;
-  int socket_;
+  std::array<int, 2> ends_ = socket_pair();
+  int socket_ = ends_[0];
+  Process keeper_;
 };
 
 class Workers final : public Executor {

@@ -167,23 +167,6 @@ void note_numbers(const std::string& text, CompiledKernel& kernel) {
   kernel.numbers.assign(numbers.upper_bound(4), numbers.upper_bound(1 << 20));
 }
 
-/// The innermost of an address's frames that is in the user's own code.
-std::string source_line(const std::string& frames) {
-  std::istringstream stream(frames);
-  std::string line;
-  for (std::string frame; std::getline(stream, frame);) {
-    line = frame.substr(0, frame.find(" (discriminator"));
-    const bool is_ours = line.find("/spmdcheck/emulat") != std::string::npos ||
-                         line.find("/include/spmdcheck/") != std::string::npos ||
-                         line.find("/emulator/") != std::string::npos || line.starts_with("/usr/include/");
-    if (!is_ours) break;
-  }
-  const std::string here = fs::current_path().string() + "/";
-  if (line.starts_with(here)) line.erase(0, here.size());
-  while (line.starts_with("./")) line.erase(0, 2);
-  return line;
-}
-
 }  // namespace
 
 SourceFile read_source(const std::string& path) { return {path, read_file(path)}; }
@@ -225,47 +208,6 @@ std::string link_objects(const std::vector<std::string>& objects) {
   for (size_t i = 0; i < objects.size(); ++i) paths[i] = folder.write(std::to_string(i) + ".o", objects[i]);
   link_for_emulator(std::move(paths), folder);
   return read_file(folder / "kernel.so");
-}
-
-std::vector<std::vector<std::string>> source_lines(const std::vector<uint32_t>& places,
-                                                   std::string_view module) {
-  if (places.empty()) return {};
-  const ScratchFolder folder;
-  std::vector<std::string> words = {"addr2line", "-a", "-i", "-e", folder.write("module.so", module)};
-  for (const uint32_t place : places) words.push_back(fmt::format("{:#x}", place));
-  const Finished done = run_program(words);
-  if (!done.succeeded) throw std::runtime_error("addr2line failed: " + done.output);
-  std::vector<std::vector<std::string>> lines;
-  std::istringstream stream(done.output);
-  for (std::string line; std::getline(stream, line);) {
-    if (line.starts_with("0x")) {
-      lines.emplace_back();
-    } else if (!lines.empty()) {
-      lines.back().push_back(line.substr(0, line.find(" (discriminator")));
-    }
-  }
-  lines.resize(places.size());
-  return lines;
-}
-
-std::string with_source_lines(std::string message, std::string_view module) {
-  if (message.find(kPlaceBegins) == std::string::npos) return message;
-  const ScratchFolder folder;
-  const std::string path = folder.write("module.so", module);
-  for (size_t at = 0; (at = message.find(kPlaceBegins, at)) != std::string::npos;) {
-    const size_t end = std::min(message.find(kPlaceEnds, at), message.size());
-    const std::string offset = "0x" + message.substr(at + 1, end - at - 1);
-    std::string line = "offset " + offset;
-    try {
-      const Finished done = run_program({"addr2line", "-i", "-e", path, offset});
-      if (done.succeeded && !done.output.starts_with("??")) line = source_line(done.output);
-    } catch (const std::system_error&) {
-      line += " (addr2line would give the line)";
-    }
-    message.replace(at, end + 1 - at, line);
-    at += line.size();
-  }
-  return message;
 }
 
 }  // namespace spmdcheck::detail

@@ -1,4 +1,4 @@
-// A user's kernel file, from its text to a module, and from places in the module back to its lines.
+// A user's kernel file, from its text to a module.
 #pragma once
 
 #include <string>
@@ -35,12 +35,5 @@ CompiledKernel compile_edited(const SourceFile& file);
 /// The object code, for the emulator, of one of some files that include only each other and our headers.
 std::string compile_object(const std::vector<SourceFile>& files, const std::string& path);
 std::string link_objects(const std::vector<std::string>& objects);
-
-/// Puts "file:line" for each place in a message.
-std::string with_source_lines(std::string message, std::string_view module);
-
-/// For each place, "file:line" of it and of each call that it was inlined at.
-std::vector<std::vector<std::string>> source_lines(const std::vector<uint32_t>& places,
-                                                   std::string_view module);
 
 }  // namespace spmdcheck::detail

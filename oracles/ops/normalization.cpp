@@ -121,15 +121,17 @@ Sketch draw_instance_norm_backward(Choices& choices) {
 
 std::vector<Op> normalization_ops() {
   const InputSpec weight{.name = "weight", .optional = true};
+  // PyTorch needs a spatial dim.
+  const auto image = [](const char* name) { return InputSpec{.name = name, .least_kernel_ndim = 3}; };
   return {
       {.name = "instance_norm",
-       .inputs = {{"input"}, weight, {.name = "bias", .optional = true}},
+       .inputs = {image("input"), weight, {.name = "bias", .optional = true}},
        .attrs = {{"eps", AttrKind::real, 1e-5}},
        .outputs = {"out", "mean", "rstd"},
        .run = instance_norm,
        .draw = draw_instance_norm},
       {.name = "instance_norm_backward",
-       .inputs = {{"grad"}, {"input"}, weight, {"mean"}, {"rstd", Domain::positive}},
+       .inputs = {image("grad"), image("input"), weight, {"mean"}, {"rstd", Domain::positive}},
        .outputs = {"grad_input", "grad_weight", "grad_bias"},
        .run = instance_norm_backward,
        .draw = draw_instance_norm_backward},

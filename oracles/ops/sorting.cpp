@@ -118,6 +118,8 @@ Outputs topk_backward(const OpCall& call) {
   return unsort(call.input(0), indices, input.shape(), dim);
 }
 
+TieRule sort_ties(const Attrs& attrs) { return {.stable = attrs.get<bool>("stable")}; }
+
 void whole_sort_backward(const OpCall& call) {
   require_shape(call.input(0), "grad", call.input(1).shape(), "indices");
 }
@@ -174,7 +176,8 @@ std::vector<Op> sorting_ops() {
        .outputs = {"values", "indices"},
        .run = topk,
        .draw = draw_topk,
-       .copies = true},
+       .copies = true,
+       .ties = [](const Attrs& attrs) { return TieRule{.sorted = attrs.get<bool>("sorted")}; }},
       {.name = "topk_backward",
        .inputs = {{"grad"}, {"indices", Domain::distinct_index, "input"}, {"input"}},
        .attrs = {dim},
@@ -189,14 +192,16 @@ std::vector<Op> sorting_ops() {
        .outputs = {"values", "indices"},
        .run = sort,
        .draw = draw_sort,
-       .copies = true},
+       .copies = true,
+       .ties = sort_ties},
       {.name = "argsort",
        .inputs = {keys},
        .attrs = sort_attrs,
        .outputs = {"indices"},
        .run = argsort,
        .draw = draw_sort,
-       .copies = true},
+       .copies = true,
+       .ties = sort_ties},
       {.name = "sort_backward",
        .inputs = {{"grad"}, {"indices", Domain::distinct_index, "grad"}},
        .attrs = {dim},

@@ -48,6 +48,8 @@ std::optional<std::string> signature_problem(const Op& op) {
   if (op.inputs.empty() || op.inputs[0].optional) return "it needs a first input that is not optional";
   if (op.inputs.size() > kMaxInputs) return fmt::format("it is past the limit of {} inputs", kMaxInputs);
   if (op.outputs.empty()) return "it needs an output";
+  if (op.ties && (op.outputs.size() > 2 || find_attr(op, "dim") == nullptr))
+    return "`ties` needs an attribute `dim`, and as outputs indices, or values and indices";
   std::set<std::string> taken = {"d",  "e",   "ranks", "even", "filled", "and",
                                  "or", "not", "in",    "if",   "True",   "False"};
   std::vector<std::string> names;

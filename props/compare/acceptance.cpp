@@ -16,8 +16,8 @@ namespace spmdcheck::detail {
 namespace {
 
 /// `slack` is empty, or has an amount for each element.
-std::string value_fault(const Case& c, size_t output, const Tensor& got, const Tensor& wanted,
-                        Tolerance& tolerance, const std::vector<double>& slack) {
+Outcome value_fault(const Case& c, size_t output, const Tensor& got, const Tensor& wanted,
+                    Tolerance& tolerance, const std::vector<double>& slack) {
   const bool floating = is_floating(wanted.dtype());
   const bool signed_zero = c.op->copies && !has_partial_input(c) && !has_partial_output(c);
   const bool from_floats = std::any_of(c.inputs.begin(), c.inputs.end(), [](const auto& input) {
@@ -36,14 +36,15 @@ std::string value_fault(const Case& c, size_t output, const Tensor& got, const T
         signed_zero && got.get(at) == 0 && std::signbit(got.get(at)) != std::signbit(wanted.get(at));
     if (floating && !other_zero && tolerance.accepts(output, at, got.get(at), extra)) continue;
     const double bound = floating ? tolerance.bound(output, at) + extra : 0;
-    return fmt::format("{} is {} and should be {}{}", element_name(c.op->outputs[output], wanted.shape(), at),
-                       exact_element(stored, at),
-                       std::isnan(wanted.get(at)) ? "nan" : exact_element(floating ? wanted : wrapped, at),
-                       bound > 0 && std::isfinite(got.get(at) - wanted.get(at))
-                           ? fmt::format(", within {:.2g}", bound)
-                           : "");
+    const std::string message = fmt::format(
+        "{} is {} and should be {}{}", element_name(c.op->outputs[output], wanted.shape(), at),
+        exact_element(stored, at),
+        std::isnan(wanted.get(at)) ? "nan" : exact_element(floating ? wanted : wrapped, at),
+        bound > 0 && std::isfinite(got.get(at) - wanted.get(at)) ? fmt::format(", within {:.2g}", bound)
+                                                                 : "");
+    return {Status::wrong_values, message, -1, Element{c.op->outputs[output], at}};
   }
-  return "";
+  return {};
 }
 
 /// The pieces of an output, with every replica taken from the one that `rank` would see.
@@ -105,7 +106,6 @@ std::string element_name(const std::string& tensor, const Shape& shape, int64_t 
 
 Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& outputs) {
   Tolerance tolerance(c, dense);
-  bool is_selection = false;
   for (int rank = 0; rank < rank_count(c.mesh); ++rank) {
     if (rank > 0 && !has_own_replica(c, outputs, rank)) continue;
     Outputs got;
@@ -113,16 +113,16 @@ Outcome accept_outputs(const Case& c, const Outputs& dense, const Pieces& output
       const Layout layout = c.layout(c.outputs[o]);
       got.push_back(assemble(seen_from(rank, outputs[o], layout), layout));
     }
-    const std::optional<std::string> selection = selection_fault(c, dense, got);
-    is_selection = selection.has_value();
-    std::string fault = selection.value_or("");
-    for (size_t o = 0; o < dense.size() && !is_selection && fault.empty(); ++o)
+    Outcome fault = c.op->ties ? accept_selection(c, dense, got) : Outcome{};
+    for (size_t o = 0; o < dense.size() && !c.op->ties && !fault.failed(); ++o)
       fault = value_fault(c, o, got[o], dense[o], tolerance,
                           slack_for_terms(dense[o], outputs[o], c.layout(c.outputs[o])));
-    if (!fault.empty())
-      return {Status::wrong_values, rank > 0 ? fmt::format("on rank {}, {}", rank, fault) : fault, rank};
+    if (!fault.failed()) continue;
+    fault.rank = rank;
+    if (rank > 0) fault.message = fmt::format("on rank {}, {}", rank, fault.message);
+    return fault;
   }
-  return is_selection ? compare_replicas(c, dense, outputs) : Outcome{};
+  return c.op->ties ? compare_replicas(c, dense, outputs) : Outcome{};
 }
 
 }  // namespace spmdcheck::detail

@@ -87,7 +87,8 @@ Outcome wrong_value(const Case& c, const Comparison& comparison, int64_t at) {
       c.op->outputs[comparison.output] + (shape.empty() ? "" : to_string(coordinates(shape, at)));
   const auto [got, wanted] = told_apart(comparison.got, comparison.wanted, at);
   if (comparison.rank < 0)
-    return {Status::wrong_values, fmt::format("{} is {} and should be {}", element, got, wanted)};
+    return {Status::wrong_values, fmt::format("{} is {} and should be {}", element, got, wanted), -1,
+            Element{c.op->outputs[comparison.output], at}};
   return {Status::wrong_values,
           fmt::format("{} is {} on rank {} but {} on rank {}, and they should be replicas", element, got,
                       comparison.rank, wanted, comparison.first_replica),

@@ -1,4 +1,4 @@
-// topk, sort and argsort may return other tied indices unless `stable`, and any order unless `sorted`.
+// Judges a kernel's picks by the op's `TieRule`.
 #include <fmt/core.h>
 
 #include <cmath>
@@ -30,16 +30,14 @@ class SelectionJudge {
         values_(got.size() > 1 ? got.data() : nullptr),
         from_(input_.shape(), wrap_dim(c.attrs.get<int64_t>("dim"), input_.ndim())),
         to_(wanted_.shape(), wrap_dim(c.attrs.get<int64_t>("dim"), input_.ndim())),
-        sorted_(c.op->name != "topk" || c.attrs.get<bool>("sorted")),
-        stable_(c.op->name != "topk" && c.attrs.get<bool>("stable")),
+        op_(*c.op),
+        rule_(op_.ties(c.attrs)),
         signed_zero_(!has_partial(c.outputs[0]) && !has_partial(c.inputs[0].value_or(Operand{}).placements)) {
   }
 
-  std::string fault() {
-    std::string fault;
-    for (lane_ = 0; lane_ < to_.count() && to_.size > 0 && fault.empty(); ++lane_) {
-      fault = lane_fault();
-    }
+  Outcome outcome() {
+    Outcome fault;
+    for (lane_ = 0; lane_ < to_.count() && to_.size > 0 && !fault.failed(); ++lane_) fault = lane_fault();
     return fault;
   }
 
@@ -49,54 +47,60 @@ class SelectionJudge {
   int64_t source(const Tensor& indices, int64_t i) const {
     return from_.start(lane_) + static_cast<int64_t>(indices.get(slot(i))) * from_.inner;
   }
-  std::string slot_text(const char* name, const Tensor& tensor, int64_t i) const {
-    return element_name(name, tensor.shape(), slot(i)) + " is " + exact_element(tensor, slot(i));
-  }
-  std::string input_text(int64_t at) const {
-    return element_name("input", input_.shape(), at) + " is " + exact_element(input_, at);
+  const std::string& name_of(const Tensor& output) const {
+    return &output == &indices_ ? op_.outputs.back() : op_.outputs[0];
   }
 
-  std::string lane_fault() const {
-    for (int64_t i = 0; i < to_.size && sorted_ && values_ != nullptr; ++i) {
+  std::string slot_text(const Tensor& output, int64_t i) const {
+    return element_name(name_of(output), output.shape(), slot(i)) + " is " + exact_element(output, slot(i));
+  }
+
+  /// `rest` follows the slot's name and value.
+  Outcome wrong(const Tensor& output, int64_t i, const std::string& rest) const {
+    return {Status::wrong_values, slot_text(output, i) + rest, -1, Element{name_of(output), slot(i)}};
+  }
+  std::string input_text(int64_t at) const {
+    return element_name(op_.inputs[0].name, input_.shape(), at) + " is " + exact_element(input_, at);
+  }
+
+  Outcome lane_fault() const {
+    for (int64_t i = 0; i < to_.size && rule_.sorted && values_ != nullptr; ++i) {
       if (!ties(*values_, slot(i), input_, source(wanted_, i)))
-        return slot_text("values", *values_, i) + " and should be " +
-               exact_element(input_, source(wanted_, i));
+        return wrong(*values_, i, " and should be " + exact_element(input_, source(wanted_, i)));
     }
     std::vector<bool> taken(from_.size);
     for (int64_t i = 0; i < to_.size; ++i) {
       const double index = indices_.get(slot(i));
       if (index < 0 || index >= static_cast<double>(from_.size) || index != std::floor(index))
-        return fmt::format("{}, and must be from 0 to {}", slot_text("indices", indices_, i), from_.size - 1);
-      if (std::string fault = pair_fault(i); !fault.empty()) return fault;
-      if (taken[static_cast<size_t>(index)])
-        return slot_text("indices", indices_, i) + ", which its lane has already";
+        return wrong(indices_, i, fmt::format(", and must be from 0 to {}", from_.size - 1));
+      if (Outcome fault = pair_fault(i); fault.failed()) return fault;
+      if (taken[static_cast<size_t>(index)]) return wrong(indices_, i, ", which its lane has already");
       taken[static_cast<size_t>(index)] = true;
     }
     return order_fault();
   }
 
-  std::string pair_fault(int64_t i) const {
+  Outcome pair_fault(int64_t i) const {
     const int64_t at = source(indices_, i);
-    if (values_ == nullptr) return "";
+    if (values_ == nullptr) return {};
     const bool other_zero = signed_zero_ && input_.get(at) == 0 &&
                             std::signbit(input_.get(at)) != std::signbit(values_->get(slot(i)));
-    if (ties(*values_, slot(i), input_, at) && !other_zero) return "";
-    return slot_text("indices", indices_, i) + " and " + slot_text("values", *values_, i) + ", but " +
-           input_text(at);
+    if (ties(*values_, slot(i), input_, at) && !other_zero) return {};
+    return wrong(indices_, i, " and " + slot_text(*values_, i) + ", but " + input_text(at));
   }
 
   /// The slots of a lane, by the keys that they pick if any order will do.
   std::vector<int64_t> order_of(const Tensor& indices) const {
     std::vector<int64_t> order(to_.size);
     std::iota(order.begin(), order.end(), 0);
-    if (sorted_) return order;
+    if (rule_.sorted) return order;
     std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
       return is_less(input_, source(indices, a), input_, source(indices, b));
     });
     return order;
   }
 
-  std::string order_fault() const {
+  Outcome order_fault() const {
     const std::vector<int64_t> got = order_of(indices_);
     const std::vector<int64_t> wanted = order_of(wanted_);
     for (int64_t i = 0; i < to_.size; ++i) {
@@ -104,13 +108,13 @@ class SelectionJudge {
       const int64_t right = source(wanted_, wanted[i]);
       if (picked == right) continue;
       const bool tied = ties(input_, picked, input_, right);
-      if (tied && !stable_) continue;
-      return fmt::format("{} and should be {}: {}", slot_text("indices", indices_, got[i]),
-                         exact_element(wanted_, slot(wanted[i])),
-                         tied ? "a stable sort keeps equal keys in their order"
-                              : input_text(picked) + ", and " + input_text(right));
+      if (tied && !rule_.stable) continue;
+      return wrong(indices_, got[i],
+                   fmt::format(" and should be {}: {}", exact_element(wanted_, slot(wanted[i])),
+                               tied ? "a stable sort keeps equal keys in their order"
+                                    : input_text(picked) + ", and " + input_text(right)));
     }
-    return "";
+    return {};
   }
 
   const Tensor& input_;
@@ -119,19 +123,17 @@ class SelectionJudge {
   const Tensor* values_;
   Lanes from_;
   Lanes to_;
-  bool sorted_;
-  bool stable_;
+  const Op& op_;
+  TieRule rule_;
   bool signed_zero_;
   int64_t lane_ = 0;
 };
 
 }  // namespace
 
-std::optional<std::string> selection_fault(const Case& c, const Outputs& dense, const Outputs& got) {
-  if (c.op->name != "topk" && c.op->name != "sort" && c.op->name != "argsort") return std::nullopt;
+Outcome accept_selection(const Case& c, const Outputs& dense, const Outputs& got) {
   const std::optional<Operand>& input = c.inputs[0];
-  if (!input || !input->values) return std::nullopt;
-  return SelectionJudge(c, *input->values, dense, got).fault();
+  return input && input->values ? SelectionJudge(c, *input->values, dense, got).outcome() : Outcome{};
 }
 
 }  // namespace spmdcheck::detail

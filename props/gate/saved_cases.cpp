@@ -18,9 +18,7 @@ namespace spmdcheck::detail {
 namespace {
 
 /// A kernel's counterexample, or a claim's, may hold values that rules are not judged on.
-bool is_for_rules(const Claim& claim) {
-  return has_meant_values(claim) && !claim.label.starts_with(kKernelFaultLabel);
-}
+bool is_for_rules(const Claim& claim) { return has_meant_values(claim) && !claim.refutes_kernel; }
 
 /// Whether this file was saved for an op that is not loaded, and that so has no rule in this run.
 bool is_for_another_plugin(const std::string& path, std::string_view json) {

@@ -32,6 +32,7 @@ std::optional<Claim> recipe_for(const Case& c, Claim open, uint64_t seed, bool i
   if (!std::equal(c.inputs.begin(), c.inputs.end(), drawn.inputs.begin(), same)) return std::nullopt;
   open.seed = seed & kSeedBits;
   open.label = c.label;
+  open.refutes_kernel = c.refutes_kernel;
   return open;
 }
 

@@ -1,110 +1,116 @@
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/generate/recipe.h"
 #include "spmdcheck/props/report/report.h"
+#include "spmdcheck/rules/claims/claim_json.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-std::string coverage_json(const Coverage& coverage) {
-  const auto mesh = [](const auto& entry) {
-    return fmt::format(R"("{}": {})", to_string(entry.first), entry.second);
-  };
-  std::vector<std::string> patterns;
-  for (IndexPattern pattern : kIndexPatterns) {
-    const int64_t count = coverage.patterns[static_cast<size_t>(pattern)];
-    if (count > 0) patterns.push_back(fmt::format(R"("{}": {})", name_of(pattern), count));
+Json coverage_json(const Coverage& coverage) {
+  Json meshes = Json::object();
+  for (const auto& [mesh, count] : coverage.meshes) meshes.set(to_string(mesh), count);
+  Json patterns = Json::object();
+  for (const IndexPattern pattern : kIndexPatterns) {
+    if (const int64_t count = coverage.patterns[static_cast<size_t>(pattern)]; count > 0)
+      patterns.set(name_of(pattern), count);
   }
-  return fmt::format(
-      R"({{"uneven": {}, "empty": {}, "colliding": {}, "tied": {}, "meshes": {{{}}}, "patterns": {{{}}}}})",
-      coverage.uneven, coverage.empty, coverage.colliding, coverage.tied, join(coverage.meshes, ", ", mesh),
-      join(patterns));
+  return Json::object({{"uneven", coverage.uneven},
+                       {"empty", coverage.empty},
+                       {"colliding", coverage.colliding},
+                       {"tied", coverage.tied},
+                       {"meshes", meshes},
+                       {"patterns", patterns}});
 }
 
-std::string backend_json(const std::string& backend, const std::string& comm) {
-  return (backend.empty() ? "" : R"(, "backend": )" + json_string(backend)) +
-         (comm.empty() ? "" : R"(, "comm": )" + json_string(comm));
+Json bound_json(const ShapeBound& bound) {
+  return Json::object({{"dims", bound.ndim}, {"size", bound.size}});
 }
 
-std::string bound_json(const ShapeBound& bound) {
-  return fmt::format(R"({{"dims": {}, "size": {}}})", bound.ndim, bound.size);
+Json notice_json(const Notice& each) {
+  return Json::object(
+      {{"file", each.file}, {"line", each.line}, {"entry", each.entry}, {"holds", each.holds}});
 }
 
-std::string findings_json(const Summary& summary) {
-  const auto notice = [](const Notice& each) {
-    return fmt::format(R"({{"file": {}, "line": {}, "entry": {}, "holds": {}}})", json_string(each.file),
-                       each.line, json_string(each.entry), each.holds);
-  };
-  const auto missing = [](const MissingRule& each) {
-    return fmt::format(R"({{"op": {}, "rule": {}, "in_part": {}}})", json_string(each.op),
-                       json_string(each.rule), each.in_part);
-  };
-  const auto fuzzed = [](const Fuzzed& each) {
-    const auto point = [](const auto& at) { return fmt::format("[{:.1f}, {}]", at.first, at.second); };
-    return fmt::format(
-        R"({{"name": {}, "runs": {}, "seconds": {:.1f}, "corpus": {}, "peak_megabytes": {}, "features": [{}]}})",
-        json_string(each.name), each.runs, each.seconds, each.corpus, each.peak_megabytes,
-        join(each.features, ", ", point));
-  };
-  const std::string share = fmt::format(R"(, "shard": {{"number": {}, "of": {}, "inputs": "{:x}"}})",
-                                        summary.share.index + 1, summary.share.count, summary.inputs);
-  const SavedFolder folder = summary.saved.value_or(SavedFolder{});
-  const std::string saved =
-      fmt::format(R"(, "saved_cases": {{"folder": {}, "exists": {}, "found": {}, "replayed": {}}})",
-                  json_string(folder.path), folder.exists, folder.found, summary.replayed_files.size());
-  return (summary.inputs != 0 ? share : "") + (summary.saved ? saved : "") +
-         (summary.fuzzed.empty() ? "" : ", \"targets\": [\n " + join(summary.fuzzed, ",\n ", fuzzed) + "]") +
-         (summary.bound ? R"(, "bound": )" + bound_json(*summary.bound) : "") +
-         (summary.stale.empty() ? "" : R"(, "stale_known": [)" + join(summary.stale, ", ", notice) + "]") +
-         (summary.missing ? R"(, "missing": [)" + join(*summary.missing, ",\n ", missing) + "]" : "");
+Json missing_json(const MissingRule& each) {
+  return Json::object({{"op", each.op}, {"rule", each.rule}, {"in_part", each.in_part}});
 }
 
-std::string texts_json(const std::vector<std::string>& texts) {
-  return "[" + join(texts, ", ", json_string) + "]";
-}
-
-/// Its keys and values, each after a comma.
-std::string counterexample_json(const Counterexample& example) {
-  std::string json;
-  const auto add = [&](std::string_view key, const std::string& value) {
-    json += fmt::format(R"(, "{}": {})", key, value);
-  };
-  add("failure", json_string(name_of(example.outcome.status)));
-  add("message", json_string(example.outcome.message));
-  constexpr int64_t kMostListed = 500'000;
-  add("counterexample",
-      to_json(example.recipe && listed_values(example.shrunk) > kMostListed ? *example.recipe
-                                                                            : example.shrunk));
-  if (example.recipe) add("recipe", to_json(*example.recipe));
-  if (example.outcome.rank >= 0) add("rank", std::to_string(example.outcome.rank));
-  if (!example.variables.empty()) add("variables", json_string(example.variables));
-  if (!example.table.empty()) add("table", json_string(example.table));
-  if (!example.replay.empty()) add("replay", json_string(example.replay));
-  if (!example.path.empty()) add("saved", json_string(example.path));
+Json summary_json(const Summary& summary) {
+  Json json = Json::object({{"checks", summary.checks}, {"seconds", Json::rounded(summary.seconds)}});
+  json.set_if_any("backend", summary.backend).set_if_any("comm", summary.comm);
+  if (summary.inputs != 0) {
+    json.set("shard", Json::object({{"number", summary.share.index + 1},
+                                    {"of", summary.share.count},
+                                    {"inputs", fmt::format("{:x}", summary.inputs)}}));
+  }
+  if (const std::optional<SavedFolder>& folder = summary.saved) {
+    json.set("saved_cases", Json::object({{"folder", folder->path},
+                                          {"exists", folder->exists},
+                                          {"found", folder->found},
+                                          {"replayed", summary.replayed_files.size()}}));
+  }
+  json.set_if_any("targets", Json::list(summary.fuzzed, fuzzed_json));
+  if (summary.bound) json.set("bound", bound_json(*summary.bound));
+  json.set_if_any("stale_known", Json::list(summary.stale, notice_json));
+  if (summary.missing) json.set("missing", Json::list(*summary.missing, missing_json));
   return json;
 }
 
-std::string finding_json(const OtherFinding& finding) {
-  return fmt::format(R"({{"checks": {}{}, "notes": {}}})", finding.checks,
-                     counterexample_json(finding.counterexample), texts_json(finding.notes));
+/// Nothing for outputs that are too large to be worth keeping.
+Json kernel_outputs_json(const std::vector<std::vector<Tensor>>& outputs) {
+  constexpr int64_t kMostListed = 20'000;
+  int64_t values = 0;
+  for (const std::vector<Tensor>& pieces : outputs) {
+    for (const Tensor& piece : pieces) values += piece.numel();
+  }
+  if (values > kMostListed) return {};
+  return Json::list(outputs, [](const std::vector<Tensor>& pieces) {
+    return Json::list(pieces, [](const Tensor& piece) { return tensor_json(piece, /*signed_nans=*/true); });
+  });
 }
 
-/// The totals come last, since results are written as they come.
+void add_counterexample(Json& json, const Counterexample& example) {
+  constexpr int64_t kMostListed = 500'000;
+  const Outcome& outcome = example.outcome;
+  const bool is_huge = example.recipe && listed_values(example.shrunk) > kMostListed;
+  json.set("failure", name_of(outcome.status)).set("message", outcome.message);
+  json.set("counterexample", claim_json(example.recipe && is_huge ? *example.recipe : example.shrunk));
+  if (example.recipe) json.set("recipe", claim_json(*example.recipe));
+  if (outcome.rank >= 0) json.set("rank", outcome.rank);
+  if (const std::optional<Element>& element = outcome.element)
+    json.set("element", Json::object({{"tensor", element->tensor}, {"offset", element->offset}}));
+  json.set_if_any("lines", Json::list(outcome.lines))
+      .set_if_any("kernel_outputs", kernel_outputs_json(example.kernel_outputs))
+      .set_if_any("variables", example.variables)
+      .set_if_any("table", example.table)
+      .set_if_any("replay", example.replay)
+      .set_if_any("saved", example.path);
+}
+
+Json finding_json(const OtherFinding& finding) {
+  Json json = Json::object({{"checks", finding.checks}});
+  add_counterexample(json, finding.counterexample);
+  return json.set("notes", Json::list(finding.notes));
+}
+
+/// Results are written as they come, so the one object is written in three parts, with the totals last.
 class JsonReport final : public Report {
  public:
-  JsonReport(Writer write, uint64_t seed) : write_(std::move(write)) {
-    write_(fmt::format(R"({{"format": 1, "seed": {}, "results": [)", seed));
+  JsonReport(Writer write, ReportKind kind, uint64_t seed) : write_(std::move(write)) {
+    const std::string head = report_head(kind).set("seed", seed).set("results", Json::list()).text();
+    write_(head.substr(0, head.rfind(']')));
   }
 
   void add(const Result& result) override {
-    write_((first_ ? "\n " : ",\n ") + result_json(result));
-    first_ = false;
+    write_((std::exchange(first_, false) ? "\n " : ",\n ") + result_json(result).text());
   }
 
   void finish(const Summary& summary) override {
-    write_(fmt::format("\n], \"checks\": {}, \"seconds\": {:.6f}{}{}}}\n", summary.checks, summary.seconds,
-                       backend_json(summary.backend, summary.comm), findings_json(summary)));
+    write_("\n], " + summary_json(summary).document().substr(1));
   }
 
  private:
@@ -114,37 +120,47 @@ class JsonReport final : public Report {
 
 }  // namespace
 
-std::string result_json(const Result& result) {
-  std::string json =
-      fmt::format(R"({{"file": {}, "line": {}, "rule": {}, "op": {}, "verdict": "{}", "checks": {})",
-                  json_string(result.file), result.line, json_string(result.rule), json_string(result.op),
-                  name_of(result.verdict), result.checks);
-  const auto add = [&](std::string_view key, const std::string& value) {
-    json += fmt::format(R"(, "{}": {})", key, value);
-  };
-  json += backend_json(result.backend, result.comm);
-  if (result.position >= 0) add("position", std::to_string(result.position));
-  if (result.is_claim) add("claim", "true");
-  if (!result.label.empty()) add("label", json_string(result.label));
-  if (result.verdict == Verdict::holds) add("coverage", coverage_json(result.coverage));
-  if (!result.dtypes.empty()) add("dtypes", texts_json(names_of(result.dtypes)));
-  if (result.counterexample) json += counterexample_json(*result.counterexample);
-  if (!result.other_findings.empty())
-    add("other_findings", "[" + join(result.other_findings, ", ", finding_json) + "]");
-  if (!result.fix.empty()) add("fix", json_string(result.fix));
-  if (result.known) add("known", "true");
-  if (result.replayed > 0) add("replayed", std::to_string(result.replayed));
-  if (!result.replayed_files.empty()) add("replayed_files", texts_json(result.replayed_files));
-  if (!result.bounds.empty()) {
-    add("exhaustive", fmt::format(R"({{"checks": {}, "ranks": [2, 3, 4], "bounds": [{}]}})",
-                                  result.enumerated, join(result.bounds, ", ", bound_json)));
-  }
-  if (!result.notes.empty()) add("notes", texts_json(result.notes));
-  return json + "}";
+Json report_head(ReportKind kind) { return Json::object({{"format", 1}, {"kind", name_of(kind)}}); }
+
+Json fuzzed_json(const Fuzzed& target) {
+  const auto tenths = [](double seconds) { return std::round(10 * seconds) / 10; };
+  const auto point = [&](const auto& at) { return Json::list({tenths(at.first), at.second}); };
+  return Json::object({{"name", target.name},
+                       {"runs", target.runs},
+                       {"seconds", tenths(target.seconds)},
+                       {"corpus", target.corpus},
+                       {"peak_megabytes", target.peak_megabytes},
+                       {"features", Json::list(target.features, point)}});
 }
 
-std::unique_ptr<Report> json_report(Writer write, uint64_t seed) {
-  return std::make_unique<JsonReport>(std::move(write), seed);
+Json result_json(const Result& result) {
+  Json json = Json::object({{"file", result.file},
+                            {"line", result.line},
+                            {"rule", result.rule},
+                            {"op", result.op},
+                            {"verdict", name_of(result.verdict)},
+                            {"checks", result.checks}});
+  json.set_if_any("backend", result.backend).set_if_any("comm", result.comm);
+  if (result.position >= 0) json.set("position", result.position);
+  json.set_if_any("claim", result.is_claim).set_if_any("label", result.label);
+  if (result.verdict == Verdict::holds) json.set("coverage", coverage_json(result.coverage));
+  json.set_if_any("dtypes", Json::list(names_of(result.dtypes)));
+  if (result.counterexample) add_counterexample(json, *result.counterexample);
+  json.set_if_any("other_findings", Json::list(result.other_findings, finding_json));
+  json.set_if_any("fix", result.fix).set_if_any("known", result.known);
+  if (result.replayed > 0) json.set("replayed", result.replayed);
+  json.set_if_any("replayed_files", Json::list(result.replayed_files));
+  if (!result.bounds.empty()) {
+    json.set("exhaustive", Json::object({{"checks", result.enumerated},
+                                         {"ranks", Json::list({2, 3, 4})},
+                                         {"bounds", Json::list(result.bounds, bound_json)}}));
+  }
+  json.set_if_any("notes", Json::list(result.notes));
+  return json;
+}
+
+std::unique_ptr<Report> json_report(Writer write, ReportKind kind, uint64_t seed) {
+  return std::make_unique<JsonReport>(std::move(write), kind, seed);
 }
 
 }  // namespace spmdcheck::detail

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
+#include <pugixml.hpp>
 
+#include <sstream>
 #include <unordered_map>
 
 #include "spmdcheck/core/support/files.h"
@@ -9,24 +11,15 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// The text must be printable, but for its newlines.
-std::string escaped(std::string_view text) {
-  std::string xml;
-  for (const char& c : text) {
-    xml += c == '&'   ? "&amp;"
-           : c == '<' ? "&lt;"
-           : c == '>' ? "&gt;"
-           : c == '"' ? "&quot;"
-                      : std::string_view(&c, 1);
-  }
-  return xml;
+/// XML cannot hold most control characters, even escaped.
+void set(pugi::xml_node node, const char* name, std::string_view value) {
+  node.append_attribute(name) = printable(value).c_str();
 }
 
-std::string attribute(std::string_view text) { return escaped(printable(text)); }
-
-/// Nothing if there is no value.
-std::string property(std::string_view name, std::string_view value) {
-  return value.empty() ? "" : fmt::format(R"(<property name="{}" value="{}"/>)", name, attribute(value));
+std::string text_of(const pugi::xml_document& document) {
+  std::ostringstream stream;
+  document.save(stream, "", pugi::format_no_declaration | pugi::format_indent);
+  return stream.str();
 }
 
 /// Numbers the results on one line of a file, without remembering every line. Claims in one array may share a
@@ -56,39 +49,58 @@ class JunitReport final : public Report {
   }
 
   void add(const Result& result) override {
-    std::string body = "<system-out>" + escaped(result_text(result, false)) + "</system-out>";
-    if (result.known) {
-      body = R"(<skipped message="a known failure"/>)" + body;
-    } else if (result.verdict != Verdict::holds) {
-      const std::string message =
-          result.counterexample ? result.counterexample->outcome.message : join(result.notes, "; ");
-      body = fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", name_of(result.verdict),
-                         attribute(message), escaped(result_text(result, false)));
-    }
-    const std::string place = fmt::format("{}:{}", result.file, result.line);
     const int64_t count = seen_[printable(result.file)].next(result.line);
-    const std::string name = fmt::format("{}{} {}{}", place, count > 1 ? fmt::format("#{}", count) : "",
-                                         result.rule, result.label.empty() ? "" : " (" + result.label + ")");
-    write_all(cases_.get(),
-              fmt::format("<testcase classname=\"{}\" name=\"{}\" file=\"{}\" line=\"{}\">{}</testcase>\n",
-                          attribute(result.op), attribute(name), attribute(result.file), result.line, body),
-              "a scratch file");
+    pugi::xml_document document;
+    pugi::xml_node test = document.append_child("testcase");
+    set(test, "classname", result.op);
+    set(test, "name",
+        fmt::format("{}:{}{} {}{}", result.file, result.line, count > 1 ? fmt::format("#{}", count) : "",
+                    result.rule, result.label.empty() ? "" : " (" + result.label + ")"));
+    set(test, "file", result.file);
+    set(test, "line", std::to_string(result.line));
+    if (result.known) set(test.append_child("skipped"), "message", "a known failure");
+    const bool fails = result.verdict != Verdict::holds && !result.known;
+    const pugi::xml_node body = test.append_child(fails ? "failure" : "system-out");
+    body.text() = result_text(result, /*colour=*/false).c_str();
+    if (fails) {
+      set(body, "type", name_of(result.verdict));
+      set(body, "message",
+          result.counterexample ? result.counterexample->outcome.message : join(result.notes, "; "));
+    }
+    write_all(cases_.get(), text_of(document), "a scratch file");
   }
 
   void finish(const Summary& summary) override {
-    const std::string counts =
-        fmt::format(R"(name="spmdcheck" tests="{}" failures="{}" errors="0" skipped="{}" time="{:.3f}")",
-                    summary.holds + summary.refuted + summary.vacuous, summary.failures(), summary.known,
-                    summary.seconds);
+    pugi::xml_document document;
+    pugi::xml_node declaration = document.append_child(pugi::node_declaration);
+    set(declaration, "version", "1.0");
+    set(declaration, "encoding", "UTF-8");
+    pugi::xml_node suite = document;
+    for (const char* tag : {"testsuites", "testsuite"}) {
+      suite = suite.append_child(tag);
+      set(suite, "name", "spmdcheck");
+      suite.append_attribute("tests") = summary.holds + summary.refuted + summary.vacuous;
+      suite.append_attribute("failures") = summary.failures();
+      suite.append_attribute("errors") = 0;
+      suite.append_attribute("skipped") = summary.known;
+      set(suite, "time", fmt::format("{:.3f}", summary.seconds));
+    }
+    pugi::xml_node properties = suite.append_child("properties");
+    for (const auto& [name, value] : {std::pair("seed", std::to_string(summary.seed)),
+                                      {"backend", summary.backend},
+                                      {"comm", summary.comm},
+                                      {"saved_cases", replayed_text(summary)}}) {
+      if (value.empty()) continue;
+      const pugi::xml_node property = properties.append_child("property");
+      set(property, "name", name);
+      set(property, "value", value);
+    }
+    const std::string frame = text_of(document);
+    const size_t end = frame.rfind("</testsuite>");
     AtomicFile file(path_);
-    file.write(
-        fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite {0}>\n"
-                    "<properties><property name=\"seed\" value=\"{1}\"/>{2}</properties>\n",
-                    counts, summary.seed,
-                    property("backend", summary.backend) + property("comm", summary.comm) +
-                        property("saved_cases", replayed_text(summary))));
+    file.write(frame.substr(0, end));
     file.append(cases_.get());
-    file.write("</testsuite>\n</testsuites>\n");
+    file.write(frame.substr(end));
     file.commit();
   }
 

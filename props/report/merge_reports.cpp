@@ -67,7 +67,10 @@ SavedReport merged(std::vector<SavedReport> shares) {
   std::sort(shares.begin(), shares.end(), [](const SavedReport& a, const SavedReport& b) {
     return a.summary.share.index < b.summary.share.index;
   });
-  SavedReport whole{"", {}, {.seed = shares[0].summary.seed, .stale = shares[0].summary.stale}};
+  SavedReport whole{
+      "",
+      {},
+      {.kind = shares[0].summary.kind, .seed = shares[0].summary.seed, .stale = shares[0].summary.stale}};
   std::map<int64_t, std::vector<Result>> in_order;
   for (SavedReport& each : shares) {
     Summary& summary = whole.summary;

@@ -4,6 +4,12 @@
 
 namespace spmdcheck::detail {
 
+std::string_view name_of(ReportKind kind) {
+  constexpr std::array kNames = {"check", "gate",  "kernels", "fuzz", "mutate",
+                                 "bench", "audit", "infer",   "ops"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
 void Summary::count(const Result& result) {
   if (!result.backend.empty()) {
     backend = result.backend;

@@ -7,10 +7,15 @@
 #include <string>
 #include <string_view>
 
+#include "spmdcheck/core/support/json.h"
 #include "spmdcheck/props/check.h"
 #include "spmdcheck/props/search/share.h"
 
 namespace spmdcheck::detail {
+
+/// The command whose results a JSON file holds.
+enum class ReportKind : uint8_t { check, gate, kernels, fuzz, mutate, bench, audit, infer, ops };
+std::string_view name_of(ReportKind kind);
 
 /// An entry in a list of known failures that did not fail.
 struct Notice {
@@ -54,6 +59,7 @@ struct SavedFolder {
 };
 
 struct Summary {
+  ReportKind kind = ReportKind::check;
   uint64_t seed = 0;
   int64_t checks = 0;
   double seconds = 0;
@@ -99,7 +105,7 @@ class Report {
 using Writer = std::function<void(std::string_view)>;
 
 std::unique_ptr<Report> text_report(Writer write, bool colour);
-std::unique_ptr<Report> json_report(Writer write, uint64_t seed);
+std::unique_ptr<Report> json_report(Writer write, ReportKind kind, uint64_t seed);
 /// Throws std::system_error at once if the file cannot be written.
 std::unique_ptr<Report> junit_report(const std::string& path);
 
@@ -110,8 +116,11 @@ std::unique_ptr<Report> github_report(Writer write, std::string workspace);
 /// A report's text, changed so that GitHub's runner takes no rule, label or file name in it for a command.
 std::string without_workflow_commands(std::string_view text, bool is_json);
 
-/// One entry of the JSON report's results.
-std::string result_json(const Result& result);
+/// The keys that every JSON report starts with.
+Json report_head(ReportKind kind);
+/// One entry of the JSON report's results, and one of its targets.
+Json result_json(const Result& result);
+Json fuzzed_json(const Fuzzed& target);
 
 // Parts of what `text_report` shows.
 std::string result_text(const Result& result, bool colour);

@@ -10,11 +10,6 @@
 namespace spmdcheck::detail {
 namespace {
 
-std::string text_at(const JsonNode& node, const std::string& key) {
-  const auto found = node.find(key);
-  return found ? found->text() : "";
-}
-
 int64_t integer_at(const JsonNode& node, const std::string& key, int64_t otherwise) {
   const auto found = node.find(key);
   return found ? found->integer() : otherwise;
@@ -30,11 +25,6 @@ int64_t count_at(const JsonNode& node, const std::string& key) {
   return integer_in(node.at(key), 0, 1LL << 48);
 }
 
-bool flag_at(const JsonNode& node, const std::string& key) {
-  const auto found = node.find(key);
-  return found && std::get<bool>(found->attr(AttrKind::boolean));
-}
-
 uint64_t unsigned_in(const JsonNode& node, const std::string& digits, int base) {
   uint64_t value = 0;
   const char* end = digits.data() + digits.size();
@@ -47,8 +37,7 @@ uint64_t unsigned_in(const JsonNode& node, const std::string& digits, int base) 
 template <class F>
 auto list_at(const JsonNode& node, const std::string& key, const F& read) {
   std::vector<decltype(read(node))> items;
-  const auto list = node.find(key);
-  for (size_t i = 0; list && i < list->size(); ++i) items.push_back(read((*list)[i]));
+  for (const JsonNode& item : node.items_at(key)) items.push_back(read(item));
   return items;
 }
 
@@ -107,17 +96,32 @@ Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim, 
   if (!is_fixed(read.claim) && !result.find("table")) claim.fail("a counterexample needs all its values");
   const JsonNode failure = result.at("failure");
   const auto rank = result.find("rank");
-  Outcome outcome{named(failure, failure.text(), Status::refused_launch), text_at(result, "message"),
+  Outcome outcome{named(failure, failure.text(), Status::refused_launch), result.text_at("message"),
                   rank ? static_cast<int>(integer_in(*rank, 0, rank_count(read.claim.mesh) - 1)) : -1};
+  if (const auto element = result.find("element"))
+    outcome.element = {element->at("tensor").text(), count_at(*element, "offset")};
+  outcome.lines = list_at(result, "lines", [](const JsonNode& line) { return line.text(); });
+  auto outputs = list_at(result, "kernel_outputs", [&](const JsonNode& output) {
+    if (static_cast<int>(output.size()) != rank_count(read.claim.mesh))
+      output.fail("expected a piece for each rank");
+    std::vector<Tensor> pieces;
+    for (size_t i = 0; i < output.size(); ++i) {
+      const JsonNode dtype = output[i].at("dtype");
+      pieces.push_back(output[i].at("values").tensor(output[i].at("shape").shape(),
+                                                     named(dtype, dtype.text(), kDTypes.back())));
+    }
+    return pieces;
+  });
   // Without a table, showing it runs the op.
   if (const auto fault = result.find("table") ? std::nullopt : vet_claim(read)) claim.fail(fault->message);
   return {std::move(read.claim),
           std::move(outcome),
-          text_at(result, "variables"),
-          text_at(result, "saved"),
-          text_at(result, "table"),
-          text_at(result, "replay"),
-          recipe ? std::optional(claim_in(*recipe).claim) : std::nullopt};
+          result.text_at("variables"),
+          result.text_at("saved"),
+          result.text_at("table"),
+          result.text_at("replay"),
+          recipe ? std::optional(claim_in(*recipe).claim) : std::nullopt,
+          std::move(outputs)};
 }
 
 Fuzzed fuzzed_of(const JsonNode& node) {
@@ -133,11 +137,12 @@ Summary summary_of(const JsonNode& root) {
   if (!root.find("format") || !root.find("results") || !root.find("seed") || !root.find("seconds"))
     root.fail("this is not what check, gate or fuzz prints with --json");
   if (root.at("format").integer() != 1) root.at("format").fail("this format needs a newer spmdcheck");
-  Summary summary{.seed = unsigned_in(root.at("seed"), root.at("seed").json(), 10),
+  Summary summary{.kind = kind_of(root),
+                  .seed = unsigned_in(root.at("seed"), root.at("seed").json(), 10),
                   .seconds = root.at("seconds").real()};
   summary.stale = list_at(root, "stale_known", [](const JsonNode& each) {
     return Notice{each.at("file").text(), each.at("line").integer(), each.at("entry").text(),
-                  flag_at(each, "holds")};
+                  each.flag_at("holds")};
   });
   if (const auto share = root.find("shard")) {
     summary.share.count = static_cast<int>(integer_in(share->at("of"), 1, 1 << 20));
@@ -145,12 +150,28 @@ Summary summary_of(const JsonNode& root) {
     summary.inputs = unsigned_in(share->at("inputs"), share->at("inputs").text(), 16);
   }
   if (const auto saved = root.find("saved_cases"))
-    summary.saved = {saved->at("folder").text(), flag_at(*saved, "exists"), count_at(*saved, "found")};
+    summary.saved = {saved->at("folder").text(), saved->flag_at("exists"), count_at(*saved, "found")};
   summary.fuzzed = list_at(root, "targets", fuzzed_of);
   return summary;
 }
 
 }  // namespace
+
+ReportKind kind_of(const JsonNode& root) {
+  if (const auto kind = root.find("kind")) return named(*kind, kind->text(), ReportKind::ops);
+  // Files that were saved before there was a key for this.
+  if (root.find("benchmarks")) return ReportKind::bench;
+  if (root.find("findings")) return ReportKind::audit;
+  if (root.find("mutants")) return ReportKind::mutate;
+  if (!root.find("results"))
+    root.fail("this is not what check, gate, kernels, fuzz, mutate, audit or bench prints with --json");
+  if (root.find("targets")) return ReportKind::fuzz;
+  if (root.find("backend")) return ReportKind::kernels;
+  const auto is_gated = [](const JsonNode& result) {
+    return result.find("exhaustive") || result.find("known");
+  };
+  return std::ranges::any_of(root.items_at("results"), is_gated) ? ReportKind::gate : ReportKind::check;
+}
 
 Result result_of(const JsonNode& node) {
   Result result;
@@ -158,7 +179,7 @@ Result result_of(const JsonNode& node) {
   result.line = node.at("line").integer();
   result.rule = node.at("rule").text();
   result.op = node.at("op").text();
-  result.label = text_at(node, "label");
+  result.label = node.text_at("label");
   result.verdict = named(node.at("verdict"), node.at("verdict").text(), Verdict::vacuous);
   result.checks = count_at(node, "checks");
   if (const auto coverage = node.find("coverage")) result.coverage = coverage_of(*coverage);
@@ -176,10 +197,10 @@ Result result_of(const JsonNode& node) {
     return OtherFinding{counterexample_in(each, each.at("counterexample"), /*is_kernel=*/true),
                         count_at(each, "checks"), list_at(each, "notes", text)};
   });
-  result.backend = text_at(node, "backend");
-  result.comm = text_at(node, "comm");
-  result.is_claim = flag_at(node, "claim");
-  result.fix = text_at(node, "fix");
+  result.backend = node.text_at("backend");
+  result.comm = node.text_at("comm");
+  result.is_claim = node.flag_at("claim");
+  result.fix = node.text_at("fix");
   result.replayed = integer_at(node, "replayed", 0);
   if (const auto exhaustive = node.find("exhaustive")) {
     result.enumerated = count_at(*exhaustive, "checks");
@@ -187,7 +208,7 @@ Result result_of(const JsonNode& node) {
       return ShapeBound{static_cast<int>(integer_in(bound.at("dims"), 0, kMaxDims)), count_at(bound, "size")};
     });
   }
-  result.known = flag_at(node, "known") && result.verdict != Verdict::holds;
+  result.known = node.flag_at("known") && result.verdict != Verdict::holds;
   result.position = integer_at(node, "position", -1);
   return result;
 }

@@ -23,6 +23,9 @@ class JsonNode;
 /// The same, within a document. Throws JsonFault.
 Result result_of(const JsonNode& node);
 
+/// Of a whole document. Throws JsonFault if it is no report.
+ReportKind kind_of(const JsonNode& root);
+
 /// One report from every share of a run, each once. Throws InputError if they are not that.
 SavedReport merged(std::vector<SavedReport> shares);
 

@@ -7,9 +7,6 @@
 
 namespace spmdcheck::detail {
 
-/// How the label of a kernel's counterexample starts.
-inline constexpr std::string_view kKernelFaultLabel = "a kernel's fault, under ";
-
 /// A case that was run, and where it came from.
 struct Attempt {
   Space space;

@@ -13,7 +13,7 @@
 #include "spmdcheck/props/search/trials.h"
 #include "spmdcheck/props/subjects/claims.h"
 #include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/claims/tensor_json.h"
+#include "spmdcheck/rules/claims/claim_json.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -163,8 +163,8 @@ void evaluate_sources(const std::vector<Source>& sources, const Options& options
       auto claim = load_claim(text, reading, /*vet=*/false, changed_since_vetted);
       if (!claim) return;
       const Outputs dense = accepted_outputs(std::move(*claim), options.seed);
-      take(R"({"outputs": [)" +
-           join(dense, ", ", [](const Tensor& output) { return tensor_json(rounded(output)); }) + "]}");
+      const auto output_json = [](const Tensor& output) { return tensor_json(rounded(output)); };
+      take(Json::object({{"outputs", Json::list(dense, output_json)}}).text());
     });
   }
 }

@@ -48,7 +48,7 @@ std::vector<Source> open_all(const Subjects& subjects, const ErrorSink& errors) 
 Reported report_on(const std::vector<Result>& results, Summary summary) {
   std::string json;
   Texts texts;
-  const auto report = json_report([&](std::string_view part) { json += part; }, summary.seed);
+  const auto report = json_report([&](std::string_view part) { json += part; }, summary.kind, summary.seed);
   for (const Result& result : results) {
     summary.count(result);
     report->add(result);
@@ -104,7 +104,8 @@ Reported check_python_function(const std::string& op, const nb::callable& functi
   };
   const TimeBudget budget(options, 1);
   const Result result = check_function(op, run, guard, options);
-  return report_on({result}, {.seed = options.seed, .seconds = budget.elapsed()});
+  return report_on({result},
+                   {.kind = ReportKind::kernels, .seed = options.seed, .seconds = budget.elapsed()});
 }
 
 std::tuple<std::string, Texts, int64_t> infer(const std::string& name, const Options& options) {

@@ -1,12 +1,12 @@
 // spmdcheck._core, which is private to the package. _core.pyi says what each function does.
 #include <dlfcn.h>
-#include <sys/prctl.h>
 
 #include <csignal>
 #include <system_error>
 
 #include "convert.h"
 #include "spmdcheck/core/support/files.h"
+#include "spmdcheck/core/support/process.h"
 #include "spmdcheck/oracles/registry.h"
 
 namespace spmdcheck::python {
@@ -52,7 +52,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("load_plugin", load_plugin_here);
   module.def("write_file", write_file);
   module.def("printable", detail::printable);
-  module.def("die_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGKILL); });
+  module.def("die_with_parent", detail::die_with_parent);
   bind_choices(module);
   bind_commands(module);
   bind_ops(module);

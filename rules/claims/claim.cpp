@@ -5,61 +5,60 @@
 #include <cmath>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/rules/claims/claim_json.h"
 #include "spmdcheck/rules/claims/claim_reader.h"
-#include "spmdcheck/rules/claims/tensor_json.h"
 
 namespace spmdcheck {
 namespace {
 
 using detail::join;
-using detail::json_string;
+using detail::Json;
 
 bool is_negative_nan(double value) { return std::isnan(value) && std::signbit(value); }
 
-/// The sign of a NaN matters to a kernel that reads it, but in a result it is an accident of the processor.
-std::string values_json(const Tensor& tensor, bool signed_nans) {
-  std::string json = "[";
+/// JSON has no infinity or NaN, and its readers take "-0" for the integer 0.
+Json number_json(double value, const std::string& text) {
+  return !std::isfinite(value) ? Json(text) : Json::parse(text == "-0" ? "-0.0" : text);
+}
+
+Json values_json(const Tensor& tensor, bool signed_nans = true) {
+  Json json = Json::list();
   for (int64_t i = 0; i < tensor.numel(); ++i) {
-    if (i > 0) json += ", ";
-    const std::string text =
-        signed_nans && is_negative_nan(tensor.get(i)) ? "-nan" : element_to_string(tensor, i);
-    // JSON readers take "-0" for the integer 0.
-    json += !std::isfinite(tensor.get(i)) ? json_string(text) : text == "-0" ? "-0.0" : text;
+    const double value = tensor.get(i);
+    json.push(
+        number_json(value, signed_nans && is_negative_nan(value) ? "-nan" : element_to_string(tensor, i)));
   }
-  return json + "]";
+  return json;
 }
 
-std::string type_json(const Shape& shape, DType dtype) {
-  return fmt::format(R"("shape": {}, "dtype": "{}")", to_string(shape), name_of(dtype));
+Json type_json(const Shape& shape, DType dtype) {
+  return Json::object({{"shape", Json::list(shape)}, {"dtype", name_of(dtype)}});
 }
 
-std::string placements_json(const Placements& placements) {
-  return fmt::format(R"("placements": [{}])",
-                     join(placements, ", ", [](Placement p) { return json_string(to_string(p)); }));
+Json placements_json(const Placements& placements) {
+  return Json::list(placements, [](Placement p) { return to_string(p); });
 }
 
-std::string operand_json(const std::optional<Operand>& input) {
-  if (!input) return "null";
-  std::string json =
-      "{" + type_json(input->type.shape, input->type.dtype) + ", " + placements_json(input->placements);
+Json operand_json(const std::optional<Operand>& input) {
+  if (!input) return {};
+  Json json =
+      type_json(input->type.shape, input->type.dtype).set("placements", placements_json(input->placements));
   // Terms may combine to more than the dtype holds.
   if (input->values && (input->pieces.empty() || in_range(*input->values) || !is_finite(*input->values)))
-    json += R"(, "values": )" + values_json(*input->values, true);
-  if (!input->values && input->finite) json += R"(, "finite": true)";
-  if (!input->pieces.empty())
-    json += R"(, "pieces": [)" +
-            join(input->pieces, ", ", [](const Tensor& piece) { return values_json(piece, true); }) + "]";
-  return json + "}";
+    json.set("values", values_json(*input->values));
+  json.set_if_any("finite", !input->values && input->finite);
+  json.set_if_any("pieces",
+                  Json::list(input->pieces, [](const Tensor& piece) { return values_json(piece); }));
+  return json;
 }
 
-std::string attr_json(const Attrs::Entry& attr) {
-  std::string value = to_string(attr.second);
-  if (const auto* flag = std::get_if<bool>(&attr.second)) value = *flag ? "true" : "false";
-  if (const auto* real = std::get_if<double>(&attr.second); real != nullptr && !std::isfinite(*real)) {
-    value = json_string(value);
-  }
-  if (std::holds_alternative<std::monostate>(attr.second)) value = "null";
-  return json_string(attr.first) + ": " + value;
+Json attr_json(const AttrValue& value) {
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag;
+  if (const auto* integer = std::get_if<int64_t>(&value)) return *integer;
+  if (const auto* real = std::get_if<double>(&value)) return number_json(*real, to_string(value));
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  if (const auto* list = std::get_if<Shape>(&value)) return Json::list(*list);
+  return {};
 }
 
 }  // namespace
@@ -78,17 +77,25 @@ Claim parse_claim(std::string_view json) {
   }));
 }
 
-std::string to_json(const Claim& claim) {
+Json detail::claim_json(const Claim& claim) {
+  Json attrs = Json::object();
+  for (const auto& [name, value] : claim.attrs) attrs.set(name, attr_json(value));
   const auto output_json = [](const Placements& placements) {
-    return "{" + placements_json(placements) + "}";
+    return Json::object({{"placements", placements_json(placements)}});
   };
-  return fmt::format(
-      R"({{"format": 1, "op": {}, "attrs": {{{}}}, "mesh": {}, "split": "{}", "inputs": [{}], "outputs": [{}]{}{}}})",
-      json_string(claim.op->name), join(claim.attrs, ", ", attr_json), to_string(claim.mesh),
-      name_of(claim.split), join(claim.inputs, ", ", operand_json), join(claim.outputs, ", ", output_json),
-      claim.seed ? fmt::format(R"(, "seed": {})", *claim.seed) : "",
-      claim.label.empty() ? "" : R"(, "label": )" + json_string(claim.label));
+  Json json = Json::object({{"format", 1},
+                            {"op", claim.op->name},
+                            {"attrs", attrs},
+                            {"mesh", Json::list(claim.mesh)},
+                            {"split", name_of(claim.split)}});
+  json.set("inputs", Json::list(claim.inputs, operand_json))
+      .set("outputs", Json::list(claim.outputs, output_json));
+  if (claim.seed) json.set("seed", *claim.seed);
+  json.set_if_any("label", claim.label).set_if_any("refutes_kernel", claim.refutes_kernel);
+  return json;
 }
+
+std::string to_json(const Claim& claim) { return detail::claim_json(claim).text(); }
 
 std::string to_string(const Claim& claim) {
   const auto input_text = [](const std::optional<Operand>& input) {
@@ -98,9 +105,8 @@ std::string to_string(const Claim& claim) {
                      join(claim.outputs, ", ", [](const Placements& output) { return to_string(output); }));
 }
 
-std::string detail::tensor_json(const Tensor& tensor) {
-  return "{" + type_json(tensor.shape(), tensor.dtype()) + R"(, "values": )" + values_json(tensor, false) +
-         "}";
+Json detail::tensor_json(const Tensor& tensor, bool signed_nans) {
+  return type_json(tensor.shape(), tensor.dtype()).set("values", values_json(tensor, signed_nans));
 }
 
 }  // namespace spmdcheck

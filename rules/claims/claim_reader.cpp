@@ -21,12 +21,15 @@ class ClaimReader {
     if (!attempt([&] { read_format(root); })) return;
     // `plan` writes the last two, and a claim to plan may carry the answer that a test wants.
     std::vector<std::string> keys = {"op",    "attrs",  "mesh",        "inputs", "outputs", "split",
-                                     "label", "format", "collectives", "kernel", "seed"};
+                                     "label", "format", "collectives", "kernel", "seed",    "refutes_kernel"};
     if (options_.to_plan) keys.emplace_back("want");
     if (!attempt([&] { note(root.unknown_keys(keys)); })) return;
     attempt([&] { read_split(root); });
     attempt([&] {
       if (const auto label = root.find("label")) claim().label = label->text();
+      // Files that were saved before there was a key for this have it in their label.
+      claim().refutes_kernel =
+          root.flag_at("refutes_kernel") || claim().label.starts_with("a kernel's fault, under ");
     });
     attempt([&] {
       const auto seed = root.find("seed");

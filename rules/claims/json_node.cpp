@@ -90,6 +90,23 @@ JsonNode JsonNode::at(const std::string& key) const {
   fail(fmt::format("{} needs \"{}\"", path_.empty() ? "a claim" : path_.substr(1), key));
 }
 
+std::string JsonNode::text_at(const std::string& key) const {
+  const std::optional<JsonNode> found = find(key);
+  return found ? found->text() : "";
+}
+
+bool JsonNode::flag_at(const std::string& key) const {
+  const std::optional<JsonNode> found = find(key);
+  return found && std::get<bool>(found->attr(AttrKind::boolean));
+}
+
+std::vector<JsonNode> JsonNode::items_at(const std::string& key) const {
+  std::vector<JsonNode> items;
+  const std::optional<JsonNode> list = find(key);
+  for (size_t i = 0; list && i < list->size(); ++i) items.push_back((*list)[i]);
+  return items;
+}
+
 size_t JsonNode::size() const {
   if (!is_array()) expected("a list");
   return value_->size();
@@ -136,6 +153,13 @@ AttrValue JsonNode::attr(AttrKind kind) const {
     if (is_of_kind(reading, kind)) return reading;
   }
   expected(describe(kind));
+}
+
+Shape JsonNode::shape() const {
+  const Shape shape = std::get<Shape>(attr(AttrKind::output_shape));
+  if (volume(shape) > kMaxElements || std::ranges::any_of(shape, [](int64_t n) { return n < 0; }))
+    fail("no tensor has this shape");
+  return shape;
 }
 
 Tensor JsonNode::tensor(const Shape& shape, DType dtype) const {

@@ -34,6 +34,11 @@ class JsonNode {
   std::optional<JsonNode> find(const std::string& key) const;
   JsonNode at(const std::string& key) const;
 
+  /// These three give an empty text, false or an empty list for a key that is missing.
+  std::string text_at(const std::string& key) const;
+  bool flag_at(const std::string& key) const;
+  std::vector<JsonNode> items_at(const std::string& key) const;
+
   size_t size() const;
   JsonNode operator[](size_t i) const;
 
@@ -44,6 +49,8 @@ class JsonNode {
   std::vector<std::string> keys() const;
   std::string json() const;
   AttrValue attr(AttrKind kind) const;
+  /// The sizes of a tensor.
+  Shape shape() const;
   /// A flat list of values, rounded to `dtype`.
   Tensor tensor(const Shape& shape, DType dtype) const;
 

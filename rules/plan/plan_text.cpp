@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/rules/claims/claim_json.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -52,22 +53,21 @@ std::optional<Collective> collective_of(const Move& move, const Mesh& mesh) {
 }  // namespace
 
 std::string plan_json(const Plan& plan) {
-  const std::string kernel = R"(, "kernel": )" + json_string(plan.claim.op->name);
-  std::vector<std::string> collectives;
-  const auto add = [&](size_t input, const Collective& collective, std::string_view rest) {
-    collectives.push_back(fmt::format(R"({{"input": {}, "axis": {}, "kind": "{}", "bytes": {}{}}})", input,
-                                      collective.axis, name_of(collective.kind), collective.bytes, rest));
+  const auto entry = [](size_t input, const Collective& each) {
+    return Json::object(
+        {{"input", input}, {"axis", each.axis}, {"kind", name_of(each.kind)}, {"bytes", each.bytes}});
   };
+  Json collectives = Json::list();
   for (size_t i = 0; i < plan.routes.size(); ++i) {
     for (const Move& move : plan.routes[i].moves) {
-      if (const auto collective = collective_of(move, plan.claim.mesh)) add(i, *collective, "");
+      if (const auto collective = collective_of(move, plan.claim.mesh))
+        collectives.push(entry(i, *collective));
     }
   }
-  for (const Collective& collective : plan.kernel_traffic) add(0, collective, kernel);
-  std::string json = to_json(plan.claim);
-  json.pop_back();
-  return fmt::format(R"({}, "collectives": [{}]{}}})", json, join(collectives),
-                     plan.needs_kernel ? kernel : "");
+  const std::string kernel = plan.needs_kernel ? plan.claim.op->name : "";
+  for (const Collective& collective : plan.kernel_traffic)
+    collectives.push(entry(0, collective).set("kernel", kernel));
+  return claim_json(plan.claim).set("collectives", collectives).set_if_any("kernel", kernel).text();
 }
 
 std::string plan_explanation(const PlanRequest& request, const Plan& plan) {

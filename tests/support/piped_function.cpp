@@ -76,7 +76,7 @@ int main(int argc, char** argv) try {
     return receive(answers);
   };
   const Options options{.seed = std::stoull(args[3]), .cases = std::stoll(args[2]), .jobs = 1};
-  std::cout << detail::result_json(check_function(op.name, function, args[1], options)) << "\n";
+  std::cout << detail::result_json(check_function(op.name, function, args[1], options)).text() << "\n";
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 2;

@@ -84,17 +84,21 @@ class Retrier {
 void refute_with(Result& result, const KernelHarness& harness, Case c, const KernelRun& run,
                  std::string variables) {
   Outcome outcome = run.outcome;
+  outcome.lines = harness.lines_in(outcome.message);
   outcome.message = harness.readable(outcome.message);
   const bool unexplained =
       outcome.status == Status::wrong_values || outcome.status == Status::unwritten_output;
-  for (const std::string& hint : run.hints) {
-    const bool is_routine = hint.starts_with("it launches") || hint.starts_with("the shuffle");
-    if (unexplained || !is_routine) result.notes.push_back(harness.readable(hint));
+  for (const Hint& hint : run.hints) {
+    if (unexplained || !hint.is_routine) result.notes.push_back(harness.readable(hint.text));
   }
   if (!run.printed.empty()) result.notes.push_back("it printed last: " + last_line(run.printed));
   std::string table = kernel_table(c, variables, outcome.rank, run.outputs);
   result.verdict = Verdict::refuted;
-  result.counterexample = {std::move(c), std::move(outcome), std::move(variables), "", std::move(table)};
+  result.counterexample = {.shrunk = std::move(c),
+                           .outcome = std::move(outcome),
+                           .variables = std::move(variables),
+                           .table = std::move(table),
+                           .kernel_outputs = run.outputs};
 }
 
 void refute_kernel(Result& result, const KernelHarness& harness, const KernelSubject& subject,
@@ -123,7 +127,8 @@ void refute_kernel(Result& result, const KernelHarness& harness, const KernelSub
   std::vector<std::string> variables;
   if (rule.uses_d) variables.push_back(fmt::format("d = {}", best.structure.axes.back().d));
   if (rule.uses_e) variables.push_back(fmt::format("e = {}", best.structure.axes.back().e));
-  retrier.failure.label = std::string(kKernelFaultLabel) + rule.text;
+  retrier.failure.label = "a kernel's fault, under " + rule.text;
+  retrier.failure.refutes_kernel = true;
   std::optional<Claim> recipe = recipe_for(retrier.failure, open, best.value_seed, /*is_kernel=*/true);
   refute_with(result, harness, std::move(retrier.failure), retrier.run, join(variables));
   if (result.counterexample) result.counterexample->recipe = std::move(recipe);

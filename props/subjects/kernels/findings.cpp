@@ -33,16 +33,6 @@ std::string finite_guard(const Case& c) {
 
 bool has_finite_inputs(const Case& c) { return finite_guard(c).empty(); }
 
-std::vector<std::string> places_in(const std::string& message) {
-  std::vector<std::string> places;
-  for (size_t end = 0, begin = 0; (begin = message.find(kPlaceBegins, end)) != std::string::npos;) {
-    end = std::min(message.find(kPlaceEnds, begin), message.size());
-    places.push_back(message.substr(begin, end + 1 - begin));
-  }
-  std::sort(places.begin(), places.end());
-  return places;
-}
-
 bool KernelFindings::is_full() const { return failures_.size() >= kMostFindings; }
 
 bool KernelFindings::has_grave_one() const {
@@ -58,15 +48,9 @@ bool KernelFindings::has_wrong_values_like(const Case& c) const {
 }
 
 KernelFindings::Cause KernelFindings::cause_of(const Case& c, const Outcome& outcome) {
-  Cause cause{outcome.status, outcome.status != Status::wrong_values || has_finite_inputs(c), {}};
-  for (const std::string& place : places_in(outcome.message)) {
-    const auto [entry, is_new] = lines_.try_emplace(place);
-    if (is_new) entry->second = harness_.readable(place);
-    cause.lines.push_back(entry->second);
-  }
-  std::sort(cause.lines.begin(), cause.lines.end());
-  cause.lines.erase(std::unique(cause.lines.begin(), cause.lines.end()), cause.lines.end());
-  return cause;
+  const auto [entry, is_new] = lines_.try_emplace(places_in(outcome.message));
+  if (is_new) entry->second = harness_.lines_in(outcome.message);
+  return {outcome.status, outcome.status != Status::wrong_values || has_finite_inputs(c), entry->second};
 }
 
 void KernelFindings::add(Attempt failure, KernelRun run, int64_t checks) {

@@ -11,9 +11,6 @@ namespace spmdcheck::detail {
 
 bool has_finite_inputs(const Case& c);
 
-/// The places in the kernel that a message names, sorted, as `KernelHarness::readable` takes them.
-std::vector<std::string> places_in(const std::string& message);
-
 /// Two failures are one finding if they are of one kind and name the same lines. Wrong values that need an
 /// infinity or a NaN among the inputs are a finding of their own.
 class KernelFindings {
@@ -53,8 +50,7 @@ class KernelFindings {
 
   const KernelHarness& harness_;
   std::vector<Failure> failures_;
-  /// Looking one up starts a process.
-  std::map<std::string, std::string> lines_;
+  std::map<std::vector<uint32_t>, std::vector<std::string>> lines_;
 };
 
 }  // namespace spmdcheck::detail

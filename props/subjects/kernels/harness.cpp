@@ -4,7 +4,6 @@
 
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/source/compile.h"
 #include "spmdcheck/props/compare/acceptance.h"
 #include "spmdcheck/props/generate/footprint.h"
 #include "spmdcheck/props/subjects/kernels/encoding.h"
@@ -47,7 +46,7 @@ void blame_empty_launch(const Reply& reply, KernelRun& run) {
     outcome = {Status::refused_launch, launch + "\nand then " + outcome.message, outcome.rank};
   } else if (outcome.status == Status::crash) {
     // It may have checked the launch's error.
-    run.hints.push_back(launch);
+    run.hints.push_back({launch});
   }
 }
 
@@ -103,16 +102,12 @@ KernelHarness::KernelHarness(std::unique_ptr<Executor> executor, std::string mod
   most_ranks_ = reply.most_ranks;
 }
 
-std::string KernelHarness::readable(std::string message) const {
-  return with_source_lines(std::move(message), module_);
-}
-
 KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& dense, bool compares) const {
   Reply reply = executor_->run(job);
   const auto worst = static_cast<int>(worst_rank(reply.ranks));
   const Fault& fault = reply.ranks[worst].report.fault;
-  if (fault.kind == FaultKind::broken || fault.kind == FaultKind::cut_off)
-    throw std::runtime_error(fault.message);
+  if (fault.kind <= FaultKind::killed || fault.kind == FaultKind::cut_off)
+    throw FaultError(fault.kind, fault.message);
   if (fault.kind == FaultKind::unsupported)
     throw InputError(readable(fault.message) + ", so there is no verdict");
 
@@ -135,9 +130,11 @@ KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& d
       std::any_of(dense.begin(), dense.end(), [](const Tensor& output) { return output.numel() > 0; });
   if (fault) {
     const bool is_own = fault.kind != FaultKind::declined && fault.kind != FaultKind::mismatch &&
-                        !fault.message.starts_with("the ranks") && reply.ranks.size() > 1;
+                        !fault.is_shared && reply.ranks.size() > 1;
     run.outcome = {status_of(run.fault),
                    is_own ? fmt::format("on rank {}, {}", worst, fault.message) : fault.message, worst};
+    // Only there is a piece the whole.
+    if (!fault.tensor.empty() && reply.ranks.size() == 1) run.outcome.element = {fault.tensor, fault.element};
   } else {
     run.outputs = outputs_of(job, reply);
     if (compares) run.outcome = accept_outputs(c, dense, run.outputs);
@@ -179,7 +176,7 @@ KernelRun KernelHarness::run(const std::string& kernel, const Case& c, uint64_t 
   if (first.outcome.failed()) return first;
   if (first.outcome.status == Status::skipped) return run;
   run.hints.insert(run.hints.begin(),
-                   "this is the second of two calls on the same inputs, and the first was right");
+                   {"this is the second of two calls on the same inputs, and the first was right"});
   return run;
 }
 

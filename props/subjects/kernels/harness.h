@@ -1,6 +1,7 @@
 #pragma once
 
 #include "spmdcheck/kernels/run/job.h"
+#include "spmdcheck/kernels/source/source_lines.h"
 #include "spmdcheck/props/compare/execution.h"
 
 namespace spmdcheck::detail {
@@ -21,7 +22,7 @@ struct KernelRun {
   bool died = false;
   /// Empty unless every rank finished.
   Pieces outputs = {};
-  std::vector<std::string> hints = {};
+  std::vector<Hint> hints = {};
   std::string printed = {};
   /// For each rank.
   std::vector<std::vector<Traffic>> traffic = {};
@@ -53,7 +54,12 @@ class KernelHarness {
   KernelRun run_job(const Job& job, const Case& c, const Outputs& dense, bool compares = true) const;
 
   /// With "file:line" for each place.
-  std::string readable(std::string message) const;
+  std::string readable(std::string message) const {
+    return SourceLines(module_).readable(std::move(message));
+  }
+  std::vector<std::string> lines_in(std::string_view message) const {
+    return SourceLines(module_).lines_in(message);
+  }
 
  private:
   std::unique_ptr<Executor> executor_;

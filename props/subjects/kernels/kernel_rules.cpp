@@ -53,10 +53,9 @@ void to_user_calls(const Op& op, Sketch& sketch) {
       sketch.attrs.set(spec.name, list != nullptr && !list->empty() ? list->back() : 0);
     }
   }
-  for (size_t i = 0; i < sketch.inputs.size() && op.name.starts_with("instance_norm"); ++i) {
+  for (size_t i = 0; i < sketch.inputs.size(); ++i) {
     std::optional<TensorType>& input = sketch.inputs[i];
-    const std::string& name = op.inputs[i].name;
-    if (input && input->shape.size() == 2 && (name == "input" || name == "grad")) input->shape.push_back(2);
+    while (input && input->shape.size() < op.inputs[i].least_kernel_ndim) input->shape.push_back(2);
   }
 }
 

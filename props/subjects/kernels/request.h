@@ -44,7 +44,7 @@ Rule whole_rule(const Op& op, std::string_view guard);
 Rule rule_of(const KernelRequest& request);
 
 /// Keeps to the calls that a user's kernel must handle. It cannot read a list or None, so a reduction gets
-/// one dim and clamp both bounds. instance_norm gets a spatial dim, as PyTorch requires.
+/// one dim and an optional bound a value.
 void to_user_calls(const Op& op, Sketch& sketch);
 
 /// Makes float32, bfloat16 or int64 of any other dtype.

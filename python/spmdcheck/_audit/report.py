@@ -82,6 +82,7 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
 def json_report(audit: Audit) -> str:
     report = {
         "format": 1,
+        "kind": "audit",
         "framework": audit.framework,
         "version": audit.version,
         "seed": audit.seed,

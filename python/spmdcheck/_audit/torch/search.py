@@ -61,7 +61,7 @@ class TorchSearch(Search[Case]):
                 self._follow(tape, strategy, *refutation)
 
     def _follow(self, tape: _core.Tape, strategy: Strategy, seed: int, status: str, message: str) -> None:
-        is_silent = "error" not in status
+        is_silent = status != "rank_error"
         placements = (each for tensor in (*strategy.inputs, *strategy.outputs) for each in tensor)
         kinds = is_silent, frozenset("S" if each[0] == "S" else each for each in placements)
         if self._leads[kinds] >= _LEADS_EACH:
