@@ -70,6 +70,15 @@ std::optional<std::string> split_problem(const Shape& shape, const Layout& layou
 
 /// The part of a wrapped `dim` that `rank` holds. The layout must fit the shape.
 Extent local_extent(const Shape& shape, const Layout& layout, int rank, int dim);
+/// Which element of the whole is element `at` of the piece that `rank` holds. The layout must fit the shape.
+int64_t offset_in_whole(const Shape& shape, const Layout& layout, int rank, int64_t at);
+
+/// The first rank that holds element `at` of the whole, or a term of it. The layout must fit the shape.
+int first_holder(const Shape& shape, const Layout& layout, int64_t at);
+
+/// How many ranks hold each element, or a term of it.
+int64_t holder_count(const Layout& layout);
+
 /// The shape of the piece that `rank` holds. The layout must fit the shape.
 Shape local_shape(Shape shape, const Layout& layout, int rank);
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "spmdcheck/core/dtype.h"
 #include "spmdcheck/core/inline_vector.h"
@@ -49,7 +51,22 @@ class Placement {
   }
   Reduction reduction() const { return reduction_; }
 
-  friend bool operator==(const Placement&, const Placement&) = default;
+  /// With its dim counted from the start; -1 if a tensor of `ndim` dims has none such.
+  Placement wrapped(int ndim) const { return is_shard() ? shard(dim_in(ndim)) : *this; }
+  /// Whether a tensor of `ndim` dims has the dim that it shards, if any.
+  bool fits(int ndim) const { return !is_shard() || dim_in(ndim) >= 0; }
+  /// Whether a tensor of this dtype can be split into its terms, if it has any.
+  bool fits(DType dtype) const { return !is_partial() || can_be_partial(dtype, reduction_); }
+  /// Whether it has terms that are added up; and whether it has terms whose combining may round.
+  bool adds() const { return is_partial() && reduction_ <= Reduction::avg; }
+  bool rounds() const { return is_partial() && reduction_ <= Reduction::prod; }
+  /// The same in every build.
+  uint64_t hash() const {
+    return static_cast<uint64_t>(dim_) << 16 | static_cast<uint64_t>(kind_) << 8 |
+           static_cast<uint64_t>(reduction_);
+  }
+
+  friend auto operator<=>(const Placement&, const Placement&) = default;
 
  private:
   enum class Kind : uint8_t { replicate, shard, partial };
@@ -64,8 +81,14 @@ class Placement {
 /// One placement for each mesh axis.
 using Placements = InlineVector<Placement, kMaxAxes>;
 
+/// Every placement of a tensor of `ndim` dims, with dims counted from the start: R, the shards, the Partials.
+std::vector<Placement> placements_of(int ndim);
+
 inline bool has_partial(const Placements& placements) {
-  return std::any_of(placements.begin(), placements.end(), [](Placement p) { return p.is_partial(); });
+  return std::ranges::any_of(placements, &Placement::is_partial);
+}
+inline bool has_rounding_terms(const Placements& placements) {
+  return std::ranges::any_of(placements, &Placement::rounds);
 }
 
 /// "R", "S(1)" or "P(sum)".

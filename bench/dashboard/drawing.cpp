@@ -60,20 +60,8 @@ class FigureWriter {
  private:
   /// The first rank that holds an element of the whole, unless every rank has it or a term of it.
   int owner_of(int64_t at) const {
-    const Placements& placements = figure_.placements;
-    if (!fits_ || rank_count(drawing_.mesh) == 1 ||
-        std::none_of(placements.begin(), placements.end(), [](Placement p) { return p.is_shard(); }))
-      return kShared;
-    const Shape position = coordinates(shape_, at);
-    for (int rank = 0; rank < rank_count(drawing_.mesh); ++rank) {
-      bool holds = true;
-      for (int dim = 0; dim < shape_.size() && holds; ++dim) {
-        const Extent extent = local_extent(shape_, layout_, rank, dim);
-        holds = position[dim] >= extent.offset && position[dim] < extent.offset + extent.size;
-      }
-      if (holds) return rank;
-    }
-    return kShared;
+    return fits_ && holder_count(layout_) < rank_count(layout_.mesh) ? first_holder(shape_, layout_, at)
+                                                                     : kShared;
   }
 
   Mark mark_of(const Tensor& got, int64_t at, const Tensor& expected, int64_t expected_at) const {
@@ -104,11 +92,7 @@ class FigureWriter {
     const Marker marker = [&](int64_t at) {
       // A term is neither right nor wrong on its own.
       if (!expected || !fits_ || has_partial(figure_.placements)) return Mark::none;
-      const Shape position = coordinates(piece->shape(), at);
-      int64_t in_whole = 0;
-      for (int dim = 0; dim < shape_.size(); ++dim)
-        in_whole = in_whole * shape_[dim] + local_extent(shape_, layout_, rank, dim).offset + position[dim];
-      return mark_of(*piece, at, *expected, in_whole);
+      return mark_of(*piece, at, *expected, offset_in_whole(shape_, layout_, rank, at));
     };
     return grid(*piece, [&](int64_t) { return rank; }, marker);
   }

@@ -83,10 +83,8 @@ void Variant::place(Case& c, Split split) const {
 }
 
 bool Variant::can_gather_first() const {
-  const auto is_partial = [](const Placements& placements) { return has_partial(placements); };
   return ranks > 1 && builtin_named(workload.kernel) != nullptr &&
-         std::none_of(inputs.begin(), inputs.end(), is_partial) &&
-         std::none_of(outputs.begin(), outputs.end(), is_partial);
+         std::ranges::none_of(inputs, has_partial) && std::ranges::none_of(outputs, has_partial);
 }
 
 std::optional<Workload> scaled(const Workload& workload, double factor) {

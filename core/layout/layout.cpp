@@ -61,7 +61,7 @@ std::optional<std::string> layout_problem(const Shape& shape, const Layout& layo
                        detail::counted(layout.mesh.size(), "placement"), layout.placements.size());
   }
   for (Placement placement : layout.placements) {
-    if (placement.is_shard() && placement.dim_in(shape.size()) < 0) {
+    if (!placement.fits(shape.size())) {
       return fmt::format("shape {} has no dim {} to shard", to_string(shape), placement.dim());
     }
   }
@@ -81,6 +81,34 @@ Extent local_extent(const Shape& shape, const Layout& layout, int rank, int dim)
     extent = {extent.offset + part.offset, part.size};
   }
   return extent;
+}
+
+int64_t offset_in_whole(const Shape& shape, const Layout& layout, int rank, int64_t at) {
+  const Shape position = coordinates(local_shape(shape, layout, rank), at);
+  int64_t offset = 0;
+  for (int dim = 0; dim < shape.size(); ++dim)
+    offset = offset * shape[dim] + local_extent(shape, layout, rank, dim).offset + position[dim];
+  return offset;
+}
+
+int first_holder(const Shape& shape, const Layout& layout, int64_t at) {
+  const Shape position = coordinates(shape, at);
+  for (int rank = 0; rank < rank_count(layout.mesh); ++rank) {
+    bool holds = true;
+    for (int dim = 0; dim < shape.size() && holds; ++dim) {
+      const Extent extent = local_extent(shape, layout, rank, dim);
+      holds = position[dim] >= extent.offset && position[dim] < extent.offset + extent.size;
+    }
+    if (holds) return rank;
+  }
+  return -1;
+}
+
+int64_t holder_count(const Layout& layout) {
+  int64_t count = 1;
+  for (int axis = 0; axis < layout.placements.size(); ++axis)
+    count *= layout.placements[axis].is_shard() ? 1 : layout.mesh[axis];
+  return count;
 }
 
 Shape local_shape(Shape shape, const Layout& layout, int rank) {

@@ -35,16 +35,11 @@ std::optional<CollectiveKind> collective_for(Placement from, Placement to) {
 
 bool blocks(Placement inner, Placement outer) {
   if (inner.is_shard()) return inner == outer;
-  const auto linear = [](Placement p) {
-    return p.reduction() == Reduction::sum || p.reduction() == Reduction::avg;
-  };
-  return inner.is_partial() && outer.is_partial() && inner != outer && !(linear(inner) && linear(outer));
+  return inner.is_partial() && outer.is_partial() && inner != outer && !(inner.adds() && outer.adds());
 }
 
 Placements with_wrapped_dims(Placements placements, int ndim) {
-  for (Placement& placement : placements) {
-    if (placement.is_shard()) placement = Placement::shard(placement.dim_in(ndim));
-  }
+  for (Placement& placement : placements) placement = placement.wrapped(ndim);
   return placements;
 }
 

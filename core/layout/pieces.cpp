@@ -89,7 +89,7 @@ Shape whole_shape(std::span<const Tensor> pieces, const Layout& layout) {
 void require_splittable(const Shape& shape, DType dtype, const Layout& layout) {
   if (auto problem = layout_problem(shape, layout)) throw std::invalid_argument(*problem);
   for (Placement placement : layout.placements) {
-    if (placement.is_partial() && !can_be_partial(dtype, placement.reduction())) {
+    if (!placement.fits(dtype)) {
       throw std::invalid_argument(
           fmt::format("a tensor of dtype {} cannot be split as {}", name_of(dtype), to_string(placement)));
     }

@@ -11,6 +11,13 @@ std::string_view name_of(Reduction reduction) {
   return kNames[static_cast<size_t>(reduction)];
 }
 
+std::vector<Placement> placements_of(int ndim) {
+  std::vector<Placement> all = {Placement::replicate()};
+  for (int dim = 0; dim < ndim; ++dim) all.push_back(Placement::shard(dim));
+  for (const Reduction reduction : kReductions) all.push_back(Placement::partial(reduction));
+  return all;
+}
+
 std::string to_string(Placement placement) {
   if (placement.is_shard()) return fmt::format("S({})", placement.dim());
   return placement.is_partial() ? fmt::format("P({})", name_of(placement.reduction())) : "R";

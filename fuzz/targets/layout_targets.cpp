@@ -74,9 +74,8 @@ Placements replicated_on(const Mesh& mesh) {
   return placements;
 }
 
-int kind_of(Placement placement) {
-  return placement.is_shard() ? 1 : placement.is_partial() ? 2 + static_cast<int>(placement.reduction()) : 0;
-}
+/// The same for every dim.
+uint64_t kind_of(Placement placement) { return placement.wrapped(0).hash(); }
 
 /// An average taken in another order may round.
 bool is_near(const Tensor& a, const Tensor& b) {

@@ -62,7 +62,7 @@ std::vector<double> slack_for_terms(const Tensor& dense, const std::vector<Tenso
   double roundings = 0;
   for (int axis = 0; axis < layout.mesh.size(); ++axis) {
     const Placement placement = layout.placements[axis];
-    if (!placement.is_partial() || placement.reduction() >= Reduction::max) continue;
+    if (!placement.rounds()) continue;
     roundings += placement.reduction() == Reduction::prod ? layout.mesh[axis] : 2;
   }
   if (roundings == 0 || !is_floating(dense.dtype())) return {};

@@ -44,7 +44,7 @@ std::optional<Outcome> shape_fault(const Case& c, const Outputs& dense, const Pi
     const std::string& name = c.op->outputs[o];
     const Layout layout = c.layout(c.outputs[o]);
     for (Placement placement : layout.placements) {
-      if (!placement.is_shard() || placement.dim_in(dense[o].ndim()) >= 0) continue;
+      if (placement.fits(dense[o].ndim())) continue;
       return Outcome{Status::wrong_shape, fmt::format("{} has shape {}, with no dim {} to shard", name,
                                                       to_string(dense[o].shape()), placement.dim())};
     }

@@ -24,7 +24,7 @@ double largest_magnitude(const Tensor& tensor) {
 /// The last axis along which these placements are Partial, if its terms add up; or -1.
 int last_adding_axis(const Placements& placements) {
   for (int axis = placements.size() - 1; axis >= 0; --axis) {
-    if (placements[axis].is_partial()) return placements[axis].reduction() <= Reduction::avg ? axis : -1;
+    if (placements[axis].is_partial()) return placements[axis].adds() ? axis : -1;
   }
   return -1;
 }

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kNudge = 0x1p-26;
 constexpr int kRuns = 8;
-/// After two runs, a difference this many times the allowance cannot be down to nudges that happened to
+/// After two runs, a difference this many times the tolerance cannot be down to nudges that happened to
 /// cancel.
 constexpr double kBeyondDoubt = 1e6;
 constexpr double kNoiseFactor = 16;
@@ -35,20 +35,14 @@ struct Suspect {
 /// By the position of their comparison.
 using Suspects = std::vector<std::vector<Suspect>>;
 
-bool rounds_when_combined(const Placements& placements) {
-  return std::any_of(placements.begin(), placements.end(), [](Placement p) {
-    return p.is_partial() && p.reduction() != Reduction::max && p.reduction() != Reduction::min;
-  });
-}
-
 /// The relative error that rounding may leave in a double after a sum as long as the largest input; 0 if none
 /// rounds.
 double rounding_unit(const Case& c) {
-  bool rounds = !c.op->copies || std::any_of(c.outputs.begin(), c.outputs.end(), rounds_when_combined);
+  bool rounds = !c.op->copies || std::any_of(c.outputs.begin(), c.outputs.end(), has_rounding_terms);
   int64_t longest = 0;
   for (const auto& input : c.inputs) {
     if (!input) continue;
-    rounds |= rounds_when_combined(input->placements);
+    rounds |= has_rounding_terms(input->placements);
     longest = std::max(longest, numel(input->type.shape));
   }
   return rounds ? 0x1p-53 * static_cast<double>(256 + longest + rank_count(c.mesh)) : 0;
@@ -56,9 +50,9 @@ double rounding_unit(const Case& c) {
 
 double excess(const Suspect& suspect, double unit) {
   const double difference = std::abs(suspect.got - suspect.wanted);
-  const double allowance =
+  const double tolerance =
       unit * (std::abs(suspect.wanted) + suspect.sensitivity) + kNoiseFactor * suspect.noise;
-  return std::isfinite(difference) && allowance > 0 ? difference / allowance : HUGE_VAL;
+  return std::isfinite(difference) && tolerance > 0 ? difference / tolerance : HUGE_VAL;
 }
 
 void nudge(Tensor& tensor, Rng& rng) {
@@ -87,7 +81,7 @@ Suspects rerun(const Case& c, const Pieces& inputs, Suspects suspects, int round
   if (run_ranks(c, inputs, dense, outputs) || shape_fault(c, dense, outputs)) return suspects;
   // Terms made from integers or attributes round too, though no nudge to an input reaches them.
   for (size_t o = 0; o < outputs.size() && rng != nullptr; ++o) {
-    if (!rounds_when_combined(c.outputs[o])) continue;
+    if (!has_rounding_terms(c.outputs[o])) continue;
     for (Tensor& term : outputs[o]) nudge(term, *rng);
   }
   size_t position = 0;
@@ -137,7 +131,7 @@ void measure_noise(const Case& c, const Pieces& inputs, Suspects& suspects, doub
   }
 }
 
-/// The first comparison with a suspect that exceeds its allowance `times` over, and `floor` too; and that
+/// The first comparison with a suspect that exceeds its tolerance `times` over, and `floor` too; and that
 /// element.
 std::optional<std::pair<size_t, int64_t>> first_beyond(const Suspects& suspects, double unit, double times,
                                                        double floor = 0) {

@@ -40,9 +40,7 @@ double last_bit(double value) {
 }
 
 bool has_terms_that_round(const std::optional<Operand>& input) {
-  return input && std::any_of(input->placements.begin(), input->placements.end(), [](Placement placement) {
-           return placement.is_partial() && placement.reduction() < Reduction::max;
-         });
+  return input && has_rounding_terms(input->placements);
 }
 
 DType coarser(DType a, DType b) { return is_floating(b) && epsilon(b) > epsilon(a) ? b : a; }

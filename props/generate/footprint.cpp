@@ -24,9 +24,7 @@ int64_t find_usable_bytes() {
 }  // namespace
 
 int64_t footprint(const Shape& shape, const Mesh& mesh, const Placements& placements) {
-  int64_t copies = 1;
-  for (int axis = 0; axis < placements.size(); ++axis) copies *= placements[axis].is_shard() ? 1 : mesh[axis];
-  return volume(shape) * (1 + std::min<int64_t>(copies, kMaxRanks));
+  return volume(shape) * (1 + std::min<int64_t>(holder_count({mesh, placements}), kMaxRanks));
 }
 
 int64_t footprint(const Claim& claim) {

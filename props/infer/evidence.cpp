@@ -22,7 +22,7 @@ bool has_negative_dim(const Rule& rule, const Scope& scope) {
 
 UseKey key_of(size_t sample, const Use& use) {
   UseKey key = sample;
-  for (const Placement placement : use) key = derive_seed(key, code_of(placement));
+  for (const Placement placement : use) key = derive_seed(key, placement.hash());
   return key;
 }
 

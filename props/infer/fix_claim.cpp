@@ -59,16 +59,12 @@ class ClaimFixer {
     if (changes == 0) return holds();
     for (size_t i = first; i < slots_.size(); ++i) {
       const Slot& slot = slots_[i];
-      std::vector<Placement> options = {Placement::replicate()};
-      for (int dim = 0; dim < slot.type.shape.size(); ++dim) options.push_back(Placement::shard(dim));
-      for (const Reduction reduction : kReductions) {
-        if (!slot.is_input ||
-            ((*slot.placements)[axis].is_partial() && can_be_partial(slot.type.dtype, reduction)))
-          options.push_back(Placement::partial(reduction));
-      }
       Placement& placement = (*slot.placements)[axis];
       const Placement original = placement;
-      for (const Placement option : options) {
+      for (const Placement option : placements_of(slot.type.shape.size())) {
+        // An input is given terms only if it has some.
+        if (slot.is_input && option.is_partial() && !(original.is_partial() && option.fits(slot.type.dtype)))
+          continue;
         placement = option;
         if (option != original && budget_ > footprint(claim_) && change(axis, i + 1, changes - 1))
           return true;

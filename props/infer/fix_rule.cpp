@@ -103,8 +103,7 @@ class Fixer {
             const Placement own = slot < inputs ? binding.inputs[slot][0] : binding.outputs[slot - inputs][0];
             const Shape* shape = sample.shape_of(slot);
             if (shape == nullptr) continue;
-            const Placement wrapped = own.is_shard() ? Placement::shard(own.dim_in(shape->size())) : own;
-            if (wrapped == observed.use[slot]) continue;
+            if (own.wrapped(shape->size()) == observed.use[slot]) continue;
             // Nobody mends a rule by asking for a Partial input that it did not take, unless that keeps the
             // work sharded.
             const bool invents = slot < inputs && observed.use[slot].is_partial() && !own.is_partial();

@@ -59,7 +59,7 @@ class Generaliser {
     std::vector<int64_t> key;
     for (const auto& [name, dim] : named) key.push_back(dim);
     for (size_t slot = 0; slot < observed.use.size(); ++slot)
-      key.insert(key.end(), {code_of(observed.use[slot]), ndim_of(sample, slot)});
+      key.insert(key.end(), {static_cast<int64_t>(observed.use[slot].hash()), ndim_of(sample, slot)});
     const auto [known, is_new] = forms_by_key_.try_emplace(key);
     if (is_new) spell(sample, observed.use, named, known->second);
     for (Entry* entry : known->second)

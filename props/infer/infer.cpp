@@ -113,7 +113,7 @@ std::pair<int, bool> rank_in_file(const Rule& rule) {
   std::pair rank(0, false);
   for (const Pattern& input : rule.inputs) {
     rank.second |= input.placement.is_shard();
-    if (input.placement.is_partial()) rank.first = code_of(input.placement);
+    if (input.placement.is_partial()) rank.first = 1 + static_cast<int>(input.placement.reduction());
   }
   return rank;
 }

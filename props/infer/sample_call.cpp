@@ -13,15 +13,10 @@ namespace {
 constexpr std::array kEmphases = {Emphasis::ordinary, Emphasis::ordinary, Emphasis::some_special,
                                   Emphasis::attributes, Emphasis::ordinary};
 constexpr size_t kDraws = kEmphases.size();
-constexpr int kFirstShard = 1 + kReductions.size();
 
-Placement placement_of(int code) {
-  return code == 0            ? Placement::replicate()
-         : code < kFirstShard ? Placement::partial(kReductions[code - 1])
-                              : Placement::shard(code - kFirstShard);
+bool has(const std::vector<Placement>& placements, Placement placement) {
+  return std::ranges::count(placements, placement) > 0;
 }
-
-uint16_t bit_of(Placement placement) { return static_cast<uint16_t>(1U << code_of(placement)); }
 
 double magnitude(const Tensor& tensor) {
   double most = 0;
@@ -38,48 +33,29 @@ bool is_near(const Tensor& a, const Tensor& b, double slack) {
   return true;
 }
 
-/// The placements that the pieces' shapes suit.
-uint16_t shaped_as(const std::vector<Tensor>& pieces, const Tensor& dense, Split split) {
-  const int ranks = static_cast<int>(pieces.size());
-  const auto all_shaped = [&](Placement placement) {
-    const Layout layout{{ranks}, {placement}, split};
-    for (int rank = 0; rank < ranks; ++rank) {
-      if (pieces[rank].dtype() != dense.dtype() ||
-          pieces[rank].shape() != local_shape(dense.shape(), layout, rank))
-        return false;
-    }
-    return true;
-  };
-  uint16_t bits = all_shaped(Placement::replicate()) ? (1U << kFirstShard) - 1 : 0;
-  for (int dim = 0; dim < dense.ndim(); ++dim)
-    bits |= all_shaped(Placement::shard(dim)) ? bit_of(Placement::shard(dim)) : 0;
-  return bits;
+bool is_shaped_as(const std::vector<Tensor>& pieces, const Tensor& dense, const Layout& layout) {
+  for (int rank = 0; rank < std::ssize(pieces); ++rank) {
+    if (pieces[rank].dtype() != dense.dtype() ||
+        pieces[rank].shape() != local_shape(dense.shape(), layout, rank))
+      return false;
+  }
+  return true;
 }
 
-/// Those of `bits` with which the pieces make up the dense result.
-uint16_t valued_as(const std::vector<Tensor>& pieces, const Tensor& dense, uint16_t bits) {
+/// Keeps the placements with which the pieces make up the dense result.
+void keep_right(std::vector<Placement>& placements, const std::vector<Tensor>& pieces, const Tensor& dense) {
   // Wide, since rounding that is taken for a fault would bend a guard, while a fault that is missed here is
   // caught later.
   const double slack = 1e-5 * (1 + magnitude(dense)) + 1e-12 * magnitude(pieces[0]);
-  for (int code = 0; bits >> code != 0; ++code) {
-    const Placement placement = placement_of(code);
-    if ((bits & bit_of(placement)) == 0) continue;
-    const auto is_dense = [&](const Tensor& tensor) { return is_near(tensor, dense, slack); };
-    const bool right = placement.is_shard()     ? is_dense(concatenate(pieces, placement.dim()))
-                       : placement.is_partial() ? is_dense(combine_terms(pieces, placement.reduction()))
-                                                : std::all_of(pieces.begin(), pieces.end(), is_dense);
-    if (!right) bits ^= bit_of(placement);
-  }
-  return bits;
+  const auto is_dense = [&](const Tensor& tensor) { return is_near(tensor, dense, slack); };
+  std::erase_if(placements, [&](Placement placement) {
+    return placement.is_replicate()
+               ? !std::ranges::all_of(pieces, is_dense)
+               : !is_dense(join_axis(pieces, static_cast<int>(pieces.size()), placement)[0]);
+  });
 }
 
 }  // namespace
-
-int code_of(Placement placement) {
-  return placement.is_shard()     ? kFirstShard + placement.dim()
-         : placement.is_partial() ? 1 + static_cast<int>(placement.reduction())
-                                  : 0;
-}
 
 SampleCall::SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64_t seed)
     : op_(&op),
@@ -120,10 +96,8 @@ std::optional<Use> SampleCall::use_of(const std::vector<Placements>& inputs,
   for (const auto* list : {&inputs, &outputs}) {
     for (const Placements& placements : *list) {
       const Shape* shape = shape_of(use.size());
-      Placement placement = shape != nullptr ? placements[0] : Placement::replicate();
-      if (placement.is_shard()) placement = Placement::shard(placement.dim_in(shape->size()));
-      if (placement.dim() < 0) return std::nullopt;
-      use.push_back(placement);
+      if (shape != nullptr && !placements[0].fits(shape->size())) return std::nullopt;
+      use.push_back(shape != nullptr ? placements[0].wrapped(shape->size()) : Placement::replicate());
     }
   }
   return use;
@@ -146,27 +120,29 @@ SampleCall::Answer SampleCall::run(const Use& use, Draw& draw) const {
     return {};
   Answer answer{true, {}};
   for (size_t o = 0; o < outputs.size(); ++o) {
-    const uint16_t shaped = shaped_as(outputs[o], draw.dense[o], split_);
-    answer.fits_shapes &= shaped != 0;
-    answer.fits.push_back(valued_as(outputs[o], draw.dense[o], shaped));
-    if (states_shape_ && o == 0) answer.fits[0] &= bit_of(c.outputs[0][0]) | 1U;
+    std::vector<Placement>& fits = answer.fits.emplace_back(placements_of(draw.dense[o].ndim()));
+    std::erase_if(fits,
+                  [&](Placement each) { return !is_shaped_as(outputs[o], draw.dense[o], c.layout({each})); });
+    answer.fits_shapes &= !fits.empty();
+    if (states_shape_ && o == 0)
+      std::erase_if(fits, [&](Placement each) { return each != c.outputs[0][0] && each != Placement(); });
+    keep_right(fits, outputs[o], draw.dense[o]);
   }
-  if (std::count(answer.fits.begin(), answer.fits.end(), 0) > 0) answer.fits.clear();
+  if (std::ranges::any_of(answer.fits, std::ranges::empty)) answer.fits.clear();
   return answer;
 }
 
 const SampleCall::Answer& SampleCall::answer(const Use& use) {
-  const size_t inputs = call_.inputs.size();
-  uint64_t key = 0;
-  for (size_t i = 0; i < inputs; ++i) key = key << 4 | code_of(use[i]);
-  const auto [entry, is_new] = answers_.try_emplace({key, states_shape_ ? code_of(use[inputs]) : 0});
+  const auto end = use.begin() + std::ssize(call_.inputs) + (states_shape_ ? 1 : 0);
+  const auto [entry, is_new] = answers_.try_emplace({use.begin(), end});
   Answer& known = entry->second;
   if (!is_new) return known;
   known = run(use, draws_[0]);
   for (size_t i = 1; i < draws_.size() && !known.fits.empty(); ++i) {
     Fits fits = run(use, draws_[i]).fits;
-    for (size_t o = 0; o < fits.size(); ++o) fits[o] &= known.fits[o];
-    known.fits = std::count(fits.begin(), fits.end(), 0) > 0 ? Fits{} : std::move(fits);
+    for (size_t o = 0; o < fits.size(); ++o)
+      std::erase_if(fits[o], [&](Placement each) { return !has(known.fits[o], each); });
+    known.fits = std::ranges::any_of(fits, std::ranges::empty) ? Fits{} : std::move(fits);
   }
   return known;
 }
@@ -174,7 +150,7 @@ const SampleCall::Answer& SampleCall::answer(const Use& use) {
 bool SampleCall::holds(const Use& use) {
   const Fits& fits = answer(use).fits;
   for (size_t o = 0; o < fits.size(); ++o) {
-    if ((fits[o] & bit_of(use[call_.inputs.size() + o])) == 0) return false;
+    if (!has(fits[o], use[call_.inputs.size() + o])) return false;
   }
   return !fits.empty() && use != refuted_;
 }
@@ -189,10 +165,8 @@ bool SampleCall::is_telling(const Use& use) {
     if (slot < inputs && use[slot].is_partial() && numel(*shape) == 1) return false;
     if (slot < inputs || !use[slot].is_partial()) continue;
     // Of bool terms, the sum is the max and the product is the min.
-    const Reduction reduction = use[slot].reduction();
-    const bool has_twin = draws_[0].dense[slot - inputs].dtype() == DType::boolean &&
-                          reduction != Reduction::max && reduction != Reduction::min;
-    if (has_twin || (answer(use).fits[slot - inputs] & bit_of(Placement::replicate())) != 0) return false;
+    const bool has_twin = draws_[0].dense[slot - inputs].dtype() == DType::boolean && use[slot].rounds();
+    if (has_twin || has(answer(use).fits[slot - inputs], Placement::replicate())) return false;
   }
   return true;
 }
@@ -204,12 +178,12 @@ void SampleCall::collect(Use& use, size_t slot, std::vector<Use>& uses) {
     return;
   }
   const size_t output = slot - call_.inputs.size();
-  for (int code = 0; code < kFirstShard + shape_of(slot)->size(); ++code) {
-    use[slot] = placement_of(code);
+  for (const Placement placement : placements_of(shape_of(slot)->size())) {
+    use[slot] = placement;
     const Fits& fits = answer(use).fits;
-    if (fits.empty() || (fits[output] & bit_of(use[slot])) == 0) continue;
+    if (fits.empty() || !has(fits[output], placement)) continue;
     collect(use, slot + 1, uses);
-    if (code == 0) break;
+    if (placement.is_replicate()) break;
   }
 }
 

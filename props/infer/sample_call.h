@@ -39,8 +39,8 @@ class SampleCall {
   std::vector<Use> explore(int64_t& runs);
 
  private:
-  /// For each output, a bit for each placement that it has.
-  using Fits = std::vector<uint16_t>;
+  /// For each output, the placements that it has.
+  using Fits = std::vector<std::vector<Placement>>;
   struct Draw {
     Case instance;
     Outputs dense;
@@ -64,11 +64,9 @@ class SampleCall {
   /// Whether the ranks' calls depend on the first output's placement.
   bool states_shape_;
   std::vector<Draw> draws_;
-  std::map<std::pair<uint64_t, int>, Answer> answers_;
+  /// By the placements that the ranks' calls depend on.
+  std::map<Use, Answer> answers_;
   Use refuted_;
 };
-
-/// From 0 to 13, for a placement whose dim is wrapped.
-int code_of(Placement placement);
 
 }  // namespace spmdcheck::detail

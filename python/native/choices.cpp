@@ -77,9 +77,7 @@ Placement draw_placement(Choices& choices, const TensorType& type, const Placeme
   if (kind < kLikeLead) return {};
   if (kind < kShard && lead != nullptr) placement = *lead;
   if (kind >= kPartial) placement = Placement::partial(reduction);
-  const bool fits = placement.is_partial() ? can_be_partial(type.dtype, placement.reduction())
-                                           : placement.dim_in(type.shape.size()) >= 0;
-  return fits ? placement : Placement();
+  return placement.fits(type.dtype) && placement.fits(type.shape.size()) ? placement : Placement();
 }
 
 struct Tape {

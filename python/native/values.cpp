@@ -118,6 +118,16 @@ nb::list simplify(nb::handle mesh, const nb::list& operands, const nb::callable&
 }  // namespace
 
 void bind_values(nb::module_& module) {
+  nb::class_<Placement>(module, "Placement")
+      .def("__init__",
+           [](Placement* self, nb::handle text) {
+             new (self) Placement(placements_from(nb::make_tuple(text))[0]);
+           })
+      .def_prop_ro("is_shard", &Placement::is_shard)
+      .def_prop_ro("is_partial", &Placement::is_partial)
+      .def_prop_ro("dim", &Placement::dim)
+      .def_prop_ro("reduction", [](Placement self) { return name_of(self.reduction()); })
+      .def("wrapped", [](Placement self, int ndim) { return to_string(self.wrapped(ndim)); });
   module.def("fill", fill);
   module.def("refute", refute);
   module.def("output_types", output_types);

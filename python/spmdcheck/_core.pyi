@@ -30,6 +30,15 @@ class OpError(ValueError): ...
 class Options:
     def __init__(self, seed: int, cases: int, seconds: float, jobs: int, split: str, fix: bool, /) -> None: ...
 
+class Placement:
+    is_shard: bool
+    is_partial: bool
+    dim: int
+    reduction: str
+    def __init__(self, text: str, /) -> None: ...
+    def wrapped(self, ndim: int, /) -> str:
+        """With its dim counted from the start."""
+
 class Choices:
     def section(self, number: int, /) -> None:
         """Numbers must rise. How much one section draws does not move the next."""

@@ -57,7 +57,7 @@ class Binder {
   }
 
   void check_input(const std::optional<TensorType>& input, Placement placement, int ranks) {
-    if (placement.is_partial() && !(input && can_be_partial(input->dtype, placement.reduction()))) miss(1);
+    if (input ? !placement.fits(input->dtype) : placement.is_partial()) miss(1);
     if (!placement.is_shard() || !input) return;
     const int dim = placement.dim_in(input->shape.size());
     if (dim < 0) {

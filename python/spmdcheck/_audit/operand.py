@@ -39,7 +39,7 @@ class Operand:
 
     @property
     def is_partial(self) -> bool:
-        return any(placement.startswith("P") for placement in self.placements)
+        return any(_core.Placement(placement).is_partial for placement in self.placements)
 
 
 @dataclass(frozen=True)

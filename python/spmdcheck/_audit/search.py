@@ -35,7 +35,7 @@ class Fault:
     traits: frozenset[str]
     """What it took to get there. Another fault with all of these is put down to the same cause."""
     is_hang: bool = False
-    allowance: tuple[float, float] = (0, 0)
+    tolerance: tuple[float, float] = (0, 0)
     """The tolerance and the scale that values were compared with."""
     output: Mismatch | None = None
 

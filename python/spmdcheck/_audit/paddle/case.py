@@ -41,7 +41,9 @@ class Case:
 
 def is_filled(shape: Shape, mesh: Shape, placements: Sequence[str]) -> bool:
     """Whether Paddle's split leaves every rank something, and no dim has two axes, which a dims_mapping cannot say."""
-    shards = [(int(each[2:-1]), ranks) for each, ranks in zip(placements, mesh, strict=True) if each[0] == "S"]
+    shards = [
+        (each.dim, ranks) for each, ranks in zip(map(_core.Placement, placements), mesh, strict=True) if each.is_shard
+    ]
     is_once = len({dim for dim, _ in shards}) == len(shards)
     return is_once and all(-(-shape[dim] // ranks) * (ranks - 1) < shape[dim] for dim, ranks in shards)
 
@@ -77,7 +79,8 @@ def draw_case(entries: Sequence[Entry], choices: _core.Choices) -> Case | None:
         )
         # From Python, a Partial can only be a sum.
         placements = tuple(
-            each if each[0] != "P" else "P(sum)" if operand.dtype == "float64" else "R" for each in drawn
+            each if not _core.Placement(each).is_partial else "P(sum)" if operand.dtype == "float64" else "R"
+            for each in drawn
         )
         fits = is_filled(operand.shape, mesh, placements)
         operands.append(replace(operand, placements=placements if fits else ("R",) * len(mesh)))

@@ -39,7 +39,7 @@ def dims_mapping(operand: Operand) -> list[int]:
 
 
 def partial_axes(operand: Operand) -> list[int]:
-    return [axis for axis, each in enumerate(operand.placements) if each[0] == "P"]
+    return [axis for axis, each in enumerate(operand.placements) if _core.Placement(each).is_partial]
 
 
 def _spec(operand: Operand, mesh: Shape) -> Any:

@@ -64,7 +64,7 @@ def _is_offered(judge: Judge, source: OracleSource, use: dict[str, Any]) -> bool
     for operand, entry in zip(sketch.inputs, use["inputs"], strict=True):
         if operand:
             [text] = entry["placements"]
-            placed[operand.name] = (f"S({int(text[2:-1]) % len(operand.shape)})" if text[0] == "S" else text,)
+            placed[operand.name] = (_core.Placement(text).wrapped(len(operand.shape)),)
     for case in source.bindings(sketch)[:1]:
         operands = tuple(replace(each, placements=placed[each.name]) for each in case.operands)
         decision = decision_for(judge, replace(case, operands=operands, mesh=(2,)))

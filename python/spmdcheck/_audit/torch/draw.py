@@ -55,7 +55,7 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
             drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
         leads = leads if number else drawn
         if Input(operand.name) in destinations:
-            drawn = [("R",) if each[0].startswith("P") else each for each in drawn]
+            drawn = [("R",) if _core.Placement(each[0]).is_partial else each for each in drawn]
         operands.append(replace(operand, placements=tuple(drawn[axis][0] for axis in axes)))
     backward &= not case.call.writes and any("float" in each.dtype for each in operands)
     return replace(case, operands=tuple(operands), mesh=mesh, backward=backward, earlier=earlier)

@@ -29,7 +29,9 @@ def _is_finite(tensors: Iterable[Tensor]) -> bool:
 def _traits(case: Case, output_kinds: Iterable[str]) -> set[str]:
     traits = {f"{kind.lstrip('_')}-output" for kind in output_kinds if kind != "Replicate"} | case.extras
     placements = [placement for each in case.operands for placement in each.placements]
-    traits |= {{"S": "Shard-input", "P": "Partial-input"}[each[0]] for each in placements if each != "R"}
+    traits |= {
+        "Shard-input" if _core.Placement(each).is_shard else "Partial-input" for each in placements if each != "R"
+    }
     traits |= {"two-axes"} if len(case.mesh) > 1 else set()
     if case.earlier:
         own = case.call.arguments
@@ -71,8 +73,8 @@ class _Trial:
         )
 
     def _wrong(self, message: str, output: Mismatch | None = None) -> _Ended:
-        traits, allowance = frozenset(self._traits), (self._tolerance, self._scale)
-        return _Ended(Fault("wrong_value", self._case, message, traits, allowance=allowance, output=output))
+        traits, tolerance = frozenset(self._traits), (self._tolerance, self._scale)
+        return _Ended(Fault("wrong_value", self._case, message, traits, tolerance=tolerance, output=output))
 
     def _compare(self, names: list[str], ranks: list[list[Tensor]], wanted: list[Tensor]) -> None:
         for rank, tensors in enumerate(ranks):

@@ -43,7 +43,7 @@ def _function_source(name: str, call: Call, case: Case) -> str:
 
 
 def script_text(fault: Fault) -> str:
-    case, (tolerance, scale) = fault.case, fault.allowance
+    case, (tolerance, scale) = fault.case, fault.tolerance
     calls = {"earlier": case.earlier, "call": case.call} if case.earlier else {"call": case.call}
     template = string.Template(Path(__file__).with_name("script.py.in").read_text(encoding="utf-8"))
     return template.substitute(

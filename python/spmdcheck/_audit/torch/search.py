@@ -63,7 +63,7 @@ class TorchSearch(Search[Case]):
     def _follow(self, tape: _core.Tape, strategy: Strategy, seed: int, status: str, message: str) -> None:
         is_silent = status != "rank_error"
         placements = (each for tensor in (*strategy.inputs, *strategy.outputs) for each in tensor)
-        kinds = is_silent, frozenset("S" if each[0] == "S" else each for each in placements)
+        kinds = is_silent, frozenset("S" if _core.Placement(each).is_shard else each for each in placements)
         if self._leads[kinds] >= _LEADS_EACH:
             return
         tape, case = placed(tape, strategy.inputs).read(self.draw)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
+from ... import _core
 from ..operand import Operand, Tensor
 
 
@@ -32,11 +33,11 @@ def outputs_in(result: Any) -> list[Any]:
     return [] if result is None else [result if isinstance(result, torch.Tensor) else torch.tensor(result)]
 
 
-def _parts(placement: str) -> tuple[Any, tuple[Any, ...]]:
-    inside = placement[2:-1]
-    if placement.startswith("S"):
-        return Shard, (int(inside),)
-    return (Replicate, ()) if placement == "R" else (Partial, ("product" if inside == "prod" else inside,))
+def _parts(text: str) -> tuple[Any, tuple[Any, ...]]:
+    placement = _core.Placement(text)
+    if placement.is_partial:
+        return Partial, ("product" if placement.reduction == "prod" else placement.reduction,)
+    return (Shard, (placement.dim,)) if placement.is_shard else (Replicate, ())
 
 
 def placement_source(placement: str) -> str:
