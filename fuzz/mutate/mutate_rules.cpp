@@ -3,7 +3,7 @@
 #include "spmdcheck/fuzz/mutate/mutation.h"
 #include "spmdcheck/props/gate/gate.h"
 #include "spmdcheck/props/subjects/rules.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/fuzz/mutate/mutation.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -11,19 +11,14 @@ using Kind = Expr::Kind;
 
 class RuleMutator {
  public:
-  explicit RuleMutator(const Rule& rule) : rule_(rule), parts_(cut_at_guard(rule)), seen_{identity_of(rule)} {
-    for (const std::vector<Pattern>* patterns : {&rule.inputs, &rule.outputs}) {
-      for (const Pattern& pattern : *patterns) {
-        patterns_.push_back(&pattern);
-        placements_.push_back(pattern.dim ? "S(" + std::string(rule.text_of(*pattern.dim)) + ")"
-                                          : to_string(pattern.placement));
-      }
-    }
+  explicit RuleMutator(const Rule& rule) : rule_(rule), seen_{identity_of(rule)}, patterns_(rule.inputs) {
+    patterns_.insert(patterns_.end(), rule.outputs.begin(), rule.outputs.end());
   }
 
   std::vector<Mutant> all() {
     if (rule_.guard) {
-      if (rule_.guard->kind != Kind::conjunction) offer(Alteration::dropped_clause, parts_.placements);
+      if (rule_.guard->kind != Kind::conjunction)
+        offer(Alteration::dropped_clause, with_guard(rule_, std::nullopt));
       drop_clauses(*rule_.guard, true);
       for_each_node(*rule_.guard, [&](const Expr& expr) { shift_in_guard(expr); });
     }
@@ -35,15 +30,18 @@ class RuleMutator {
   }
 
  private:
-  void offer(Alteration change, const std::string& text) {
-    std::vector<Problem> problems;
-    const std::optional<Rule> rule = parse_rule(text, problems);
-    if (rule && seen_.insert(identity_of(*rule)).second)
-      mutants_.push_back({"", rule_.line, change, rule_.text, text});
+  void offer(Alteration change, const Rule& rule) {
+    if (seen_.insert(identity_of(rule)).second)
+      mutants_.push_back({"", rule_.line, change, rule_.text, rule.text});
   }
 
-  std::string replaced(size_t begin, size_t end, const std::string& with) const {
-    return std::string(rule_.text).replace(begin - rule_.indent, end - begin, with);
+  /// A guard is edited where it is written, so that the rest of it reads as it did.
+  void offer_edit(Alteration change, size_t begin, size_t end, const std::string& with) {
+    if (!rule_.guard) return;
+    std::vector<Problem> ignored;
+    const std::string text = rule_.guard->text().replace(begin - rule_.guard->begin, end - begin, with);
+    if (const std::optional<Expr> guard = parse_expr(*rule_.op, text, ignored))
+      offer(change, with_guard(rule_, guard));
   }
 
   /// Only those whose loss lets in more calls: a rule that lets in fewer is right if this one is.
@@ -53,8 +51,8 @@ class RuleMutator {
     for (size_t i = 0; i < expr.args.size(); ++i) {
       const Expr& arg = expr.args[i];
       if (truth == (expr.kind == Kind::conjunction))
-        offer(Alteration::dropped_clause, i == 0 ? replaced(arg.begin, expr.args[1].begin, "")
-                                                 : replaced(expr.args[i - 1].end, arg.end, ""));
+        offer_edit(Alteration::dropped_clause, i == 0 ? arg.begin : expr.args[i - 1].end,
+                   i == 0 ? expr.args[1].begin : arg.end, "");
       drop_clauses(arg, truth);
     }
   }
@@ -63,50 +61,45 @@ class RuleMutator {
     if (expr.kind != Kind::d && expr.kind != Kind::e && expr.kind != Kind::dim && expr.kind != Kind::new_dim)
       return;
     for (const char* by : {" + 1)", " - 1)"})
-      offer(Alteration::shifted_dim,
-            replaced(expr.begin, expr.end, "(" + std::string(rule_.text_of(expr)) + by));
+      offer_edit(Alteration::shifted_dim, expr.begin, expr.end, "(" + expr.text() + by);
   }
 
-  void offer_placement(Alteration change, size_t at, const std::string& placement) {
-    std::vector<std::string> placements = placements_;
-    placements[at] = placement;
-    offer(change, to_string(RuleParts{placements_text(*rule_.op, placements), parts_.guard}));
+  void offer_placement(Alteration change, size_t at, const Pattern& pattern) {
+    std::vector<Pattern> patterns = patterns_;
+    patterns[at] = pattern;
+    offer(change, make_rule(*rule_.op, std::move(patterns), rule_.guard));
   }
 
   /// To each other kind, as the rule's other placements have it; and a Partial to every other reduction.
   void change_placement(size_t at) {
-    const auto like = [&](bool (Placement::*is)() const, const char* otherwise) {
-      for (size_t other = 0; other < patterns_.size(); ++other) {
-        if ((patterns_[other]->placement.*is)()) return placements_[other];
-      }
-      return std::string(otherwise);
+    const auto offer_like = [&](bool (Placement::*is)() const, Placement otherwise) {
+      const auto like = std::ranges::find_if(patterns_, is, &Pattern::placement);
+      offer_placement(Alteration::changed_placement, at,
+                      like != patterns_.end() ? *like : Pattern{otherwise});
     };
-    const Placement own = patterns_[at]->placement;
-    offer_placement(Alteration::changed_placement, at, "R");
-    if (!own.is_shard())
-      offer_placement(Alteration::changed_placement, at, like(&Placement::is_shard, "S(0)"));
-    if (!own.is_partial())
-      return offer_placement(Alteration::changed_placement, at, like(&Placement::is_partial, "P(sum)"));
+    const Placement own = patterns_[at].placement;
+    offer_placement(Alteration::changed_placement, at, {});
+    if (!own.is_shard()) offer_like(&Placement::is_shard, Placement::shard(0));
+    if (!own.is_partial()) return offer_like(&Placement::is_partial, Placement::partial());
     for (const Reduction reduction : kReductions)
-      offer_placement(Alteration::changed_placement, at, to_string(Placement::partial(reduction)));
+      offer_placement(Alteration::changed_placement, at, {Placement::partial(reduction)});
   }
 
   void shift_placement(size_t at) {
-    const Pattern& pattern = *patterns_[at];
+    const Pattern& pattern = patterns_[at];
     if (!pattern.placement.is_shard()) return;
     for (const int by : {1, -1}) {
-      const std::string dim = pattern.dim
-                                  ? std::string(rule_.text_of(*pattern.dim)) + (by > 0 ? " + 1" : " - 1")
-                                  : std::to_string(pattern.placement.dim() + by);
-      offer_placement(Alteration::shifted_dim, at, "S(" + dim + ")");
+      std::vector<Problem> ignored;
+      const std::string text = pattern.dim ? pattern.dim->text() + (by > 0 ? " + 1" : " - 1")
+                                           : std::to_string(pattern.placement.dim() + by);
+      if (const std::optional<Expr> dim = parse_expr(*rule_.op, text, ignored))
+        offer_placement(Alteration::shifted_dim, at, shard_along(*dim));
     }
   }
 
   const Rule& rule_;
-  RuleParts parts_;
   std::set<std::string> seen_;
-  std::vector<const Pattern*> patterns_;
-  std::vector<std::string> placements_;
+  std::vector<Pattern> patterns_;
   std::vector<Mutant> mutants_;
 };
 

@@ -9,7 +9,7 @@
 #include "spmdcheck/props/report/table.h"
 #include "spmdcheck/props/subjects/validation.h"
 #include "spmdcheck/rules/sources/source.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -94,7 +94,7 @@ class RuleParser final : public TextTarget {
       answered = true;
       insist(identity_of(only_rule(rule.text)) == identity_of(rule),
              "a rule's text reads back as another rule");
-      insist(identity_of(only_rule(to_string(cut_at_guard(rule)))) == identity_of(rule),
+      insist(identity_of(only_rule(with_guard(rule, rule.guard).text)) == identity_of(rule),
              "a rule changes when it is cut at its guard");
       try_on_calls(rule);
     });

@@ -1,7 +1,7 @@
 #include "spmdcheck/props/gate/known_failures.h"
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -12,7 +12,7 @@
 #include "spmdcheck/rules/claims/json_node.h"
 #include "spmdcheck/rules/claims/json_outline.h"
 #include "spmdcheck/rules/sources/source.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -35,11 +35,11 @@ bool is_for_another_plugin(const std::string& path, std::string_view json) {
 
 /// What a case does on one axis, as a rule with no guard.
 Rule rule_on_axis(const Case& c, int axis) {
-  std::vector<std::string> placements;
-  placements.reserve(c.inputs.size() + c.outputs.size());
-  for (const auto& input : c.inputs) placements.push_back(input ? to_string(input->placements[axis]) : "R");
-  for (const Placements& output : c.outputs) placements.push_back(to_string(output[axis]));
-  return only_rule(placements_text(*c.op, placements));
+  std::vector<Pattern> patterns;
+  patterns.reserve(c.inputs.size() + c.outputs.size());
+  for (const auto& input : c.inputs) patterns.push_back({input ? input->placements[axis] : Placement()});
+  for (const Placements& output : c.outputs) patterns.push_back({output[axis]});
+  return make_rule(*c.op, std::move(patterns));
 }
 
 void replay(const Rule& rule, const Case& saved, StageResult& finding) {

@@ -16,10 +16,10 @@ bool is_negative_dim(const Expr& name, const Expr& number) {
   return is_dim && is_negative(number);
 }
 
-void add_items(const Rule& rule, const Expr& chain, bool truth, std::vector<GuardSide>& sides) {
+void add_items(const Expr& chain, bool truth, std::vector<GuardSide>& sides) {
   const auto add = [&](const Expr& left, const Expr& item) {
     sides.push_back({{.kind = Kind::comparison, .args = {left, item}, .operators = {Operator::equal}},
-                     fmt::format("{} == {} is true", rule.text_of(left), rule.text_of(item))});
+                     fmt::format("{} == {} is true", left.text(), item.text())});
   };
   for (size_t i = 0; i < chain.operators.size(); ++i) {
     const Expr& left = chain.args[i];
@@ -31,7 +31,7 @@ void add_items(const Rule& rule, const Expr& chain, bool truth, std::vector<Guar
     if (relation == (truth ? Operator::not_in : Operator::in) && right.kind == Kind::dims &&
         is_negative(left)) {
       sides.push_back({{.kind = Kind::comparison, .args = {left, right}, .operators = {Operator::in}},
-                       fmt::format("{} in dims is true", rule.text_of(left))});
+                       fmt::format("{} in dims is true", left.text())});
     }
     if (relation < Operator::in || right.kind != Kind::tuple) continue;
     for (const Expr& item : right.args) {
@@ -40,16 +40,16 @@ void add_items(const Rule& rule, const Expr& chain, bool truth, std::vector<Guar
   }
 }
 
-void add_sides(const Rule& rule, const Expr& expr, bool truth, std::vector<GuardSide>& sides) {
-  if (expr.kind == Kind::negation) add_sides(rule, expr.args[0], !truth, sides);
-  if (expr.kind == Kind::comparison) add_items(rule, expr, truth, sides);
+void add_sides(const Expr& expr, bool truth, std::vector<GuardSide>& sides) {
+  if (expr.kind == Kind::negation) add_sides(expr.args[0], !truth, sides);
+  if (expr.kind == Kind::comparison) add_items(expr, truth, sides);
   if (expr.kind != Kind::disjunction && expr.kind != Kind::conjunction) return;
   for (const Expr& arg : expr.args) {
     if (truth == (expr.kind == Kind::disjunction)) {
       sides.push_back({truth ? arg : Expr{.kind = Kind::negation, .args = {arg}},
-                       fmt::format("{} is {}", rule.text_of(arg), truth)});
+                       fmt::format("{} is {}", arg.text(), truth)});
     }
-    add_sides(rule, arg, truth, sides);
+    add_sides(arg, truth, sides);
   }
 }
 
@@ -57,7 +57,7 @@ void add_sides(const Rule& rule, const Expr& expr, bool truth, std::vector<Guard
 
 std::vector<GuardSide> sides_of(const Rule& rule) {
   std::vector<GuardSide> sides;
-  if (rule.guard) add_sides(rule, *rule.guard, true, sides);
+  if (rule.guard) add_sides(*rule.guard, true, sides);
   return sides;
 }
 

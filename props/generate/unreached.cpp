@@ -29,7 +29,7 @@ class Diagnosis {
     if (test.kind != Kind::conjunction) return limits_on(test);
     for (size_t i = 0; i < std::min(test.args.size(), kMostClauses); ++i) {
       if (const std::string why = why_never(test.args[i]); !why.empty())
-        return fmt::format("{} is never true, since {}", open_.text_of(test.args[i]), why);
+        return fmt::format("{} is never true, since {}", test.args[i].text(), why);
     }
     return "its clauses are never all true at once" + size_limit(test, ", where ");
   }
@@ -79,7 +79,7 @@ class Diagnosis {
   }
 
   std::string limit_on(const Expr& name) const {
-    const std::string_view text = open_.text_of(name);
+    const std::string text = name.text();
     switch (name.kind) {
       case Kind::dims:
         return "dims are made non-negative";
@@ -116,9 +116,9 @@ class Diagnosis {
         limits.push_back(std::move(limit));
     };
     add(size_limit(test, ""));
-    std::set<std::string_view> seen;
+    std::set<std::string> seen;
     for_each_node(test, [&](const Expr& expr) {
-      if (expr.args.empty() && seen.insert(open_.text_of(expr)).second) add(limit_on(expr));
+      if (expr.args.empty() && seen.insert(expr.text()).second) add(limit_on(expr));
     });
     return limits.empty() ? "it is false whatever the call" : join(limits, "; ");
   }

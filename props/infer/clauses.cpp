@@ -25,9 +25,9 @@ struct Shard {
   std::string from_end;
 };
 
-std::string dim_text(const Rule& rule, const Pattern& pattern) {
+std::string dim_text(const Pattern& pattern) {
   if (!pattern.dim) return std::to_string(pattern.placement.dim());
-  const std::string text(rule.text_of(*pattern.dim));
+  const std::string text = pattern.dim->text();
   const Expr::Kind kind = pattern.dim->kind;
   return kind >= Expr::Kind::negation && kind != Expr::Kind::arithmetic ? "(" + text + ")" : text;
 }
@@ -39,7 +39,7 @@ class Writer {
       const Pattern& pattern = rule.inputs[i];
       if (!pattern.placement.is_shard()) continue;
       const std::string& name = op_.inputs[i].name;
-      const std::string dim = dim_text(rule, pattern);
+      const std::string dim = dim_text(pattern);
       const int literal = pattern.placement.dim();
       shards_.push_back(literal < 0 ? Shard{name, dim, fmt::format("{}.ndim - {}", name, -literal), dim}
                                     : Shard{name, dim, dim,
@@ -132,7 +132,7 @@ class Writer {
       add(kUnusual, "1 not in {}.shape", shard.input);
       for (const AttrSpec& attr : op_.attrs) {
         if (attr.kind != AttrKind::output_shape || !rule_.outputs[0].placement.is_shard()) continue;
-        const std::string dim = dim_text(rule_, rule_.outputs[0]);
+        const std::string dim = dim_text(rule_.outputs[0]);
         add(kUsual, "{}[{}] % ranks == 0", attr.name, dim);
         add(kUsual, "{}.shape[{}] == {}[{}]", shard.input, shard.dim, attr.name, dim);
         for (const int end : {0, -1})

@@ -3,7 +3,7 @@
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/props/search/trials.h"
 #include "spmdcheck/rules/syntax/binding.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -110,11 +110,21 @@ bool Evidence::pins_d(const Bits& rows) const {
   return true;
 }
 
-const Bits* Evidence::truth_of(const std::string& guard) {
+Evidence::Truth& Evidence::entry_of(const std::string& guard) {
   const auto [entry, is_new] = truths_.try_emplace(guard);
-  Truth& truth = entry->second;
   std::vector<Problem> ignored;
-  if (is_new) truth.rule = parse_rule(to_string(RuleParts{replicated_text(op_), guard}), ignored);
+  if (std::optional<Expr> expr = is_new ? parse_expr(op_, guard, ignored) : std::nullopt)
+    entry->second.rule = make_rule(op_, {}, std::move(expr));
+  return entry->second;
+}
+
+std::optional<Expr> Evidence::expr_of(const std::string& guard) {
+  const std::optional<Rule>& rule = entry_of(guard).rule;
+  return rule ? rule->guard : std::nullopt;
+}
+
+const Bits* Evidence::truth_of(const std::string& guard) {
+  Truth& truth = entry_of(guard);
   if (!truth.rule || !truth.rule->guard) return nullptr;
   while (truth.rows.size() < rows_.size()) {
     const Row& row = rows_[truth.rows.size()];

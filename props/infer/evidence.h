@@ -52,6 +52,8 @@ class Evidence {
 
   /// The rows on which a guard is true. Null if it does not parse.
   const Bits* truth_of(const std::string& guard);
+  /// Nothing if it is empty, or does not parse.
+  std::optional<Expr> expr_of(const std::string& guard);
 
  private:
   struct Row {
@@ -64,6 +66,7 @@ class Evidence {
     Bits rows;
   };
 
+  Truth& entry_of(const std::string& guard);
   void add_rows(SampleCall sample);
 
   const Op& op_;

@@ -2,7 +2,7 @@
 #include "spmdcheck/props/infer/fix.h"
 #include "spmdcheck/props/infer/learner.h"
 #include "spmdcheck/props/subjects/rules.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -55,18 +55,16 @@ class Fixer {
     if (!rule_.guard || rule_.guard->kind != Expr::Kind::disjunction) return "";
     Record record;
     evidence_.update(rule_, /*strict=*/false, record);
-    std::vector<std::string> kept;
-    for (const Expr& side : rule_.guard->args) {
-      const std::string text(rule_.text_of(side));
-      const Bits* truth = evidence_.truth_of(text);
-      if (truth != nullptr && truth->count_shared(record.wrong) == 0) kept.push_back(text);
-    }
+    std::vector<Expr> kept = rule_.guard->args;
+    std::erase_if(kept, [&](const Expr& side) {
+      const Bits* truth = evidence_.truth_of(side.text());
+      return truth == nullptr || truth->count_shared(record.wrong) > 0;
+    });
     if (kept.empty() || kept.size() == rule_.guard->args.size()) return "";
-    const std::string text = to_string(RuleParts{cut_at_guard(rule_).placements, join(kept, " or ")});
-    return learner_.verify(text, kUsualRuleCases) ? text : "";
+    return verified(with_guard(rule_, joined(Expr::Kind::disjunction, kept)));
   }
 
-  std::string with_guard() { return guarded(learner_.start(rule_, /*is_users=*/true)); }
+  std::string with_more_clauses() { return guarded(learner_.start(rule_, /*is_users=*/true)); }
 
   std::string with_nearest_placements() {
     std::map<int, std::vector<ObservedUse>> by_distance;
@@ -83,11 +81,16 @@ class Fixer {
         if (std::string text = guarded(*candidate); !text.empty()) return text;
       }
     }
-    const std::string text = replicated_text(*rule_.op);
-    return learner_.verify(text, kUsualRuleCases) ? text : "";
+    return verified(make_rule(*rule_.op));
   }
 
  private:
+  /// Its text, if it holds and can be read back. The user's guard may have been at a limit of the language.
+  std::string verified(const Rule& rule) {
+    std::vector<Problem> ignored;
+    return parse_rule(rule.text, ignored) && learner_.verify(rule, kUsualRuleCases) ? rule.text : "";
+  }
+
   /// How many placements a use has that the rule's nearest use on that call does not; 0 if it has none there.
   int distance(const ObservedUse& observed) {
     const SampleCall& sample = evidence_.samples()[observed.sample];
@@ -125,7 +128,7 @@ class Fixer {
     learner_.covered.clear();
     for (size_t i = 0;
          i < std::min(forms.size(), kFormsEachDistance) && forms[i].observations.size() >= least; ++i) {
-      CandidateRule& candidate = learner_.start(only_rule(forms[i].placements), /*is_users=*/false);
+      CandidateRule& candidate = learner_.start(forms[i].rule, /*is_users=*/false);
       const std::optional<Conjunction> guard = learner_.propose(candidate, kLeastUses);
       if (!guard) continue;
       const std::vector<UseKey> uses = learner_.uses_under(candidate, *guard);
@@ -158,8 +161,7 @@ class Fixer {
         guard = either(evidence_, candidate.guards, candidate.record.right);
       // The rule itself has been refuted, whatever these cases say.
       if (candidate.is_users && guard->empty()) return "";
-      std::string text = candidate.text_with(*guard);
-      if (learner_.verify(text, kUsualRuleCases)) return text;
+      if (std::string text = verified(candidate.with(evidence_.expr_of(*guard))); !text.empty()) return text;
     }
     return "";
   }
@@ -175,7 +177,7 @@ class Fixer {
 std::string fix_for(const Rule& rule, const Case& counterexample, const Options& options) {
   Fixer fixer(rule, counterexample, options);
   std::string fix = fixer.with_fewer_sides();
-  if (fix.empty()) fix = fixer.with_guard();
+  if (fix.empty()) fix = fixer.with_more_clauses();
   return fix.empty() ? fixer.with_nearest_placements() : fix;
 }
 

@@ -5,7 +5,7 @@
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry/attr_kinds.h"
 #include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -41,9 +41,8 @@ class Generaliser {
  public:
   explicit Generaliser(Evidence& evidence) : evidence_(evidence), op_(evidence.op()) {
     for (const AttrSpec& attr : op_.attrs) {
-      std::vector<Problem> ignored;
-      const auto rule = parse_rule(to_string(RuleParts{replicated_text(op_), attr.name}), ignored);
-      if (names_dims(attr.kind) && rule && rule->guard) dim_attrs_.push_back(*rule->guard);
+      if (const auto expr = evidence.expr_of(attr.name); expr && names_dims(attr.kind))
+        dim_attrs_.push_back(*expr);
     }
     const size_t inputs = op_.inputs.size();
     gap_varies_.assign(inputs, std::vector<bool>(inputs));
@@ -164,13 +163,14 @@ class Generaliser {
       };
       return width(a) > width(b);
     });
-    std::vector<std::string> placements;
-    for (const Placement placement : use) placements.push_back(to_string(placement));
+    std::vector<Pattern> patterns;
+    for (const Placement placement : use) patterns.push_back({placement});
     Spelling first{};
     const std::function<void(size_t, double, bool)> from = [&](size_t at, double ease, bool has_d) {
       if (at == groups.size()) {
-        const std::string text = placements_text(op_, placements);
-        Entry& entry = entries_.try_emplace(text, Entry{{text, ease, {}}, first.is_number}).first->second;
+        const Rule rule = make_rule(op_, patterns);
+        Entry& entry =
+            entries_.try_emplace(rule.text, Entry{{rule, ease, {}}, first.is_number}).first->second;
         if (has_d) {
           entry.starts |= 1U << groups[0].dim;
           entry.ends |= 1U << (groups[0].ndim - groups[0].dim);
@@ -180,10 +180,12 @@ class Generaliser {
       for (const Spelling& spelling : spellings(sample, groups[at], groups[0], named)) {
         if (at > 0 && spelling.uses_d && !has_d) continue;
         if (spelling.uses_d && groups[0].slots[0] >= op_.inputs.size()) continue;
+        const std::optional<Expr> dim = evidence_.expr_of(spelling.text);
+        if (!dim) continue;
         if (at == 0) first = spelling;
         double own = ease;
         for (const size_t slot : groups[at].slots) {
-          placements[slot] = "S(" + spelling.text + ")";
+          patterns[slot] = shard_along(*dim);
           own *= spelling.ease;
         }
         from(at + 1, own, has_d || spelling.uses_d);

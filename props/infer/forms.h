@@ -16,9 +16,9 @@ struct ObservedUse {
 /// The telling uses of the first `count` samples, or of as many of them as about `runs` runs allow.
 std::vector<ObservedUse> explore(Evidence& evidence, size_t count, int64_t runs);
 
-/// A rule without a guard, as text.
+/// A rule without a guard.
 struct Form {
-  std::string placements;
+  Rule rule;
   /// At most 1, and lower the harder it is to read.
   double ease = 1;
   /// The observations that it was made from.

@@ -79,7 +79,7 @@ class Cover {
   double appraise(RankedForm& candidate) {
     if (candidate.rule == nullptr) {
       if (++started_ > kMostCandidates) return 0;
-      candidate.rule = &learner_.start(only_rule(candidate.form.placements), /*is_users=*/false);
+      candidate.rule = &learner_.start(candidate.form.rule, /*is_users=*/false);
     }
     candidate.guard = learner_.propose(*candidate.rule, kLeastUses);
     if (!candidate.guard) return 0;
@@ -168,7 +168,7 @@ Inference infer_rules(const Op& op, const Options& options, std::span<const Rule
   for (const auto& line : lines) {
     CandidateRule* const candidate = line.first;
     const std::vector<Conjunction>& guards = line.second;
-    inference.rules.push_back(only_rule(candidate->text_with(guard_of(*candidate, guards).value_or(""))));
+    inference.rules.push_back(candidate->with(evidence.expr_of(guard_of(*candidate, guards).value_or(""))));
     inference.in_part.push_back(std::any_of(guards.begin(), guards.end(), [&](const Conjunction& guard) {
       const std::vector<UseKey> uses = learner.uses_under(*candidate, guard);
       return std::any_of(uses.begin(), uses.end(), [&](UseKey use) { return given_uses.contains(use); });

@@ -2,7 +2,7 @@
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/subjects/rules.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -19,16 +19,6 @@ bool reduces_shards(const Rule& rule) {
 }
 
 }  // namespace
-
-std::string CandidateRule::text_with(const std::string& guard) const {
-  RuleParts parts = cut_at_guard(rule);
-  if (!rule.guard || guard.empty()) return to_string(RuleParts{parts.placements, parts.guard + guard});
-  const auto operand = [](const std::string& text, bool has_or) { return has_or ? "(" + text + ")" : text; };
-  const Rule alone = only_rule(to_string(RuleParts{parts.placements, guard}));
-  parts.guard = operand(parts.guard, rule.guard->kind == Expr::Kind::disjunction) + " and " +
-                operand(guard, alone.guard && alone.guard->kind == Expr::Kind::disjunction);
-  return to_string(parts);
-}
 
 Learner::Learner(Evidence& evidence, uint64_t seed) : evidence_(evidence), seed_(seed), gate_(kSmallest) {}
 
@@ -63,7 +53,7 @@ std::vector<UseKey> Learner::uses_under(CandidateRule& candidate, const Conjunct
 
 bool Learner::accept(CandidateRule& candidate, const Conjunction& guard, int64_t cases) {
   const size_t rows = evidence_.rows();
-  if (!verify(candidate.text_with(join(guard.clauses, " and ")), cases)) {
+  if (!verify(candidate.with(evidence_.expr_of(join(guard.clauses, " and "))), cases)) {
     // With nothing learnt, the next guess would be the same.
     candidate.refutations += evidence_.rows() > rows ? 1 : kMostRefutations;
     return false;
@@ -77,13 +67,10 @@ bool Learner::is_hopeless(const CandidateRule& candidate) {
   return candidate.refutations >= kMostRefutations;
 }
 
-bool Learner::verify(const std::string& text, int64_t cases) {
-  std::vector<Problem> problems;
-  const std::optional<Rule> rule = parse_rule(text, problems);
-  if (!rule) return false;  // A user's guard was already at a limit of the language.
+bool Learner::verify(const Rule& rule, int64_t cases) {
   const Options options{.seed = seed_, .jobs = evidence_.threads(), .split = evidence_.split()};
   TimeBudget budget(options, 1);
-  const Result result = judge_rules({&*rule, 1}, options, budget,
+  const Result result = judge_rules({&rule, 1}, options, budget,
                                     {.cases = cases, .gate = &gate_, .shrink = false, .no_overflow = true})
                             .front();
   checks_ += result.checks;

@@ -6,6 +6,7 @@
 #include "spmdcheck/props/gate/gate.h"
 #include "spmdcheck/props/infer/forms.h"
 #include "spmdcheck/props/infer/guard_search.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 
@@ -19,8 +20,8 @@ struct CandidateRule {
   std::vector<Conjunction> guards = {};
   int refutations = 0;
 
-  /// With one more guard.
-  std::string text_with(const std::string& guard) const;
+  /// With one more guard, if one is given.
+  Rule with(const std::optional<Expr>& guard) const { return guard ? with_clause(rule, *guard) : rule; }
 };
 
 /// Guesses guards from the evidence, puts each to the real check, and learns from those that fail it.
@@ -40,7 +41,7 @@ class Learner {
   static bool is_hopeless(const CandidateRule& candidate);
 
   /// Whether a rule holds on the smallest calls and on `cases` more. A counterexample joins the evidence.
-  bool verify(const std::string& text, int64_t cases);
+  bool verify(const Rule& rule, int64_t cases);
   int64_t checks() const { return checks_; }
 
   std::unordered_set<UseKey> covered;

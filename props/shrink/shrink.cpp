@@ -10,8 +10,6 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// In elements checked, which unlike time is the same on every run.
-constexpr int64_t kBudget = 6'000'000;
 /// What a check costs besides its elements.
 constexpr int64_t kOverhead = 100;
 
@@ -46,13 +44,13 @@ class Shrinker {
   Shrinker(Attempt failure, const GuardSampler& sampler, uint64_t seed, const CaseRunner& runner)
       : best_(std::move(failure)),
         cost_(cost_of(best_.structure, best_.outcome.status,
-                      runner.is_kernel || has_plain_values(best_.instance, best_.value_seed))),
+                      runner.is_plain == nullptr || runner.is_plain(best_.instance, best_.value_seed))),
         sampler_(sampler),
         runner_(runner),
         rng_(seed) {}
 
   Attempt run() {
-    if (runner_.is_kernel) squeeze();
+    if (runner_.has_sparse_faults) squeeze();
     descend();
     // Edits find a local minimum. A smaller or more silent failure may lie in another part of the guard.
     for (int round = 0; round < 4; ++round) {
@@ -65,7 +63,7 @@ class Shrinker {
   }
 
  private:
-  /// A kernel's large cases are too dear to whittle down. This tries every size but one at once.
+  /// Lowers every size at once, or every size but one.
   void squeeze() {
     for (const bool spare_one : {false, true}) {
       for (int64_t most = 0; most < 3; ++most) {
@@ -116,17 +114,16 @@ class Shrinker {
   bool offer(const CaseStructure& structure, int draws) {
     if (!structure.applies() || cost_of(structure, Status::wrong_values) >= cost_) return false;
     ValueGenerator generator(to_claim(best_.space, structure));
-    // In a large tensor, some element is bound to show a rule's fault. A kernel's may be in just one.
     draws = static_cast<int>(std::clamp<int64_t>(10'000 / (structure.footprint + 1),
-                                                 runner_.is_kernel ? std::min(draws, 4) : 1, draws));
+                                                 runner_.has_sparse_faults ? std::min(draws, 4) : 1, draws));
     for (int i = 0; i < draws && budget_ > 0; ++i) {
       budget_ -= structure.footprint + kOverhead;
       // The seed that failed gives the same style of values, which the fault may need.
       const uint64_t seed = i == 0 ? best_.value_seed : rng_.next();
-      const Case& c = runner_.is_kernel ? generator.fill_harshly(seed) : generator.fill(seed);
+      const Case& c = (generator.*runner_.fill)(seed);
       const Outcome outcome = runner_.run(c, /*generated=*/true);
       const Cost cost = outcome.failed() ? cost_of(structure, outcome.status,
-                                                   runner_.is_kernel || has_plain_values(c, seed))
+                                                   runner_.is_plain == nullptr || runner_.is_plain(c, seed))
                                          : cost_;
       if (cost < cost_ && earlier_axes_pass(c)) {
         cost_ = cost;
@@ -148,8 +145,7 @@ class Shrinker {
   const CaseRunner& runner_;
   Rng rng_;
   CaseStructure scratch_;
-  /// A kernel has a budget of its own, in steps; this one then only bounds the drawing of cases.
-  int64_t budget_ = runner_.is_kernel ? 4 * kBudget : kBudget;
+  int64_t budget_ = runner_.shape_budget;
 };
 
 }  // namespace

@@ -16,12 +16,25 @@ struct Attempt {
   uint64_t value_seed = 0;
 };
 
-/// What runs the cases: the oracle on each rank's pieces, or a kernel.
+/// Whether its inputs and its dense result are.
+bool is_all_finite(const Case& c);
+
+/// Whether the values that this seed drew are easy to read: finite, and not scaled.
+bool has_plain_values(const Case& c, uint64_t seed);
+
+/// What the shrinker needs to know of a subject. The defaults are those of a rule.
 struct CaseRunner {
   /// As `try_case`.
   std::function<Outcome(const Case&, bool generated)> run = try_case;
-  /// Values are then drawn harshly, and need not be finite.
-  bool is_kernel = false;
+  const Case& (ValueGenerator::*fill)(uint64_t seed) = &ValueGenerator::fill;
+  /// Failures on values that this accepts are preferred. Null for no preference.
+  bool (*is_plain)(const Case&, uint64_t seed) = has_plain_values;
+  /// The elements to draw for each step, which unlike time are the same on every run.
+  int64_t shape_budget = 6'000'000;
+  int64_t value_budget = 4'000'000;
+  /// Whether a fault may show in just one element of a large tensor. Sizes and values are then cut many at a
+  /// time, and a large case gets several draws.
+  bool has_sparse_faults = false;
 };
 
 /// The same values and terms, before the last mesh axis has split them.
@@ -37,11 +50,6 @@ Attempt shrink(Attempt failure, const GuardSampler& sampler, uint64_t seed);
 
 /// The first half of `shrink`, which leaves the values as they were drawn.
 Attempt shrink_shapes(Attempt failure, const GuardSampler& sampler, uint64_t seed, const CaseRunner& runner);
-
-/// Whether its inputs and its dense result are.
-bool is_all_finite(const Case& c);
-/// Whether the values that this seed drew are easy to read: finite, and not scaled.
-bool has_plain_values(const Case& c, uint64_t seed);
 
 /// Simplifies the values and terms that `open` draws, for as long as the case fails in the same way.
 Case simplify_values(Case failure, const ValueGenerator& open, const CaseRunner& runner = {});

@@ -26,13 +26,13 @@ class Simplifier {
       : case_(std::move(failure)),
         open_(open),
         runner_(runner),
-        tries_(std::min<int64_t>((runner.is_kernel ? 12'000'000 : 4'000'000) / footprint(case_), 3000)) {}
+        tries_(std::min<int64_t>(runner.value_budget / footprint(case_), 3000)) {}
 
   Case run() {
     if (tries_ == 0) return std::move(case_);
     status_ = runner_.run(case_, open_.may_skip()).status;
     if (!Outcome{status_}.failed()) return std::move(case_);
-    stays_finite_ = case_.op->run && !runner_.is_kernel && is_all_finite(case_);
+    stays_finite_ = runner_.is_plain != nullptr && is_all_finite(case_);
     // Indices go first: what they point at decides which of the other values matter.
     for (bool indices : {true, false}) {
       for (size_t i = 0; i < case_.inputs.size(); ++i) {
@@ -84,7 +84,7 @@ class Simplifier {
     if (is_index(domain)) {
       const Lanes lanes(tensor.shape(), lane_dim);
       if (put(tensor_like(tensor, [&](int64_t at) { return at / lanes.inner % lanes.size; }))) return;
-    } else if (runner_.is_kernel && tensor.numel() > kMostShown) {
+    } else if (runner_.has_sparse_faults && tensor.numel() > kMostShown) {
       flatten(tensor, 0, tensor.numel(), static_cast<double>(first), put);
     } else if (counting_up() || counting_down()) {
       return;

@@ -230,7 +230,7 @@ Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes
     if (!dim || shrunk.instance.outputs[o].back().dim() != kMaxDims) continue;
     notes.push_back(
         fmt::format("S({}) stands for S({}), which is no dim here; only a literal counts from the end",
-                    kMaxDims, rule.text_of(*dim)));
+                    kMaxDims, dim->text()));
   }
   shrunk.instance.label = rule.text;
   std::optional<Claim> recipe =

@@ -109,9 +109,13 @@ nb::list simplify(nb::handle mesh, const nb::list& operands, const nb::callable&
     open.inputs.emplace_back(nb::cast<bool>(each[3]) ? Operand{operand.type, operand.placements} : operand);
   }
   if (c.inputs.empty()) return {};
-  const CaseRunner runner{[&](const Case& edited, bool /*generated*/) {
-    return Outcome{nb::cast<bool>(fails(operands_of(edited))) ? Status::wrong_values : Status::passed};
-  }};
+  const CaseRunner runner{.run =
+                              [&](const Case& edited, bool /*generated*/) {
+                                return Outcome{nb::cast<bool>(fails(operands_of(edited)))
+                                                   ? Status::wrong_values
+                                                   : Status::passed};
+                              },
+                          .is_plain = nullptr};
   return operands_of(simplify_values(std::move(c), ValueGenerator(std::move(open)), runner));
 }
 

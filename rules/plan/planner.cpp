@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "spmdcheck/rules/syntax/binding.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -27,7 +27,7 @@ class Planner {
         output_shapes_(request.output_shapes),
         kernel_(request.kernel),
         rules_(rules),
-        replicate_(only_rule(replicated_text(*source_.op))),
+        replicate_(make_rule(*source_.op)),
         call_(sketch_of(source_)),
         routes_(source_.inputs.size()) {
     for (size_t i = 0; i < source_.inputs.size(); ++i) {

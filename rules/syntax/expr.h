@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -55,8 +56,13 @@ struct Expr {
   std::vector<Operator> operators = {};
   /// Unique within a rule, and the same however the rule is spaced.
   int id = 0;
+  /// Where it is written.
+  std::shared_ptr<const std::string> source = {};
   size_t begin = 0;
   size_t end = 0;
+  bool in_parentheses = false;
+
+  std::string text() const { return source->substr(begin, end - begin); }
 };
 
 using InputSet = std::bitset<kMaxInputs>;

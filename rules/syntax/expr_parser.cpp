@@ -57,6 +57,7 @@ Expr ExprParser::node(Kind kind, Type type, size_t begin, std::vector<Expr> args
           .type = type,
           .args = std::move(args),
           .id = ++nodes_,
+          .source = source_,
           .begin = begin,
           .end = tokens_.position()};
 }
@@ -230,6 +231,7 @@ Expr ExprParser::tuple(size_t begin, std::string_view close) {
   tokens_.expect(close);
   if (close != ")" || items.size() != 1 || comma)
     return node(Kind::tuple, Type::tuple, begin, std::move(items));
+  items[0].in_parentheses = true;
   items[0].begin = begin;
   items[0].end = tokens_.position();
   return std::move(items[0]);

@@ -12,7 +12,8 @@ class ExprParser {
   static constexpr int kMaxDepth = 64;
 
   /// With no op, names are left unresolved, so that a line with an unknown op still has its syntax checked.
-  ExprParser(Tokens& tokens, const Op* op) : tokens_(tokens), op_(op) {}
+  ExprParser(Tokens& tokens, std::string_view source, const Op* op)
+      : tokens_(tokens), source_(std::make_shared<std::string>(source)), op_(op) {}
 
   Expr parse();
 
@@ -55,6 +56,7 @@ class ExprParser {
   void check_depth(int depth);
 
   Tokens& tokens_;
+  std::shared_ptr<const std::string> source_;
   const Op* op_;
   int depth_ = 0;
   int nodes_ = 0;

@@ -19,11 +19,7 @@ Pattern parse_shard(Tokens& tokens, ExprParser& parser) {
   Expr dim = parser.parse();
   tokens.expect(")");
   if (!may_be_integer(dim)) tokens.complain(dim.begin, dim.end, "the dim to shard must be an integer");
-  const int64_t* literal = dim.kind == Expr::Kind::constant ? dim.constant.integer() : nullptr;
-  if (literal == nullptr) return {Placement::shard(0), std::move(dim)};
-  // No tensor has such a dim either way.
-  constexpr int64_t kFar = 1'000'000;
-  return {Placement::shard(static_cast<int>(std::clamp(*literal, -kFar, kFar)))};
+  return shard_along(std::move(dim));
 }
 
 Pattern parse_partial(Tokens& tokens) {
@@ -74,8 +70,55 @@ void check_count(Tokens& tokens, size_t begin, const Op& op, std::string_view no
                   join(names), counted(static_cast<int64_t>(given), "placement")));
 }
 
+Rule read_rule(Tokens& tokens, std::string_view line) {
+  Rule rule;
+  const Token name = tokens.expect_path("an op's name");
+  rule.op = find_op(name.text);
+  if (rule.op == nullptr) tokens.complain(name.begin, name.end(), unknown_op(name.text));
+  ExprParser parser(tokens, line, rule.op);
+
+  size_t begin = tokens.peek().begin;
+  if (!tokens.at("(")) tokens.unexpected("'(' and the inputs' placements");
+  rule.inputs = parse_patterns(tokens, parser);
+  if (rule.op != nullptr)
+    check_count(tokens, begin, *rule.op, "input", input_names(*rule.op), rule.inputs.size());
+  tokens.expect("->");
+  begin = tokens.peek().begin;
+  rule.outputs = parse_patterns(tokens, parser);
+  if (!tokens.at("if") && !tokens.at_end()) tokens.unexpected("',', 'if' or the end of the rule");
+  if (rule.op != nullptr)
+    check_count(tokens, begin, *rule.op, "output", rule.op->outputs, rule.outputs.size());
+
+  rule.placements_length = tokens.position() - name.begin;
+  if (tokens.accept("if")) rule.guard = parser.parse();
+  if (!tokens.at_end()) tokens.unexpected("an operator or the end of the rule");
+  rule.text = line.substr(name.begin, tokens.position() - name.begin);
+  return rule;
+}
+
+}  // namespace
+
+Pattern shard_along(Expr dim) {
+  const int64_t* literal = dim.kind == Expr::Kind::constant ? dim.constant.integer() : nullptr;
+  if (literal == nullptr) return {Placement::shard(0), std::move(dim)};
+  // No tensor has such a dim either way.
+  constexpr int64_t kFar = 1'000'000;
+  return {Placement::shard(static_cast<int>(std::clamp(*literal, -kFar, kFar)))};
+}
+
+std::string to_string(const Pattern& pattern) {
+  return pattern.dim ? "S(" + pattern.dim->text() + ")" : to_string(pattern.placement);
+}
+
 void note_mentions(Rule& rule) {
   constexpr size_t kMostNumbers = 256;
+  rule = {.op = rule.op,
+          .inputs = std::move(rule.inputs),
+          .outputs = std::move(rule.outputs),
+          .guard = std::move(rule.guard),
+          .text = std::move(rule.text),
+          .placements_length = rule.placements_length,
+          .line = rule.line};
   const auto note = [&](const Expr& expr) {
     ++rule.terms;
     rule.uses_d |= expr.kind == Expr::Kind::d;
@@ -97,34 +140,6 @@ void note_mentions(Rule& rule) {
   if (rule.guard) for_each_node(*rule.guard, note);
 }
 
-Rule read_rule(Tokens& tokens, std::string_view line) {
-  Rule rule;
-  const Token name = tokens.expect_path("an op's name");
-  rule.op = find_op(name.text);
-  if (rule.op == nullptr) tokens.complain(name.begin, name.end(), unknown_op(name.text));
-  ExprParser parser(tokens, rule.op);
-
-  size_t begin = tokens.peek().begin;
-  if (!tokens.at("(")) tokens.unexpected("'(' and the inputs' placements");
-  rule.inputs = parse_patterns(tokens, parser);
-  if (rule.op != nullptr)
-    check_count(tokens, begin, *rule.op, "input", input_names(*rule.op), rule.inputs.size());
-  tokens.expect("->");
-  begin = tokens.peek().begin;
-  rule.outputs = parse_patterns(tokens, parser);
-  if (!tokens.at("if") && !tokens.at_end()) tokens.unexpected("',', 'if' or the end of the rule");
-  if (rule.op != nullptr)
-    check_count(tokens, begin, *rule.op, "output", rule.op->outputs, rule.outputs.size());
-
-  if (tokens.accept("if")) rule.guard = parser.parse();
-  if (!tokens.at_end()) tokens.unexpected("an operator or the end of the rule");
-  rule.indent = name.begin;
-  rule.text = line.substr(name.begin, tokens.position() - name.begin);
-  return rule;
-}
-
-}  // namespace
-
 std::optional<Rule> parse_rule(std::string_view line, std::vector<Problem>& problems) {
   try {
     Tokens tokens(line, problems);
@@ -141,11 +156,22 @@ std::optional<Rule> parse_rule(std::string_view line, std::vector<Problem>& prob
 std::optional<Placement> parse_placement(std::string_view text, std::vector<Problem>& problems) {
   try {
     Tokens tokens(text, problems);
-    ExprParser parser(tokens, nullptr);
+    ExprParser parser(tokens, text, nullptr);
     const Pattern pattern = parse_pattern(tokens, parser);
     if (!tokens.at_end()) tokens.unexpected("the end of the placement");
     if (pattern.dim) tokens.complain(0, text.size(), "a claim's dim to shard must be a number, as in S(0)");
     return problems.empty() ? std::optional(pattern.placement) : std::nullopt;
+  } catch (const SyntaxError&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<Expr> parse_expr(const Op& op, std::string_view text, std::vector<Problem>& problems) {
+  try {
+    Tokens tokens(text, problems);
+    Expr expr = ExprParser(tokens, text, &op).parse();
+    if (!tokens.at_end()) tokens.unexpected("an operator or the end of the rule");
+    return problems.empty() ? std::optional(std::move(expr)) : std::nullopt;
   } catch (const SyntaxError&) {
     return std::nullopt;
   }

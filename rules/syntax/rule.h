@@ -17,6 +17,9 @@ struct Pattern {
   std::optional<Expr> dim = {};
 };
 
+Pattern shard_along(Expr dim);
+std::string to_string(const Pattern& pattern);
+
 /// One line of a rule file.
 struct Rule {
   const Op* op = nullptr;
@@ -26,29 +29,31 @@ struct Rule {
   bool uses_d = false;
   bool uses_e = false;
   /// The inputs that it asks `finite` about.
-  InputSet finite;
+  InputSet finite = {};
   /// The nodes in its expressions: what it costs to try on a call.
   int64_t terms = 0;
   /// A mention of a reduction's `dim`, which must then be a single one for the rule to apply.
-  std::optional<Expr> single_dim;
+  std::optional<Expr> single_dim = {};
   /// The numbers that it mentions, in order, each once.
-  std::vector<double> numbers;
+  std::vector<double> numbers = {};
 
-  /// As written, without its comment. The positions in its expressions count from `indent` bytes earlier.
+  /// As written, without its comment; and how much of that comes before the guard's `if`.
   std::string text;
-  size_t indent = 0;
+  size_t placements_length = 0;
   int64_t line = 1;
-
-  std::string_view text_of(const Expr& expr) const {
-    return std::string_view(text).substr(expr.begin - indent, expr.end - expr.begin);
-  }
 };
+
+/// Fills in what follows from its placements and its guard.
+void note_mentions(Rule& rule);
 
 /// Nothing for a line that is blank, a comment, or faulty. Faults are added to `problems`.
 std::optional<Rule> parse_rule(std::string_view line, std::vector<Problem>& problems);
 
 /// A placement with no variables, as a claim writes it. Faults are added to `problems`.
 std::optional<Placement> parse_placement(std::string_view text, std::vector<Problem>& problems);
+
+/// A guard or a dim, on its own. Faults are added to `problems`.
+std::optional<Expr> parse_expr(const Op& op, std::string_view text, std::vector<Problem>& problems);
 
 /// Lines may end in LF, CR LF or CR.
 void for_each_line(const Excerpt& source, const std::function<void(const Excerpt&)>& take);

@@ -31,23 +31,29 @@ class Retrier {
   CaseRunner runner(int64_t budget, int64_t steps_per_call) {
     budget_ = budget;
     spent_.clear();
-    return {[this, steps_per_call](const Case& c, bool /*generated*/) {
-              int64_t& spent = spent_[outline(c)];
-              if (budget_ <= 0 || spent >= steps_per_call || (stays_finite() && !has_finite_inputs(c)))
-                return Outcome{Status::skipped};
-              KernelRun next = harness_.run(subject_.kernel, c);
-              budget_ -= next.steps;
-              spent += next.steps;
-              if (!next.outcome.failed()) return next.outcome;
-              if (next.outcome.status != run.outcome.status ||
-                  (keeps_places_ && places_in(next.outcome.message) != places_in(run.outcome.message))) {
-                return Outcome{Status::skipped};
-              }
-              failure = c;
-              run = std::move(next);
-              return run.outcome;
-            },
-            /*is_kernel=*/true};
+    return {.run =
+                [this, steps_per_call](const Case& c, bool /*generated*/) {
+                  int64_t& spent = spent_[outline(c)];
+                  if (budget_ <= 0 || spent >= steps_per_call || (stays_finite() && !has_finite_inputs(c)))
+                    return Outcome{Status::skipped};
+                  KernelRun next = harness_.run(subject_.kernel, c);
+                  budget_ -= next.steps;
+                  spent += next.steps;
+                  if (!next.outcome.failed()) return next.outcome;
+                  if (next.outcome.status != run.outcome.status ||
+                      (keeps_places_ && places_in(next.outcome.message) != places_in(run.outcome.message))) {
+                    return Outcome{Status::skipped};
+                  }
+                  failure = c;
+                  run = std::move(next);
+                  return run.outcome;
+                },
+            .fill = &ValueGenerator::fill_harshly,
+            .is_plain = nullptr,
+            // The budget in steps is the one that counts.
+            .shape_budget = 24'000'000,
+            .value_budget = 12'000'000,
+            .has_sparse_faults = true};
   }
 
   /// Makes `run` that of `c`, if that fails again. On a GPU it may not.

@@ -3,44 +3,43 @@
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/subjects/kernels/request.h"
-#include "spmdcheck/rules/syntax/rule_text.h"
+#include "spmdcheck/rules/syntax/compose.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-/// Faults are shown in `shown`, the end of the text, as the flag that gave it.
-Rule parsed(const std::string& text, std::string_view flag, std::string_view shown) {
-  if (shown.find_first_of("\r\n") != std::string_view::npos)
+/// Throws InputError unless `parse` gives something for a flag's text.
+template <class Parse>
+auto parsed(std::string_view flag, std::string_view text, const Parse& parse) {
+  if (text.find_first_of("\r\n") != std::string_view::npos)
     throw InputError(fmt::format("{}: it must be one line", flag));
   std::vector<Problem> problems;
-  if (std::optional<Rule> rule = parse_rule(text, problems)) return std::move(*rule);
+  if (auto found = parse(text, problems)) return std::move(*found);
   if (problems.empty()) throw InputError(fmt::format("{}: no rule here", flag));
-  const size_t hidden = text.size() - shown.size();
-  throw InputError(join(problems, "\n", [&](Problem problem) {
-    problem.begin -= std::min(problem.begin, hidden);
-    problem.end -= std::min(problem.end, hidden);
-    return format_problem({flag, 1, 1, shown}, problem);
-  }));
+  throw InputError(join(problems, "\n",
+                        [&](const Problem& problem) { return format_problem({flag, 1, 1, text}, problem); }));
+}
+
+Expr guard_in(const Op& op, std::string_view text) {
+  return parsed("--if", text, std::bind_front(parse_expr, std::cref(op)));
 }
 
 }  // namespace
 
 Rule whole_rule(const Op& op, std::string_view guard) {
-  const std::string text = to_string(RuleParts{replicated_text(op), std::string(guard)});
-  return parsed(text, "--if", guard);
+  return guard.empty() ? make_rule(op) : make_rule(op, {}, guard_in(op, guard));
 }
 
 Rule rule_of(const KernelRequest& request) {
   if (request.rule.empty()) return whole_rule(op_named(request.op), request.guard);
-  Rule rule = parsed(request.rule, "--rule", request.rule);
+  Rule rule = parsed("--rule", request.rule, parse_rule);
   if (!request.op.empty() && request.op != rule.op->name)
     throw InputError(fmt::format("--op is {}, but the rule is for {}", in_quotes(request.op), rule.op->name));
   if (request.guard.empty()) return rule;
-  const auto [placements, own] = cut_at_guard(rule);
-  const std::string extra = cut_at_guard(whole_rule(*rule.op, request.guard)).guard;
-  const std::string text =
-      placements + " if " + (own.empty() ? extra : fmt::format("({}) and ({})", own, extra));
-  return parsed(text, "--rule", text);
+  const Expr extra = guard_in(*rule.op, request.guard);
+  if (!rule.guard) return with_guard(rule, extra);
+  return with_guard(rule,
+                    joined(Expr::Kind::conjunction, {parenthesised(*rule.guard), parenthesised(extra)}));
 }
 
 void to_user_calls(const Op& op, Sketch& sketch) {

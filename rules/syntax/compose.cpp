@@ -1,0 +1,94 @@
+#include "spmdcheck/rules/syntax/compose.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "spmdcheck/core/support/text.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+std::string identity_of(const Expr& expr) {
+  const auto number = expr.constant.number();
+  const std::string constant = expr.constant.text() != nullptr ? json_string(*expr.constant.text())
+                               : number                        ? fmt::format("{}", *number)
+                                                               : "";
+  return fmt::format("({} {} {} {} {} {})", static_cast<int>(expr.kind), constant, expr.input, expr.name,
+                     join(expr.operators, " ", [](Operator op) { return std::string(spelling(op)); }),
+                     join(expr.args, "", [](const Expr& arg) { return identity_of(arg); }));
+}
+
+void set_text(Expr& expr, std::string text) {
+  expr.begin = 0;
+  expr.end = text.size();
+  expr.source = std::make_shared<std::string>(std::move(text));
+}
+
+/// Gives its nodes ids above `last`, which becomes the greatest.
+void renumber(Expr& expr, int& last) {
+  for (Expr& arg : expr.args) renumber(arg, last);
+  expr.id = ++last;
+}
+
+}  // namespace
+
+Rule make_rule(const Op& op, std::vector<Pattern> patterns, std::optional<Expr> guard) {
+  patterns.resize(op.inputs.size() + op.outputs.size());
+  const auto middle = patterns.begin() + std::ssize(op.inputs);
+  Rule rule;
+  rule.op = &op;
+  rule.inputs.assign(patterns.begin(), middle);
+  rule.outputs.assign(middle, patterns.end());
+  const auto text = [](const Pattern& pattern) { return to_string(pattern); };
+  rule.text =
+      fmt::format("{}({}) -> {}", op.name, join(rule.inputs, ", ", text), join(rule.outputs, ", ", text));
+  rule.placements_length = rule.text.size();
+  return with_guard(std::move(rule), std::move(guard));
+}
+
+Rule with_guard(Rule rule, std::optional<Expr> guard) {
+  rule.text = rule.text.substr(0, rule.placements_length) + (guard ? " if " + guard->text() : "");
+  rule.guard = std::move(guard);
+  int last = 0;
+  for (std::vector<Pattern>* patterns : {&rule.inputs, &rule.outputs}) {
+    for (Pattern& pattern : *patterns) {
+      if (pattern.dim) renumber(*pattern.dim, last);
+    }
+  }
+  if (rule.guard) renumber(*rule.guard, last);
+  note_mentions(rule);
+  return rule;
+}
+
+Rule with_clause(const Rule& rule, const Expr& test) {
+  return with_guard(rule, rule.guard ? joined(Expr::Kind::conjunction, {*rule.guard, test}) : test);
+}
+
+Expr joined(Expr::Kind kind, const std::vector<Expr>& operands) {
+  if (operands.size() == 1) return operands[0];
+  Expr whole{.kind = kind};
+  std::vector<std::string> texts;
+  for (Expr operand : operands) {
+    if (operand.kind == Expr::Kind::disjunction && kind == Expr::Kind::conjunction)
+      operand = parenthesised(operand);
+    texts.push_back(operand.text());
+    const bool merges = operand.kind == kind && !operand.in_parentheses;
+    for (const Expr& arg : merges ? operand.args : std::vector{operand}) whole.args.push_back(arg);
+  }
+  set_text(whole, join(texts, kind == Expr::Kind::conjunction ? " and " : " or "));
+  return whole;
+}
+
+Expr parenthesised(Expr expr) {
+  if (!std::exchange(expr.in_parentheses, true)) set_text(expr, "(" + expr.text() + ")");
+  return expr;
+}
+
+std::string identity_of(const Rule& rule) {
+  const auto pattern = [](const Pattern& p) { return p.dim ? identity_of(*p.dim) : to_string(p.placement); };
+  return rule.op->name + join(rule.inputs, ",", pattern) + ">" + join(rule.outputs, ",", pattern) +
+         (rule.guard ? identity_of(*rule.guard) : "");
+}
+
+}  // namespace spmdcheck::detail
