@@ -161,11 +161,8 @@ struct Unplanned {
     const Plan plain = plan_by_axis(request, book.rules_of(*claim.op));
     const Plan cheapest = plan_cheapest(request, book.rules_of(*claim.op));
     insist(cheapest.bytes() <= plain.bytes(), "the cheapest plan moves more bytes than the plain one");
-    for (const Plan* plan : {&plain, &cheapest}) {
-      const Case moved = carry_out(source, *plan);
-      insist(plan->needs_kernel || moves_may_round(source) || !try_case(moved, /*generated=*/true).failed(),
-             "a plan gives a wrong result");
-    }
+    insist(gives_dense_result(source, plain) && gives_dense_result(source, cheapest),
+           "a plan gives a wrong result");
     InputResult tried{.checked = true};
     generator.count(tried.coverage);
     features.add_kinds(0, tried.coverage);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/kernels/sharded/forms.h"
 #include "spmdcheck/kernels/sharded/traffic.h"
@@ -107,17 +109,25 @@ Case carry_out(const Case& source, const Plan& plan) {
   return moved;
 }
 
-bool moves_may_round(const Case& source) {
-  for (const std::optional<Operand>& input : source.inputs) {
-    bool has_divided = false;
-    for (int axis = 0; input && axis < source.mesh.size(); ++axis) {
-      const Placement placement = input->placements[axis];
-      if (has_divided && placement.is_partial()) return true;
-      has_divided |= placement == Placement::partial(Reduction::avg) &&
-                     (source.mesh[axis] & (source.mesh[axis] - 1)) != 0;
+bool moves_may_round(const Case& source, const Plan& plan) {
+  for (size_t i = 0; i < source.inputs.size(); ++i) {
+    Placements now = source.inputs[i].value_or(Operand{}).placements;
+    for (const Move& move : plan.routes[i].moves) {
+      const bool divides = move.from == Placement::partial(Reduction::avg) &&
+                           !std::has_single_bit(static_cast<unsigned>(source.mesh[move.axis]));
+      for (int later = move.axis + 1; divides && later < now.size(); ++later) {
+        if (now[later].is_partial() && source.mesh[later] > 1) return true;
+      }
+      now[move.axis] = move.to;
     }
   }
   return false;
+}
+
+bool gives_dense_result(const Case& source, const Plan& plan) {
+  const Case moved = carry_out(source, plan);
+  const Outcome outcome = plan.needs_kernel ? Outcome{} : try_case(moved, /*generated=*/true);
+  return !outcome.failed() || (outcome.status == Status::wrong_values && moves_may_round(source, plan));
 }
 
 void read_plan_requests(const Source& source, Split split, const ErrorSink& errors,

@@ -33,9 +33,13 @@ PlanRequest plan_request(Claim source);
 /// Moves the real pieces as the plan says. Throws if a move sends anything but what was planned.
 Case carry_out(const Case& source, const Plan& plan);
 
-/// Whether moving its pieces may round them, which can break a tie. Terms are drawn to combine exactly from
-/// the last axis to the first, and an average over 3 ranks that is taken out of that order does not.
-bool moves_may_round(const Case& source);
+/// Whether the plan's moves may round the pieces. Terms are drawn to combine exactly from the last axis to
+/// the first, and an average over 3 ranks that is taken out of that order does not.
+bool moves_may_round(const Case& source, const Plan& plan);
+
+/// Carries it out, and unless it needs a kernel, checks the result. Values that moves have rounded are
+/// excused.
+bool gives_dense_result(const Case& source, const Plan& plan);
 
 /// Hands over each claim of a source that has no faults. Every fault goes to `errors`.
 void read_plan_requests(const Source& source, Split split, const ErrorSink& errors,

@@ -55,11 +55,7 @@ RC_GTEST_PROP(Plans, GiveTheDenseResult, ()) {
       for (const Move& move : route.moves)
         RC_ASSERT(move.to.is_replicate() || (move.from.is_replicate() && move.to.is_shard()));
     }
-    for (const Plan* plan : {&plain, &cheapest}) {
-      const Case moved = carry_out(*source, *plan);
-      RC_ASSERT(plan->needs_kernel || moves_may_round(*source) ||
-                !try_case(moved, /*generated=*/true).failed());
-    }
+    RC_ASSERT(gives_dense_result(*source, plain) && gives_dense_result(*source, cheapest));
     RC_TAG(plain.bytes() == 0 ? "free" : cheapest.bytes() < plain.bytes() ? "cheaper" : "same");
   }
 }
@@ -85,14 +81,17 @@ TEST(Plans, AreNotBlamedForATieThatRoundingBreaks) {
       const Case source = with_values(claim, seed);
       const PlanRequest request = plan_request(source);
       for (const Plan& plan :
-           {plan_by_axis(request, rules_of(*claim.op)), plan_cheapest(request, rules_of(*claim.op))})
+           {plan_by_axis(request, rules_of(*claim.op)), plan_cheapest(request, rules_of(*claim.op))}) {
         fails |= try_case(carry_out(source, plan), true).failed();
+        EXPECT_TRUE(gives_dense_result(source, plan));
+        EXPECT_TRUE(claim.mesh[0] != 4 || !moves_may_round(source, plan));
+      }
     }
     return fails;
   };
-  EXPECT_TRUE(moves_may_round(claim) && fails_at_times());
+  EXPECT_TRUE(fails_at_times());
   claim.mesh = {4, 2};
-  EXPECT_FALSE(moves_may_round(claim) || fails_at_times());
+  EXPECT_FALSE(fails_at_times());
 }
 
 TEST(Plans, WithShardedKernelsRunAndSendWhatTheySay) {
