@@ -46,7 +46,7 @@ void to_user_calls(const Op& op, Sketch& sketch) {
   for (const AttrSpec& spec : op.attrs) {
     const AttrValue* value = sketch.attrs.find(spec.name);
     if (spec.kind == AttrKind::optional_real && !std::holds_alternative<double>(*value)) {
-      sketch.attrs.set(spec.name, 0.0);
+      sketch.attrs.set(spec.name, 1.0);
     } else if (spec.kind == AttrKind::dims && !std::holds_alternative<int64_t>(*value)) {
       const auto* list = std::get_if<Shape>(value);
       sketch.attrs.set(spec.name, list != nullptr && !list->empty() ? list->back() : 0);

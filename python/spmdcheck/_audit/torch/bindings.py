@@ -32,6 +32,10 @@ def _pair(given: Given) -> Given:
     return {"tensors": [given.pop("input"), given.pop("other")]}
 
 
+def _normalized_shape(given: Given) -> list[int]:
+    return list(given["weight"].shape if given["weight"] else given["input"].shape[-1:])
+
+
 _NO_RUNNING_STATISTICS = {"running_mean": None, "running_var": None, "momentum": 0.1}
 
 # Where PyTorch's name or arguments are not the oracle's. Each function takes out what it renames.
@@ -51,7 +55,6 @@ _SPELLINGS: dict[str, tuple[str, Callable[[Given], Given]]] = {
     "index_put": ("index_put", lambda given: {"indices": [given.pop("index")]}),
     "nll_loss": ("nll_loss_nd", _loss),
     "cross_entropy": ("cross_entropy_loss", _loss),
-    "layer_norm": ("layer_norm", lambda given: {"normalized_shape": list(given["weight"].shape)}),
     "batch_norm": ("native_batch_norm", lambda _: _NO_RUNNING_STATISTICS | {"training": True}),
     "instance_norm": (
         "instance_norm",
@@ -74,7 +77,6 @@ _SPELLINGS: dict[str, tuple[str, Callable[[Given], Given]]] = {
         "native_layer_norm_backward",
         lambda given: {
             "grad_out": given.pop("grad"),
-            "normalized_shape": list(given["weight"].shape),
             "bias": given["weight"],
             "output_mask": [True] * 3,
         },
@@ -112,7 +114,7 @@ def _bind(op: str, given: Given, sketch: Sketch, defaults: Given) -> Case | None
     operands: dict[str, Operand] = {}
     for parameter in parameters_of(op):
         name = "input" if parameter.name == "self" and "input" in given else parameter.name
-        value = left.pop(name, _UNFIT)
+        value = _normalized_shape(given) if name == "normalized_shape" else left.pop(name, _UNFIT)
         if parameter.is_out:
             extras.add("out")
         elif value is _UNFIT or (value is None and not parameter.is_required):
