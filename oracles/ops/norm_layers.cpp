@@ -1,4 +1,4 @@
-// Layer, group and batch norm, which differ in the elements that share a mean and a variance.
+// Layer, RMS, group and batch norm, which differ in the elements that share their statistics.
 
 #include <fmt/core.h>
 
@@ -75,6 +75,24 @@ Outputs layer_norm(const OpCall& call) {
       standardized(input, dims_from(first, input.ndim()), call.attr<double>("eps"), affine.dtype());
   affine.apply(result[0]);
   return outputs(std::move(result[0]));
+}
+
+// out = input / sqrt(mean(input^2) + eps) * weight
+Outputs rms_norm(const OpCall& call) {
+  const Tensor& input = call.input(0);
+  const Tensor* weight = call.optional_input(1);
+  require_floating(input, "input");
+  require_ndim(input, "input", 1, kMaxDims);
+  const int first = weight != nullptr ? first_normalized(input, *weight) : input.ndim() - 1;
+  const auto* given = std::get_if<double>(call.attrs().find("eps"));
+  const double eps = given != nullptr ? *given : std::min(epsilon(input.dtype()), epsilon(DType::float32));
+  const Rows rows(input, dims_from(first, input.ndim()), input.dtype());
+  Tensor out = rows.edited<double>([&](int64_t /*i*/, std::span<double> row) {
+    const double rstd = 1 / std::sqrt(squared_deviations(row, 0) / static_cast<double>(row.size()) + eps);
+    for (double& value : row) value *= rstd;
+  });
+  Affine(call, first, dims_between(input.shape(), first, input.ndim())).apply(out);
+  return outputs(std::move(out));
 }
 
 Shape statistics_shape(Shape input, int first) {
@@ -168,6 +186,12 @@ Sketch draw_layer_norm(Choices& choices) {
   return {{layer.input, layer.weight, perhaps(choices, layer.weight)}, {{"eps", draw_eps(choices)}}};
 }
 
+Sketch draw_rms_norm(Choices& choices) {
+  const Layer layer(choices);
+  const double eps = draw_eps(choices);
+  return {{layer.input, perhaps(choices, layer.weight)}, {{"eps", choices.rarely() ? AttrValue{} : eps}}};
+}
+
 Sketch draw_layer_norm_backward(Choices& choices) {
   const Layer layer(choices);
   const TensorType statistics{statistics_shape(layer.input.shape, layer.first), layer.weight.dtype};
@@ -211,6 +235,11 @@ std::vector<Op> norm_layers_ops() {
        .outputs = {"grad_input", "grad_weight", "grad_bias"},
        .run = layer_norm_backward,
        .draw = draw_layer_norm_backward},
+      {.name = "rms_norm",
+       .inputs = {{"input"}, weight},
+       .attrs = {{"eps", AttrKind::optional_real, AttrValue{}}},
+       .run = rms_norm,
+       .draw = draw_rms_norm},
       {.name = "group_norm",
        .inputs = {{"input"}, weight, bias},
        .attrs = {{"num_groups", AttrKind::integer}, eps},

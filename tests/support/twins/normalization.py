@@ -29,6 +29,11 @@ def layer_norm(calls):
     return [x, weight, bias if calls.flag() else None], {"eps": calls.rng.choice([1e-5, 1e-2, 1.0])}
 
 
+def rms_norm(calls):
+    (x, weight, _), attrs = layer_norm(calls)
+    return [x, weight if calls.flag() else None], attrs
+
+
 def layer_norm_backward(calls):
     (x, weight, _), _ = layer_norm(calls)
     statistics = [*x.shape[: x.ndim - weight.ndim], *[1] * weight.ndim]
@@ -64,6 +69,10 @@ def _instance_norm_backward(grad, x, weight, mean, rstd):
 TWINS = {
     "layer_norm": (layer_norm, lambda x, weight, bias, eps: torch.layer_norm(x, weight.shape, weight, bias, eps)),
     "layer_norm_backward": (layer_norm_backward, _layer_norm_backward),
+    "rms_norm": (
+        rms_norm,
+        lambda x, weight, eps: torch.rms_norm(x, x.shape[-1:] if weight is None else weight.shape, weight, eps),
+    ),
     "group_norm": (
         group_norm,
         lambda x, weight, bias, num_groups, eps: torch.group_norm(x, num_groups, weight, bias, eps),
