@@ -2,7 +2,7 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann
                   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev libpugixml-dev libdw-dev
 BENCH_PACKAGES := libhwy-dev libtbb-dev libbenchmark-dev libjs-chart.js
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
-TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev chromium fonts-dejavu-core
+TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev chromium chromium-driver fonts-dejavu-core
 LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
 
 PREFIX ?= /usr/local
@@ -19,7 +19,7 @@ with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build program fuzzer verify gate test gpu-test gpu-bench gpu-program gpu-bundle kernel-coverage lint format bench rates install clean configure configure-python
+.PHONY: build program fuzzer verify gate test test-near gpu-test gpu-bench gpu-program gpu-bundle kernel-coverage lint format bench rates install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
@@ -49,6 +49,10 @@ test: configure-python fuzzer
 	cmake --build --preset debug -j $(JOBS)
 	ctest --preset debug -j $(JOBS)
 	$(with_python) SPMDCHECK_BUILD=build/debug $(pytest) -m 'not slow'
+
+test-near: configure-python
+	cmake --build --preset release -j $(JOBS)
+	$(with_python) $$bin/python scripts/test_near.py $(BASE)
 
 # These install nothing, so that they need no network. PROGRAM=PATH uses a program that was built elsewhere.
 gpu-test: gpu-program

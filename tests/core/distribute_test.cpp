@@ -98,5 +98,23 @@ TEST(Distribute, RefusesWhatDoesNotFit) {
   EXPECT_THROW(assemble(std::vector{counting({1})}, {{2}, {kR}}), std::invalid_argument);
 }
 
+TEST(Layout, KnowsWhichElementsEachRankHolds) {
+  const Tensor whole({3, 5}, DType::int64, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14});
+  const Layout layout{{2, 3, 2}, {Placement::shard(-1), Placement::replicate(), Placement::shard(1)}};
+  const std::vector<Tensor> pieces = split(whole, layout);
+  std::map<int64_t, std::vector<int>> holders;
+  for (int rank = 0; rank < std::ssize(pieces); ++rank) {
+    for (int64_t at = 0; at < pieces[rank].numel(); ++at) {
+      EXPECT_EQ(offset_in_whole(whole.shape(), layout, rank, at), pieces[rank].values<int64_t>()[at]);
+      holders[pieces[rank].values<int64_t>()[at]].push_back(rank);
+    }
+  }
+  ASSERT_EQ(holders.size(), 15);
+  for (const auto& [at, ranks] : holders) {
+    EXPECT_EQ(first_holder(whole.shape(), layout, at), ranks[0]);
+    EXPECT_EQ(holder_count(layout), std::ssize(ranks));
+  }
+}
+
 }  // namespace
 }  // namespace spmdcheck

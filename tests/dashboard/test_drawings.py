@@ -36,7 +36,7 @@ def refute_as_given(dashboard, *args, **attrs):
     """A report of the claim as it is written, and not as it shrinks."""
     path, claim = write_claim(dashboard, *args, **attrs)
     report = dashboard.save("check.json", "check", "--no-fix", path)
-    report["results"][0] |= {"counterexample": claim, "message": "", "rank": None}
+    report["results"][0] |= {"counterexample": claim, "element": None, "rank": None}
     dashboard.program.write(".spmdcheck/check.json", json.dumps(report))
     return only_refutation(dashboard)
 
@@ -96,7 +96,6 @@ def edited_kernel(spmdcheck, root, name, old, new):
 @pytest.mark.slow
 def test_a_kernel_is_drawn_with_what_it_gave(dashboard, spmdcheck, root):
     path = edited_kernel(spmdcheck, root, "sharded_topk.cu", "= all[thread].value;", "= all[thread].value + 1;")
-    # The first table has the ranks in columns, and the second is too wide for that.
     for k in (1, 12):
         values = [i + 0.125 for i in range(12)]
         name, claim = write_claim(dashboard, "topk", [2], [([12], values, ["S(0)"])], [["R"], ["R"]], k=k, dim=0)

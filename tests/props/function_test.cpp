@@ -55,6 +55,20 @@ TEST(Function, TiesAreFreeUnlessStable) {
           "a stable sort keeps"));
 }
 
+TEST(Function, AnOpOfOnesOwnStatesItsTieRule) {
+  Op op = op_named("sort");
+  op.name = "unstable_sort";
+  op.ties = [](const Attrs& /*attrs*/) { return TieRule{}; };
+  register_op(op);
+  op.name = "exact_sort";
+  op.ties = nullptr;
+  register_op(op);
+  const std::string guard = "input.ndim == 1 and input.dtype == 'float32'";
+  EXPECT_TRUE(holds(check_edited("unstable_sort", swap_first_tie, guard)));
+  const Result exact = check_edited("exact_sort", swap_first_tie, guard + " and finite(input)");
+  EXPECT_EQ(exact.verdict, Verdict::refuted);
+}
+
 TEST(Function, OrderIsFreeUnlessSorted) {
   const Edit swap_ends = [](const OpCall& /*call*/, Outputs& outputs) {
     swap_elements(outputs, 0, outputs[0].numel() - 1);

@@ -1,0 +1,49 @@
+#include "spmdcheck/rules/syntax/compose.h"
+
+#include <gtest/gtest.h>
+
+#include "spmdcheck/oracles/registry.h"
+
+namespace spmdcheck::detail {
+namespace {
+
+Expr expr_of(std::string_view text) {
+  std::vector<Problem> problems;
+  std::optional<Expr> expr = parse_expr(op_named("gather"), text, problems);
+  if (!expr) throw std::invalid_argument(problems.at(0).message);
+  return std::move(*expr);
+}
+
+void expect_reads_back(const Rule& rule, const std::string& text) {
+  EXPECT_EQ(rule.text, text);
+  const Rule parsed = only_rule(text);
+  EXPECT_EQ(identity_of(rule), identity_of(parsed));
+  EXPECT_EQ(std::tie(rule.uses_d, rule.terms, rule.numbers, rule.finite),
+            std::tie(parsed.uses_d, parsed.terms, parsed.numbers, parsed.finite));
+}
+
+TEST(Compose, ARuleFromItsPartsIsTheOneThatItsTextGives) {
+  const Op& op = op_named("gather");
+  expect_reads_back(make_rule(op), "gather(R, R) -> R");
+  expect_reads_back(make_rule(op, {{}, shard_along(expr_of("d + 1")), shard_along(expr_of("-1"))},
+                              expr_of("finite(input)")),
+                    "gather(R, S(d + 1)) -> S(-1) if finite(input)");
+}
+
+TEST(Compose, AClauseKeepsTheGuardsMeaningAndSpelling) {
+  const auto with = [](const std::string& guard, const char* clause) {
+    return with_clause(only_rule("  gather(Shard(0),R)->R if " + guard + "  # mine"), expr_of(clause));
+  };
+  const std::string start = "gather(Shard(0),R)->R if ";
+  expect_reads_back(with("dim==0 or dim==1", "d > 2"), start + "(dim==0 or dim==1) and d > 2");
+  expect_reads_back(with("(dim==0 or dim==1)", "d > 2"), start + "(dim==0 or dim==1) and d > 2");
+  expect_reads_back(with("dim and ranks", "d or e"), start + "dim and ranks and (d or e)");
+}
+
+TEST(Compose, ANewGuardForgetsWhatTheOldOneMentioned) {
+  expect_reads_back(with_guard(only_rule("gather(R, R) -> R if d == 7 and finite(input)"), std::nullopt),
+                    "gather(R, R) -> R");
+}
+
+}  // namespace
+}  // namespace spmdcheck::detail
