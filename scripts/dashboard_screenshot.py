@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from chromium import find_chromium, open_tab
+from browser import BROWSER, DRIVER, Tab
 
 ROOT = Path(__file__).resolve().parents[1]
 RULES = """\
@@ -18,8 +18,9 @@ SHORTEN = """
 const rest = `.totals, .more, .ops, .key, .fault details, #rules p, #rules tbody tr:nth-child(n + 5),
   #speed .scroll, #speed p + p, #speed .controls + .stack:has(> .charts), #speed .controls, #speed ~ section`;
 for (const each of document.querySelectorAll(rest)) each.remove();
-Math.ceil(document.getElementById("speed").getBoundingClientRect().bottom) + 12
+return Math.ceil(document.getElementById("speed").getBoundingClientRect().bottom) + 12;
 """
+REPAINT = "await new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)))"
 
 
 def main() -> None:
@@ -27,7 +28,8 @@ def main() -> None:
     parser.add_argument("runs", nargs="*", type=Path, default=[ROOT / ".spmdcheck/history"])
     parser.add_argument("--program", type=Path, default=ROOT / "build/release/spmdcheck")
     flags = parser.parse_args()
-    browser = find_chromium() or sys.exit("This needs Chromium.")
+    if not (BROWSER and DRIVER):
+        sys.exit("This needs Chromium and chromedriver.")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
@@ -39,11 +41,13 @@ def main() -> None:
         (folder / "mine.json").write_bytes(run("check", "my.rules", "--json"))
         (folder / "catalog.json").write_bytes(run("check", "--cases", "1000", "--json"))
         run("report", "mine.json", "catalog.json", *(path.resolve() for path in flags.runs))
-        with open_tab(browser) as tab:
+        with Tab(BROWSER, DRIVER) as tab:
             tab.open(folder / "spmdcheck-report.html", width=1200)
             if not tab.evaluate("data.machines.length"):
                 sys.exit("There are no benchmark runs. Run `spmdcheck bench` first.")
-            (ROOT / "docs/dashboard.png").write_bytes(tab.screenshot(0, tab.evaluate(SHORTEN)))
+            tab.resize(1200, tab.execute_script(SHORTEN))
+            tab.execute_script(REPAINT)
+            (ROOT / "docs/dashboard.png").write_bytes(tab.get_screenshot_as_png())
 
 
 if __name__ == "__main__":

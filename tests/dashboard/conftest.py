@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from chromium import find_chromium, open_tab
+from browser import BROWSER, DRIVER, Tab
 
 
 class Dashboard:
@@ -37,8 +37,7 @@ def dashboard(spmdcheck):
 
 @pytest.fixture(scope="module")
 def tab():
-    program = find_chromium()
-    if not program:
-        pytest.skip("there is no Chromium")
-    with open_tab(program) as opened:
+    if not (BROWSER and DRIVER):
+        pytest.skip("there is no Chromium, or no chromedriver")
+    with Tab(BROWSER, DRIVER) as opened:
         yield opened

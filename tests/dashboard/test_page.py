@@ -4,6 +4,7 @@ import json
 
 import pytest
 from bench_runs import bench_run, sweeps
+from selenium.common import UnexpectedAlertPresentException
 
 pytestmark = pytest.mark.slow
 
@@ -12,7 +13,7 @@ MARKUP = "</script></title><!--<img src=x onerror=window.hit=1><script>window.hi
 CHARTS = "[...document.querySelectorAll('canvas')].map((canvas) => Chart.getChart(canvas))"
 UNFOLD = """
 for (const each of document.querySelectorAll("details")) each.open = true;
-new Promise((go) => setTimeout(go, 100))
+await new Promise((go) => setTimeout(go, 100));
 """
 
 
@@ -21,15 +22,15 @@ def texts(tab, selector):
 
 
 def enter(tab, control, value):
-    tab.evaluate(f"""{{
+    tab.execute_script(f"""
         const control = document.getElementById({control!r});
         control.value = {value!r};
         for (const kind of ["input", "change"]) control.dispatchEvent(new Event(kind));
-    }}""")
+    """)
 
 
 def click(tab, selector):
-    tab.evaluate(f"document.querySelector({selector!r}).click(); new Promise((go) => setTimeout(go, 100))")
+    tab.execute_script(f"document.querySelector({selector!r}).click(); await new Promise((go) => setTimeout(go, 100))")
 
 
 def lines(tab, description):
@@ -70,7 +71,7 @@ def test_the_top_says_what_is_broken_slower_and_skipped_and_leads_there(tab, ful
 
     click(tab, "#slower li a")
     assert lines(tab, "Over commits")["spmdcheck"] == [[0, 4], [1, 2]]
-    assert (tab.requests, tab.errors) == ([full.resolve().as_uri()], [])
+    assert (tab.take_requests(), tab.take_errors()) == ([full.resolve().as_uri()], [])
 
 
 def test_the_matrix_filters(tab, full):
@@ -88,7 +89,7 @@ def test_the_matrix_filters(tab, full):
     click(tab, ".ops button:last-child")
     assert shown() == [RULES[0]]
     enter(tab, "filter", "nothing has this")
-    assert (shown(), tab.errors) == ([], [])
+    assert (shown(), tab.take_errors()) == ([], [])
 
 
 def test_the_charts_hold_the_figures_of_one_machine(tab, full):
@@ -103,7 +104,7 @@ def test_the_charts_hold_the_figures_of_one_machine(tab, full):
     enter(tab, "machine", "another · cpu · 2 threads")
     assert lines(tab, "Over commits")["spmdcheck"] == [[0, 1]]
     assert tab.evaluate(f"Object.keys(Chart.instances).length === {CHARTS}.length")
-    assert tab.errors == []
+    assert tab.take_errors() == []
 
 
 def test_it_follows_the_systems_theme_until_the_button_is_pressed(tab, full):
@@ -129,7 +130,7 @@ def test_a_wrong_kernel_has_no_figure_and_no_point(tab, dashboard, spmdcheck):
     assert set(texts(tab, "#speed td.number")) == {"withheld", ""}
     labels = tab.evaluate(f"{CHARTS}.flatMap((chart) => chart.data.datasets.map((line) => line.label))")
     assert set(labels) == {"PyTorch", "memory limit"}
-    assert (texts(tab, "#broken h2"), tab.errors) == (["1 broken"], [])
+    assert (texts(tab, "#broken h2"), tab.take_errors()) == (["1 broken"], [])
 
 
 def test_markup_in_any_text_stays_text_and_fits_a_narrow_screen(tab, dashboard, spmdcheck, data):
@@ -154,19 +155,33 @@ def test_markup_in_any_text_stays_text_and_fits_a_narrow_screen(tab, dashboard, 
 
     for width in (380, 800, 1280):
         tab.open(dashboard.page, width)
-        tab.evaluate(UNFOLD)
+        tab.execute_script(UNFOLD)
         assert tab.evaluate("document.documentElement.scrollWidth") == width
     assert tab.evaluate("[window.hit, document.images.length, document.scripts.length]") == [None, 0, 3]
     assert texts(tab, "title, h1") == [MARKUP, MARKUP]
     for section in ("broken", "slower", "rules", "faults", "speed", "fuzzing", "mutation", "audits", "sources"):
         assert MARKUP in texts(tab, f"#{section}")[0], section
-    assert (tab.requests, tab.errors) == ([dashboard.page.resolve().as_uri()], [])
+    assert (tab.take_requests(), tab.take_errors()) == ([dashboard.page.resolve().as_uri()], [])
 
 
 def test_on_a_narrow_screen_no_table_needs_scrolling_and_every_chart_is_painted(tab, full):
     tab.open(full, 380)
-    tab.evaluate(UNFOLD)
+    tab.execute_script(UNFOLD)
     boxes = "[document.documentElement, ...document.querySelectorAll('.scroll, .chart, .cell:not(.wrong)')]"
     assert tab.evaluate(f"{boxes}.filter((each) => each.scrollWidth > each.clientWidth).length") == 0
     painted = f"{CHARTS}.map(({{ctx, width, height}}) => ctx.getImageData(0, 0, width, height).data.some(Boolean))"
     assert tab.evaluate(painted) == [True] * 8
+
+
+def test_a_request_an_error_and_a_dialog_would_be_seen(tab, tmp_path):
+    page = tmp_path / "faulty.html"
+    page.write_text("<img src=absent.png><script>console.debug('logged'); throw Error('thrown')</script>")
+    tab.open(page)
+    assert tab.take_requests() == [page.as_uri(), (tmp_path / "absent.png").as_uri()]
+    errors = "\n".join(tab.take_errors())
+    assert all(word in errors for word in ("absent.png", "logged", "thrown"))
+
+    page.write_text("<script>alert('shown')</script>")
+    tab.open(page)
+    with pytest.raises(UnexpectedAlertPresentException):
+        texts(tab, "body")
