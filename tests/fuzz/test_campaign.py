@@ -86,7 +86,10 @@ def test_it_resumes_from_a_minimised_corpus(spmdcheck):
         (folder / f"{number:040x}").write_bytes(entry)
     (folder / "mine").write_bytes(b"\xff" * 100)
     [second] = fuzz(spmdcheck, rules, "--cases", 1, "--corpus", "corpus")["targets"]
-    assert second["features"][-1][1] >= 0.9 * first["features"][-1][1]
+    [pruned] = fuzz(spmdcheck, rules, "--cases", 1, "--corpus", "corpus")["targets"]
+    # A replay of every entry lacks about 2%: libFuzzer saves no first input, and some features depend on order.
+    assert second["features"][-1][1] >= 0.97 * first["features"][-1][1]
+    assert pruned["features"][-1][1] >= 0.98 * second["features"][-1][1]
     assert second["corpus"] <= first["corpus"] + 2
     assert (folder / "mine").exists()
 
