@@ -1,6 +1,5 @@
 """A short, seeded audit of real Paddle."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -23,16 +22,13 @@ def test_the_five_rules(python):
     findings = {each["id"]: each for each in report["findings"]}
     assert {each["op"] for each in findings.values()} == {"instance_norm", "take_along_axis"}
     assert "SIGABRT" in findings["instance_norm exception instance_norm crashes"]["message"]
-    # The rule's aborts on smaller cases come and go, so shrinking may stop at a mesh of two axes.
+    # Paddle's rule aborts at random on under four dims, so with one seed shrinking may still stop on two mesh axes.
     example = findings["instance_norm exception instance_norm fails on a rank's pieces"]["example"]
-    assert re.search(r"it decides \((R )?S\(1\)( R)?, R( R)?, R( R)?\)", example)
+    decisions = ("(S(1), R, R)", "(R S(1), R R, R R)", "(S(1) R, R R, R R)")
+    assert any(f"it decides {each}" in example for each in decisions)
 
-    gradient = report["findings"][0]
-    assert (gradient["op"], gradient["kind"], "infer_backward" in gradient["example"]) == (
-        "take_along_axis",
-        "wrong_value",
-        True,
-    )
+    gradient = next(each for each in report["findings"] if each["op"] == "take_along_axis")
+    assert (gradient["kind"], "infer_backward" in gradient["example"]) == ("wrong_value", True)
     script = Path(python.folder, gradient["reproducer"])
     done = python.run(script)
     assert (done.returncode, "fault reproduced" in done.stdout) == (1, True)
