@@ -62,7 +62,7 @@ def test_a_rule_that_is_wrong_in_one_corner(spmdcheck, corner):
 
 
 def test_it_goes_on_after_a_finding_and_reports_in_input_order(spmdcheck, data):
-    rules = spmdcheck.write("my.rules", f"{WRONG}\n{RIGHT}\n{WRONG} if d != dim\n{RIGHT} and ranks > 99\n")
+    rules = spmdcheck.write("my.rules", f"{WRONG}\n{RIGHT}\n{WRONG} if d != dim\n{RIGHT} and ranks > 9999\n")
     report = spmdcheck.report("fuzz", rules, data / "claims_unsound.jsonl", "--cases", 100, "--junit", "out.xml")
     assert verdicts(report) == ["refuted", "holds", "holds", "vacuous"] + ["refuted"] * 6
     assert report["results"][0]["fix"] == f"{WRONG} if d != dim"
