@@ -3,6 +3,7 @@
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/compare/execution.h"
 #include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/search/search.h"
 #include "spmdcheck/props/search/trials.h"
 #include "spmdcheck/props/shrink/shrink_claim.h"
 
@@ -51,48 +52,62 @@ int threads_for(const Claim& claim, const Options& options) {
       std::clamp<int64_t>(usable_bytes() / peak_bytes(footprint(claim)), 1, thread_count(options.jobs)));
 }
 
-Result result_of(const NumberedClaim& numbered, const Tally& tally, uint64_t seed) {
-  const Claim& claim = numbered.claim;
-  Result result;
-  result.line = numbered.line;
-  result.rule = to_string(claim);
-  result.op = claim.op->name;
-  result.label = claim.label;
-  result.is_claim = true;
-  result.checks = tally.failure ? *tally.failure + 1 : tally.passed;
-  if (!tally.failure && !tally.too_few()) {
-    result.verdict = Verdict::holds;
-    result.coverage = tally.coverage;
+class ClaimSubject final : public Subject {
+ public:
+  ClaimSubject(const NumberedClaim& numbered, const Options& options)
+      : claim_(numbered.claim), line_(numbered.line), options_(options) {}
+
+  std::optional<Trial> next_trial() override {
+    return std::exchange(is_tried_, true) ? std::nullopt : std::optional(trial_of(claim_, options_));
+  }
+
+  void learn(const Tally& tally) override { tally_ = tally; }
+
+  Result result() override {
+    Result result;
+    result.line = line_;
+    result.rule = to_string(claim_);
+    result.op = claim_.op->name;
+    result.label = claim_.label;
+    result.is_claim = true;
+    result.checks = tally_.failure ? *tally_.failure + 1 : tally_.passed;
+    if (!tally_.failure && !tally_.too_few()) {
+      result.verdict = Verdict::holds;
+      result.coverage = tally_.coverage;
+      return result;
+    }
+    ValueGenerator generator(claim_);
+    const uint64_t seed = seed_for(claim_, options_);
+    const Outcome outcome = run_number(claim_, generator, seed, tally_.failure.value_or(0));
+    if (!tally_.failure) {
+      result.notes.push_back("too few cases could be checked; in the first, " + outcome.message);
+      return result;
+    }
+    if (!outcome.failed()) throw std::logic_error(not_repeatable(*claim_.op));
+    result.verdict = Verdict::refuted;
+    result.counterexample = shrink_claim(claim_, generator.current_seed(), seed, result.notes);
     return result;
   }
-  ValueGenerator generator(claim);
-  const Outcome outcome = run_number(claim, generator, seed, tally.failure.value_or(0));
-  if (!tally.failure) {
-    result.notes.push_back("too few cases could be checked; in the first, " + outcome.message);
-    return result;
-  }
-  if (!outcome.failed()) throw std::logic_error(not_repeatable(*claim.op));
-  result.verdict = Verdict::refuted;
-  result.counterexample = shrink_claim(claim, generator.current_seed(), seed, result.notes);
-  return result;
-}
+
+ private:
+  const Claim& claim_;
+  int64_t line_;
+  const Options& options_;
+  bool is_tried_ = false;
+  Tally tally_;
+};
 
 }  // namespace
 
 std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
                                  TimeBudget& budget) {
-  std::vector<Trial> trials;
+  std::vector<std::unique_ptr<Subject>> subjects;
   int threads = thread_count(options.jobs);
   for (const NumberedClaim& numbered : claims) {
-    trials.push_back(trial_of(numbered.claim, options));
+    subjects.push_back(std::make_unique<ClaimSubject>(numbered, options));
     threads = std::min(threads, threads_for(numbered.claim, options));
   }
-  run_trials(trials, threads, budget);
-  std::vector<Result> results(claims.size());
-  parallel_for(claims.size(), threads, [&](size_t i) {
-    results[i] = result_of(claims[i], trials[i].tally, seed_for(claims[i].claim, options));
-  });
-  return results;
+  return search(subjects, threads, budget);
 }
 
 bool claim_holds(const Claim& claim, const Options& options) {

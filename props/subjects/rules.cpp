@@ -10,6 +10,7 @@
 #include "spmdcheck/props/gate/gate.h"
 #include "spmdcheck/props/generate/recipe.h"
 #include "spmdcheck/props/generate/unreached.h"
+#include "spmdcheck/props/search/search.h"
 #include "spmdcheck/props/search/trials.h"
 #include "spmdcheck/props/shrink/shrink.h"
 
@@ -38,11 +39,16 @@ int wide_ranks(int64_t number, Rng& rng) {
   return ranks > 0 ? ranks : static_cast<int>(rng.between(-ranks / 4 - 1, -ranks));
 }
 
-/// One rule on its way to a verdict.
-class Subject {
+/// A rule is tried alone on one axis. If it holds, it is then tried on several, with the other rules for its
+/// op.
+class RuleSubject final : public Subject {
  public:
-  Subject(const Rule& rule, const Options& options, const CheckPolicy& policy)
+  /// `peers` will be all the rules that are judged together, this one among them.
+  RuleSubject(const Rule& rule, const Options& options, const CheckPolicy& policy,
+              const std::vector<RuleSubject*>& peers, TimeBudget& budget)
       : rule_(rule),
+        peers_(peers),
+        budget_(budget),
         gate_(policy.gate),
         every_kind_(policy.every_kind),
         shrinks_(policy.shrink),
@@ -62,55 +68,47 @@ class Subject {
       enumerated_ = absorb(exhaust(sampler_, gate_->calls_of(*rule_.op), derive_seed(seed_, kEnumerated)));
   }
 
-  /// And after them.
-  void close_gate() {
-    if (every_kind_ && holds()) absorb(reach_kinds(sampler_, tally_.coverage, derive_seed(seed_, kKinds)));
-  }
-
-  const Rule& rule() const { return rule_; }
-  bool standing() const { return sampler_.has_leads() && !failure_; }
-  bool holds() const { return standing() && !tally_.too_few(); }
-  bool has_combined_cases() const { return cases_ >= kCombinedEvery; }
-
-  /// Alone if there are no partners.
-  Trial trial(const Partners& partners, double weight) const {
-    const int64_t combined = cases_ / kCombinedEvery;
-    return {partners.empty() ? cases_ - combined : combined, std::clamp<int64_t>(200'000 / work(), 4, 50),
-            weight, [this, partners](int64_t begin, int64_t end, Tally& tally) {
-              for (int64_t i = begin; i < end && tally.count(i, run(partners, i, &tally.coverage).outcome);)
-                ++i;
-            }};
-  }
-
-  /// Case `number` of a trial. The attempt holds its case only if it failed.
-  Attempt run(const Partners& partners, int64_t number, Coverage* coverage = nullptr) const {
-    constexpr int kRedraws = 30;
-    Rng rng(derive_seed(derive_seed(seed_, partners.empty() ? kAlone : kCombined), number));
-    const int wide = partners.empty() ? wide_ranks(number, rng) : 0;
-    for (int i = 0;; ++i) {
-      auto [space, structure] = wide > 0 ? std::pair(sampler_.space(), sampler_.find_on(wide, rng))
-                                         : sampler_.find_with(partners, rng);
-      ValueGenerator generator(to_claim(space, structure));
-      const uint64_t seed = i % 3 == 2 ? seed_of(Emphasis::units, rng.next()) : rng.next();
-      Outcome outcome = try_case(generator.fill(seed), /*generated=*/true);
-      if (outcome.status == Status::passed && no_overflow_)
-        outcome = overflow_of_ordinary_terms(generator.current()).value_or(outcome);
-      if (outcome.failed())
-        return {space, std::move(structure), generator.current(), std::move(outcome), seed};
-      if (outcome.status == Status::skipped && i < kRedraws) continue;
-      if (outcome.status == Status::passed && coverage != nullptr) generator.count(*coverage);
-      return {space, {}, {}, std::move(outcome)};
+  std::optional<Trial> next_trial() override {
+    const int round = rounds_++;
+    // A later round only repeats a trial that another rule's fault cut short.
+    const double weight = round == 0 ? 1 - kCombinedWeight : round == 1 ? kCombinedWeight : 0;
+    const bool runs =
+        round == 1 ? holds() && cases_ >= kCombinedEvery : standing() && (round == 0 || was_cut_short_);
+    if (!runs) {
+      budget_.skip(std::exchange(weight_left_, 0));
+      return std::nullopt;
     }
+    weight_left_ = round == 0 ? kCombinedWeight : 0;
+    partners_.clear();
+    for (const RuleSubject* peer : peers_) {
+      if (round > 0 && peer->holds() && peer->rule_.op == rule_.op) partners_.push_back(&peer->rule_);
+    }
+    const int64_t combined = cases_ / kCombinedEvery;
+    return Trial{round == 0 ? cases_ - combined : combined, std::clamp<int64_t>(200'000 / work(), 4, 50),
+                 weight, [this](int64_t begin, int64_t end, Tally& tally) {
+                   for (int64_t i = begin;
+                        i < end && tally.count(i, run(partners_, i, &tally.coverage).outcome);)
+                     ++i;
+                 }};
   }
 
-  void pass(const Tally& tally) { tally_ += tally; }
-  void refute(Attempt failure, int64_t after) {
-    if (failure_) return;
-    failure_ = std::move(failure);
-    tally_.passed += after;
+  void learn(const Tally& tally) override {
+    was_cut_short_ = tally.failure.has_value();
+    if (!tally.failure) {
+      tally_ += tally;
+      return;
+    }
+    Attempt failure = run(partners_, *tally.failure);
+    if (!failure.outcome.failed()) throw std::logic_error(not_repeatable(*rule_.op));
+    failure = blame(std::move(failure));
+    RuleSubject& guilty = *peers_[&failure.space.own() - &peers_[0]->rule_];
+    if (guilty.failure_) return;
+    guilty.failure_ = std::move(failure);
+    guilty.tally_.passed += &guilty == this ? *tally.failure + 1 : 1;
   }
 
-  Result result() const {
+  Result result() override {
+    if (every_kind_ && holds()) absorb(reach_kinds(sampler_, tally_.coverage, derive_seed(seed_, kKinds)));
     Result result;
     result.line = rule_.line;
     result.rule = rule_.text;
@@ -137,6 +135,30 @@ class Subject {
   }
 
  private:
+  bool standing() const { return sampler_.has_leads() && !failure_; }
+  bool holds() const { return standing() && !tally_.too_few(); }
+
+  /// Case `number` of a trial. The attempt holds its case only if it failed.
+  Attempt run(const Partners& partners, int64_t number, Coverage* coverage = nullptr) const {
+    constexpr int kRedraws = 30;
+    Rng rng(derive_seed(derive_seed(seed_, partners.empty() ? kAlone : kCombined), number));
+    const int wide = partners.empty() ? wide_ranks(number, rng) : 0;
+    for (int i = 0;; ++i) {
+      auto [space, structure] = wide > 0 ? std::pair(sampler_.space(), sampler_.find_on(wide, rng))
+                                         : sampler_.find_with(partners, rng);
+      ValueGenerator generator(to_claim(space, structure));
+      const uint64_t seed = i % 3 == 2 ? seed_of(Emphasis::units, rng.next()) : rng.next();
+      Outcome outcome = try_case(generator.fill(seed), /*generated=*/true);
+      if (outcome.status == Status::passed && no_overflow_)
+        outcome = overflow_of_ordinary_terms(generator.current()).value_or(outcome);
+      if (outcome.failed())
+        return {space, std::move(structure), generator.current(), std::move(outcome), seed};
+      if (outcome.status == Status::skipped && i < kRedraws) continue;
+      if (outcome.status == Status::passed && coverage != nullptr) generator.count(*coverage);
+      return {space, {}, {}, std::move(outcome)};
+    }
+  }
+
   /// Returns the number of cases.
   int64_t absorb(StageResult finding) {
     tally_ += finding.tally;
@@ -149,6 +171,8 @@ class Subject {
   int64_t work() const { return sampler_.mean_footprint() + 10 * rule_.terms; }
 
   const Rule& rule_;
+  const std::vector<RuleSubject*>& peers_;
+  TimeBudget& budget_;
   const Gate* gate_;
   bool every_kind_;
   bool shrinks_;
@@ -156,6 +180,11 @@ class Subject {
   uint64_t seed_;
   GuardSampler sampler_;
   int64_t cases_;
+  int rounds_ = 0;
+  double weight_left_ = 1;
+  /// Of the current round; none for the rule alone.
+  Partners partners_;
+  bool was_cut_short_ = false;
   Tally tally_;
   std::optional<Attempt> failure_;
   int64_t replayed_ = 0;
@@ -163,55 +192,6 @@ class Subject {
   int64_t enumerated_ = 0;
   std::vector<std::string> gate_notes_;
 };
-
-using Subjects = std::vector<std::unique_ptr<Subject>>;
-
-Partners partners_of(const Subject& subject, const Subjects& all) {
-  Partners partners;
-  for (const auto& other : all) {
-    if (other->holds() && other->rule().op == subject.rule().op) partners.push_back(&other->rule());
-  }
-  return partners;
-}
-
-/// Runs a trial of each of `entrants`, and returns those whose trial was cut short by another rule's fault.
-std::vector<Subject*> run_round(const std::vector<Subject*>& entrants, const Subjects& all, bool combined,
-                                double weight, int threads, TimeBudget& budget) {
-  std::vector<Partners> partners;
-  std::vector<Trial> trials;
-  for (const Subject* subject : entrants) {
-    partners.push_back(combined ? partners_of(*subject, all) : Partners{});
-    trials.push_back(subject->trial(partners.back(), weight));
-  }
-  run_trials(trials, threads, budget);
-
-  std::vector<Subject*> cut_short;
-  for (size_t i = 0; i < entrants.size(); ++i) {
-    const std::optional<int64_t> number = trials[i].tally.failure;
-    if (!number) {
-      entrants[i]->pass(trials[i].tally);
-      continue;
-    }
-    Attempt failure = entrants[i]->run(partners[i], *number);
-    if (!failure.outcome.failed()) throw std::logic_error(not_repeatable(*entrants[i]->rule().op));
-    failure = blame(std::move(failure));
-    Subject& guilty = *all[&failure.space.own() - &all[0]->rule()];
-    guilty.refute(std::move(failure), &guilty == entrants[i] ? *number + 1 : 1);
-    cut_short.push_back(entrants[i]);
-  }
-  std::erase_if(cut_short, [](const Subject* subject) { return !subject->standing(); });
-  return cut_short;
-}
-
-std::vector<Subject*> select(const Subjects& all, bool (*wanted)(const Subject&), double weight,
-                             TimeBudget& budget) {
-  std::vector<Subject*> selected;
-  for (const auto& subject : all) {
-    if (wanted(*subject)) selected.push_back(subject.get());
-  }
-  budget.skip(weight * static_cast<double>(all.size() - selected.size()));
-  return selected;
-}
 
 }  // namespace
 
@@ -245,27 +225,15 @@ std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& opti
                                 const CheckPolicy& policy) {
   const int threads = thread_count(options.jobs);
   if (policy.gate != nullptr) policy.gate->prepare(rules, threads);
-  Subjects all(rules.size());
+  std::vector<std::unique_ptr<Subject>> subjects(rules.size());
+  std::vector<RuleSubject*> peers(rules.size());
   parallel_for(rules.size(), threads, [&](size_t i) {
-    all[i] = std::make_unique<Subject>(rules[i], options, policy);
-    all[i]->open_gate();
+    auto subject = std::make_unique<RuleSubject>(rules[i], options, policy, peers, budget);
+    subject->open_gate();
+    peers[i] = subject.get();
+    subjects[i] = std::move(subject);
   });
-
-  const double alone_weight = 1 - kCombinedWeight;
-  run_round(select(
-                all, [](const Subject& s) { return s.standing(); }, alone_weight, budget),
-            all, false, alone_weight, threads, budget);
-  std::vector<Subject*> entrants = select(
-      all, [](const Subject& s) { return s.holds() && s.has_combined_cases(); }, kCombinedWeight, budget);
-  for (double weight = kCombinedWeight; !entrants.empty(); weight = 0)
-    entrants = run_round(entrants, all, true, weight, threads, budget);
-
-  std::vector<Result> results(rules.size());
-  parallel_for(rules.size(), threads, [&](size_t i) {
-    all[i]->close_gate();
-    results[i] = all[i]->result();
-  });
-  return results;
+  return search(subjects, threads, budget);
 }
 
 }  // namespace spmdcheck::detail

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
 #include <set>
 #include <utility>
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/generate/unreached.h"
 #include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/search/search.h"
 #include "spmdcheck/props/search/trials.h"
 #include "spmdcheck/props/subjects/kernels/findings.h"
 #include "spmdcheck/props/subjects/kernels/sizes.h"
@@ -63,54 +63,56 @@ struct Drawn {
   Sizing sizing;
 };
 
-class KernelSearch {
+double share(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
+
+/// How far one kernel's search goes.
+struct Limits {
+  bool is_default;
+  int64_t cases;
+  /// In seconds into the run. With no time limit, the deadline is infinite.
+  double start;
+  double deadline;
+};
+
+class KernelSearch final : public Subject {
  public:
-  KernelSearch(const KernelHarness& harness, const KernelSubject& subject, double effort, uint64_t seed)
+  KernelSearch(const KernelHarness& harness, const KernelSubject& subject, const Limits& limits,
+               double effort, uint64_t seed, TimeBudget& budget)
       : harness_(harness),
         subject_(subject),
+        limits_(limits),
+        budget_(budget),
         seed_(seed),
         sampler_(sampler_for(subject.space, derive_seed(seed, 0))),
         plan_(subject.numbers, scaled(subject.cases, effort), scaled(subject.steps, effort),
               subject.most_footprint) {}
 
-  bool can_go_on() const {
-    return sampler_.has_leads() && !has_found_enough() && declined_in_a_row_ < kMostDeclined;
-  }
-  /// Not counting those of dtypes that the kernel does not take.
-  int64_t cases() const {
-    int64_t cases = unjudged_ + failed_;
-    for (const auto& [signature, tally] : tallies_) cases += declined_.contains(signature) ? 0 : tally.passed;
-    return cases;
-  }
-  double spent() const { return plan_.spent(); }
-
-  void run_round(int64_t most, int threads) {
+  std::optional<Trial> next_trial() override {
+    if (!can_go_on() || done_ >= 1) return std::nullopt;
+    const int64_t judged = cases();
     // The first rounds are short, since nothing is known yet of what a case costs.
-    const int64_t count = std::min(most, std::clamp<int64_t>(drawn_ / 6, 2, kRound));
+    const int64_t count = std::min(limits_.cases - judged, std::clamp<int64_t>(drawn_ / 6, 2, kRound));
     const int64_t first = std::exchange(drawn_, drawn_ + count);
-    const int64_t done = cases();
-    std::vector<std::optional<Drawn>> round(count);
-    std::atomic<int64_t> first_failure = count;
-    parallel_for(count, threads, [&](size_t i) {
-      const auto at = static_cast<int64_t>(i);
-      if (at > first_failure) return;
-      const Drawn& drawn = round[i].emplace(draw(first + at, done + at));
-      if (ends_search(drawn.run) && at < first_failure) first_failure = at;
-    });
-    for (std::optional<Drawn>& drawn : round) {
-      if (drawn && !has_found_enough()) learn(std::move(*drawn));
-    }
+    round_.assign(count, std::nullopt);
+    return Trial{.cases = count, .run = [this, first, judged](int64_t at, int64_t /*end*/, Tally& tally) {
+                   if (ends_search(round_[at].emplace(draw(first + at, judged + at)).run)) tally.failure = at;
+                 }};
   }
 
-  void visit_landmarks() {
-    for (int landmark = 0; landmark < SizePlan::kLandmarks && can_go_on(); ++landmark) {
-      Drawn drawn = draw(drawn_++, 0, landmark);
-      // One that is too slow says nothing that the search has not.
-      if (drawn.sizing.size > 0 && drawn.run.outcome.status != Status::skipped) learn(std::move(drawn));
+  void learn(const Tally& /*tally*/) override {
+    for (std::optional<Drawn>& drawn : round_) {
+      if (drawn && !has_found_enough()) learn_from(std::move(*drawn));
     }
+    const double late =
+        (budget_.elapsed() - limits_.start) / std::max(limits_.deadline - limits_.start, 1e-9);
+    const double now = std::min(
+        std::max({done_, share(cases(), limits_.cases), limits_.is_default ? plan_.spent() : 0, late}), 1.0);
+    budget_.advance(now - std::exchange(done_, now));
   }
 
-  Result result() {
+  Result result() override {
+    if (limits_.is_default && subject_.space.most_ranks == 1) visit_landmarks();
+    budget_.advance(1 - done_);
     Result result;
     bool has_output = false;
     for (const auto& [signature, tally] : tallies_) {
@@ -140,6 +142,23 @@ class KernelSearch {
     bool has_output = false;
     Coverage coverage;
   };
+
+  bool can_go_on() const {
+    return sampler_.has_leads() && !has_found_enough() && declined_in_a_row_ < kMostDeclined;
+  }
+  /// Not counting those of dtypes that the kernel does not take.
+  int64_t cases() const {
+    int64_t cases = unjudged_ + failed_;
+    for (const auto& [signature, tally] : tallies_) cases += declined_.contains(signature) ? 0 : tally.passed;
+    return cases;
+  }
+  void visit_landmarks() {
+    for (int landmark = 0; landmark < SizePlan::kLandmarks && can_go_on(); ++landmark) {
+      Drawn drawn = draw(drawn_++, 0, landmark);
+      // One that is too slow says nothing that the search has not.
+      if (drawn.sizing.size > 0 && drawn.run.outcome.status != Status::skipped) learn_from(std::move(drawn));
+    }
+  }
 
   bool ends_search(const KernelRun& run) const {
     return run.outcome.failed() && (!subject_.shrinks || (run.steps >= kMostFailingSteps &&
@@ -194,7 +213,7 @@ class KernelSearch {
     }
   }
 
-  void learn(Drawn drawn) {
+  void learn_from(Drawn drawn) {
     const KernelRun& run = drawn.run;
     const Signature signature = signature_of(drawn.attempt.structure.sketch);
     unfinished_.learn(run);
@@ -300,9 +319,13 @@ class KernelSearch {
 
   const KernelHarness& harness_;
   const KernelSubject& subject_;
+  Limits limits_;
+  TimeBudget& budget_;
   uint64_t seed_;
   GuardSampler sampler_;
   SizePlan plan_;
+  std::vector<std::optional<Drawn>> round_;
+  double done_ = 0;
   int64_t longest_ = 0;
   int64_t drawn_ = 0;
   int64_t unjudged_ = 0;
@@ -330,27 +353,14 @@ Result judge_kernel(const KernelHarness& harness, const KernelSubject& subject, 
   const double deadline = budget.begin(1);
   const bool by_default = options.cases == 0 && options.seconds == 0;
   const int64_t cases = options.cases > 0 ? options.cases : by_default ? subject.cases : INT64_MAX;
-  const auto share = [](int64_t part, int64_t whole) {
-    return static_cast<double>(part) / static_cast<double>(whole);
-  };
   // A longer search can afford costlier cases too.
   const double effort = options.cases > 0 || by_default
                             ? share(cases, subject.cases)
                             : (deadline - start) * share(kStepsPerSecond, subject.steps);
-  KernelSearch search(harness, subject, std::clamp(effort, 1.0, 1e3),
-                      derive_seed(options.seed, fingerprint(subject.kernel + rule.text)));
-  double done = 0;
-  while (search.can_go_on() && done < 1) {
-    search.run_round(cases - search.cases(), threads);
-    const double spent = by_default ? search.spent() : 0;
-    const double late =
-        options.seconds > 0 ? (budget.elapsed() - start) / std::max(deadline - start, 1e-9) : 0;
-    const double now = std::min(std::max({done, share(search.cases(), cases), spent, late}), 1.0);
-    budget.advance(now - std::exchange(done, now));
-  }
-  if (by_default && subject.space.most_ranks == 1) search.visit_landmarks();
-  budget.advance(1 - done);
-  return labelled(search.result(), harness, *rule.op, rule.text);
+  auto own = std::make_unique<KernelSearch>(
+      harness, subject, Limits{by_default, cases, start, deadline}, std::clamp(effort, 1.0, 1e3),
+      derive_seed(options.seed, fingerprint(subject.kernel + rule.text)), budget);
+  return labelled(search(std::move(own), threads), harness, *rule.op, rule.text);
 }
 
 }  // namespace spmdcheck::detail
