@@ -81,10 +81,14 @@ class Cover {
       if (++started_ > kMostCandidates) return 0;
       candidate.rule = &learner_.start(candidate.form.rule, /*is_users=*/false);
     }
-    candidate.guard = learner_.propose(*candidate.rule, kLeastUses);
-    if (!candidate.guard) return 0;
-    return new_observations(learner_.uses_under(*candidate.rule, *candidate.guard)) * candidate.form.ease *
-           candidate.guard->ease;
+    // The best guard may serve only calls that lack an optional input, and those were not explored.
+    for (const auto* among : {static_cast<std::unordered_set<UseKey>*>(nullptr), &observed_}) {
+      candidate.guard = learner_.propose(*candidate.rule, kLeastUses, among);
+      if (!candidate.guard) break;
+      const double gain = new_observations(learner_.uses_under(*candidate.rule, *candidate.guard));
+      if (gain > 0) return gain * candidate.form.ease * candidate.guard->ease;
+    }
+    return 0;
   }
 
   Learner& learner_;

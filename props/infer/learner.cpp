@@ -27,12 +27,14 @@ CandidateRule& Learner::start(Rule rule, bool is_users) {
   return candidates_.emplace_back(CandidateRule{std::move(rule), is_users, std::move(clauses)});
 }
 
-std::optional<Conjunction> Learner::propose(CandidateRule& candidate, int64_t least) {
+std::optional<Conjunction> Learner::propose(CandidateRule& candidate, int64_t least,
+                                            const std::unordered_set<UseKey>* among) {
   const Record& record = candidate.record;
   evidence_.update(candidate.rule, /*strict=*/!candidate.is_users, candidate.record);
   Bits wanted;
   for (size_t row = 0; row < evidence_.rows(); ++row)
-    wanted.push_back(record.telling[row] && !covered.contains(record.uses[row]));
+    wanted.push_back(record.telling[row] && !covered.contains(record.uses[row]) &&
+                     (among == nullptr || among->contains(record.uses[row])));
   if (wanted.count() < least) return std::nullopt;
   std::optional<Conjunction> guard = weakest_guard(evidence_, candidate.clauses, record, wanted, least);
   // S(0) says better what `S(d) if d < 2 and d != 1` says.

@@ -31,8 +31,10 @@ class Learner {
 
   CandidateRule& start(Rule rule, bool is_users);
 
-  /// The best guard for the telling uses that are not covered, if it lets in `least` of them or more.
-  std::optional<Conjunction> propose(CandidateRule& candidate, int64_t least);
+  /// The best guard for the telling uses that are not covered, if it lets in `least` of them or more. With
+  /// `among`, only those uses count.
+  std::optional<Conjunction> propose(CandidateRule& candidate, int64_t least,
+                                     const std::unordered_set<UseKey>* among = nullptr);
   /// The telling uses that a guard lets in.
   std::vector<UseKey> uses_under(CandidateRule& candidate, const Conjunction& guard);
   /// If the rule holds on the smallest calls and on `cases` more, its uses become covered.

@@ -34,6 +34,11 @@ def test_nothing_implied_or_accidental_is_printed(spmdcheck, rules):
 
 
 @pytest.mark.slow
+def test_an_optional_input_does_not_hide_a_rule(spmdcheck):
+    assert "rms_norm(S(d), R) -> S(d) if d < input.ndim - weight.ndim" in infer(spmdcheck, "rms_norm")
+
+
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_rules_on_any_threads(spmdcheck):
     one, three = (spmdcheck.run("infer", "mean", "--json", "--seed", 5, "--jobs", jobs).stdout for jobs in (1, 3))
     assert one == three

@@ -44,7 +44,7 @@ TEST(Tensor, PrintsAsNestedLists) {
 
 TEST(Text, IsMadeSafeForEachPlaceItGoes) {
   EXPECT_EQ(detail::printable("a\x1b[0m\xff\té"), "a\uFFFD[0m\uFFFD é");
-  EXPECT_EQ(detail::json_string("\"\\\n\xc0"), "\"\\\"\\\\\\u000a\uFFFD\"");
+  EXPECT_EQ(detail::json_string("\"\\\n\xc0"), "\"\\\"\\\\\\n\uFFFD\"");
   EXPECT_EQ(detail::shell_word("a/b-1.json"), "a/b-1.json");
   EXPECT_EQ(detail::shell_word("it's $x"), "'it'\\''s $x'");
 }
