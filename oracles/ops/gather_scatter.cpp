@@ -128,7 +128,8 @@ struct Picks {
         input{choices.shape_around(index.shape), choices.dtype()} {
     // Along dim, the shape around the index covers "equal" and "larger"; this adds "smaller".
     const bool unrelated = choices.flag();
-    const int64_t size = choices.size(/*least=*/numel(index.shape) > 0 ? 1 : 0);
+    // Not `numel`, which a drawn shape may overflow.
+    const int64_t size = choices.size(/*least=*/std::ranges::count(index.shape, 0) == 0 ? 1 : 0);
     if (unrelated) input.shape = with_size(input.shape, dim, size);
   }
 
