@@ -22,6 +22,14 @@ enum class Mark : uint8_t { none, wrong, differs, wanted };
 using Marker = std::function<Mark(int64_t)>;
 using Owner = std::function<int(int64_t)>;
 
+/// The ranks that are drawn: the first eight, with `focus` among them.
+std::vector<int> ranks_drawn(const Mesh& mesh, int focus) {
+  std::vector<int> ranks(std::min(rank_count(mesh), kMostRanks));
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) ranks[rank] = rank;
+  ranks.back() = std::max(ranks.back(), focus);
+  return ranks;
+}
+
 class FigureWriter {
  public:
   FigureWriter(const Drawing& drawing, const Figure& figure)
@@ -157,13 +165,6 @@ class FigureWriter {
 };
 
 }  // namespace
-
-std::vector<int> ranks_drawn(const Mesh& mesh, int focus) {
-  std::vector<int> ranks(std::min(rank_count(mesh), kMostRanks));
-  for (int rank = 0; rank < std::ssize(ranks); ++rank) ranks[rank] = rank;
-  ranks.back() = std::max(ranks.back(), focus);
-  return ranks;
-}
 
 Json to_json(const Drawing& drawing) {
   const auto rank_json = [&](int rank) {

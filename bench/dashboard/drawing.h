@@ -45,9 +45,6 @@ struct Drawing {
 /// A large tensor is cut to the cells around its first wrong one.
 Json to_json(const Drawing& drawing);
 
-/// The ranks that are drawn: the first eight, with `focus` among them.
-std::vector<int> ranks_drawn(const Mesh& mesh, int focus);
-
 /// Of a result that has a counterexample. Nothing if its case is too large, lacks values, or cannot be split.
 std::optional<Drawing> drawing_of(const Result& result);
 

@@ -76,9 +76,10 @@ Json kernel_outputs_json(const std::vector<std::vector<Tensor>>& outputs) {
 void add_counterexample(Json& json, const Counterexample& example) {
   constexpr int64_t kMostListed = 500'000;
   const Outcome& outcome = example.outcome;
-  const bool is_huge = example.recipe && listed_values(example.shrunk) > kMostListed;
+  const Case& listed =
+      example.recipe && listed_values(example.shrunk) > kMostListed ? *example.recipe : example.shrunk;
   json.set("failure", name_of(outcome.status)).set("message", outcome.message);
-  json.set("counterexample", claim_json(example.recipe && is_huge ? *example.recipe : example.shrunk));
+  json.set("counterexample", claim_json(listed));
   if (example.recipe) json.set("recipe", claim_json(*example.recipe));
   if (outcome.rank >= 0) json.set("rank", outcome.rank);
   if (const std::optional<Element>& element = outcome.element)
