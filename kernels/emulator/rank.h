@@ -36,6 +36,43 @@ inline constexpr size_t kStackBytes = size_t{640} << 10;
 
 enum class Waiting : uint8_t { no, at_barrier, in_warp, for_active_mask, returned, ended };
 
+/// What fences and atomics have ordered for a thread.
+struct Ordering {
+  /// What any thread did before this, and published, is ordered before what this one does.
+  Time acquired;
+  /// The same, for the threads of its block alone.
+  Time acquired_in_block;
+  /// When it last ran a fence for the device.
+  Time fenced;
+  /// When it last ran a fence for its block alone.
+  Time fenced_in_block;
+
+  void join(const Ordering& other) {
+    acquired = std::max(acquired, other.acquired);
+    acquired_in_block = std::max(acquired_in_block, other.acquired_in_block);
+    fenced = std::max(fenced, other.fenced);
+    fenced_in_block = std::max(fenced_in_block, other.fenced_in_block);
+  }
+};
+
+/// The latest fences before the atomic or volatile writes to an address.
+struct Release {
+  Time fenced = 0;
+  Time fenced_in_block = 0;
+  /// What the writers in that block had acquired, which they pass on within it.
+  Time passed_on = 0;
+};
+
+/// The times before which a block's accesses came before one of its releases.
+struct Published {
+  /// For all its threads, by a barrier.
+  Time block = 0;
+  /// By warp, for a warp operation that came before a lane's release.
+  std::unordered_map<unsigned, Time> warps;
+  /// By thread, for its own fence.
+  std::unordered_map<unsigned, Time> threads;
+};
+
 /// A CUDA thread, which is a fiber.
 struct Thread {
   Context context;
@@ -46,10 +83,7 @@ struct Thread {
   uint3 index;
   Waiting waiting;
   bool reached_end;
-  /// All that any thread did before this is ordered before what this one does, by fences and atomics.
-  Time acquired;
-  /// When it last ran a fence.
-  Time fenced;
+  Ordering ordering;
 
   // What it waits in.
   Place place;
@@ -79,6 +113,8 @@ struct Warp {
   Meetings synced;
   /// In any warp operation. A value that was read before one cannot see a write after it.
   Meetings met;
+  /// When any of its lanes last met, in either way.
+  Time last_meeting;
 };
 
 /// Threads that can run. Each is in it at most once.
@@ -134,8 +170,10 @@ struct Launch {
   Time began = 0;
   /// When each block so far began, and which it is.
   std::vector<std::pair<Time, uint3>> blocks;
-  /// By address, the latest fence before an atomic or volatile write to it.
-  std::unordered_map<uintptr_t, Time> released;
+  /// By address.
+  std::unordered_map<uintptr_t, Release> released;
+  /// By the time at which a block began.
+  std::unordered_map<Time, Published> published;
   /// By address, what the latest compare-and-swap, exchange or the like replaced.
   std::unordered_map<uintptr_t, Replaced> replaced;
 };

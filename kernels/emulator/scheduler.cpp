@@ -64,8 +64,7 @@ void open_barrier(Rank& rank) {
   Block& block = rank.block;
   const Thread* first = nullptr;
   uint64_t count = 0;
-  Time acquired = 0;
-  Time fenced = 0;
+  Ordering ordering{};
   for (const Thread& thread : threads_of(block)) {
     if (thread.waiting == Waiting::returned) continue;
     if (first == nullptr) first = &thread;
@@ -74,16 +73,14 @@ void open_barrier(Rank& rank) {
            "not all threads of " + block_text(rank) + " reach the same barrier:" + whereabouts(block));
     }
     count += thread.value;
-    acquired = std::max(acquired, thread.acquired);
-    fenced = std::max(fenced, thread.fenced);
+    ordering.join(thread.ordering);
   }
   for (Thread& thread : threads_of(block)) {
     if (has_left(thread)) continue;
     thread.waiting = Waiting::no;
     thread.result = count;
-    thread.acquired = acquired;
     // Threads that each fence and then meet have one of them tell the other blocks.
-    thread.fenced = fenced;
+    thread.ordering = ordering;
   }
   block.at_barrier = 0;
   block.last_barrier = tick(rank);
@@ -157,7 +154,7 @@ void run_block(Rank& rank, uint3 index) {
     thread.stack = 0;
     thread.reached_end = false;
     thread.waiting = Waiting::no;
-    thread.acquired = thread.fenced = 0;
+    thread.ordering = {};
   }
   for (unsigned first = 0; first < block.size; first += kLanes) {
     block.warps[first / kLanes].live = ~0U >> (kLanes - std::min(kLanes, block.size - first));
@@ -233,6 +230,7 @@ void prepare(Rank& rank, const Grid& grid) {
   rank.launch.began = tick(rank);
   rank.launch.blocks.clear();
   rank.launch.released.clear();
+  rank.launch.published.clear();
   if (!rank.launch.replaced.empty()) rank.launch.replaced = {};
   rank.jostle = rank.rng.one_of(std::array<unsigned, 4>{4, 32, 128, 256});
 }

@@ -1,5 +1,6 @@
 // Judges every access to memory. Kernel files are compiled with -fsanitize=thread, and linked to these hooks
 // in place of its runtime.
+#include <algorithm>
 #include <cstring>
 
 #include "rank.h"
@@ -30,6 +31,24 @@ std::string deed_text(const Rank& rank, Use use, AccessMode mode, const std::str
   return who + " " + deed(use, mode) + " " + object + ", at " + place_text(place);
 }
 
+/// Whether a release followed an access: its own thread's, or that of a thread that it has met since.
+[[gnu::noinline]] bool is_published(const Launch& launch, Access access) {
+  if (access.mode() != AccessMode::plain) return true;
+  const Time time = access.time();
+  const auto next =
+      std::ranges::partition_point(launch.blocks, [&](const auto& block) { return block.first <= time; });
+  if (next == launch.blocks.begin()) return true;
+  const auto found = launch.published.find(std::prev(next)->first);
+  if (found == launch.published.end()) return false;
+  const auto covers = [&](const std::unordered_map<unsigned, Time>& times, unsigned key) {
+    const auto entry = times.find(key);
+    return entry != times.end() && time < entry->second;
+  };
+  const Published& published = found->second;
+  return time < published.block || covers(published.threads, access.thread()) ||
+         covers(published.warps, access.thread() / kLanes);
+}
+
 /// Whether an earlier access of this launch is bound to come first in every schedule.
 [[gnu::always_inline]] inline bool is_ordered(const Rank& rank, Time horizon, Access earlier,
                                               bool overwrites) {
@@ -37,8 +56,11 @@ std::string deed_text(const Rank& rank, Use use, AccessMode mode, const std::str
   if (time < horizon) return true;
   const Block& block = rank.block;
   const unsigned id = rank.thread->id;
-  if (time < block.began) return false;
+  const Ordering& ordering = rank.thread->ordering;
+  if (time < block.began) return time < ordering.acquired && is_published(rank.launch, earlier);
   if (time < block.last_barrier || earlier.thread() == id) return true;
+  if (time < std::max(ordering.acquired, ordering.acquired_in_block) && is_published(rank.launch, earlier))
+    return true;
   if (earlier.thread() / kLanes != id / kLanes) return false;
   const Warp& warp = block.warps[id / kLanes];
   return warp.synced.since(time, id, earlier.thread()) ||
@@ -57,7 +79,8 @@ std::string deed_text(const Rank& rank, Use use, AccessMode mode, const std::str
   const auto found = rank.launch.replaced.find(at);
   if (found == rank.launch.replaced.end() || found->second.bytes != bytes) return;
   const Replaced& replaced = found->second;
-  if (replaced.time >= rank.block.began || replaced.time < rank.thread->acquired || rank.rng.percent(50))
+  if (replaced.time >= rank.block.began || replaced.time < rank.thread->ordering.acquired ||
+      rank.rng.percent(50))
     return;
   rank.hidden = {at, bytes};
   std::memcpy(Range{nullptr, at}.data(), &replaced.value, bytes);
@@ -114,7 +137,7 @@ template <Use kUse>
   const bool shared = region.space == Space::shared;
   if (kUse != Use::load && shared) region.last_store = rank.clock;
   const Time written_since = shared ? rank.block.began : 1;
-  const Time horizon = std::max(shared ? rank.block.began : rank.launch.began, rank.thread->acquired);
+  const Time horizon = shared ? rank.block.began : rank.launch.began;
   // A struct may be read with its padding, so one written byte is enough. The others hold garbage.
   bool written = region.all_written;
   for (Cell& cell : region.cells_of(at, bytes)) {
@@ -200,6 +223,33 @@ template <Use kUse>
   }
 }
 
+void acquire(Rank& rank, uintptr_t at) {
+  const auto found = rank.launch.released.find(at);
+  if (found == rank.launch.released.end()) return;
+  const Release& latest = found->second;
+  Ordering& ordering = rank.thread->ordering;
+  ordering.acquired = std::max(ordering.acquired, latest.fenced);
+  if (latest.fenced_in_block < rank.block.began) return;
+  ordering.acquired = std::max(ordering.acquired, latest.passed_on);
+  ordering.acquired_in_block = std::max(ordering.acquired_in_block, latest.fenced_in_block);
+}
+
+void release(Rank& rank, uintptr_t at) {
+  const Ordering& ordering = rank.thread->ordering;
+  if (ordering.fenced == 0 && ordering.fenced_in_block == 0) return;
+  const unsigned id = rank.thread->id;
+  Published& published = rank.launch.published[rank.block.began];
+  published.block = rank.block.last_barrier;
+  published.warps[id / kLanes] = rank.block.warps[id / kLanes].last_meeting;
+  published.threads[id] = std::max(ordering.fenced, ordering.fenced_in_block);
+  Release& latest = rank.launch.released[at];
+  latest.fenced = std::max(latest.fenced, ordering.fenced);
+  if (ordering.fenced_in_block == 0) return;
+  latest.fenced_in_block = std::max(latest.fenced_in_block, ordering.fenced_in_block);
+  // This thread has just acquired what the others of its block passed on here.
+  latest.passed_on = ordering.acquired;
+}
+
 /// Atomic and volatile accesses are where threads may be interleaved, and where fences take effect.
 template <Use kUse>
 void check_synchronising(const volatile void* data, size_t bytes, AccessMode mode, const void* caller) {
@@ -207,11 +257,8 @@ void check_synchronising(const volatile void* data, size_t bytes, AccessMode mod
   const auto at = reinterpret_cast<uintptr_t>(data);
   if (rank != nullptr && rank->thread != nullptr && at - rank->thread->stack >= kStackBytes) {
     if (rank->jostle > 0 && rank->rng.below(256) < rank->jostle) yield(*rank);
-    Thread& thread = *rank->thread;
-    auto& released = rank->launch.released;
-    if (const auto found = released.empty() ? released.end() : released.find(at); found != released.end())
-      thread.acquired = std::max(thread.acquired, found->second);
-    if (kUse != Use::load && thread.fenced != 0) released[at] = std::max(released[at], thread.fenced);
+    if (!rank->launch.released.empty()) acquire(*rank, at);
+    if (kUse != Use::load) release(*rank, at);
   }
   check<kUse>(data, bytes, mode, caller);
 }
@@ -264,7 +311,12 @@ void end_atomic(const volatile void* at, int bytes, uint64_t value) {
 
 void fence() {
   Rank& rank = this_rank();
-  if (rank.thread != nullptr) rank.thread->fenced = tick(rank);
+  if (rank.thread != nullptr) rank.thread->ordering.fenced = tick(rank);
+}
+
+void fence_block() {
+  Rank& rank = this_rank();
+  if (rank.thread != nullptr) rank.thread->ordering.fenced_in_block = tick(rank);
 }
 
 extern "C" {

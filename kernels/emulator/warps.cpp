@@ -96,18 +96,17 @@ void try_to_meet(Rank& rank, const Thread& thread) {
   const unsigned group = thread.mask & warp.live;
   if ((group & ~warp.waiting) != 0) return;
   bool same = true;
-  Time acquired = 0;
-  Time fenced = 0;
+  Ordering ordering{};
   for_each_lane(group, [&](unsigned lane) {
     same &= lanes[lane].op == thread.op && (lanes[lane].mask & warp.live) == group;
-    acquired = std::max(acquired, lanes[lane].acquired);
-    fenced = std::max(fenced, lanes[lane].fenced);
+    ordering.join(lanes[lane].ordering);
   });
   if (!same) return;
 
   compute(lanes, group);
   const Time now = tick(rank);
   record(thread.op == WarpOp::sync ? warp.synced : warp.met, group, group == warp.live, now);
+  warp.last_meeting = now;
   warp.waiting &= ~group;
   // They go to the front, in either order, so that one warp runs far ahead of the others.
   const unsigned flip = rank.rng.below(2) * (kLanes - 1);
@@ -115,8 +114,7 @@ void try_to_meet(Rank& rank, const Thread& thread) {
     if ((group >> (i ^ flip) & 1) == 0) continue;
     Thread& lane = lanes[i ^ flip];
     lane.waiting = Waiting::no;
-    lane.acquired = acquired;
-    lane.fenced = fenced;
+    lane.ordering = ordering;
     rank.block.ready.push_front(lane.id);
   }
 }

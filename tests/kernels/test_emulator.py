@@ -27,6 +27,17 @@ extern "C" void launch(const spmdcheck::Call& call) {{
   {host}
 }}
 """
+# One thread of a block writes. Thread 0 counts the block as finished, and the last block reads the other's value.
+LAST_BLOCK = (
+    "if (t == {writer}) scratch[blockIdx.x] = 1; {between} "
+    "if (t == 0) {{ __threadfence(); tile[0] = atomicAdd(scratch + 3, 1); __threadfence(); }} __syncthreads(); "
+    "if (t == 0 && tile[0]) scratch[2] = scratch[1 - blockIdx.x];"
+)
+# Makes the writer run first, but orders no memory unless a fence comes before it.
+HANDOFF = (
+    "if (t == 40) atomicExch(scratch + 8 + blockIdx.x, 1); "
+    "if (t == 0) while (!atomicAdd(scratch + 8 + blockIdx.x, 0)) {}"
+)
 DEVICE, HOST = "mine.cu:7", "mine.cu:15"
 
 # Device code, host code, the kind of failure, and a pattern for its message.
@@ -42,6 +53,33 @@ FINDINGS = {
         "",
         "data_race",
         "memory allocated at mine.cu:11",
+    ),
+    "block_fence_for_the_grid": (
+        "if (t == 0) { scratch[blockIdx.x] = 1; __threadfence_block(); "
+        "if (atomicAdd(scratch + 3, 1)) { __threadfence(); scratch[2] = scratch[0] + scratch[1]; } }",
+        "",
+        "data_race",
+        r"of block (0.*\n.*block 1|1.*\n.*block 0)",
+    ),
+    "block_fence_in_a_lock_of_the_grid": (
+        "while (atomicCAS(&flag, 0, 1)) {} __threadfence_block(); ++*scratch; __threadfence_block(); "
+        "atomicExch(&flag, 0);",
+        "",
+        "data_race",
+        r"of block (0.*\n.*block 1|1.*\n.*block 0)",
+    ),
+    "fence_for_another_thread": (LAST_BLOCK.format(writer=40, between=HANDOFF), "", "data_race", "thread 40 of block"),
+    "fences_without_a_barrier": (
+        LAST_BLOCK.format(writer=40, between="__threadfence();"),
+        "",
+        "data_race",
+        "thread 40 of block",
+    ),
+    "fence_for_another_warp": (
+        LAST_BLOCK.format(writer=40, between="__syncwarp();" + HANDOFF),
+        "",
+        "data_race",
+        "thread 40 of block",
     ),
     "racing_memcpy": ("memcpy(scratch + t, scratch + t + 1, t % 3 + 4);", "", "data_race", DEVICE),
     "past_the_input": ("tile[t] = input[t == 5];", "", "bad_access", f"thread 5 .* element 1 of input, .* {DEVICE}"),
@@ -100,6 +138,22 @@ FINDINGS = {
 }
 
 INNOCENT = {
+    "fence_of_the_writer": LAST_BLOCK.format(writer=0, between=""),
+    "fence_after_a_fenced_handoff": LAST_BLOCK.format(writer=40, between="__threadfence_block();" + HANDOFF),
+    "fence_after_a_barrier": LAST_BLOCK.format(writer=40, between="__syncthreads();"),
+    "fence_after_a_warp_barrier": LAST_BLOCK.format(writer=5, between="__syncwarp();"),
+    "block_fence_in_a_lock_of_the_block": (
+        "if (t == 0) tile[0] = tile[1] = 0; __syncthreads(); while (atomicCAS(tile, 0, 1)) {} __threadfence_block(); "
+        "++tile[1]; ++scratch[blockIdx.x]; __threadfence_block(); atomicExch(tile, 0);"
+    ),
+    "block_fence_passes_on_what_the_grid_told": (
+        "if (t == 0) tile[0] = 0; __syncthreads(); "
+        "if (t == 0) { scratch[blockIdx.x] = 1; __threadfence(); int last = atomicAdd(scratch + 3, 1); "
+        "__threadfence(); atomicExch(tile, 1 + last); } "
+        "if (t == 1 && atomicAdd(tile, 0) == 2) { __threadfence_block(); atomicExch(scratch + 8 + blockIdx.x, 1); } "
+        "if (t == 40 && atomicAdd(scratch + 8 + blockIdx.x, 0)) { __threadfence_block(); "
+        "scratch[2] = scratch[0] + scratch[1]; }"
+    ),
     "same_value": "scratch[0] = 7; tile[0] = 1;",
     "early_return": "if (t >= 10) return; tile[t] = t; __syncthreads(); next[t] = tile[9 - t];",
     "warp_barrier": "tile[t] = t; __syncwarp(); next[t] = tile[t ^ 1];",

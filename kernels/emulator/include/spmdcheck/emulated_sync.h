@@ -56,7 +56,7 @@ SPMDCHECK_INLINE void spmdcheck_syncthreads(int site) { spmdcheck::emulator::bar
 #define __syncthreads_and(...) ::spmdcheck::emulator::barrier_and(__COUNTER__, (__VA_ARGS__))
 
 SPMDCHECK_INLINE void __threadfence() { spmdcheck::emulator::fence(); }
-SPMDCHECK_INLINE void __threadfence_block() { spmdcheck::emulator::fence(); }
+SPMDCHECK_INLINE void __threadfence_block() { spmdcheck::emulator::fence_block(); }
 SPMDCHECK_INLINE void __threadfence_system() { spmdcheck::emulator::fence(); }
 SPMDCHECK_INLINE void __nanosleep(unsigned) { spmdcheck::emulator::pause(); }
 [[noreturn]] SPMDCHECK_INLINE void __trap() { spmdcheck::emulator::trap(); }

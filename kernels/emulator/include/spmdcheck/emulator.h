@@ -78,6 +78,7 @@ enum class Atomic : uint8_t {
 uint64_t begin_atomic(const volatile void* at, int bytes, Atomic kind);
 void end_atomic(const volatile void* at, int bytes, uint64_t value);
 void fence();
+void fence_block();
 void pause();
 [[noreturn]] void trap();
 
