@@ -164,13 +164,11 @@ BenchOutcome run_bench(const BenchRequest& request, const Options& options, cons
   BenchOutcome outcome{{.date = utc_now(),
                         .commit = current_commit(),
                         .build = build_text(),
-                        .machine = processor_text(),
+                        .machine = backend == Backend::cuda ? harness.card() : processor_text(),
                         .backend = std::string(name_of(backend)),
                         .threads = threads,
                         .seed = options.seed}};
   BenchRun& run = outcome.run;
-  // The harness's name is "cuda (CARD)".
-  if (backend == Backend::cuda) run.machine = harness.backend().substr(6, harness.backend().size() - 7);
   if (const char* other = std::getenv("SPMDCHECK_CPU_KERNELS"); other != nullptr && backend == Backend::cpu)
     run.build += std::string(", kernels from ") + other;
 

@@ -173,6 +173,8 @@ class Platform {
 
   /// For reports: "emulator", or "cuda" and the card.
   virtual std::string name() = 0;
+  /// The GPU's model, if there is one.
+  virtual std::string card() { return ""; }
   /// How many ranks can each have a device to themselves.
   virtual int devices() = 0;
   /// Whether an NCCL communicator outlives the case that made it.

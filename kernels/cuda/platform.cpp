@@ -139,10 +139,11 @@ class CudaPlatform final : public Platform {
     }
   }
 
-  std::string name() override {
+  std::string name() override { return "cuda (" + CudaPlatform::card() + ")"; }
+  std::string card() override {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, 0));
-    return std::string("cuda (") + properties.name + ")";
+    return properties.name;
   }
   int devices() override { return devices_; }
   bool keeps_communicators() override { return true; }

@@ -106,11 +106,12 @@ struct Reply {
   std::string printed = {};
   /// The answer to a job with no mesh.
   std::string backend = {};
+  std::string card = {};
   int most_ranks = 0;
   Bytes answer = {};
 
   static void fields(auto& self, auto& visit) {
-    visit(self.ranks, self.died, self.printed, self.backend, self.most_ranks, self.answer);
+    visit(self.ranks, self.died, self.printed, self.backend, self.card, self.most_ranks, self.answer);
   }
 };
 

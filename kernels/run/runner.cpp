@@ -150,7 +150,10 @@ Reply Runner::run(const Job& job) {
     const int most = processes_ != nullptr ? processes_->size()
                      : comm_ == Comm::nccl ? platform_->devices()
                                            : kMaxRanks;
-    return {.ranks = {}, .backend = platform_->name(), .most_ranks = std::min(most, kMaxRanks)};
+    return {.ranks = {},
+            .backend = platform_->name(),
+            .card = platform_->card(),
+            .most_ranks = std::min(most, kMaxRanks)};
   }
   if (spoiled_) return failed_with(spoiled_);
   const int others = processes_ != nullptr ? rank_count(job.mesh) - 1 : 0;

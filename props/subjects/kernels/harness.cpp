@@ -99,6 +99,7 @@ KernelHarness::KernelHarness(std::unique_ptr<Executor> executor, std::string mod
   const Reply reply = executor_->run({});
   if (!reply.ranks.empty()) throw std::runtime_error(reply.ranks[0].report.fault.message);
   backend_ = reply.backend;
+  card_ = reply.card;
   most_ranks_ = reply.most_ranks;
 }
 

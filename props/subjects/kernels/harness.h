@@ -41,6 +41,8 @@ class KernelHarness {
   KernelHarness(std::unique_ptr<Executor> executor, std::string module, std::string comm);
 
   const std::string& backend() const { return backend_; }
+  /// Empty without a GPU.
+  const std::string& card() const { return card_; }
   const std::string& comm() const { return comm_; }
   int most_ranks() const { return most_ranks_; }
 
@@ -66,6 +68,7 @@ class KernelHarness {
   std::string module_;
   std::string comm_;
   std::string backend_;
+  std::string card_;
   int most_ranks_;
 };
 
