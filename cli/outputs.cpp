@@ -29,12 +29,7 @@ void vet_file(const Invocation& invocation, std::string_view flag, const std::st
   if (path.empty()) return;
   if (path == "-" && invocation.json)
     throw InputError(fmt::format("spmdcheck: {} - and --json cannot both have standard output", flag));
-  for (const std::string& input : inputs_of(invocation)) {
-    if (std::error_code ignored; fs::is_regular_file(path, ignored) && fs::equivalent(path, input, ignored))
-      throw InputError(
-          fmt::format("spmdcheck: {} would overwrite {}, which is an input", flag, printable(path)));
-  }
-  detail::require_replaceable(flag, path, kind, marker);
+  detail::require_replaceable(flag, path, kind, marker, inputs_of(invocation));
 }
 
 void vet_folder(std::string_view flag, const std::string& path) {

@@ -100,14 +100,18 @@ std::string read_document(const std::string& path) {
 }
 
 void require_replaceable(std::string_view flag, const std::string& path, std::string_view kind,
-                         std::string_view marker) {
-  constexpr std::array kInputEndings = {".rules", ".jsonl", ".json", ".cu", ".cuh"};
+                         std::string_view marker, const std::vector<std::string>& inputs) {
+  constexpr std::array kInputEndings = {".rules", ".jsonl", ".json", ".cu", ".cuh", ".py"};
   std::error_code ignored;
   if (path == "-") return;
   if (fs::is_directory(path, ignored))
     throw InputError(
         fmt::format("spmdcheck: {}: expected a file's name, and {} is a folder", flag, printable(path)));
   if (!fs::is_regular_file(path, ignored)) return;
+  if (std::ranges::any_of(inputs,
+                          [&](const std::string& input) { return fs::equivalent(path, input, ignored); }))
+    throw InputError(
+        fmt::format("spmdcheck: {} would overwrite {}, which is an input", flag, printable(path)));
   std::array<char, 1024> block{};
   const File file(std::fopen(path.c_str(), "rbe"));
   const std::string_view head(block.data(), file ? std::fread(block.data(), 1, block.size(), file.get()) : 0);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace spmdcheck::detail {
 
@@ -48,9 +49,9 @@ void copy_rest(std::FILE* from, std::FILE* to, std::string_view what);
 std::string read_document(const std::string& path);
 
 /// Throws InputError if writing `path` for this flag would lose something: a file that is there must be of
-/// the same kind, which its start shows by holding `marker`.
+/// the same kind, which its start shows by holding `marker`, and none of the command's `inputs`.
 void require_replaceable(std::string_view flag, const std::string& path, std::string_view kind,
-                         std::string_view marker);
+                         std::string_view marker, const std::vector<std::string>& inputs = {});
 
 /// A file that appears whole at `commit`, or not at all; or standard output for "-". Missing folders are
 /// made. Throws std::system_error.

@@ -8,6 +8,8 @@
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/report/junit_file.h"
+#include "spmdcheck/rules/sources/source.h"
 
 namespace spmdcheck::python {
 namespace {
@@ -36,6 +38,30 @@ void write_file(const std::string& path, std::string_view text) {
   file.commit();
 }
 
+/// Each case is a name, and the tag, message and text of what happened to it, if anything did.
+void write_junit(const std::string& path, const std::string& suite, const std::string& classname,
+                 double seconds,
+                 const std::vector<std::tuple<std::string, std::string, std::string, std::string>>& cases) {
+  detail::JunitFile file(path);
+  for (const auto& [name, tag, message, text] : cases) {
+    std::vector<detail::JunitFile::Element> elements;
+    if (!tag.empty()) elements.push_back({tag, {{"message", message}}, text});
+    file.add({{"classname", classname}, {"name", name}}, elements);
+  }
+  file.commit(suite, seconds, {});
+}
+
+nb::list read_lines(const std::string& path) {
+  const auto fail = [](const std::string& error) { throw InputError(error); };
+  nb::list lines;
+  const auto take = [&](const detail::Excerpt& line) {
+    lines.append(nb::make_tuple(line.line, nb::bytes(line.text.data(), line.text.size())));
+  };
+  for (const detail::Source& source : detail::Source::at_path(path, fail))
+    source.read_text(fail, [&](const detail::Excerpt& text) { detail::for_each_line(text, take); });
+  return lines;
+}
+
 }  // namespace
 }  // namespace spmdcheck::python
 
@@ -51,6 +77,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("version") = SPMDCHECK_VERSION;
   module.def("load_plugin", load_plugin_here);
   module.def("write_file", write_file);
+  module.def("write_junit", write_junit);
+  module.def("read_lines", read_lines);
+  module.def("require_replaceable", detail::require_replaceable);
   module.def("printable", detail::printable);
   module.def("die_with_parent", detail::die_with_parent);
   bind_choices(module);

@@ -16,8 +16,7 @@ from collections.abc import Callable
 from .. import _core
 from .findings import Budget, Framework, Unusable
 from .known import mark_known, read_known
-from .outputs import vet_outputs
-from .report import json_report, junit_report, printable, text_report
+from .report import json_report, printable, text_report, write_junit
 from .run import run_audit
 
 _EXAMPLES = """examples:
@@ -83,6 +82,22 @@ def _select(framework: Framework, lists: list[str]) -> None:
     framework.skipped = {op: reason for op, reason in framework.skipped.items() if op in wanted}
 
 
+def _vet_outputs(flags: argparse.Namespace) -> None:
+    """It is better to fail before the run than after it."""
+    if flags.failures == "-":
+        raise _core.InputError("--failures: expected a folder, which standard output is not")
+    if os.path.exists(flags.failures) and not os.path.isdir(flags.failures):
+        raise _core.InputError(f"--failures: expected a folder, and {flags.failures} is a file")
+    if flags.junit == "-" and flags.json:
+        raise _core.InputError("--junit - and --json cannot both have standard output")
+    if flags.junit is None:
+        return
+    if os.path.abspath(flags.junit) in (os.path.abspath(flags.failures), os.getcwd()):
+        raise _core.InputError("--junit: expected a file's name")
+    _core.require_replaceable("--junit", flags.junit, "a JUnit report", "<testsuite", [flags.known or ""])
+    os.makedirs(os.path.dirname(flags.junit) or ".", exist_ok=True)
+
+
 def _show_progress(done: float | None) -> None:
     if sys.stderr.isatty():
         bar = "" if done is None else f"[{'#' * int(30 * done):<30}] {done:.0%}"
@@ -94,7 +109,7 @@ def _audit(flags: argparse.Namespace) -> int:
     known = read_known(flags.known) if flags.known is not None else {}
     if flags.all and flags.framework != "torch":
         raise _core.InputError("--all: only PyTorch has sample inputs")
-    vet_outputs(flags)
+    _vet_outputs(flags)
     _show_progress(0)
     framework: Framework = importlib.import_module(f".{flags.framework}", __package__).load(flags.all)
     if flags.ops:
@@ -107,10 +122,9 @@ def _audit(flags: argparse.Namespace) -> int:
     mark_known(audit, known)
     _show_progress(None)
     (sys.stderr if flags.junit == "-" else sys.stdout).write(json_report(audit) if flags.json else text_report(audit))
-    if flags.junit == "-":
-        sys.stdout.write(junit_report(audit))
-    elif flags.junit:
-        _core.write_file(flags.junit, junit_report(audit))
+    if flags.junit:
+        sys.stdout.flush()
+        write_junit(audit, flags.junit)
     if all(outcome.skipped for outcome in audit.outcomes):
         raise Unusable("no op could be checked.")
     return int(any(not finding.known for finding in audit.findings))
@@ -129,5 +143,5 @@ def audit_command(words: list[str]) -> int:
     except Exception:
         message, status = traceback.format_exc(), 3
     _show_progress(None)
-    print(f"spmdcheck: {printable(message)}", file=sys.stderr)
+    print(f"spmdcheck: {printable(message).removeprefix('spmdcheck: ')}", file=sys.stderr)
     return status

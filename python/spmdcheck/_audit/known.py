@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import get_args
 
 from .. import _core
@@ -14,18 +13,9 @@ Entries = dict[tuple[str, ...], int]
 
 def read_known(path: str) -> Entries:
     """Each entry's words, and its line."""
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise _core.InputError(f"{path}: {error.strerror}") from None
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise _core.InputError(f"{path}:{line}: this is not UTF-8") from None
     entries: Entries = {}
-    for number, entry in enumerate(re.split(r"\r\n|\r|\n", text), 1):
-        words = tuple(entry.partition("#")[0].split())
+    for number, entry in _core.read_lines(path):
+        words = tuple(entry.decode(errors="replace").partition("#")[0].split())
         if words and not (re.fullmatch(r"[\w.]+", words[0]) and set(words[1:2]) <= set(get_args(Kind))):
             raise _core.InputError(f"{path}:{number}: expected an op, then wrong_value or exception, then a cause")
         if words:

@@ -7,7 +7,6 @@ import shlex
 import textwrap
 from collections import Counter, defaultdict
 from typing import Any
-from xml.etree import ElementTree
 
 from .. import _core
 from .findings import Audit, Finding
@@ -104,27 +103,13 @@ def json_report(audit: Audit) -> str:
     return json.dumps(report, indent=1) + "\n"
 
 
-def junit_report(audit: Audit) -> str:
+def write_junit(audit: Audit, path: str) -> None:
     """A test case for each finding, and for each op that has none."""
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite")
-
-    def add(name: str, tag: str = "", message: str = "", text: str = "") -> None:
-        case = ElementTree.SubElement(suite, "testcase", classname=audit.framework, name=printable(name))
-        if tag:
-            ElementTree.SubElement(case, tag, message=printable(message)).text = text
-
-    for finding in audit.findings:
-        add(finding.id, "skipped" if finding.known else "failure", finding.message, finding_text(finding))
+    cases = [
+        (each.id, "skipped" if each.known else "failure", each.message, finding_text(each)) for each in audit.findings
+    ]
     faulty = {op for finding in audit.findings for op in (finding.op, *finding.other_ops)}
-    for outcome in audit.outcomes:
-        if outcome.op not in faulty and not outcome.skipped:
-            add(outcome.op)
-    for op, reason in audit.skipped.items():
-        add(op, "skipped", reason)
-    for element in (root, suite):
-        element.attrib |= {"name": f"spmdcheck audit {audit.framework} {audit.version}", "tests": str(len(suite))}
-        for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-            element.set(name, str(len(suite.findall(f"testcase/{tag}"))))
-        element.set("time", f"{audit.seconds:.3f}")
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+    cases += [(each.op, "", "", "") for each in audit.outcomes if each.op not in faulty and not each.skipped]
+    cases += [(op, "skipped", reason, "") for op, reason in audit.skipped.items()]
+    suite = f"spmdcheck audit {audit.framework} {audit.version}"
+    _core.write_junit(path, suite, audit.framework, audit.seconds, [tuple(map(printable, case)) for case in cases])
