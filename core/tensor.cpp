@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cmath>
 
 #include "spmdcheck/core/error.h"
@@ -9,16 +10,6 @@
 
 namespace spmdcheck {
 namespace {
-
-size_t checked_numel(const Shape& shape) {
-  for (int64_t size : shape) {
-    if (size < 0) throw OpError(fmt::format("shape {} has a negative size", to_string(shape)));
-  }
-  if (volume(shape) > kMaxElements) {
-    throw OpError(fmt::format("shape {} is past the limit of 2^26 elements a tensor", to_string(shape)));
-  }
-  return numel(shape);
-}
 
 void append_nested(std::string& text, const Tensor& tensor, int dim, int64_t& at) {
   if (dim == tensor.ndim()) {
@@ -38,8 +29,22 @@ void append_nested(std::string& text, const Tensor& tensor, int dim, int64_t& at
 
 }  // namespace
 
-Tensor::Tensor(const Shape& shape, DType dtype)
-    : shape_(shape), dtype_(dtype), bytes_(checked_numel(shape) * kCell) {}
+int64_t checked_numel(const Shape& shape) {
+  // Nearly every shape is settled in one pass.
+  int64_t count = 1;
+  for (int64_t size : shape)
+    count = size > 0 && size <= kMaxElements && count <= kMaxElements ? count * size : 0;
+  if (count > 0 && count <= kMaxElements) return count;
+  for (int64_t size : shape) {
+    if (size < 0) throw OpError(fmt::format("shape {} has a negative size", to_string(shape)));
+  }
+  if (volume(shape) > kMaxElements) {
+    throw OpError(fmt::format("shape {} is past the limit of 2^26 elements a tensor", to_string(shape)));
+  }
+  return numel(shape);
+}
+
+Tensor::Tensor(const Shape& shape, DType dtype) : type_{shape, dtype}, bytes_(checked_numel(shape) * kCell) {}
 
 Tensor::Tensor(const Shape& shape, DType dtype, const std::vector<double>& values) : Tensor(shape, dtype) {
   if (std::ssize(values) != numel()) {
@@ -49,8 +54,8 @@ Tensor::Tensor(const Shape& shape, DType dtype, const std::vector<double>& value
 }
 
 void Tensor::throw_wrong_storage() const {
-  throw std::logic_error(fmt::format("a {} tensor holds {}", name_of(dtype_),
-                                     is_floating(dtype_) ? "double, not int64_t" : "int64_t, not double"));
+  throw std::logic_error(fmt::format("a {} tensor holds {}", name_of(dtype()),
+                                     is_floating(dtype()) ? "double, not int64_t" : "int64_t, not double"));
 }
 
 Tensor rounded(Tensor tensor) {
@@ -73,9 +78,12 @@ bool in_range(const Tensor& tensor) {
 
 bool is_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype())) return true;
-  bool finite = true;
-  for (double value : tensor.values<double>()) finite &= std::abs(value) < HUGE_VAL;
-  return finite;
+  // Only an exponent of all ones carries into the sign. Unlike a comparison, this is vectorised.
+  constexpr uint64_t kOne = uint64_t{1} << 52;
+  uint64_t carries = 0;
+  for (double value : tensor.values<double>())
+    carries |= (std::bit_cast<uint64_t>(value) & 0x7ff * kOne) + kOne;
+  return carries >> 63 == 0;
 }
 
 std::string element_to_string(const Tensor& tensor, int64_t at) {

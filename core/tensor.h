@@ -12,19 +12,33 @@
 
 namespace spmdcheck {
 
+struct TensorType {
+  Shape shape;
+  DType dtype = DType::float64;
+
+  int ndim() const { return shape.size(); }
+  bool is_empty() const { return std::find(shape.begin(), shape.end(), 0) != shape.end(); }
+
+  friend bool operator==(const TensorType&, const TensorType&) = default;
+};
+
+/// Throws OpError for a negative size or more than kMaxElements.
+int64_t checked_numel(const Shape& shape);
+
 /// A dense row-major tensor. Floating dtypes are held as double, and the others as int64_t.
 /// Writing does not round: rules are judged in that wider arithmetic, and `rounded` gives what a device
 /// stores.
 class Tensor {
  public:
-  /// All zeros. Throws OpError for a negative size or more than kMaxElements.
+  /// All zeros. Throws as `checked_numel` does.
   Tensor(const Shape& shape, DType dtype);
   /// Throws OpError unless there is one value for each element.
   Tensor(const Shape& shape, DType dtype, const std::vector<double>& values);
 
-  const Shape& shape() const { return shape_; }
-  DType dtype() const { return dtype_; }
-  int ndim() const { return shape_.size(); }
+  const TensorType& type() const { return type_; }
+  const Shape& shape() const { return type_.shape; }
+  DType dtype() const { return type_.dtype; }
+  int ndim() const { return type_.shape.size(); }
   int64_t numel() const { return static_cast<int64_t>(bytes_.size() / kCell); }
 
   /// The elements. T must be the type that holds this dtype: see `with_storage_type`.
@@ -41,10 +55,10 @@ class Tensor {
 
   /// The element at a flat offset, whatever the dtype. Integers past 2^53 need `values`.
   double get(int64_t at) const {
-    return is_floating(dtype_) ? values<double>()[at] : static_cast<double>(values<int64_t>()[at]);
+    return is_floating(type_.dtype) ? values<double>()[at] : static_cast<double>(values<int64_t>()[at]);
   }
   void set(int64_t at, double value) {
-    if (is_floating(dtype_)) {
+    if (is_floating(type_.dtype)) {
       values<double>()[at] = value;
     } else {
       values<int64_t>()[at] = static_cast<int64_t>(value);
@@ -58,7 +72,7 @@ class Tensor {
 
   /// Same shape, dtype and bits.
   friend bool operator==(const Tensor& a, const Tensor& b) {
-    return a.dtype_ == b.dtype_ && a.shape_ == b.shape_ &&
+    return a.type_ == b.type_ &&
            (a.bytes_.empty() || std::memcmp(a.bytes_.data(), b.bytes_.data(), a.bytes_.size()) == 0);
   }
 
@@ -67,13 +81,12 @@ class Tensor {
 
   template <class T>
   void require_storage() const {
-    static_assert(std::is_same_v<T, double> || std::is_same_v<T, int64_t>);
-    if (is_floating(dtype_) != std::is_same_v<T, double>) throw_wrong_storage();
+    static_assert(std::is_same_v<T, int64_t> || (!std::is_integral_v<T> && sizeof(T) == kCell));
+    if (is_floating(type_.dtype) == std::is_same_v<T, int64_t>) throw_wrong_storage();
   }
   [[noreturn]] void throw_wrong_storage() const;
 
-  Shape shape_;
-  DType dtype_;
+  TensorType type_;
   std::vector<unsigned char> bytes_;
 };
 

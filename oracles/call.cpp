@@ -29,10 +29,6 @@ void Attrs::throw_missing(std::string_view name) {
   throw std::logic_error(fmt::format("there is no attribute '{}' of the type asked for", name));
 }
 
-const Tensor& OpCall::input(size_t i) const {
-  const Tensor* tensor = optional_input(i);
-  if (tensor == nullptr) throw std::logic_error(fmt::format("input {} is absent", i));
-  return *tensor;
-}
+void throw_absent_input(size_t i) { throw std::logic_error(fmt::format("input {} is absent", i)); }
 
 }  // namespace spmdcheck

@@ -53,13 +53,6 @@ class Attrs {
   std::vector<Entry> entries_;
 };
 
-struct TensorType {
-  Shape shape;
-  DType dtype = DType::float64;
-
-  friend bool operator==(const TensorType&, const TensorType&) = default;
-};
-
 /// A call without its values: what a generator draws, and all that a guard can see.
 struct Sketch {
   std::vector<std::optional<TensorType>> inputs;
@@ -68,16 +61,26 @@ struct Sketch {
   friend bool operator==(const Sketch&, const Sketch&) = default;
 };
 
-/// The arguments of one run of an oracle, on whole tensors or on one rank's pieces. It owns nothing.
-class OpCall {
+[[noreturn]] void throw_absent_input(size_t i);
+
+/// An op's arguments: whole tensors or one rank's pieces, or only their types. It owns nothing.
+template <class Input>
+class Arguments {
  public:
   /// A null pointer is an absent input.
-  OpCall(std::span<const Tensor* const> inputs, const Attrs& attrs) : inputs_(inputs), attrs_(&attrs) {}
+  Arguments(std::span<const Input* const> inputs, const Attrs& attrs, bool has_symbols = false)
+      : inputs_(inputs), attrs_(&attrs), has_symbols_(has_symbols) {}
 
   /// Throws std::logic_error if the input is absent.
-  const Tensor& input(size_t i) const;
+  const Input& input(size_t i) const {
+    if (optional_input(i) == nullptr) throw_absent_input(i);
+    return *inputs_[i];
+  }
   /// Null if the input is absent.
-  const Tensor* optional_input(size_t i) const { return i < inputs_.size() ? inputs_[i] : nullptr; }
+  const Input* optional_input(size_t i) const { return i < inputs_.size() ? inputs_[i] : nullptr; }
+  std::span<const Input* const> inputs() const { return inputs_; }
+  /// Whether floating tensors hold symbols in place of numbers.
+  bool has_symbols() const { return has_symbols_; }
 
   const Attrs& attrs() const { return *attrs_; }
   template <class T>
@@ -88,11 +91,16 @@ class OpCall {
   int dim() const { return wrap_dim(attr<int64_t>("dim"), input(0).ndim()); }
 
  private:
-  std::span<const Tensor* const> inputs_;
+  std::span<const Input* const> inputs_;
   const Attrs* attrs_;
+  bool has_symbols_;
 };
 
+using OpCall = Arguments<Tensor>;
+using TypeCall = Arguments<TensorType>;
+
 using Outputs = std::vector<Tensor>;
+using OutputTypes = std::vector<TensorType>;
 
 /// Like `Outputs{a, b}`, but moves where that would copy.
 template <class... Tensors>

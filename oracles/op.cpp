@@ -4,6 +4,7 @@
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/oracles/scalar/symbol.h"
 
 namespace spmdcheck {
 namespace {
@@ -26,6 +27,19 @@ AttrValue counted_from_end(AttrValue value, int count) {
   if (auto* dim = std::get_if<int64_t>(&value)) flip(*dim);
   if (auto* dims = std::get_if<Shape>(&value)) std::for_each(dims->begin(), dims->end(), flip);
   return value;
+}
+
+Outputs run_oracle(const Op& op, const OpCall& call) {
+  if (op.run && call.has_symbols()) throw detail::NoSymbolicForm("its oracle runs only on numbers");
+  if (op.run) return op.run(call);
+  InlineVector<const TensorType*, kMaxInputs> inputs;
+  for (const Tensor* input : call.inputs()) inputs.push_back(input != nullptr ? &input->type() : nullptr);
+  const OutputTypes types = op.types({{inputs.begin(), inputs.end()}, call.attrs()});
+  Outputs result;
+  result.reserve(types.size());
+  for (const TensorType& type : types) result.emplace_back(type.shape, type.dtype);
+  if (result.size() == op.outputs.size()) op.compute(call, result);
+  return result;
 }
 
 }  // namespace
@@ -57,8 +71,8 @@ std::string signature(const Op& op) {
   const std::string attrs = detail::join(op.attrs, ", ", [](const AttrSpec& attr) {
     return attr.fallback ? attr.name + "=" + to_string(*attr.fallback) : attr.name;
   });
-  return fmt::format("{}({}{}{}) -> {}", op.name, inputs, attrs.empty() ? "" : "; ", attrs,
-                     detail::join(op.outputs));
+  return fmt::format("{}({}{}{}{}) -> {}", op.name, inputs, op.with_inputs ? ", ..." : "",
+                     attrs.empty() ? "" : "; ", attrs, detail::join(op.outputs));
 }
 
 Sketch draw_sketch(const Op& op, Choices& choices) {
@@ -85,8 +99,10 @@ Sketch draw_sketch(const Op& op, Choices& choices) {
 Outputs run_op(const Op& op, const OpCall& call) {
   Outputs result;
   try {
-    result = op.run(call);
+    result = run_oracle(op, call);
   } catch (const OpError&) {
+    throw;
+  } catch (const detail::NoSymbolicForm&) {
     throw;
   } catch (const std::bad_alloc&) {
     throw;

@@ -79,8 +79,12 @@ struct Op {
   std::vector<InputSpec> inputs;
   std::vector<AttrSpec> attrs = {};
   std::vector<std::string> outputs = {"output"};
-  /// The oracle. It throws OpError for arguments that the op rejects.
-  std::function<Outputs(const OpCall&)> run;
+  /// The oracle, in two parts: the outputs' shapes and dtypes, and then their values, written over zeros.
+  /// Each throws OpError for arguments that the op rejects.
+  std::function<OutputTypes(const TypeCall&)> types = {};
+  std::function<void(const OpCall&, Outputs&)> compute = {};
+  /// Or in one part, which cannot be run on types alone, or on symbols.
+  std::function<Outputs(const OpCall&)> run = {};
   /// The generator: any shapes, dtypes and attributes that the op allows. Values follow from each input's
   /// domain.
   std::function<Sketch(Choices&)> draw;
@@ -93,6 +97,8 @@ struct Op {
   std::function<bool(const Attrs&)> selects = {};
   /// Optional. Without it, a kernel must give the oracle's own answer.
   std::function<TieRule(const Attrs&)> ties = {};
+  /// For an op that takes a list of tensors: its entry for this many inputs, from 1 to kMaxInputs.
+  std::function<Op(int count)> with_inputs = {};
 };
 
 /// The position of the input so named, or -1.
@@ -108,7 +114,8 @@ std::string signature(const Op& op);
 /// Throws std::logic_error if what it drew does not fit the signature.
 Sketch draw_sketch(const Op& op, Choices& choices);
 
-/// Runs the oracle. Throws OpError if it rejects the call, and std::logic_error if it fails in any other way.
+/// Runs the oracle. Throws OpError if it rejects the call, NoSymbolicForm if it cannot take the call's
+/// symbols, and std::logic_error if it fails in any other way.
 Outputs run_op(const Op& op, const OpCall& call);
 
 }  // namespace spmdcheck

@@ -12,6 +12,8 @@ namespace spmdcheck {
 const Op* find_op(std::string_view name);
 /// Throws InputError, with the nearest name, if there is none so named.
 const Op& op_named(std::string_view name);
+/// The op's entry for a call with this many inputs: itself, unless it takes a list.
+const Op& op_with_inputs(const Op& op, size_t count);
 /// Sorted by name.
 std::vector<const Op*> all_ops();
 
@@ -26,7 +28,7 @@ void load_plugin(const std::string& path);
 class OpRegistration {
  public:
   /// Raised when a struct that an op uses changes its layout, so that a stale plugin is told to rebuild.
-  static constexpr int kAbi = 2;
+  static constexpr int kAbi = 3;
 
   explicit OpRegistration(const Op& op, int abi = kAbi) noexcept;
 };

@@ -11,59 +11,59 @@
 namespace spmdcheck::detail {
 namespace {
 
-// out[i] = f(input[i], other[i])
-template <class T, class F>
-Outputs paired_as(const OpCall& call, DType dtype, const F& f) {
-  Tensor out(broadcast(call.input(0).shape(), call.input(1).shape()), dtype);
-  const Conformed input(call.input(0), out.shape(), dtype);
-  const Conformed other(call.input(1), out.shape(), dtype);
-  const std::span<const T> left = input.values<T>();
-  std::transform(left.begin(), left.end(), other.values<T>().begin(), out.values<T>().begin(), f);
-  return outputs(dtype == DType::boolean ? rounded(std::move(out)) : std::move(out));
+OutputTypes paired_types(const TypeCall& call) {
+  return {{broadcast(call.input(0).shape, call.input(1).shape), promoted(call.input(0), call.input(1))}};
 }
 
-template <class F>
-Outputs paired(const OpCall& call, const F& f) {
-  const DType dtype = promoted(call.input(0), call.input(1));
-  return with_storage_type(dtype, [&]<class T>(T) { return paired_as<T>(call, dtype, f); });
-}
-
-Outputs add(const OpCall& call) { return paired(call, plus); }
-Outputs mul(const OpCall& call) { return paired(call, times); }
-Outputs maximum(const OpCall& call) { return paired(call, greater_of); }
-Outputs minimum(const OpCall& call) { return paired(call, lesser_of); }
-
-Outputs sub(const OpCall& call) {
+OutputTypes sub_types(const TypeCall& call) {
   require_not_bool(call.input(0), "input");
   require_not_bool(call.input(1), "other");
-  return paired(call, minus);
+  return paired_types(call);
 }
 
-Outputs div(const OpCall& call) {
-  return paired_as<double>(call, floating_or_default(promoted(call.input(0), call.input(1))), std::divides());
+OutputTypes div_types(const TypeCall& call) {
+  const TensorType out = paired_types(call)[0];
+  return {{out.shape, floating_or_default(out.dtype)}};
+}
+
+constexpr auto kQuotient = [](auto a, auto b) { return a / b; };
+
+// out[i] = f(input[i], other[i])
+template <const auto& kF>
+void paired(const OpCall& call, Outputs& out) {
+  const Conformed input(call.input(0), out[0].type());
+  const Conformed other(call.input(1), out[0].type());
+  with_number(call, out[0].dtype(), [&]<class T>(T) {
+    std::ranges::transform(input.values<T>(), other.values<T>(), out[0].values<T>().begin(), kF);
+  });
+  if (out[0].dtype() == DType::boolean) out[0] = rounded(std::move(out[0]));
 }
 
 // out[i] = mask[i] ? chosen[i] : rest[i]
-Outputs selected(const Tensor& mask, const Tensor& chosen, const Tensor& rest, DType dtype) {
-  Tensor out(broadcast(mask.shape(), broadcast(chosen.shape(), rest.shape())), dtype);
-  const Conformed condition(mask, out.shape(), DType::boolean);
-  const Conformed if_true(chosen, out.shape(), dtype);
-  const Conformed if_false(rest, out.shape(), dtype);
+void select(const Tensor& mask, const Tensor& chosen, const Tensor& rest, Tensor& out) {
+  const Conformed condition(mask, {out.shape(), DType::boolean});
+  const Conformed if_true(chosen, out.type());
+  const Conformed if_false(rest, out.type());
   const std::span<const int64_t> flags = condition.values<int64_t>();
   for (int64_t i = 0; i < out.numel(); ++i) out.copy(i, (flags[i] != 0 ? if_true : if_false).tensor(), i);
-  return outputs(std::move(out));
 }
 
-Outputs where(const OpCall& call) {
+OutputTypes where_types(const TypeCall& call) {
   require_dtype(call.input(0), "condition", DType::boolean);
-  return selected(call.input(0), call.input(1), call.input(2), promoted(call.input(1), call.input(2)));
+  return {{broadcast(call.input(0).shape, broadcast(call.input(1).shape, call.input(2).shape)),
+           promoted(call.input(1), call.input(2))}};
 }
 
-Outputs masked_fill(const OpCall& call) {
-  const Tensor& input = call.input(0);
+void where(const OpCall& call, Outputs& out) { select(call.input(0), call.input(1), call.input(2), out[0]); }
+
+OutputTypes masked_fill_types(const TypeCall& call) {
   require_dtype(call.input(1), "mask", DType::boolean);
-  return selected(call.input(1), scalar_tensor(call.attr<double>("value"), input.dtype()), input,
-                  input.dtype());
+  require_holds(call.input(0).dtype, call.attr<double>("value"));
+  return {{broadcast(call.input(1).shape, call.input(0).shape), call.input(0).dtype}};
+}
+
+void masked_fill(const OpCall& call, Outputs& out) {
+  select(call.input(1), scalar_tensor(call.attr<double>("value"), out[0].dtype()), call.input(0), out[0]);
 }
 
 Sketch draw_pair_of(Choices& choices, DType first, DType second) {
@@ -102,21 +102,41 @@ std::vector<Op> broadcasting_ops() {
   const std::vector<InputSpec> pair = {{"input"}, {"other"}};
   const std::vector<InputSpec> extremes = {unbounded("input"), unbounded("other")};
   return {
-      {.name = "add", .inputs = {logits("input"), logits("other")}, .run = add, .draw = draw_pair},
-      {.name = "sub", .inputs = pair, .run = sub, .draw = draw_sub},
-      {.name = "mul", .inputs = pair, .run = mul, .draw = draw_pair},
-      {.name = "div", .inputs = {{"input"}, {"other", Domain::nonzero}}, .run = div, .draw = draw_pair},
-      {.name = "maximum", .inputs = extremes, .run = maximum, .draw = draw_pair, .selects = always},
-      {.name = "minimum", .inputs = extremes, .run = minimum, .draw = draw_pair, .selects = always},
+      {.name = "add",
+       .inputs = {logits("input"), logits("other")},
+       .types = paired_types,
+       .compute = paired<plus>,
+       .draw = draw_pair},
+      {.name = "sub", .inputs = pair, .types = sub_types, .compute = paired<minus>, .draw = draw_sub},
+      {.name = "mul", .inputs = pair, .types = paired_types, .compute = paired<times>, .draw = draw_pair},
+      {.name = "div",
+       .inputs = {{"input"}, {"other", Domain::nonzero}},
+       .types = div_types,
+       .compute = paired<kQuotient>,
+       .draw = draw_pair},
+      {.name = "maximum",
+       .inputs = extremes,
+       .types = paired_types,
+       .compute = paired<greater_of>,
+       .draw = draw_pair,
+       .selects = always},
+      {.name = "minimum",
+       .inputs = extremes,
+       .types = paired_types,
+       .compute = paired<lesser_of>,
+       .draw = draw_pair,
+       .selects = always},
       {.name = "where",
        .inputs = {{"condition", Domain::mask}, unbounded("input"), unbounded("other")},
-       .run = where,
+       .types = where_types,
+       .compute = where,
        .draw = draw_where,
        .selects = always},
       {.name = "masked_fill",
        .inputs = {unbounded("input"), {"mask", Domain::mask}},
        .attrs = {{"value", AttrKind::real}},
-       .run = masked_fill,
+       .types = masked_fill_types,
+       .compute = masked_fill,
        .draw = draw_masked_fill,
        .selects = always},
   };

@@ -34,30 +34,35 @@ T reduced(Reduce reduce, T total, T update) {
   }
 }
 
-double mean_of(double sum, int64_t count) { return sum / static_cast<double>(count); }
+template <class T>
+T mean_of(T sum, int64_t count) {
+  return sum / static_cast<double>(count);
+}
 int64_t mean_of(int64_t sum, int64_t count) { return sum / count - (sum % count < 0 ? 1 : 0); }
 
-void require_scatter(const Tensor& input, const Tensor& index, const Tensor& src, int dim) {
+OutputTypes scattered_types(const TensorType& input, const TensorType& index, const TensorType& src,
+                            int dim) {
   require_index_dtype(index, "index");
   require_within(index, input, "input", dim);
   require_within(index, src, "src", -1);
-  require_dtype(src, "src", input.dtype(), "input");
+  require_dtype(src, "src", input.dtype, "input");
+  return {input};
+}
+
+OutputTypes scatter_types(const TypeCall& call) {
+  return scattered_types(call.input(0), call.input(1), call.input(2), call.dim());
 }
 
 // out[i, with i[dim] replaced by index[i]] = reduce(that element, src[i])
-Tensor scatter(Tensor out, const Tensor& index, const Tensor& src, int dim, Reduce reduce,
-               bool include_self) {
-  require_scatter(out, index, src, dim);
-  if (out.dtype() == DType::boolean) {
-    if (reduce == Reduce::mean) throw OpError("the mean of bool values is not defined");
-    if (reduce == Reduce::sum) reduce = Reduce::amax;
-  }
+void scatter(const OpCall& call, const Tensor& index, const Tensor& src, Reduce reduce, bool include_self,
+             Tensor& out) {
+  if (out.dtype() == DType::boolean && reduce == Reduce::sum) reduce = Reduce::amax;
   const bool counted = reduce == Reduce::mean || !include_self;
   std::vector<int64_t> counts(counted ? out.numel() : 0, include_self ? 1 : 0);
-  with_storage_type(out.dtype(), [&]<class T>(T) {
+  with_number(call, out.dtype(), [&]<class T>(T) {
     const std::span<T> totals = out.values<T>();
     const std::span<const T> updates = src.values<T>();
-    for_each_pick(index, dim, out.shape(), src.shape(), [&](int64_t to, int64_t from) {
+    for_each_pick(index, call.dim(), out.shape(), src.shape(), [&](int64_t to, int64_t from) {
       const bool first = counted && counts[to]++ == 0;
       totals[to] = first ? updates[from] : reduced(reduce, totals[to], updates[from]);
     });
@@ -65,45 +70,55 @@ Tensor scatter(Tensor out, const Tensor& index, const Tensor& src, int dim, Redu
     for (size_t i = 0; i < totals.size(); ++i)
       totals[i] = mean_of(totals[i], std::max<int64_t>(counts[i], 1));
   });
-  return out;
+}
+
+OutputTypes gather_types(const TypeCall& call) {
+  const int dim = call.dim();
+  require_index_dtype(call.input(1), "index");
+  require_within(call.input(1), call.input(0), "input", dim);
+  return {{call.input(1).shape, call.input(0).dtype}};
 }
 
 // out[i] = input[i, with i[dim] replaced by index[i]]
-Outputs gather(const OpCall& call) {
+void gather(const OpCall& call, Outputs& out) {
   const Tensor& input = call.input(0);
-  const Tensor& index = call.input(1);
-  const int dim = call.dim();
-  require_index_dtype(index, "index");
-  require_within(index, input, "input", dim);
-  Tensor out(index.shape(), input.dtype());
   with_storage_type(input.dtype(), [&]<class T>(T) {
-    const std::span<T> picked = out.values<T>();
+    const std::span<T> picked = out[0].values<T>();
     const std::span<const T> values = input.values<T>();
-    for_each_pick(index, dim, input.shape(), out.shape(),
+    for_each_pick(call.input(1), call.dim(), input.shape(), out[0].shape(),
                   [&](int64_t from, int64_t to) { picked[to] = values[from]; });
   });
-  return outputs(std::move(out));
 }
 
-Outputs gather_backward(const OpCall& call) {
-  const Tensor& grad = call.input(0);
-  const Tensor& index = call.input(2);
-  require_within(index, grad, "grad", -1);
-  return outputs(
-      scatter(Tensor(call.input(1).shape(), grad.dtype()), index, grad, call.dim(), Reduce::sum, true));
+OutputTypes gather_backward_types(const TypeCall& call) {
+  const TensorType& grad = call.input(0);
+  require_within(call.input(2), grad, "grad", -1);
+  return scattered_types({call.input(1).shape, grad.dtype}, call.input(2), grad, call.dim());
+}
+
+void gather_backward(const OpCall& call, Outputs& out) {
+  scatter(call, call.input(2), call.input(0), Reduce::sum, true, out[0]);
 }
 
 void whole_gather_backward(const OpCall& call) {
-  require_shape(call.input(0), "grad", call.input(2).shape(), "index");
+  require_shape(call.input(0).type(), "grad", call.input(2).shape(), "index");
 }
 
-Outputs scatter_add(const OpCall& call) {
-  return outputs(scatter(call.input(0), call.input(1), call.input(2), call.dim(), Reduce::sum, true));
+void scatter_add(const OpCall& call, Outputs& out) {
+  copy_input(call, out);
+  scatter(call, call.input(1), call.input(2), Reduce::sum, true, out[0]);
 }
 
-Outputs scatter_reduce(const OpCall& call) {
-  return outputs(scatter(call.input(0), call.input(1), call.input(2), call.dim(),
-                         reduce_named(call.attr<std::string>("reduce")), call.attr<bool>("include_self")));
+OutputTypes scatter_reduce_types(const TypeCall& call) {
+  if (reduce_named(call.attr<std::string>("reduce")) == Reduce::mean && call.input(0).dtype == DType::boolean)
+    throw OpError("the mean of bool values is not defined");
+  return scatter_types(call);
+}
+
+void scatter_reduce(const OpCall& call, Outputs& out) {
+  copy_input(call, out);
+  scatter(call, call.input(1), call.input(2), reduce_named(call.attr<std::string>("reduce")),
+          call.attr<bool>("include_self"), out[0]);
 }
 
 bool keeps_an_extreme(const Attrs& attrs) {
@@ -111,13 +126,11 @@ bool keeps_an_extreme(const Attrs& attrs) {
 }
 
 // out[i, with i[dim] replaced by index[i]] = src[i]; of several for one slot, the last
-Outputs overwrite(const OpCall& call) {
-  Tensor out = call.input(0);
+void overwrite(const OpCall& call, Outputs& out) {
   const Tensor& src = call.input(2);
-  require_scatter(out, call.input(1), src, call.dim());
-  for_each_pick(call.input(1), call.dim(), out.shape(), src.shape(),
-                [&](int64_t to, int64_t from) { out.copy(to, src, from); });
-  return outputs(std::move(out));
+  copy_input(call, out);
+  for_each_pick(call.input(1), call.dim(), out[0].shape(), src.shape(),
+                [&](int64_t to, int64_t from) { out[0].copy(to, src, from); });
 }
 
 /// An index, and the tensor that it points into: at least as large off `dim`, and of any size along it.
@@ -128,8 +141,7 @@ struct Picks {
         input{choices.shape_around(index.shape), choices.dtype()} {
     // Along dim, the shape around the index covers "equal" and "larger"; this adds "smaller".
     const bool unrelated = choices.flag();
-    // Not `numel`, which a drawn shape may overflow.
-    const int64_t size = choices.size(/*least=*/std::ranges::count(index.shape, 0) == 0 ? 1 : 0);
+    const int64_t size = choices.size(/*least=*/index.is_empty() ? 0 : 1);
     if (unrelated) input.shape = with_size(input.shape, dim, size);
   }
 
@@ -180,31 +192,36 @@ std::vector<Op> gather_scatter_ops() {
       {.name = "gather",
        .inputs = {unbounded("input"), index},
        .attrs = {dim},
-       .run = gather,
+       .types = gather_types,
+       .compute = gather,
        .draw = draw_gather,
        .copies = true},
       {.name = "gather_backward",
        .inputs = {unbounded("grad"), {"input"}, index},
        .attrs = {dim},
        .outputs = {"grad_input"},
-       .run = gather_backward,
+       .types = gather_backward_types,
+       .compute = gather_backward,
        .draw = draw_gather_backward,
        .check_whole = whole_gather_backward},
       {.name = "scatter",
        .inputs = {unbounded("input"), {"index", Domain::distinct_index, "input"}, unbounded("src")},
        .attrs = {dim},
-       .run = overwrite,
+       .types = scatter_types,
+       .compute = overwrite,
        .draw = draw_scatter,
        .copies = true},
       {.name = "scatter_add",
        .inputs = {unbounded("input"), index, unbounded("src")},
        .attrs = {dim},
-       .run = scatter_add,
+       .types = scatter_types,
+       .compute = scatter_add,
        .draw = draw_scatter_add},
       {.name = "scatter_reduce",
        .inputs = {unbounded("input"), index, unbounded("src")},
        .attrs = {dim, {"reduce", AttrKind::text}, {"include_self", AttrKind::boolean, true}},
-       .run = scatter_reduce,
+       .types = scatter_reduce_types,
+       .compute = scatter_reduce,
        .draw = draw_scatter_reduce,
        .selects = keeps_an_extreme},
   };

@@ -14,7 +14,6 @@ namespace {
 /// `table`: its offset in `table`, and in a tensor that has those slices one after another.
 template <class F>
 void for_each_slice(const Shape& table, int dim, const Tensor& index, const F& f) {
-  require_index_dtype(index, "the index");
   const std::span<const int64_t> picks = index.values<int64_t>();
   const Lanes lanes(table, dim);
   for (int64_t pick : picks) {
@@ -29,42 +28,45 @@ void for_each_slice(const Shape& table, int dim, const Tensor& index, const F& f
   }
 }
 
-Outputs slices_of(const Tensor& table, int dim, const Tensor& index, const Shape& shape) {
-  Tensor out(shape, table.dtype());
+void copy_slices(const Tensor& table, int dim, const Tensor& index, Tensor& out) {
   for_each_slice(table.shape(), dim, index,
                  [&](int64_t from, int64_t to, int64_t length) { out.copy(to, table, from, length); });
-  return outputs(std::move(out));
 }
 
-Outputs with_slices_added(Tensor table, int dim, const Tensor& index, const Tensor& slices) {
-  with_storage_type(table.dtype(), [&]<class T>(T) {
+void add_slices(const OpCall& call, int dim, const Tensor& index, const Tensor& slices, Tensor& table) {
+  with_number(call, table.dtype(), [&]<class T>(T) {
     const std::span<T> totals = table.values<T>();
     const std::span<const T> updates = slices.values<T>();
     for_each_slice(table.shape(), dim, index, [&](int64_t to, int64_t from, int64_t length) {
       for (int64_t i = 0; i < length; ++i) totals[to + i] = plus(totals[to + i], updates[from + i]);
     });
   });
-  return outputs(table.dtype() == DType::boolean ? rounded(std::move(table)) : std::move(table));
+  if (table.dtype() == DType::boolean) table = rounded(std::move(table));
 }
 
-/// The shape of the slices that a 1-D index names along `dim`.
-Shape selection_shape(const OpCall& call) {
-  const Tensor& index = call.input(1);
+OutputTypes index_select_types(const TypeCall& call) {
+  const TensorType& input = call.input(0);
+  const TensorType& index = call.input(1);
   require_ndim(index, "index", 0, 1);
-  if (call.input(0).ndim() == 0 && index.numel() != 1)
+  require_index_dtype(index, "the index");
+  if (input.ndim() == 0 && numel(index.shape) != 1)
     throw OpError("the index into a 0-dim input must have one element");
-  return with_size(call.input(0).shape(), call.dim(), index.numel());
+  return {{with_size(input.shape, call.dim(), numel(index.shape)), input.dtype}};
 }
 
-Outputs index_select(const OpCall& call) {
-  return slices_of(call.input(0), call.dim(), call.input(1), selection_shape(call));
+void index_select(const OpCall& call, Outputs& out) {
+  copy_slices(call.input(0), call.dim(), call.input(1), out[0]);
 }
 
-Outputs index_add(const OpCall& call) {
-  const Tensor& source = call.input(2);
-  require_shape(source, "source", selection_shape(call), "input and index");
-  require_dtype(source, "source", call.input(0).dtype(), "input");
-  return with_slices_added(call.input(0), call.dim(), call.input(1), source);
+OutputTypes index_add_types(const TypeCall& call) {
+  require_shape(call.input(2), "source", index_select_types(call)[0].shape, "input and index");
+  require_dtype(call.input(2), "source", call.input(0).dtype, "input");
+  return like_input(call);
+}
+
+void index_add(const OpCall& call, Outputs& out) {
+  copy_input(call, out);
+  add_slices(call, call.dim(), call.input(1), call.input(2), out[0]);
 }
 
 /// The shape of `table[index]`.
@@ -72,37 +74,48 @@ Shape lookup_shape(const Shape& table, const Shape& index) {
   return joined(index, dims_between(table, 1, table.size()));
 }
 
+OutputTypes index_put_types(const TypeCall& call) {
+  require_ndim(call.input(0), "input", 1, kMaxDims);
+  require_index_dtype(call.input(1), "index");
+  require_dtype(call.input(2), "values", call.input(0).dtype, "input");
+  require_broadcasts(call.input(2).shape, lookup_shape(call.input(0).shape, call.input(1).shape));
+  return like_input(call);
+}
+
 // out[index] = values, or += values
-Outputs index_put(const OpCall& call) {
-  Tensor out = call.input(0);
+void index_put(const OpCall& call, Outputs& out) {
+  copy_input(call, out);
+  Tensor& table = out[0];
   Tensor index = call.input(1);
-  require_ndim(out, "input", 1, kMaxDims);
-  require_index_dtype(index, "index");
-  require_dtype(call.input(2), "values", out.dtype(), "input");
-  const int64_t rows = out.shape()[0];
+  const int64_t rows = table.shape()[0];
   for (int64_t& pick : index.values<int64_t>()) pick += pick < 0 && pick >= -rows ? rows : 0;
-  const Conformed values(call.input(2), lookup_shape(out.shape(), index.shape()), out.dtype());
-  if (call.attr<bool>("accumulate")) return with_slices_added(std::move(out), 0, index, values.tensor());
-  for_each_slice(out.shape(), 0, index, [&](int64_t to, int64_t from, int64_t length) {
-    out.copy(to, values.tensor(), from, length);
+  const Conformed values(call.input(2), {lookup_shape(table.shape(), index.shape()), table.dtype()});
+  if (call.attr<bool>("accumulate")) return add_slices(call, 0, index, values.tensor(), table);
+  for_each_slice(table.shape(), 0, index, [&](int64_t to, int64_t from, int64_t length) {
+    table.copy(to, values.tensor(), from, length);
   });
-  return outputs(std::move(out));
 }
 
-Outputs embedding(const OpCall& call) {
-  const Tensor& weight = call.input(0);
+Shape embedded_shape(const TensorType& weight, const TensorType& indices) {
   require_ndim(weight, "weight", 2, 2);
-  return slices_of(weight, 0, call.input(1), lookup_shape(weight.shape(), call.input(1).shape()));
+  require_index_dtype(indices, "the index");
+  return lookup_shape(weight.shape, indices.shape);
 }
 
-Outputs embedding_backward(const OpCall& call) {
-  const Tensor& grad = call.input(0);
-  const Tensor& indices = call.input(1);
-  const Tensor& weight = call.input(2);
-  require_floating(grad, "grad");
-  require_ndim(weight, "weight", 2, 2);
-  require_shape(grad, "grad", lookup_shape(weight.shape(), indices.shape()), "indices and weight");
-  return with_slices_added(Tensor(weight.shape(), grad.dtype()), 0, indices, grad);
+OutputTypes embedding_types(const TypeCall& call) {
+  return {{embedded_shape(call.input(0), call.input(1)), call.input(0).dtype}};
+}
+
+void embedding(const OpCall& call, Outputs& out) { copy_slices(call.input(0), 0, call.input(1), out[0]); }
+
+OutputTypes embedding_backward_types(const TypeCall& call) {
+  require_floating(call.input(0), "grad");
+  require_shape(call.input(0), "grad", embedded_shape(call.input(2), call.input(1)), "indices and weight");
+  return {{call.input(2).shape, call.input(0).dtype}};
+}
+
+void embedding_backward(const OpCall& call, Outputs& out) {
+  add_slices(call, 0, call.input(1), call.input(0), out[0]);
 }
 
 /// A dim that an index points into has a slot, unless the index is empty.
@@ -165,31 +178,36 @@ std::vector<Op> lookup_ops() {
       {.name = "index_select",
        .inputs = {unbounded("input"), index},
        .attrs = {dim},
-       .run = index_select,
+       .types = index_select_types,
+       .compute = index_select,
        .draw = draw_index_select,
        .copies = true},
       {.name = "index_add",
        .inputs = {unbounded("input"), index, unbounded("source")},
        .attrs = {dim},
-       .run = index_add,
+       .types = index_add_types,
+       .compute = index_add,
        .draw = draw_index_add},
       {.name = "index_put",
        .inputs = {unbounded("input"),
                   {.name = "index", .domain = Domain::index, .into = "input", .wraps = true},
                   unbounded("values")},
        .attrs = {{"accumulate", AttrKind::boolean, false}},
-       .run = index_put,
+       .types = index_put_types,
+       .compute = index_put,
        .draw = draw_index_put,
        .selects = [](const Attrs& attrs) { return !attrs.get<bool>("accumulate"); }},
       {.name = "embedding",
        .inputs = {{"weight"}, indices},
-       .run = embedding,
+       .types = embedding_types,
+       .compute = embedding,
        .draw = draw_embedding,
        .copies = true},
       {.name = "embedding_backward",
        .inputs = {{"grad"}, indices, {"weight"}},
        .outputs = {"grad_weight"},
-       .run = embedding_backward,
+       .types = embedding_backward_types,
+       .compute = embedding_backward,
        .draw = draw_embedding_backward},
   };
 }

@@ -22,47 +22,53 @@ Shape target_shape(const Shape& input) {
                 dims_between(input, class_dim(input) + 1, input.size()));
 }
 
-Rows scores_of(const Tensor& input) {
+OutputTypes loss_types(const TypeCall& call) {
+  const TensorType& input = call.input(0);
+  const TensorType& target = call.input(1);
+  const TensorType* weight = call.optional_input(2);
+  const auto& reduction = call.attr<std::string>("reduction");
   require_floating(input, "input");
   require_ndim(input, "input", 1, kMaxDims);
-  return {input, only_dim(class_dim(input.shape())), input.dtype()};
-}
-
-// loss[i] = -weight[target[i]] * input[i, target[i]]; the mean divides their sum by that of those weights
-Outputs negative_likelihood(const Tensor& input, const OpCall& call) {
-  const Rows scores = scores_of(input);
-  const Tensor& target = call.input(1);
-  const Tensor* weight = call.optional_input(2);
-  const auto& reduction = call.attr<std::string>("reduction");
   if (reduction != "none" && reduction != "mean" && reduction != "sum")
     throw OpError(unknown_name("reduction", reduction, {"none", "mean", "sum"}));
   require_dtype(target, "target", DType::int64);
-  require_shape(target, "target", target_shape(input.shape()), "input");
-  require_floats(weight, "weight", {scores.length()});
-  if (weight != nullptr) require_dtype(*weight, "weight", input.dtype(), "input");
-
-  Tensor losses(target.shape(), input.dtype());
-  double total_weight = 0;
-  for (int64_t i = 0; i < target.numel(); ++i) {
-    const int64_t label = target.values<int64_t>()[i];
-    if (label == kIgnored) continue;
-    if (label < 0 || label >= scores.length())
-      throw_out_of_range(label, scores.length(), class_dim(input.shape()));
-    const double share = weight != nullptr ? weight->get(label) : 1;
-    losses.set(i, -share * scores.row<double>(i)[label]);
-    total_weight += share;
-  }
-  if (reduction == "none") return outputs(std::move(losses));
-  Tensor total({}, input.dtype());
-  total.set(0, fold<double>(losses.values<double>(), 0, plus) / (reduction == "mean" ? total_weight : 1));
-  return outputs(std::move(total));
+  require_shape(target, "target", target_shape(input.shape), "input");
+  require_floats(weight, "weight", {input.shape[class_dim(input.shape)]});
+  if (weight != nullptr) require_dtype(*weight, "weight", input.dtype, "input");
+  return {{reduction == "none" ? target.shape : Shape{}, input.dtype}};
 }
 
-Outputs nll_loss(const OpCall& call) { return negative_likelihood(call.input(0), call); }
+// loss[i] = -weight[target[i]] * input[i, target[i]]; the mean divides their sum by that of those weights
+void negative_likelihood(const OpCall& call, const Tensor& input, Tensor& out) {
+  const Rows scores(input, only_dim(class_dim(input.shape())));
+  const std::span<const int64_t> labels = call.input(1).values<int64_t>();
+  const Tensor* weight = call.optional_input(2);
+  const auto& reduction = call.attr<std::string>("reduction");
+  with_real(call, [&]<class T>(T total_weight) {
+    const std::span<T> losses = out.values<T>();
+    for (int64_t i = 0; i < std::ssize(labels); ++i) {
+      if (labels[i] == kIgnored) continue;
+      if (labels[i] < 0 || labels[i] >= scores.length())
+        throw_out_of_range(labels[i], scores.length(), class_dim(input.shape()));
+      const T share = weight != nullptr ? weight->values<T>()[labels[i]] : 1;
+      const T loss = -share * scores.row<T>(i)[labels[i]];
+      if (reduction == "none") losses[i] = loss;
+      if (reduction != "none") losses[0] += loss;
+      total_weight += share;
+    }
+    if (reduction == "mean") losses[0] = losses[0] / total_weight;
+  });
+}
 
-Outputs cross_entropy(const OpCall& call) {
-  const auto normalize = [](int64_t /*i*/, std::span<double> row) { log_softmax_in_place(row); };
-  return negative_likelihood(scores_of(call.input(0)).edited<double>(normalize), call);
+void nll_loss(const OpCall& call, Outputs& out) { negative_likelihood(call, call.input(0), out[0]); }
+
+void cross_entropy(const OpCall& call, Outputs& out) {
+  Tensor scores = call.input(0);
+  const Rows rows(call.input(0), only_dim(class_dim(scores.shape())));
+  with_real(call, [&]<class T>(T) {
+    rows.edit<T>(scores, [](int64_t /*i*/, std::span<T> row) { log_softmax_in_place(row); });
+  });
+  negative_likelihood(call, scores, out[0]);
 }
 
 Sketch draw_loss(Choices& choices) {
@@ -83,11 +89,17 @@ std::vector<Op> losses_ops() {
       {.name = "weight", .optional = true}};
   const AttrSpec reduction{"reduction", AttrKind::text, std::string("mean")};
   return {
-      {.name = "nll_loss", .inputs = inputs, .attrs = {reduction}, .run = nll_loss, .draw = draw_loss},
+      {.name = "nll_loss",
+       .inputs = inputs,
+       .attrs = {reduction},
+       .types = loss_types,
+       .compute = nll_loss,
+       .draw = draw_loss},
       {.name = "cross_entropy",
        .inputs = inputs,
        .attrs = {reduction},
-       .run = cross_entropy,
+       .types = loss_types,
+       .compute = cross_entropy,
        .draw = draw_loss},
   };
 }

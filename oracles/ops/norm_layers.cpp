@@ -1,9 +1,10 @@
-// Layer, RMS, group and batch norm, which differ in the elements that share their statistics.
+// Layer, RMS, group, batch and instance norm, which differ in the elements that share their statistics.
 
 #include <fmt/core.h>
 
 #include "spmdcheck/oracles/op.h"
 #include "spmdcheck/oracles/ops/common/draws.h"
+#include "spmdcheck/oracles/ops/common/entries.h"
 #include "spmdcheck/oracles/ops/common/requirements.h"
 #include "spmdcheck/oracles/ops/common/rows.h"
 #include "spmdcheck/oracles/scalar/arithmetic.h"
@@ -11,88 +12,82 @@
 namespace spmdcheck::detail {
 namespace {
 
-/// Each row standardized; then mean and rstd.
-Outputs standardized(const Tensor& input, DimSet dims, double eps, DType statistics) {
-  const Rows rows(input, dims, input.dtype());
-  Tensor mean({rows.count()}, statistics);
-  Tensor rstd = mean;
-  Tensor out = rows.edited<double>([&](int64_t i, std::span<double> row) {
-    const auto [centre, scale] = standardize_in_place(row, eps);
-    mean.set(i, centre);
-    rstd.set(i, scale);
+/// Each row of `dims` as (x - mean) * rstd, where rstd = 1 / sqrt(biased variance + eps); then, if there are
+/// more outputs, mean and rstd.
+void standardize(const OpCall& call, const Tensor& input, DimSet dims, Outputs& out) {
+  const double eps = call.attr<double>("eps");
+  with_real(call, [&]<class T>(T) {
+    Rows(input, dims).edit<T>(out[0], [&](int64_t i, std::span<T> row) {
+      const T mean = mean_of(row);
+      const T rstd = 1 / sqrt_of(squared_deviations(row, mean) / static_cast<double>(row.size()) + eps);
+      // As a scale and a shift, since kernels use that form, and their tolerance follows from the oracle's
+      // roundings.
+      const T shift = -mean * rstd;
+      for (T& value : row) value = value * rstd + shift;
+      if (out.size() == 1) return;
+      out[1].values<T>()[i] = mean;
+      out[2].values<T>()[i] = rstd;
+    });
   });
-  return outputs(std::move(out), std::move(mean), std::move(rstd));
 }
 
-/// The `weight` and `bias` of a forward op, which lie along the input's dims from `first` on.
-class Affine {
- public:
-  Affine(const OpCall& call, int first, const Shape& shape)
-      : weight_(call.optional_input(1)), bias_(call.optional_input(2)) {
-    require_floats(weight_, "weight", shape);
-    require_floats(bias_, "bias", shape);
-    const Shape& whole = call.input(0).shape();
-    size_ = numel(shape);
-    run_ = numel(dims_between(whole, first + shape.size(), whole.size()));
-    dtype_ = (weight_ != nullptr ? *weight_ : bias_ != nullptr ? *bias_ : call.input(0)).dtype();
-  }
-
-  DType dtype() const { return dtype_; }
-
-  // out = out * weight + bias
-  void apply(Tensor& out) const {
-    const std::span<double> values = out.values<double>();
-    for (int64_t start = 0, at = 0; start < out.numel(); start += run_, at = at + 1 == size_ ? 0 : at + 1) {
-      const double weight = weight_ != nullptr ? weight_->get(at) : 1;
-      const double bias = bias_ != nullptr ? bias_->get(at) : 0;
-      for (double& value : values.subspan(start, run_)) value = value * weight + bias;
+// out = out * weight + bias, which lie along dims [first, end)
+void apply_affine(const OpCall& call, int first, int end, Tensor& out) {
+  const Tensor* weights = call.optional_input(1);
+  const Tensor* biases = call.optional_input(2);
+  const int64_t size = numel(dims_between(out.shape(), first, end));
+  const int64_t run = numel(dims_between(out.shape(), end, out.ndim()));
+  with_real(call, [&]<class T>(T) {
+    const std::span<T> values = out.values<T>();
+    for (int64_t start = 0, at = 0; start < out.numel(); start += run, at = at + 1 == size ? 0 : at + 1) {
+      const T weight = weights != nullptr ? weights->values<T>()[at] : 1;
+      const T bias = biases != nullptr ? biases->values<T>()[at] : 0;
+      for (T& value : values.subspan(start, run)) value = value * weight + bias;
     }
-  }
-
- private:
-  const Tensor* weight_;
-  const Tensor* bias_;
-  int64_t size_;
-  int64_t run_;
-  DType dtype_;
-};
+  });
+}
 
 /// The first of the input's dims that `weight` spans.
-int first_normalized(const Tensor& input, const Tensor& weight) {
+int first_normalized(const TensorType& input, const TensorType& weight) {
   require_floating(input, "input");
   require_ndim(weight, "weight", 1, kMaxDims);
   require_ndim(input, "input", weight.ndim(), kMaxDims);
   const int first = input.ndim() - weight.ndim();
-  require_floats(&weight, "weight", dims_between(input.shape(), first, input.ndim()));
+  require_floats(&weight, "weight", dims_between(input.shape, first, input.ndim()));
   return first;
 }
 
-Outputs layer_norm(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  const int first = first_normalized(input, call.input(1));
-  const Affine affine(call, first, call.input(1).shape());
-  Outputs result =
-      standardized(input, dims_from(first, input.ndim()), call.attr<double>("eps"), affine.dtype());
-  affine.apply(result[0]);
-  return outputs(std::move(result[0]));
+OutputTypes layer_norm_types(const TypeCall& call) {
+  first_normalized(call.input(0), call.input(1));
+  require_floats(call.optional_input(2), "bias", call.input(1).shape);
+  return like_input(call);
+}
+
+void layer_norm(const OpCall& call, Outputs& out) {
+  const int first = out[0].ndim() - call.input(1).ndim();
+  standardize(call, call.input(0), dims_from(first, out[0].ndim()), out);
+  apply_affine(call, first, out[0].ndim(), out[0]);
+}
+
+OutputTypes rms_norm_types(const TypeCall& call) {
+  require_floating(call.input(0), "input");
+  require_ndim(call.input(0), "input", 1, kMaxDims);
+  return call.optional_input(1) != nullptr ? layer_norm_types(call) : like_input(call);
 }
 
 // out = input / sqrt(mean(input^2) + eps) * weight
-Outputs rms_norm(const OpCall& call) {
+void rms_norm(const OpCall& call, Outputs& out) {
   const Tensor& input = call.input(0);
-  const Tensor* weight = call.optional_input(1);
-  require_floating(input, "input");
-  require_ndim(input, "input", 1, kMaxDims);
-  const int first = weight != nullptr ? first_normalized(input, *weight) : input.ndim() - 1;
+  const int first = input.ndim() - (call.optional_input(1) != nullptr ? call.input(1).ndim() : 1);
   const auto* given = std::get_if<double>(call.attrs().find("eps"));
   const double eps = given != nullptr ? *given : std::min(epsilon(input.dtype()), epsilon(DType::float32));
-  const Rows rows(input, dims_from(first, input.ndim()), input.dtype());
-  Tensor out = rows.edited<double>([&](int64_t /*i*/, std::span<double> row) {
-    const double rstd = 1 / std::sqrt(squared_deviations(row, 0) / static_cast<double>(row.size()) + eps);
-    for (double& value : row) value *= rstd;
+  with_real(call, [&]<class T>(T) {
+    Rows(input, dims_from(first, input.ndim())).edit<T>(out[0], [&](int64_t /*i*/, std::span<T> row) {
+      const T rstd = 1 / sqrt_of(squared_deviations(row, 0) / static_cast<double>(row.size()) + eps);
+      for (T& value : row) value = value * rstd;
+    });
   });
-  Affine(call, first, dims_between(input.shape(), first, input.ndim())).apply(out);
-  return outputs(std::move(out));
+  apply_affine(call, first, input.ndim(), out[0]);
 }
 
 Shape statistics_shape(Shape input, int first) {
@@ -100,72 +95,143 @@ Shape statistics_shape(Shape input, int first) {
   return input;
 }
 
-// With n = (input - mean) * rstd and g = grad * weight, in each row:
-// grad_input = (g - mean(g) - n * mean(g * n)) * rstd
-Outputs layer_norm_backward(const OpCall& call) {
-  const Tensor& grad = call.input(0);
-  const Tensor& input = call.input(1);
-  const Tensor& weight = call.input(2);
-  const Tensor& mean = call.input(3);
-  const Tensor& rstd = call.input(4);
-  const Shape statistics = statistics_shape(input.shape(), first_normalized(input, weight));
-  require_floats(&grad, "grad", input.shape());
-  require_floats(&mean, "mean", statistics);
-  require_floats(&rstd, "rstd", statistics);
-
-  Tensor grad_input(input.shape(), input.dtype());
-  Tensor grad_weight(weight.shape(), weight.dtype());
-  Tensor grad_bias = grad_weight;
-  const int64_t length = weight.numel();
-  for (int64_t row = 0; row < mean.numel(); ++row) {
-    const int64_t start = row * length;
-    const auto normed = [&](int64_t j) { return (input.get(start + j) - mean.get(row)) * rstd.get(row); };
-    const auto scaled = [&](int64_t j) { return grad.get(start + j) * weight.get(j); };
-    double sum = 0;
-    double dot = 0;
-    for (int64_t j = 0; j < length; ++j) {
-      sum += scaled(j);
-      dot += scaled(j) * normed(j);
-      grad_weight.values<double>()[j] += grad.get(start + j) * normed(j);
-      grad_bias.values<double>()[j] += grad.get(start + j);
-    }
-    // Multiplied out, as in `standardize_in_place`.
-    const double share = -rstd.get(row) / static_cast<double>(length);
-    for (int64_t j = 0; j < length; ++j)
-      grad_input.set(start + j, scaled(j) * rstd.get(row) + (sum + normed(j) * dot) * share);
-  }
-  return outputs(std::move(grad_input), std::move(grad_weight), std::move(grad_bias));
+Shape channels_of(const TensorType& input) {
+  require_floating(input, "input");
+  require_ndim(input, "input", 2, kMaxDims);
+  return {input.shape[1]};
 }
 
-Affine per_channel(const OpCall& call) {
-  require_floating(call.input(0), "input");
-  require_ndim(call.input(0), "input", 2, kMaxDims);
-  return {call, 1, {call.input(0).shape()[1]}};
+/// Of an op with a weight and a bias for each channel: the dtype of its statistics.
+DType statistics_dtype(const TypeCall& call) {
+  const Shape channels = channels_of(call.input(0));
+  const TensorType* weight = call.optional_input(1);
+  const TensorType* bias = call.optional_input(2);
+  require_floats(weight, "weight", channels);
+  require_floats(bias, "bias", channels);
+  return (weight != nullptr ? *weight : bias != nullptr ? *bias : call.input(0)).dtype;
 }
 
-Outputs group_norm(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  const Affine affine = per_channel(call);
+OutputTypes group_norm_types(const TypeCall& call) {
+  statistics_dtype(call);
   const int64_t groups = call.attr<int64_t>("num_groups");
-  const Lanes channels(input.shape(), 1);
-  if (groups <= 0 || channels.size % groups != 0)
-    throw OpError(fmt::format("{} channels do not make {} equal groups", channels.size, groups));
-  if (input.numel() == 0) return outputs(input);
-  const Tensor grouped = reshaped(input, {channels.outer * groups, channels.size / groups * channels.inner});
-  Tensor out = reshaped(standardized(grouped, only_dim(1), call.attr<double>("eps"), affine.dtype())[0],
-                        input.shape());
-  affine.apply(out);
-  return outputs(std::move(out));
+  const int64_t channels = call.input(0).shape[1];
+  if (groups <= 0 || channels % groups != 0)
+    throw OpError(fmt::format("{} channels do not make {} equal groups", channels, groups));
+  return like_input(call);
 }
 
-Outputs batch_norm(const OpCall& call) {
+void group_norm(const OpCall& call, Outputs& out) {
   const Tensor& input = call.input(0);
-  const Affine affine = per_channel(call);
-  if (input.numel() == 0 && input.shape()[1] > 0)
-    throw OpError(fmt::format("input {} has empty channels, which have no mean", to_string(input.shape())));
-  Outputs result = standardized(input, ~only_dim(1), call.attr<double>("eps"), affine.dtype());
-  affine.apply(result[0]);
-  return result;
+  if (input.numel() == 0) return;
+  const int64_t rows = input.shape()[0] * call.attr<int64_t>("num_groups");
+  Tensor grouped({rows, input.numel() / rows}, input.dtype());
+  grouped.copy(0, input, 0, input.numel());
+  standardize(call, grouped, only_dim(1), out);
+  apply_affine(call, 1, 2, out[0]);
+}
+
+/// Batch norm has a mean for each channel, and instance norm one for each channel of each sample.
+template <bool kBySample>
+OutputTypes channel_norm_types(const TypeCall& call) {
+  const DType dtype = statistics_dtype(call);
+  const TensorType& input = call.input(0);
+  const TensorType statistics{dims_between(input.shape, kBySample ? 0 : 1, 2), dtype};
+  if (input.is_empty() && !statistics.is_empty()) {
+    throw OpError(fmt::format("input {} has empty {}, which have no mean", to_string(input.shape),
+                              kBySample ? "instances" : "channels"));
+  }
+  return {input, statistics, statistics};
+}
+
+template <bool kBySample>
+void channel_norm(const OpCall& call, Outputs& out) {
+  standardize(call, call.input(0), ~dims_from(kBySample ? 0 : 1, 2), out);
+  apply_affine(call, 1, 2, out[0]);
+}
+
+/// The inputs of a backward op are grad, input, weight, mean and rstd.
+OutputTypes gradient_types(const TypeCall& call, const Shape& parameters, const Shape& statistics) {
+  const TensorType* weight = call.optional_input(2);
+  require_floats(&call.input(0), "grad", call.input(1).shape);
+  require_floats(weight, "weight", parameters);
+  require_floats(&call.input(3), "mean", statistics);
+  require_floats(&call.input(4), "rstd", statistics);
+  const TensorType parameter{parameters, (weight != nullptr ? *weight : call.input(3)).dtype};
+  return {call.input(1), parameter, parameter};
+}
+
+OutputTypes layer_norm_backward_types(const TypeCall& call) {
+  const int first = first_normalized(call.input(1), call.input(2));
+  return gradient_types(call, call.input(2).shape, statistics_shape(call.input(1).shape, first));
+}
+
+OutputTypes instance_norm_backward_types(const TypeCall& call) {
+  const Shape channels = channels_of(call.input(1));
+  return gradient_types(call, channels, dims_between(call.input(1).shape, 0, 2));
+}
+
+/// The elements of a backward op that share a mean.
+template <class T>
+struct GradientRow {
+  GradientRow(const OpCall& call, Outputs& out, int64_t row, int64_t length)
+      : grad(call.input(0).values<T>().subspan(row * length, length)),
+        input(call.input(1).values<T>().subspan(row * length, length)),
+        grad_input(out[0].values<T>().subspan(row * length, length)),
+        mean(call.input(3).values<T>()[row]),
+        rstd(call.input(4).values<T>()[row]) {}
+
+  T normed(int64_t j) const { return (input[j] - mean) * rstd; }
+
+  // With n = normed: grad_input = (g - mean(g) - n * mean(g * n)) * scale, multiplied out as in
+  // `standardize`. Returns sum(g) and sum(g * n).
+  template <class G>
+  std::pair<T, T> propagate(const G& g, T scale) const {
+    T sum = 0;
+    T dot = 0;
+    for (int64_t j = 0; j < std::ssize(grad); ++j) {
+      sum += g(j);
+      dot += g(j) * normed(j);
+    }
+    const T share = -scale / static_cast<double>(grad.size());
+    for (int64_t j = 0; j < std::ssize(grad); ++j)
+      grad_input[j] = g(j) * scale + (sum + normed(j) * dot) * share;
+    return {sum, dot};
+  }
+
+  std::span<const T> grad;
+  std::span<const T> input;
+  std::span<T> grad_input;
+  T mean;
+  T rstd;
+};
+
+void layer_norm_backward(const OpCall& call, Outputs& out) {
+  with_real(call, [&]<class T>(T) {
+    const std::span<const T> weight = call.input(2).values<T>();
+    for (int64_t i = 0; i < call.input(3).numel(); ++i) {
+      const GradientRow<T> row(call, out, i, std::ssize(weight));
+      row.propagate([&](int64_t j) { return row.grad[j] * weight[j]; }, row.rstd);
+      for (int64_t j = 0; j < std::ssize(weight); ++j) {
+        out[1].values<T>()[j] += row.grad[j] * row.normed(j);
+        out[2].values<T>()[j] += row.grad[j];
+      }
+    }
+  });
+}
+
+void instance_norm_backward(const OpCall& call, Outputs& out) {
+  const Tensor* weight = call.optional_input(2);
+  const Lanes channels(out[0].shape(), 1);
+  with_real(call, [&]<class T>(T) {
+    for (int64_t i = 0; i < call.input(3).numel(); ++i) {
+      const int64_t channel = i % channels.size;
+      const GradientRow<T> row(call, out, i, channels.inner);
+      const T scale = row.rstd * (weight != nullptr ? weight->values<T>()[channel] : 1);
+      const auto [sum, dot] = row.propagate([&](int64_t j) { return row.grad[j]; }, scale);
+      out[1].values<T>()[channel] += dot;
+      out[2].values<T>()[channel] += sum;
+    }
+  });
 }
 
 /// An input, and a weight over its last dims.
@@ -218,39 +284,73 @@ Sketch draw_batch_norm(Choices& choices) {
   return draw_per_channel(choices, shape);
 }
 
+Shape draw_instances(Choices& choices) {
+  Shape shape = choices.shape(/*min_ndim=*/2);
+  for (int d = 2; d < shape.size(); ++d) shape[d] = std::max<int64_t>(shape[d], 1);
+  return shape;
+}
+
+Sketch draw_instance_norm(Choices& choices) { return draw_per_channel(choices, draw_instances(choices)); }
+
+Sketch draw_instance_norm_backward(Choices& choices) {
+  const TensorType input{draw_instances(choices), choices.floating_dtype()};
+  const TensorType stats{{input.shape[0], input.shape[1]}, draw_parameter_dtype(choices, input.dtype)};
+  return {{input, input, perhaps(choices, {{input.shape[1]}, stats.dtype}), stats, stats}};
+}
+
 }  // namespace
 
 std::vector<Op> norm_layers_ops() {
   const InputSpec weight{.name = "weight", .optional = true};
   const InputSpec bias{.name = "bias", .optional = true};
   const AttrSpec eps{"eps", AttrKind::real, 1e-5};
+  // PyTorch needs a spatial dim.
+  const auto image = [](const char* name) { return InputSpec{.name = name, .least_kernel_ndim = 3}; };
   return {
       {.name = "layer_norm",
        .inputs = {{"input"}, {"weight"}, bias},
        .attrs = {eps},
-       .run = layer_norm,
+       .types = layer_norm_types,
+       .compute = layer_norm,
        .draw = draw_layer_norm},
       {.name = "layer_norm_backward",
        .inputs = {{"grad"}, {"input"}, {"weight"}, {"mean"}, {"rstd", Domain::positive}},
        .outputs = {"grad_input", "grad_weight", "grad_bias"},
-       .run = layer_norm_backward,
+       .types = layer_norm_backward_types,
+       .compute = layer_norm_backward,
        .draw = draw_layer_norm_backward},
       {.name = "rms_norm",
        .inputs = {{"input"}, weight},
        .attrs = {{"eps", AttrKind::optional_real, AttrValue{}}},
-       .run = rms_norm,
+       .types = rms_norm_types,
+       .compute = rms_norm,
        .draw = draw_rms_norm},
       {.name = "group_norm",
        .inputs = {{"input"}, weight, bias},
        .attrs = {{"num_groups", AttrKind::integer}, eps},
-       .run = group_norm,
+       .types = group_norm_types,
+       .compute = group_norm,
        .draw = draw_group_norm},
       {.name = "batch_norm",
        .inputs = {{"input"}, weight, bias},
        .attrs = {eps},
        .outputs = {"out", "mean", "rstd"},
-       .run = batch_norm,
+       .types = channel_norm_types<false>,
+       .compute = channel_norm<false>,
        .draw = draw_batch_norm},
+      {.name = "instance_norm",
+       .inputs = {image("input"), weight, bias},
+       .attrs = {eps},
+       .outputs = {"out", "mean", "rstd"},
+       .types = channel_norm_types<true>,
+       .compute = channel_norm<true>,
+       .draw = draw_instance_norm},
+      {.name = "instance_norm_backward",
+       .inputs = {image("grad"), image("input"), weight, {"mean"}, {"rstd", Domain::positive}},
+       .outputs = {"grad_input", "grad_weight", "grad_bias"},
+       .types = instance_norm_backward_types,
+       .compute = instance_norm_backward,
+       .draw = draw_instance_norm_backward},
   };
 }
 

@@ -11,80 +11,97 @@
 namespace spmdcheck::detail {
 namespace {
 
+OutputTypes numeric_types(const TypeCall& call) {
+  require_not_bool(call.input(0), "input");
+  return like_input(call);
+}
+
+OutputTypes floating_types(const TypeCall& call) {
+  return {{call.input(0).shape, floating_or_default(call.input(0).dtype)}};
+}
+
+/// Every attribute that is a number takes part in the dtype.
+OutputTypes promoted_types(const TypeCall& call) {
+  TensorType out = call.input(0);
+  for (const auto& [name, value] : call.attrs()) {
+    if (const auto* scalar = std::get_if<double>(&value)) out.dtype = promoted(out.dtype, *scalar);
+  }
+  return {out};
+}
+
 // out[i] = f(input[i])
 template <class F>
-Outputs mapped(const Tensor& input, DType dtype, const F& f) {
-  Tensor out = input.dtype() == dtype ? input : cast(input, dtype);
-  with_storage_type(dtype, [&]<class T>(T) {
-    for (T& value : out.values<T>()) value = static_cast<T>(f(value));
+void map(const OpCall& call, Outputs& out, const F& f) {
+  cast(call.input(0), out[0]);
+  with_number(call, out[0].dtype(), [&]<class T>(T) {
+    for (T& value : out[0].values<T>()) value = f(value);
   });
-  return outputs(std::move(out));
 }
 
-template <class F>
-Outputs mapped_numbers(const OpCall& call, const F& f) {
-  require_not_bool(call.input(0), "input");
-  return mapped(call.input(0), call.input(0).dtype(), f);
+void neg(const OpCall& call, Outputs& out) {
+  map(call, out, []<class T>(T x) { return times(x, T{-1}); });
 }
 
-Outputs neg(const OpCall& call) {
-  return mapped_numbers(call, []<class T>(T x) { return times(x, T{-1}); });
+void abs(const OpCall& call, Outputs& out) { map(call, out, abs_of); }
+
+void relu(const OpCall& call, Outputs& out) {
+  map(call, out, []<class T>(T x) { return greater_of(x, T{0}); });
 }
 
-Outputs abs(const OpCall& call) {
-  return mapped_numbers(call, []<class T>(T x) { return std::signbit(x) ? times(x, T{-1}) : x; });
+void exp(const OpCall& call, Outputs& out) {
+  cast(call.input(0), out[0]);
+  with_real(call, [&]<class T>(T) {
+    std::ranges::transform(out[0].values<T>(), out[0].values<T>().begin(), exp_of);
+  });
 }
 
-Outputs relu(const OpCall& call) {
-  return mapped_numbers(call, []<class T>(T x) { return greater_of(x, T{0}); });
+void ones_like(const OpCall& call, Outputs& out) {
+  map(call, out, []<class T>(T) { return T{1}; });
 }
 
-Outputs exp(const OpCall& call) {
-  return mapped(call.input(0), floating_or_default(call.input(0).dtype()),
-                [](auto x) { return std::exp(x); });
-}
-
-Outputs clone(const OpCall& call) { return outputs(call.input(0)); }
-
-Outputs ones_like(const OpCall& call) {
-  return mapped(call.input(0), call.input(0).dtype(), [](auto /*x*/) { return 1; });
-}
-
-template <class F>
-Outputs with_scalar(const OpCall& call, const F& f) {
+template <const auto& kF>
+void with_scalar(const OpCall& call, Outputs& out) {
   const double other = call.attr<double>("other");
-  return mapped(call.input(0), promoted(call.input(0).dtype(), other),
-                [&]<class T>(T x) { return f(x, static_cast<T>(other)); });
+  map(call, out, [&]<class T>(T x) { return kF(x, static_cast<T>(other)); });
 }
 
-Outputs add_scalar(const OpCall& call) { return with_scalar(call, plus); }
-Outputs mul_scalar(const OpCall& call) { return with_scalar(call, times); }
+const double* bound(const Attrs& attrs, std::string_view name) {
+  return std::get_if<double>(attrs.find(name));
+}
+
+OutputTypes clamp_types(const TypeCall& call) {
+  if (bound(call.attrs(), "min") == nullptr && bound(call.attrs(), "max") == nullptr)
+    throw OpError("it needs min, max or both");
+  return promoted_types(call);
+}
 
 // out = minimum(maximum(input, min), max)
-Outputs clamp(const OpCall& call) {
-  const auto* low = std::get_if<double>(call.attrs().find("min"));
-  const auto* high = std::get_if<double>(call.attrs().find("max"));
-  if (low == nullptr && high == nullptr) throw OpError("it needs min, max or both");
-  DType dtype = call.input(0).dtype();
-  for (const double* bound : {low, high}) dtype = bound != nullptr ? promoted(dtype, *bound) : dtype;
-  return mapped(call.input(0), dtype, [&]<class T>(T x) {
+void clamp(const OpCall& call, Outputs& out) {
+  const double* low = bound(call.attrs(), "min");
+  const double* high = bound(call.attrs(), "max");
+  map(call, out, [&]<class T>(T x) {
     if (low != nullptr) x = greater_of(x, static_cast<T>(*low));
     return high != nullptr ? lesser_of(x, static_cast<T>(*high)) : x;
   });
 }
 
-DType target_dtype(const OpCall& call) {
-  const auto& name = call.attr<std::string>("dtype");
+DType target_dtype(const Attrs& attrs) {
+  const auto& name = attrs.get<std::string>("dtype");
   if (const auto dtype = dtype_named(name)) return *dtype;
   throw OpError(unknown_name("dtype", name, names_of(kDTypes)));
 }
 
-Outputs to(const OpCall& call) { return outputs(cast(call.input(0), target_dtype(call))); }
+OutputTypes to_types(const TypeCall& call) { return {{call.input(0).shape, target_dtype(call.attrs())}}; }
+
+void to(const OpCall& call, Outputs& out) {
+  if (!is_floating(out[0].dtype())) require_known_values(call);
+  cast(call.input(0), out[0]);
+}
 
 /// A rank's term may saturate, so long as the value that it is part of does not.
 void whole_to(const OpCall& call) {
   const Tensor& input = call.input(0);
-  const DType dtype = target_dtype(call);
+  const DType dtype = target_dtype(call.attrs());
   if (!is_floating(input.dtype()) || is_floating(dtype) || dtype == DType::boolean) return;
   for (double value : input.values<double>()) {
     if (!fits_int64(value)) throw OpError("input has a value that no integer can hold");
@@ -124,25 +141,62 @@ std::vector<Op> pointwise_ops() {
   const std::vector<InputSpec> any_size = {unbounded("input")};
   const AttrSpec other{"other", AttrKind::real};
   return {
-      {.name = "neg", .inputs = any_size, .run = neg, .draw = draw_numbers, .selects = always},
-      {.name = "abs", .inputs = any_size, .run = abs, .draw = draw_numbers, .selects = always},
-      {.name = "relu", .inputs = any_size, .run = relu, .draw = draw_numbers, .selects = always},
-      {.name = "exp", .inputs = any_size, .run = exp, .draw = draw_any_tensor},
-      {.name = "clone", .inputs = any_size, .run = clone, .draw = draw_any_tensor, .copies = true},
-      {.name = "ones_like", .inputs = input, .run = ones_like, .draw = draw_any_tensor, .copies = true},
-      {.name = "add_scalar", .inputs = input, .attrs = {other}, .run = add_scalar, .draw = draw_with_scalar},
-      {.name = "mul_scalar", .inputs = input, .attrs = {other}, .run = mul_scalar, .draw = draw_with_scalar},
+      {.name = "neg",
+       .inputs = any_size,
+       .types = numeric_types,
+       .compute = neg,
+       .draw = draw_numbers,
+       .selects = always},
+      {.name = "abs",
+       .inputs = any_size,
+       .types = numeric_types,
+       .compute = abs,
+       .draw = draw_numbers,
+       .selects = always},
+      {.name = "relu",
+       .inputs = any_size,
+       .types = numeric_types,
+       .compute = relu,
+       .draw = draw_numbers,
+       .selects = always},
+      {.name = "exp", .inputs = any_size, .types = floating_types, .compute = exp, .draw = draw_any_tensor},
+      {.name = "clone",
+       .inputs = any_size,
+       .types = like_input,
+       .compute = copy_input,
+       .draw = draw_any_tensor,
+       .copies = true},
+      {.name = "ones_like",
+       .inputs = input,
+       .types = like_input,
+       .compute = ones_like,
+       .draw = draw_any_tensor,
+       .copies = true},
+      {.name = "add_scalar",
+       .inputs = input,
+       .attrs = {other},
+       .types = promoted_types,
+       .compute = with_scalar<plus>,
+       .draw = draw_with_scalar},
+      {.name = "mul_scalar",
+       .inputs = input,
+       .attrs = {other},
+       .types = promoted_types,
+       .compute = with_scalar<times>,
+       .draw = draw_with_scalar},
       {.name = "clamp",
        .inputs = any_size,
        .attrs = {{"min", AttrKind::optional_real, AttrValue{}},
                  {"max", AttrKind::optional_real, AttrValue{}}},
-       .run = clamp,
+       .types = clamp_types,
+       .compute = clamp,
        .draw = draw_clamp,
        .selects = always},
       {.name = "to",
        .inputs = input,
        .attrs = {{"dtype", AttrKind::text}},
-       .run = to,
+       .types = to_types,
+       .compute = to,
        .draw = draw_to,
        .check_whole = whole_to,
        .selects = always},

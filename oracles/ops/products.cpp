@@ -18,7 +18,8 @@ struct Sizes {
   int64_t n;
 };
 
-// out[i, j] += sum of a[i, p] * b[p, j], always in the order of p
+// out[i, j] += sum of a[i, p] * b[p, j], always in the order of p. A library's product keeps several partial
+// sums, and a tolerance measured on that would be too tight for a kernel that keeps one.
 template <class T>
 void multiply(const T* a, const T* b, T* out, Sizes sizes) {
   // A band of b stays in the cache while every row of a passes over it.
@@ -34,82 +35,78 @@ void multiply(const T* a, const T* b, T* out, Sizes sizes) {
   }
 }
 
-template <class T>
-bool is_zero(std::span<const T> values) {
-  return std::all_of(values.begin(), values.end(), [](T value) { return value == 0; });
+Shape batch_of(const Shape& operand) { return dims_between(operand, 0, operand.size() - 2); }
+
+/// A 1-D operand is a row on the left and a column on the right, and leaves no dim in the result.
+Sizes sizes_of(const Shape& a, const Shape& b) {
+  return {a.size() > 1 ? a[a.size() - 2] : 1, a.back(), b.size() > 1 ? b.back() : 1};
 }
 
-Shape batch_of(const Tensor& operand) { return dims_between(operand.shape(), 0, operand.ndim() - 2); }
+TensorType product_type(const TensorType& a, const TensorType& b) {
+  require_not_bool(a, "each operand");
+  require_dtype(b, "the right operand", a.dtype, "the left");
+  const Sizes sizes = sizes_of(a.shape, b.shape);
+  if (b.shape[std::max(b.ndim() - 2, 0)] != sizes.k)
+    throw OpError(
+        fmt::format("shapes {} and {} cannot be multiplied", to_string(a.shape), to_string(b.shape)));
+  Shape shape = broadcast(batch_of(a.shape), batch_of(b.shape));
+  if (a.ndim() > 1) shape.push_back(sizes.m);
+  if (b.ndim() > 1) shape.push_back(sizes.n);
+  return {shape, a.dtype};
+}
 
 /// For each matrix of the broadcast batch, its position among the operand's own.
 Tensor batch_positions(const Tensor& operand, const Shape& batch) {
-  Tensor own(batch_of(operand), DType::int64);
+  Tensor own(batch_of(operand.shape()), DType::int64);
   for (int64_t i = 0; i < own.numel(); ++i) own.values<int64_t>()[i] = i;
-  return Conformed(own, batch, DType::int64).tensor();
+  return Conformed(own, {batch, DType::int64}).tensor();
 }
 
-/// A 1-D operand is a row on the left and a column on the right, and leaves no dim in the result.
-Tensor product(const Tensor& a, const Tensor& b) {
-  require_not_bool(a, "each operand");
-  require_dtype(b, "the right operand", a.dtype(), "the left");
-  const Sizes sizes{a.ndim() > 1 ? a.shape()[a.ndim() - 2] : 1, a.shape().back(),
-                    b.ndim() > 1 ? b.shape().back() : 1};
-  if (b.shape()[std::max(b.ndim() - 2, 0)] != sizes.k)
-    throw OpError(
-        fmt::format("shapes {} and {} cannot be multiplied", to_string(a.shape()), to_string(b.shape())));
-  const Shape batch = broadcast(batch_of(a), batch_of(b));
-  Shape shape = batch;
-  if (a.ndim() > 1) shape.push_back(sizes.m);
-  if (b.ndim() > 1) shape.push_back(sizes.n);
-  Tensor out(shape, a.dtype());
-  with_storage_type(out.dtype(), [&]<class T>(T) {
-    // Zeros are how a caller asks for the shape alone.
-    if (out.numel() == 0 || (is_zero(a.values<T>()) && is_zero(b.values<T>()))) return;
-    const Tensor left = batch_positions(a, batch);
-    const Tensor right = batch_positions(b, batch);
+/// Of the last two inputs.
+void product(const OpCall& call, Outputs& out) {
+  const Tensor& a = call.input(call.inputs().size() - 2);
+  const Tensor& b = call.input(call.inputs().size() - 1);
+  if (out[0].numel() == 0) return;
+  const Sizes sizes = sizes_of(a.shape(), b.shape());
+  const Shape batch = broadcast(batch_of(a.shape()), batch_of(b.shape()));
+  const Tensor left = batch_positions(a, batch);
+  const Tensor right = batch_positions(b, batch);
+  with_number(call, a.dtype(), [&]<class T>(T) {
     for (int64_t i = 0; i < left.numel(); ++i) {
       multiply(a.values<T>().data() + left.values<int64_t>()[i] * sizes.m * sizes.k,
                b.values<T>().data() + right.values<int64_t>()[i] * sizes.k * sizes.n,
-               out.values<T>().data() + i * sizes.m * sizes.n, sizes);
+               out[0].values<T>().data() + i * sizes.m * sizes.n, sizes);
     }
   });
-  return out;
 }
 
-void require_operands(const OpCall& call, int least, int most) {
-  require_ndim(call.input(0), "input", least, most);
-  require_ndim(call.input(1), "other", least, most);
+template <int kLeastDims, int kMostDims>
+OutputTypes matmul_types(const TypeCall& call) {
+  const TensorType& other = call.input(1);
+  require_ndim(call.input(0), "input", kLeastDims, kMostDims);
+  require_ndim(other, "other", kLeastDims, kMostDims);
+  // bmm does not broadcast.
+  if (kLeastDims == 3)
+    require_shape(other, "other", with_size(other.shape, 0, call.input(0).shape[0]), "input");
+  return {product_type(call.input(0), other)};
 }
 
-Outputs matmul(const OpCall& call) {
-  require_operands(call, 1, kMaxDims);
-  return outputs(product(call.input(0), call.input(1)));
-}
-
-Outputs mm(const OpCall& call) {
-  require_operands(call, 2, 2);
-  return matmul(call);
-}
-
-Outputs bmm(const OpCall& call) {
-  require_operands(call, 3, 3);
-  const Tensor& other = call.input(1);
-  require_shape(other, "other", with_size(other.shape(), 0, call.input(0).shape()[0]), "input");
-  return matmul(call);
+OutputTypes addmm_types(const TypeCall& call) {
+  require_ndim(call.input(1), "mat1", 2, 2);
+  require_ndim(call.input(2), "mat2", 2, 2);
+  require_dtype(call.input(0), "input", call.input(1).dtype, "mat1");
+  const TensorType out = product_type(call.input(1), call.input(2));
+  require_broadcasts(call.input(0).shape, out.shape);
+  return {out};
 }
 
 // out = input + mat1 @ mat2
-Outputs addmm(const OpCall& call) {
-  require_ndim(call.input(1), "mat1", 2, 2);
-  require_ndim(call.input(2), "mat2", 2, 2);
-  require_dtype(call.input(0), "input", call.input(1).dtype(), "mat1");
-  Tensor out = product(call.input(1), call.input(2));
-  const Conformed bias(call.input(0), out.shape(), out.dtype());
-  with_storage_type(out.dtype(), [&]<class T>(T) {
-    const std::span<T> totals = out.values<T>();
-    std::transform(totals.begin(), totals.end(), bias.values<T>().begin(), totals.begin(), plus);
+void addmm(const OpCall& call, Outputs& out) {
+  product(call, out);
+  const Conformed bias(call.input(0), out[0].type());
+  with_number(call, out[0].dtype(), [&]<class T>(T) {
+    std::ranges::transform(out[0].values<T>(), bias.values<T>(), out[0].values<T>().begin(), plus);
   });
-  return outputs(std::move(out));
 }
 
 /// Two operands with the same batch dims, and their product.
@@ -165,10 +162,18 @@ Sketch draw_matmul(Choices& choices) {
 std::vector<Op> products_ops() {
   const std::vector<InputSpec> pair = {{"input"}, {"other"}};
   return {
-      {.name = "mm", .inputs = pair, .run = mm, .draw = draw_mm},
-      {.name = "bmm", .inputs = pair, .run = bmm, .draw = draw_bmm},
-      {.name = "matmul", .inputs = pair, .run = matmul, .draw = draw_matmul},
-      {.name = "addmm", .inputs = {{"input"}, {"mat1"}, {"mat2"}}, .run = addmm, .draw = draw_addmm},
+      {.name = "mm", .inputs = pair, .types = matmul_types<2, 2>, .compute = product, .draw = draw_mm},
+      {.name = "bmm", .inputs = pair, .types = matmul_types<3, 3>, .compute = product, .draw = draw_bmm},
+      {.name = "matmul",
+       .inputs = pair,
+       .types = matmul_types<1, kMaxDims>,
+       .compute = product,
+       .draw = draw_matmul},
+      {.name = "addmm",
+       .inputs = {{"input"}, {"mat1"}, {"mat2"}},
+       .types = addmm_types,
+       .compute = addmm,
+       .draw = draw_addmm},
   };
 }
 

@@ -12,94 +12,124 @@
 namespace spmdcheck::detail {
 namespace {
 
-Outputs swapped(const Tensor& input, int64_t a, int64_t b) {
-  View view(input.shape());
+/// Where the elements of an op's result lie in its input.
+using ViewOf = View(const TensorType& input, const Attrs& attrs);
+
+template <ViewOf kView>
+OutputTypes view_types(const TypeCall& call) {
+  return {{kView(call.input(0), call.attrs()).shape, call.input(0).dtype}};
+}
+
+template <ViewOf kView>
+void read_view(const OpCall& call, Outputs& out) {
+  read(call.input(0), kView(call.input(0).type(), call.attrs()), out[0]);
+}
+
+View swapped(const TensorType& input, int64_t a, int64_t b) {
+  View view(input.shape);
   view.swap_dims(wrap_dim(a, input.ndim()), wrap_dim(b, input.ndim()));
-  return outputs(read(input, view));
+  return view;
 }
 
-Outputs t(const OpCall& call) {
-  require_ndim(call.input(0), "input", 0, 2);
-  return swapped(call.input(0), 0, -1);
+View t(const TensorType& input, const Attrs& /*attrs*/) {
+  require_ndim(input, "input", 0, 2);
+  return swapped(input, 0, -1);
 }
 
-Outputs transpose(const OpCall& call) {
-  return swapped(call.input(0), call.attr<int64_t>("dim0"), call.attr<int64_t>("dim1"));
+View transpose(const TensorType& input, const Attrs& attrs) {
+  return swapped(input, attrs.get<int64_t>("dim0"), attrs.get<int64_t>("dim1"));
 }
 
-Outputs flip(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  const int64_t size = size_along(input.shape(), call.dim());
-  return outputs(read(input, narrowed(input.shape(), call.dim(), size - 1, size, -1)));
+View flip(const TensorType& input, const Attrs& attrs) {
+  const int dim = wrap_dim(attrs.get<int64_t>("dim"), input.ndim());
+  const int64_t size = size_along(input.shape, dim);
+  return narrowed(input.shape, dim, size - 1, size, -1);
 }
 
 /// The op's dim, of an input that must have one.
-int existing_dim(const OpCall& call) {
-  require_ndim(call.input(0), "input", 1, kMaxDims);
-  return call.dim();
-}
-
-// out[(i + shift) % size] = input[i]
-Outputs roll(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  const Lanes lanes(input.shape(), existing_dim(call));
-  Tensor out = input;
-  if (out.numel() == 0) return outputs(std::move(out));
-  const int64_t block = lanes.size * lanes.inner;
-  const int64_t wrapped = (call.attr<int64_t>("shift") % lanes.size + lanes.size) % lanes.size * lanes.inner;
-  for (int64_t start = 0; start < out.numel(); start += block) {
-    out.copy(start, input, start + block - wrapped, wrapped);
-    out.copy(start + wrapped, input, start, block - wrapped);
-  }
-  return outputs(std::move(out));
-}
-
-// out[..., i, j] = j - i <= diagonal ? input[..., i, j] : 0
-Outputs tril(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  require_ndim(input, "input", 2, kMaxDims);
-  const int64_t rows = input.shape()[input.ndim() - 2];
-  const int64_t columns = input.shape().back();
-  const int64_t diagonal = std::clamp(call.attr<int64_t>("diagonal"), -rows, columns);
-  Tensor out(input.shape(), input.dtype());
-  for (int64_t row = 0; row * columns < out.numel(); ++row)
-    out.copy(row * columns, input, row * columns, std::min(row % rows + diagonal + 1, columns));
-  return outputs(std::move(out));
+int existing_dim(const TensorType& input, const Attrs& attrs) {
+  require_ndim(input, "input", 1, kMaxDims);
+  return wrap_dim(attrs.get<int64_t>("dim"), input.ndim());
 }
 
 // out = input[start:end:step], along dim
-Outputs slice(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  const int dim = existing_dim(call);
-  const int64_t size = input.shape()[dim];
-  const int64_t step = call.attr<int64_t>("step");
+View slice(const TensorType& input, const Attrs& attrs) {
+  const int dim = existing_dim(input, attrs);
+  const int64_t size = input.shape[dim];
+  const int64_t step = attrs.get<int64_t>("step");
   if (step <= 0) throw OpError(fmt::format("step must be positive, not {}", step));
   const auto position = [&](int64_t bound) {
     return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
   };
-  const int64_t start = position(call.attr<int64_t>("start"));
-  const int64_t end = position(call.attr<int64_t>("end"));
-  return outputs(
-      read(input, narrowed(input.shape(), dim, start, end > start ? (end - start - 1) / step + 1 : 0, step)));
+  const int64_t start = position(attrs.get<int64_t>("start"));
+  const int64_t end = position(attrs.get<int64_t>("end"));
+  return narrowed(input.shape, dim, start, end > start ? (end - start - 1) / step + 1 : 0, step);
 }
 
-// A negative amount crops.
-Outputs pad(const OpCall& call) {
+OutputTypes roll_types(const TypeCall& call) {
+  existing_dim(call.input(0), call.attrs());
+  return like_input(call);
+}
+
+// out[(i + shift) % size] = input[i]
+void roll(const OpCall& call, Outputs& out) {
   const Tensor& input = call.input(0);
-  const int dim = existing_dim(call);
-  const auto amount = [&](const char* name) {
-    return std::clamp(call.attr<int64_t>(name), -2 * kMaxElements, 2 * kMaxElements);
-  };
-  const int64_t before = amount("before");
-  const int64_t after = amount("after");
-  const int64_t size = input.shape()[dim];
-  const int64_t kept = size + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
-  if (kept < 0) throw OpError(fmt::format("it crops more than dim {} of size {} has", dim, size));
-  const Tensor value = scalar_tensor(call.attr<double>("value"), input.dtype());
-  Tensor out = Conformed(value, with_size(input.shape(), dim, size + before + after), input.dtype()).tensor();
-  write(out, narrowed(out.shape(), dim, std::max<int64_t>(before, 0), kept),
+  if (input.numel() == 0) return;
+  const Lanes lanes(input.shape(), call.dim());
+  const int64_t block = lanes.size * lanes.inner;
+  const int64_t wrapped = (call.attr<int64_t>("shift") % lanes.size + lanes.size) % lanes.size * lanes.inner;
+  for (int64_t start = 0; start < input.numel(); start += block) {
+    out[0].copy(start, input, start + block - wrapped, wrapped);
+    out[0].copy(start + wrapped, input, start, block - wrapped);
+  }
+}
+
+OutputTypes tril_types(const TypeCall& call) {
+  require_ndim(call.input(0), "input", 2, kMaxDims);
+  return like_input(call);
+}
+
+// out[..., i, j] = j - i <= diagonal ? input[..., i, j] : 0
+void tril(const OpCall& call, Outputs& out) {
+  const Tensor& input = call.input(0);
+  const int64_t rows = input.shape()[input.ndim() - 2];
+  const int64_t columns = input.shape().back();
+  const int64_t diagonal = std::clamp(call.attr<int64_t>("diagonal"), -rows, columns);
+  for (int64_t row = 0; row * columns < input.numel(); ++row)
+    out[0].copy(row * columns, input, row * columns, std::min(row % rows + diagonal + 1, columns));
+}
+
+/// A negative amount crops.
+struct Padding {
+  Padding(const TensorType& input, const Attrs& attrs)
+      : dim(existing_dim(input, attrs)),
+        before(std::clamp(attrs.get<int64_t>("before"), -2 * kMaxElements, 2 * kMaxElements)),
+        after(std::clamp(attrs.get<int64_t>("after"), -2 * kMaxElements, 2 * kMaxElements)),
+        kept(input.shape[dim] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0)) {}
+
+  int dim;
+  int64_t before;
+  int64_t after;
+  int64_t kept;
+};
+
+OutputTypes pad_types(const TypeCall& call) {
+  TensorType out = call.input(0);
+  const auto [dim, before, after, kept] = Padding(out, call.attrs());
+  if (kept < 0) throw OpError(fmt::format("it crops more than dim {} of size {} has", dim, out.shape[dim]));
+  require_holds(out.dtype, call.attr<double>("value"));
+  out.shape[dim] += before + after;
+  return {out};
+}
+
+void pad(const OpCall& call, Outputs& out) {
+  const Tensor& input = call.input(0);
+  const auto [dim, before, after, kept] = Padding(input.type(), call.attrs());
+  View everywhere(Shape{});
+  everywhere.expand(out[0].shape());
+  read(scalar_tensor(call.attr<double>("value"), input.dtype()), everywhere, out[0]);
+  write(out[0], narrowed(out[0].shape(), dim, std::max<int64_t>(before, 0), kept),
         read(input, narrowed(input.shape(), dim, std::max<int64_t>(-before, 0), kept)));
-  return outputs(std::move(out));
 }
 
 Sketch draw_t(Choices& choices) { return {{TensorType{choices.shape(0, 2), choices.dtype()}}}; }
@@ -165,32 +195,41 @@ Sketch draw_pad(Choices& choices) {
   return {{along.input}, {{"dim", along.dim}, {"before", before}, {"after", after}, {"value", value}}};
 }
 
+template <auto kTypes, auto kCompute>
+Op copying(const char* name, std::vector<AttrSpec> attrs, Sketch (*draw)(Choices&)) {
+  return {.name = name,
+          .inputs = {unbounded("input")},
+          .attrs = std::move(attrs),
+          .types = kTypes,
+          .compute = kCompute,
+          .draw = draw,
+          .copies = true};
+}
+
+template <ViewOf kView>
+Op viewing(const char* name, std::vector<AttrSpec> attrs, Sketch (*draw)(Choices&)) {
+  return copying<view_types<kView>, read_view<kView>>(name, std::move(attrs), draw);
+}
+
 }  // namespace
 
 std::vector<Op> rearranging_ops() {
   using enum AttrKind;
-  const auto copying = [](const char* name, std::vector<AttrSpec> attrs, Outputs (*run)(const OpCall&),
-                          Sketch (*draw)(Choices&)) {
-    return Op{.name = name,
-              .inputs = {unbounded("input")},
-              .attrs = std::move(attrs),
-              .run = run,
-              .draw = draw,
-              .copies = true};
-  };
   return {
-      copying("t", {}, t, draw_t),
-      copying("transpose", {{"dim0", dim}, {"dim1", dim}}, transpose, draw_transpose),
-      copying("flip", {{"dim", dim}}, flip, draw_flip),
-      copying("roll", {{"dim", dim}, {"shift", integer}}, roll, draw_roll),
-      copying("tril", {{"diagonal", integer, 0}}, tril, draw_tril),
-      copying("slice",
-              {{"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}},
-              slice, draw_slice),
+      viewing<t>("t", {}, draw_t),
+      viewing<transpose>("transpose", {{"dim0", dim}, {"dim1", dim}}, draw_transpose),
+      viewing<flip>("flip", {{"dim", dim}}, draw_flip),
+      viewing<slice>(
+          "slice",
+          {{"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}},
+          draw_slice),
+      copying<roll_types, roll>("roll", {{"dim", dim}, {"shift", integer}}, draw_roll),
+      copying<tril_types, tril>("tril", {{"diagonal", integer, 0}}, draw_tril),
       {.name = "pad",
        .inputs = {unbounded("input")},
        .attrs = {{"dim", dim}, {"before", integer, 0}, {"after", integer, 0}, {"value", real, 0.0}},
-       .run = pad,
+       .types = pad_types,
+       .compute = pad,
        .draw = draw_pad,
        .selects = always},
   };

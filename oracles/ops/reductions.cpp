@@ -30,145 +30,145 @@ DimSet dims_reduced(const Attrs& attrs, int ndim) {
   return dims.none() ? dims.set() : dims;
 }
 
-/// The input as one row for each element of the output.
-struct Reducing {
-  Reducing(const OpCall& call, DType working)
-      : input(call.input(0)), dims(dims_reduced(call.attrs(), input.ndim())), rows(input, dims, working) {
-    const bool keepdim = call.attr<bool>("keepdim");
-    for (int d = 0; d < input.ndim(); ++d) {
-      if (keepdim || !dims[d]) shape.push_back(dims[d] ? 1 : input.shape()[d]);
-    }
-  }
-
-  // out[i] = f(row i)
-  template <class T, class F>
-  Tensor each_row(DType dtype, const F& f) const {
-    Tensor out(shape, dtype);
-    const auto results = out.values<decltype(f(std::span<const T>()))>();
-    for (int64_t i = 0; i < rows.count(); ++i) results[i] = f(rows.row<T>(i));
-    return out;
-  }
-
-  void require_elements() const {
-    if (rows.length() == 0) {
-      throw OpError(fmt::format("input {} is empty along a reduced dim, and nothing has no extreme",
-                                to_string(input.shape())));
-    }
-  }
-
-  const Tensor& input;
-  DimSet dims;
-  Rows rows;
+Shape reduced_shape(const TypeCall& call) {
+  const Shape& input = call.input(0).shape;
+  const DimSet dims = dims_reduced(call.attrs(), input.size());
+  const bool keepdim = call.attr<bool>("keepdim");
   Shape shape;
-};
+  for (int d = 0; d < input.size(); ++d) {
+    if (keepdim || !dims[d]) shape.push_back(dims[d] ? 1 : input[d]);
+  }
+  return shape;
+}
 
-template <class F>
-Outputs folded(const OpCall& call, DType dtype, int identity, const F& step) {
-  const Reducing reducing(call, dtype);
-  return with_storage_type(dtype, [&]<class T>(T) {
-    return outputs(
-        reducing.each_row<T>(dtype, [&](auto row) { return fold(row, static_cast<T>(identity), step); }));
+void require_elements(const TypeCall& call) {
+  const Shape& input = call.input(0).shape;
+  const DimSet dims = dims_reduced(call.attrs(), input.size());
+  for (int d = 0; d < input.size(); ++d) {
+    if (dims[d] && input[d] == 0) {
+      throw OpError(
+          fmt::format("input {} is empty along a reduced dim, and nothing has no extreme", to_string(input)));
+    }
+  }
+}
+
+template <DType kDTypeOf(DType)>
+OutputTypes reduced_types(const TypeCall& call) {
+  return {{reduced_shape(call), kDTypeOf(call.input(0).dtype)}};
+}
+
+DType truth(DType /*input*/) { return DType::boolean; }
+
+OutputTypes statistic_types(const TypeCall& call) {
+  require_floating(call.input(0), "input");
+  return {{reduced_shape(call), call.input(0).dtype}};
+}
+
+// out[i] = f(the elements that are reduced to it, as T)
+template <class T, class F>
+void reduce(const OpCall& call, DType working, Tensor& out, const F& f) {
+  const Rows rows(call.input(0), dims_reduced(call.attrs(), call.input(0).ndim()), working);
+  const auto results = out.values<decltype(f(std::span<const T>()))>();
+  for (int64_t i = 0; i < rows.count(); ++i) results[i] = f(rows.row<T>(i));
+}
+
+template <int kIdentity, const auto& kStep>
+void folded(const OpCall& call, Outputs& out) {
+  if (out[0].dtype() == DType::boolean) require_known_values(call);
+  with_number(call, out[0].dtype(), [&]<class T>(T) {
+    reduce<T>(call, out[0].dtype(), out[0], [](auto row) { return fold(row, kIdentity, kStep); });
   });
 }
 
-Outputs sum(const OpCall& call) { return folded(call, accumulated(call.input(0).dtype()), 0, plus); }
-Outputs prod(const OpCall& call) { return folded(call, accumulated(call.input(0).dtype()), 1, times); }
-Outputs all(const OpCall& call) { return folded(call, DType::boolean, 1, lesser_of); }
-Outputs any(const OpCall& call) { return folded(call, DType::boolean, 0, greater_of); }
-
-using Row = std::span<const double>;
-
 template <class F>
-Outputs statistic(const OpCall& call, const F& f) {
-  const Tensor& input = call.input(0);
-  require_floating(input, "input");
-  return outputs(Reducing(call, input.dtype()).each_row<double>(input.dtype(), f));
+void statistic(const OpCall& call, Outputs& out, const F& f) {
+  with_real(call, [&]<class T>(T) { reduce<T>(call, out[0].dtype(), out[0], f); });
 }
 
-Outputs mean(const OpCall& call) { return statistic(call, mean_of); }
+void mean(const OpCall& call, Outputs& out) {
+  statistic(call, out, [](auto row) { return mean_of(row); });
+}
 
-Outputs var(const OpCall& call) {
+void var(const OpCall& call, Outputs& out) {
   const double correction = call.attr<double>("correction");
-  return statistic(call, [&](Row row) {
+  statistic(call, out, [&]<class T>(std::span<const T> row) -> T {
     if (row.empty()) return std::nan("");
     return squared_deviations(row, mean_of(row)) /
            std::max(static_cast<double>(row.size()) - correction, 0.0);
   });
 }
 
-double norm_of(Row row, double ord) {
+template <class T>
+T norm_of(std::span<const T> row, double ord) {
   const auto over = [&](double start, const auto& step, const auto& term) {
-    return fold(row, start, [&](double total, double x) { return step(total, term(std::abs(x))); });
+    return fold(row, start, [&](T total, T x) { return step(total, term(abs_of(x))); });
   };
   if (ord == HUGE_VAL) return over(0, greater_of, std::identity());
   if (ord == -HUGE_VAL) return over(HUGE_VAL, lesser_of, std::identity());
-  if (ord == 0) return over(0, plus, [](double x) { return x != 0 ? 1.0 : 0.0; });
+  if (ord == 0) return over(0, plus, [](T x) { return calculate(Operation::nonzero, x); });
   if (ord == 1) return over(0, plus, std::identity());
-  if (ord == 2) return std::sqrt(over(0, plus, [](double x) { return x * x; }));
-  return std::pow(over(0, plus, [&](double x) { return std::pow(x, ord); }), 1 / ord);
+  if (ord == 2) return sqrt_of(over(0, plus, [](T x) { return x * x; }));
+  const T powers = over(0, plus, [&](T x) { return calculate(Operation::power, x, ord); });
+  return calculate(Operation::power, powers, 1 / ord);
 }
 
 bool needs_elements(double ord) { return ord < 0 || ord == HUGE_VAL; }
 
-Outputs vector_norm(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  const double ord = call.attr<double>("ord");
-  require_floating(input, "input");
-  const Reducing reducing(call, input.dtype());
-  if (needs_elements(ord)) reducing.require_elements();
-  return outputs(reducing.each_row<double>(input.dtype(), [&](Row row) { return norm_of(row, ord); }));
+OutputTypes vector_norm_types(const TypeCall& call) {
+  OutputTypes types = statistic_types(call);
+  if (needs_elements(call.attr<double>("ord"))) require_elements(call);
+  return types;
 }
 
-Outputs logsumexp(const OpCall& call) {
-  const DType dtype = floating_or_default(call.input(0).dtype());
-  return outputs(Reducing(call, dtype).each_row<double>(dtype, [](Row row) {
-    const double top = fold(row, -HUGE_VAL, greater_of);
-    return std::isinf(top) ? top : top + log_sum_exp(row, top);
-  }));
+void vector_norm(const OpCall& call, Outputs& out) {
+  statistic(call, out, [ord = call.attr<double>("ord")](auto row) { return norm_of(row, ord); });
 }
 
-enum class End : uint8_t { greatest, least };
-
-/// The first NaN, or else the first of the extremes.
-template <class T>
-int64_t position_of(End end, std::span<const T> row) {
-  int64_t best = 0;
-  for (int64_t i = 1; i < std::ssize(row) && !std::isnan(row[best]); ++i) {
-    if (std::isnan(row[i]) || (end == End::greatest ? row[i] > row[best] : row[i] < row[best])) best = i;
-  }
-  return best;
-}
-
-/// Values and indices.
-Outputs extremes(const OpCall& call, End end) {
-  const DType dtype = call.input(0).dtype();
-  const Reducing reducing(call, dtype);
-  reducing.require_elements();
-  return with_storage_type(dtype, [&]<class T>(T) {
-    Tensor indices = reducing.each_row<T>(DType::int64, [&](auto row) { return position_of(end, row); });
-    Tensor values(reducing.shape, dtype);
-    for (int64_t i = 0; i < values.numel(); ++i)
-      values.values<T>()[i] = reducing.rows.row<T>(i)[indices.values<int64_t>()[i]];
-    return outputs(std::move(values), std::move(indices));
+void logsumexp(const OpCall& call, Outputs& out) {
+  statistic(call, out, [](auto row) {
+    const auto top = fold(row, -HUGE_VAL, greater_of);
+    return is_infinite(top) ? top : top + log_sum_exp(row, top);
   });
 }
 
-template <End kEnd>
-Outputs extreme_values(const OpCall& call) {
-  return outputs(std::move(extremes(call, kEnd)[0]));
+OutputTypes amax_types(const TypeCall& call) {
+  require_elements(call);
+  return {{reduced_shape(call), call.input(0).dtype}};
 }
 
-template <End kEnd>
-Outputs extreme_indices(const OpCall& call) {
+OutputTypes argmax_types(const TypeCall& call) {
   require_not_bool(call.input(0), "input");
   if (dims_given(call.attrs()).size() > 1) throw OpError("dim must be one dim, or None for all");
-  return outputs(std::move(extremes(call, kEnd)[1]));
+  return {{amax_types(call)[0].shape, DType::int64}};
 }
 
-template <End kEnd>
-Outputs extreme_pairs(const OpCall& call) {
+OutputTypes max_types(const TypeCall& call) {
   if (dims_given(call.attrs()).size() != 1) throw OpError("dim must be one dim");
-  return extremes(call, kEnd);
+  const TensorType values = amax_types(call)[0];
+  return {values, {values.shape, DType::int64}};
+}
+
+template <Operation kWhich>
+void extreme_values(const OpCall& call, Outputs& out) {
+  with_number(call, out[0].dtype(), [&]<class T>(T) {
+    reduce<T>(call, out[0].dtype(), out[0], [](auto row) { return fold(row, row[0], extreme_of<kWhich>); });
+  });
+}
+
+/// The first NaN, or else the first of the extremes.
+template <Operation kWhich>
+void extreme_indices(const OpCall& call, Outputs& out) {
+  require_known_values(call);
+  with_storage_type(call.input(0).dtype(), [&]<class T>(T) {
+    reduce<T>(call, call.input(0).dtype(), out.back(), [](std::span<const T> row) {
+      int64_t best = 0;
+      for (int64_t i = 1; i < std::ssize(row) && !std::isnan(row[best]); ++i) {
+        if (extreme_of<kWhich>(row[best], row[i]) != row[best]) best = i;
+      }
+      return best;
+    });
+  });
+  if (out.size() == 2) extreme_values<kWhich>(call, out);
 }
 
 enum class Dims : uint8_t { one, one_or_all, several };
@@ -237,12 +237,14 @@ Sketch draw_vector_norm(Choices& choices) {
   return needs_elements(ord) ? with_elements(std::move(sketch)) : sketch;
 }
 
-Op reduction(const char* name, Outputs (*run)(const OpCall&), Sketch (*draw)(Choices&),
+Op reduction(const char* name, OutputTypes (*types)(const TypeCall&),
+             void (*compute)(const OpCall&, Outputs&), Sketch (*draw)(Choices&),
              const std::optional<AttrSpec>& extra = {}) {
   Op op{.name = name,
         .inputs = {{"input"}},
         .attrs = {{"dim", AttrKind::dims, AttrValue{}}, {"keepdim", AttrKind::boolean, false}},
-        .run = run,
+        .types = types,
+        .compute = compute,
         .draw = draw};
   if (extra) op.attrs.push_back(*extra);
   return op;
@@ -270,22 +272,25 @@ Op search(Op op, std::vector<std::string> outputs) {
 }  // namespace
 
 std::vector<Op> reductions_ops() {
-  using enum End;
+  using Operation::greater, Operation::lesser;
+  const InputSpec truths{"input", Domain::truths};
   return {
-      taking(reduction("sum", sum, draw_any), unbounded("input")),
-      reduction("mean", mean, draw_floats),
-      reduction("prod", prod, draw_any),
-      taking(reduction("all", all, draw_any), {"input", Domain::truths}),
-      taking(reduction("any", any, draw_any), {"input", Domain::truths}),
-      taking(reduction("logsumexp", logsumexp, draw_any), logits("input")),
-      reduction("var", var, draw_var, AttrSpec{"correction", AttrKind::real, 1.0}),
-      reduction("vector_norm", vector_norm, draw_vector_norm, AttrSpec{"ord", AttrKind::real, 2.0}),
-      extreme(reduction("amax", extreme_values<greatest>, draw_amax)),
-      extreme(reduction("amin", extreme_values<least>, draw_amax)),
-      search(reduction("argmax", extreme_indices<greatest>, draw_argmax), {"indices"}),
-      search(reduction("argmin", extreme_indices<least>, draw_argmax), {"indices"}),
-      search(reduction("max", extreme_pairs<greatest>, draw_max), {"values", "indices"}),
-      search(reduction("min", extreme_pairs<least>, draw_max), {"values", "indices"}),
+      taking(reduction("sum", reduced_types<accumulated>, folded<0, plus>, draw_any), unbounded("input")),
+      reduction("mean", statistic_types, mean, draw_floats),
+      reduction("prod", reduced_types<accumulated>, folded<1, times>, draw_any),
+      taking(reduction("all", reduced_types<truth>, folded<1, lesser_of>, draw_any), truths),
+      taking(reduction("any", reduced_types<truth>, folded<0, greater_of>, draw_any), truths),
+      taking(reduction("logsumexp", reduced_types<floating_or_default>, logsumexp, draw_any),
+             logits("input")),
+      reduction("var", statistic_types, var, draw_var, AttrSpec{"correction", AttrKind::real, 1.0}),
+      reduction("vector_norm", vector_norm_types, vector_norm, draw_vector_norm,
+                AttrSpec{"ord", AttrKind::real, 2.0}),
+      extreme(reduction("amax", amax_types, extreme_values<greater>, draw_amax)),
+      extreme(reduction("amin", amax_types, extreme_values<lesser>, draw_amax)),
+      search(reduction("argmax", argmax_types, extreme_indices<greater>, draw_argmax), {"indices"}),
+      search(reduction("argmin", argmax_types, extreme_indices<lesser>, draw_argmax), {"indices"}),
+      search(reduction("max", max_types, extreme_indices<greater>, draw_max), {"values", "indices"}),
+      search(reduction("min", max_types, extreme_indices<lesser>, draw_max), {"values", "indices"}),
   };
 }
 

@@ -1,4 +1,4 @@
-// Ops that give the same elements another shape, or join two tensors.
+// Ops that give the same elements another shape, or join a list of tensors.
 
 #include <fmt/core.h>
 
@@ -12,62 +12,79 @@
 namespace spmdcheck::detail {
 namespace {
 
-Outputs reshape(const OpCall& call) {
+OutputTypes reshape_types(const TypeCall& call) {
+  const TensorType& input = call.input(0);
   Shape shape = call.attr<Shape>("shape");
   if (int64_t* open = std::find(shape.begin(), shape.end(), -1); open != shape.end()) {
     *open = 1;
     if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size <= 0; }))
       throw OpError(fmt::format("shape {} does not determine the size of its -1",
                                 to_string(call.attr<Shape>("shape"))));
-    *open = call.input(0).numel() / volume(shape);
+    *open = numel(input.shape) / volume(shape);
   }
-  return outputs(reshaped(call.input(0), shape));
+  if (checked_numel(shape) != numel(input.shape)) {
+    throw OpError(fmt::format("shape {} does not have the {} elements of {}", to_string(shape),
+                              numel(input.shape), to_string(input.shape)));
+  }
+  return {{shape, input.dtype}};
 }
 
-Outputs squeeze(const OpCall& call) {
+OutputTypes squeeze_types(const TypeCall& call) {
   Shape shape;
-  for (int64_t size : call.input(0).shape()) {
+  for (int64_t size : call.input(0).shape) {
     if (size != 1) shape.push_back(size);
   }
-  return outputs(reshaped(call.input(0), shape));
+  return {{shape, call.input(0).dtype}};
 }
 
-Tensor concatenated(const Tensor& input, const Tensor& other, int dim) {
-  require_ndim(other, "other", input.ndim(), input.ndim());
-  require_shape(other, "other", with_size(input.shape(), dim, other.shape()[dim]), "input");
-  Tensor out(with_size(input.shape(), dim, input.shape()[dim] + other.shape()[dim]),
-             promoted(input.dtype(), other.dtype()));
+std::string listed_name(size_t i) { return i == 0 ? "input" : i == 1 ? "other" : fmt::format("other{}", i); }
+
+DType common_dtype(const TypeCall& call) {
+  DType dtype = call.input(0).dtype;
+  for (const TensorType* input : call.inputs()) dtype = promoted(dtype, input->dtype);
+  return dtype;
+}
+
+OutputTypes cat_types(const TypeCall& call) {
+  const std::span<const TensorType* const> inputs = call.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i) require_ndim(*inputs[i], listed_name(i), 1, kMaxDims);
+  // PyTorch passes over a tensor of shape [0], whatever the others' shapes.
+  const Shape nothing = {0};
+  size_t first = 0;
+  while (first + 1 < inputs.size() && inputs[first]->shape == nothing) ++first;
+  Shape shape = inputs[first]->shape;
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size());
+  for (size_t i = first + 1; i < inputs.size(); ++i) {
+    if (inputs[i]->shape == nothing) continue;
+    require_ndim(*inputs[i], listed_name(i), shape.size(), shape.size());
+    require_shape(*inputs[i], listed_name(i), with_size(shape, dim, inputs[i]->shape[dim]),
+                  listed_name(first));
+    shape[dim] += inputs[i]->shape[dim];
+  }
+  return {{shape, common_dtype(call)}};
+}
+
+OutputTypes stack_types(const TypeCall& call) {
+  const Shape& shape = call.input(0).shape;
+  for (size_t i = 1; i < call.inputs().size(); ++i)
+    require_shape(call.input(i), listed_name(i), shape, "input");
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size() + 1);
+  const Shape front = joined(dims_between(shape, 0, dim), {std::ssize(call.inputs())});
+  return {{joined(front, dims_between(shape, dim, shape.size())), common_dtype(call)}};
+}
+
+/// Lays the inputs one after another along the output's `dim`.
+void concatenate(const OpCall& call, Outputs& out) {
+  const Shape& shape = out[0].shape();
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size());
   int64_t start = 0;
-  for (const Tensor* part : {&input, &other}) {
-    const int64_t size = part->shape()[dim];
-    write(out, narrowed(out.shape(), dim, start, size),
-          Conformed(*part, part->shape(), out.dtype()).tensor());
+  for (const Tensor* part : call.inputs()) {
+    if (part->numel() == 0) continue;
+    const int64_t size = part->numel() / Lanes(shape, dim).count();
+    write(out[0], narrowed(shape, dim, start, size),
+          Conformed(*part, {part->shape(), out[0].dtype()}).tensor());
     start += size;
   }
-  return out;
-}
-
-Outputs cat(const OpCall& call) {
-  const Tensor& input = call.input(0);
-  const Tensor& other = call.input(1);
-  require_ndim(input, "input", 1, kMaxDims);
-  require_ndim(other, "other", 1, kMaxDims);
-  // PyTorch passes over a tensor of shape [0], whatever the other's shape.
-  const Shape nothing = {0};
-  if (input.shape() != nothing && other.shape() != nothing)
-    return outputs(concatenated(input, other, call.dim()));
-  const Tensor& rest = input.shape() == nothing ? other : input;
-  wrap_dim(call.attr<int64_t>("dim"), rest.ndim());
-  return outputs(cast(rest, promoted(input.dtype(), other.dtype())));
-}
-
-Outputs stack(const OpCall& call) {
-  const Shape& shape = call.input(0).shape();
-  require_shape(call.input(1), "other", shape, "input");
-  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size() + 1);
-  const Shape layer =
-      joined(joined(dims_between(shape, 0, dim), {1}), dims_between(shape, dim, shape.size()));
-  return outputs(concatenated(reshaped(call.input(0), layer), reshaped(call.input(1), layer), dim));
 }
 
 /// The sizes for a next dim that end where a dim of `from` does, after dims of `taken` elements; then 1.
@@ -126,48 +143,63 @@ Sketch draw_reshape(Choices& choices) {
   return {{TensorType{backwards ? derived : free, dtype}}, {{"shape", backwards ? free : derived}}};
 }
 
-Sketch draw_cat(Choices& choices) {
+Sketch draw_cat(Choices& choices, int count) {
   const TensorType input{choices.shape(1), choices.dtype()};
   const int dim = choices.dim_of(input.shape);
-  const TensorType other{with_size(input.shape, dim, choices.size()),
-                         draw_mostly(choices, input.dtype, choices.dtype())};
-  Sketch sketch{{input, other}, {{"dim", dim}}};
+  Sketch sketch{{input}, {{"dim", dim}}};
+  TensorType other = input;
+  while (std::ssize(sketch.inputs) < count) {
+    other = {with_size(input.shape, dim, choices.size()), draw_mostly(choices, input.dtype, choices.dtype())};
+    sketch.inputs.emplace_back(other);
+  }
   // An operand of shape [0] goes with any other.
-  const int64_t passed_over = choices.option(16) - 14;
-  if (passed_over >= 0) sketch.inputs[passed_over] = TensorType{{0}, other.dtype};
+  const int64_t passed_over = choices.option(14 + count) - 14;
+  if (passed_over >= 0 && count > 1) sketch.inputs[passed_over] = TensorType{{0}, other.dtype};
   return sketch;
 }
 
-Sketch draw_stack(Choices& choices) {
+Sketch draw_stack(Choices& choices, int count) {
   const TensorType input{choices.shape(0, kMaxDims - 1), choices.dtype()};
-  const TensorType other{input.shape, draw_mostly(choices, input.dtype, choices.dtype())};
-  return {{input, other}, {{"dim", choices.dim_of(joined(input.shape, {2}))}}};
+  Sketch sketch{{input}};
+  while (std::ssize(sketch.inputs) < count)
+    sketch.inputs.emplace_back(TensorType{input.shape, draw_mostly(choices, input.dtype, choices.dtype())});
+  sketch.attrs.set("dim", choices.dim_of(joined(input.shape, {count})));
+  return sketch;
+}
+
+Op joining(const char* name, AttrKind dim, OutputTypes (*types)(const TypeCall&),
+           Sketch (*draw)(Choices&, int), int count = 2) {
+  Op op{.name = name,
+        .inputs = {},
+        .attrs = {{"dim", dim, 0}},
+        .types = types,
+        .compute = concatenate,
+        .draw = [=](Choices& choices) { return draw(choices, count); },
+        .selects = always,
+        .with_inputs = [=](int other_count) { return joining(name, dim, types, draw, other_count); }};
+  for (int i = 0; i < count; ++i) op.inputs.push_back(unbounded(listed_name(i)));
+  return op;
 }
 
 }  // namespace
 
 std::vector<Op> reshaping_ops() {
-  const std::vector<InputSpec> pair = {unbounded("input"), unbounded("other")};
   return {
       {.name = "reshape",
        .inputs = {{"input"}},
        .attrs = {{"shape", AttrKind::output_shape}},
-       .run = reshape,
+       .types = reshape_types,
+       .compute = copy_input,
        .draw = draw_reshape,
        .copies = true},
-      {.name = "squeeze", .inputs = {{"input"}}, .run = squeeze, .draw = draw_any_tensor, .copies = true},
-      {.name = "cat",
-       .inputs = pair,
-       .attrs = {{"dim", AttrKind::dim, 0}},
-       .run = cat,
-       .draw = draw_cat,
-       .selects = always},
-      {.name = "stack",
-       .inputs = pair,
-       .attrs = {{"dim", AttrKind::new_dim, 0}},
-       .run = stack,
-       .draw = draw_stack,
-       .selects = always},
+      {.name = "squeeze",
+       .inputs = {{"input"}},
+       .types = squeeze_types,
+       .compute = copy_input,
+       .draw = draw_any_tensor,
+       .copies = true},
+      joining("cat", AttrKind::dim, cat_types, draw_cat),
+      joining("stack", AttrKind::new_dim, stack_types, draw_stack),
   };
 }
 

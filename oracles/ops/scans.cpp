@@ -12,44 +12,54 @@
 namespace spmdcheck::detail {
 namespace {
 
-Outputs cumsum(const OpCall& call) {
-  const DType dtype = accumulated(call.input(0).dtype());
-  const Rows lanes(call.input(0), only_dim(call.dim()), dtype);
-  return with_storage_type(dtype, [&]<class T>(T) {
-    return outputs(lanes.edited<T>([](int64_t /*i*/, std::span<T> lane) {
+OutputTypes scan_types(const TypeCall& call) {
+  call.dim();
+  return {{call.input(0).shape, accumulated(call.input(0).dtype)}};
+}
+
+void cumsum(const OpCall& call, Outputs& out) {
+  const Rows lanes(call.input(0), only_dim(call.dim()), out[0].dtype());
+  with_number(call, out[0].dtype(), [&]<class T>(T) {
+    lanes.edit<T>(out[0], [](int64_t /*i*/, std::span<T> lane) {
       std::partial_sum(lane.begin(), lane.end(), lane.begin(), plus);
-    }));
+    });
   });
 }
 
-Rows floating_lanes(const Tensor& tensor, std::string_view name, int dim) {
-  require_floating(tensor, name);
-  return {tensor, only_dim(dim), tensor.dtype()};
+OutputTypes softmax_types(const TypeCall& call) {
+  require_floating(call.input(0), "input");
+  return scan_types(call);
 }
 
-Outputs log_softmax(const OpCall& call) {
-  const Rows lanes = floating_lanes(call.input(0), "input", call.dim());
-  return outputs(
-      lanes.edited<double>([](int64_t /*i*/, std::span<double> lane) { log_softmax_in_place(lane); }));
+template <bool kIsLog>
+void softmax(const OpCall& call, Outputs& out) {
+  const Rows lanes(call.input(0), only_dim(call.dim()));
+  with_real(call, [&]<class T>(T) {
+    lanes.edit<T>(out[0], [](int64_t /*i*/, std::span<T> lane) {
+      log_softmax_in_place(lane);
+      if (!kIsLog) std::ranges::transform(lane, lane.begin(), exp_of);
+    });
+  });
 }
 
-Outputs softmax(const OpCall& call) {
-  Outputs result = log_softmax(call);
-  for (double& value : result[0].values<double>()) value = std::exp(value);
-  return result;
+OutputTypes softmax_backward_types(const TypeCall& call) {
+  require_shape(call.input(0), "grad", call.input(1).shape, "output");
+  require_dtype(call.input(0), "grad", call.input(1).dtype, "output");
+  require_floating(call.input(0), "grad");
+  return scan_types(call);
 }
 
 // grad_input = output * (grad - sum(grad * output))
-Outputs softmax_backward(const OpCall& call) {
-  require_shape(call.input(0), "grad", call.input(1).shape(), "output");
-  require_dtype(call.input(0), "grad", call.input(1).dtype(), "output");
-  const Rows grad = floating_lanes(call.input(0), "grad", call.dim());
-  const Rows output = floating_lanes(call.input(1), "output", call.dim());
-  return outputs(grad.edited<double>([&](int64_t i, std::span<double> lane) {
-    const std::span<const double> shares = output.row<double>(i);
-    const double dot = std::inner_product(lane.begin(), lane.end(), shares.begin(), 0.0);
-    for (size_t j = 0; j < lane.size(); ++j) lane[j] = shares[j] * (lane[j] - dot);
-  }));
+void softmax_backward(const OpCall& call, Outputs& out) {
+  const Rows grad(call.input(0), only_dim(call.dim()));
+  const Rows output(call.input(1), only_dim(call.dim()));
+  with_real(call, [&]<class T>(T zero) {
+    grad.edit<T>(out[0], [&](int64_t i, std::span<T> lane) {
+      const std::span<const T> shares = output.row<T>(i);
+      const T dot = std::inner_product(lane.begin(), lane.end(), shares.begin(), zero);
+      for (size_t j = 0; j < lane.size(); ++j) lane[j] = shares[j] * (lane[j] - dot);
+    });
+  });
 }
 
 Sketch draw_lanes(Choices& choices, DType dtype) {
@@ -70,18 +80,30 @@ Sketch draw_softmax_backward(Choices& choices) {
 std::vector<Op> scans_ops() {
   const AttrSpec dim{"dim", AttrKind::dim};
   return {
-      {.name = "cumsum", .inputs = {{"input"}}, .attrs = {dim}, .run = cumsum, .draw = draw_cumsum},
-      {.name = "softmax", .inputs = {logits("input")}, .attrs = {dim}, .run = softmax, .draw = draw_softmax},
+      {.name = "cumsum",
+       .inputs = {{"input"}},
+       .attrs = {dim},
+       .types = scan_types,
+       .compute = cumsum,
+       .draw = draw_cumsum},
+      {.name = "softmax",
+       .inputs = {logits("input")},
+       .attrs = {dim},
+       .types = softmax_types,
+       .compute = softmax<false>,
+       .draw = draw_softmax},
       {.name = "log_softmax",
        .inputs = {logits("input")},
        .attrs = {dim},
-       .run = log_softmax,
+       .types = softmax_types,
+       .compute = softmax<true>,
        .draw = draw_softmax},
       {.name = "softmax_backward",
        .inputs = {{"grad"}, {"output"}},
        .attrs = {dim},
        .outputs = {"grad_input"},
-       .run = softmax_backward,
+       .types = softmax_backward_types,
+       .compute = softmax_backward,
        .draw = draw_softmax_backward},
   };
 }

@@ -9,9 +9,12 @@
 #include "spmdcheck/oracles/op.h"
 #include "spmdcheck/oracles/ops/common/entries.h"
 #include "spmdcheck/oracles/ops/common/indexing.h"
+#include "spmdcheck/oracles/scalar/arithmetic.h"
 
 namespace spmdcheck::detail {
 namespace {
+
+constexpr size_t kShortLane = 24;
 
 /// An integer that orders as the value does, where every NaN is greatest and -0 ties with +0.
 int64_t sort_key(double value) {
@@ -24,7 +27,6 @@ int64_t sort_key(int64_t value) { return value; }
 
 /// The positions of `keys` from least to greatest, with ties by lowest position.
 void stable_order(std::span<const int64_t> keys, std::span<int64_t> order) {
-  constexpr size_t kShortLane = 24;
   if (keys.size() > kShortLane) {
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
@@ -33,95 +35,100 @@ void stable_order(std::span<const int64_t> keys, std::span<int64_t> order) {
   // A key's place is the number that come before it. Counting has no branch for random data to defeat.
   std::array<int, kShortLane> places{};
   for (size_t i = 0; i < keys.size(); ++i) {
-    int place = 0;
+    // Every later key is counted for now, and taken off once it is seen to come after.
+    int place = static_cast<int>(keys.size() - 1 - i);
     for (size_t j = 0; j < i; ++j) {
       const int earlier_goes_first = keys[j] <= keys[i] ? 1 : 0;
       place += earlier_goes_first;
-      places[j] += 1 - earlier_goes_first;
+      places[j] -= earlier_goes_first;
     }
     places[i] = place;
   }
   for (size_t i = 0; i < keys.size(); ++i) order[places[i]] = static_cast<int64_t>(i);
 }
 
-/// The first `k` values of each lane in sorted order, and where they came from.
-Outputs first_in_order(const Tensor& input, int dim, int64_t k, bool descending) {
-  Tensor values(with_size(input.shape(), dim, k), input.dtype());
-  Tensor indices(values.shape(), DType::int64);
+/// Where the first values of each lane in sorted order came from, and with two outputs those values too.
+void first_in_order(const OpCall& call, bool descending, Outputs& out) {
+  require_known_values(call);
+  const Tensor& input = call.input(0);
+  const int dim = call.dim();
   const Lanes from(input.shape(), dim);
-  const Lanes to(values.shape(), dim);
-  std::vector<int64_t> scratch(2 * from.size);
-  const std::span<int64_t> keys = std::span(scratch).first(from.size);
-  const std::span<int64_t> order = std::span(scratch).last(from.size);
+  const Lanes to(out[0].shape(), dim);
+  std::array<int64_t, 2 * kShortLane> on_stack;
+  std::vector<int64_t> on_heap(2 * from.size > std::ssize(on_stack) ? 2 * from.size : 0);
+  const std::span<int64_t> scratch = on_heap.empty() ? on_stack : std::span(on_heap);
+  const std::span<int64_t> keys = scratch.first(from.size);
+  const std::span<int64_t> order = scratch.last(from.size);
   const int64_t flip = descending ? -1 : 0;
   with_storage_type(input.dtype(), [&]<class T>(T) {
     const std::span<const T> source = input.values<T>();
-    const std::span<T> sorted = values.values<T>();
-    const std::span<int64_t> origins = indices.values<int64_t>();
+    const std::span<T> sorted = out.size() == 2 ? out[0].values<T>() : std::span<T>();
+    const std::span<int64_t> origins = out.back().values<int64_t>();
     for (int64_t lane = 0; lane < from.count(); ++lane) {
       const int64_t read = from.start(lane);
       const int64_t write = to.start(lane);
       for (int64_t i = 0; i < from.size; ++i) keys[i] = sort_key(source[read + i * from.inner]) ^ flip;
       stable_order(keys, order);
       for (int64_t i = 0; i < to.size; ++i) {
-        sorted[write + i * to.inner] = source[read + order[i] * from.inner];
+        if (!sorted.empty()) sorted[write + i * to.inner] = source[read + order[i] * from.inner];
         origins[write + i * to.inner] = order[i];
       }
     }
   });
-  return outputs(std::move(values), std::move(indices));
 }
 
-Outputs topk(const OpCall& call) {
+OutputTypes topk_types(const TypeCall& call) {
   const int dim = call.dim();
   const int64_t k = call.attr<int64_t>("k");
-  const int64_t size = size_along(call.input(0).shape(), dim);
+  const int64_t size = size_along(call.input(0).shape, dim);
   if (k < 0 || k > size)
     throw OpError(fmt::format("k = {} is out of range for dim {} of size {}", k, dim, size));
-  return first_in_order(call.input(0), dim, k, call.attr<bool>("largest"));
+  const Shape shape = with_size(call.input(0).shape, dim, k);
+  return {{shape, call.input(0).dtype}, {shape, DType::int64}};
 }
 
-Outputs sort(const OpCall& call) {
-  const int dim = call.dim();
-  return first_in_order(call.input(0), dim, size_along(call.input(0).shape(), dim),
-                        call.attr<bool>("descending"));
+OutputTypes argsort_types(const TypeCall& call) {
+  call.dim();
+  return {{call.input(0).shape, DType::int64}};
 }
 
-Outputs argsort(const OpCall& call) { return outputs(std::move(sort(call)[1])); }
+OutputTypes sort_types(const TypeCall& call) { return {call.input(0), argsort_types(call)[0]}; }
 
-// out[i, with i[dim] replaced by indices[i]] = grad[i], and 0 elsewhere
-Outputs unsort(const Tensor& grad, const Tensor& indices, const Shape& shape, int dim) {
+void topk(const OpCall& call, Outputs& out) { first_in_order(call, call.attr<bool>("largest"), out); }
+void sort(const OpCall& call, Outputs& out) { first_in_order(call, call.attr<bool>("descending"), out); }
+
+/// The gradient has the shape of the forward op's input where that is given, and else that of `grad`.
+OutputTypes unsort_types(const TypeCall& call) {
+  const TensorType& grad = call.input(0);
+  const TensorType& indices = call.input(1);
+  const TensorType* input = call.optional_input(2);
+  const Shape& shape = (input != nullptr ? *input : grad).shape;
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size());
+  if (input != nullptr) require_within(indices, *input, "input", dim);
   require_index_dtype(indices, "indices");
   require_within(indices, grad, "grad", -1);
-  Tensor out(shape, grad.dtype());
-  std::vector<bool> written(out.numel());
-  const Lanes lanes(shape, dim);
-  for_each_pick(indices, dim, shape, grad.shape(), [&](int64_t to, int64_t from) {
+  return {{shape, grad.dtype}};
+}
+
+// out[i, with i[dim] replaced by indices[i]] = grad[i], and 0 elsewhere
+void unsort(const OpCall& call, Outputs& out) {
+  const Tensor& grad = call.input(0);
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), out[0].ndim());
+  std::vector<bool> written(out[0].numel());
+  const Lanes lanes(out[0].shape(), dim);
+  for_each_pick(call.input(1), dim, out[0].shape(), grad.shape(), [&](int64_t to, int64_t from) {
     if (written[to]) {
       throw OpError(fmt::format("indices repeats {} along dim {}", to / lanes.inner % lanes.size, dim));
     }
     written[to] = true;
-    out.copy(to, grad, from);
+    out[0].copy(to, grad, from);
   });
-  return outputs(std::move(out));
-}
-
-Outputs sort_backward(const OpCall& call) {
-  return unsort(call.input(0), call.input(1), call.input(0).shape(), call.dim());
-}
-
-Outputs topk_backward(const OpCall& call) {
-  const Tensor& indices = call.input(1);
-  const Tensor& input = call.input(2);
-  const int dim = wrap_dim(call.attr<int64_t>("dim"), input.ndim());
-  require_within(indices, input, "input", dim);
-  return unsort(call.input(0), indices, input.shape(), dim);
 }
 
 TieRule sort_ties(const Attrs& attrs) { return {.stable = attrs.get<bool>("stable")}; }
 
 void whole_sort_backward(const OpCall& call) {
-  require_shape(call.input(0), "grad", call.input(1).shape(), "indices");
+  require_shape(call.input(0).type(), "grad", call.input(1).shape(), "indices");
 }
 
 void whole_topk_backward(const OpCall& call) {
@@ -130,7 +137,8 @@ void whole_topk_backward(const OpCall& call) {
   const Shape& shape = call.input(2).shape();
   const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size());
   const int64_t k = indices.ndim() == shape.size() ? size_along(indices.shape(), dim) : 1;
-  require_shape(indices, "indices", with_size(shape, dim, std::min(k, size_along(shape, dim))), "input");
+  require_shape(indices.type(), "indices", with_size(shape, dim, std::min(k, size_along(shape, dim))),
+                "input");
 }
 
 Sketch draw_topk(Choices& choices) {
@@ -174,7 +182,8 @@ std::vector<Op> sorting_ops() {
                  {"largest", AttrKind::boolean, true},
                  {"sorted", AttrKind::boolean, true}},
        .outputs = {"values", "indices"},
-       .run = topk,
+       .types = topk_types,
+       .compute = topk,
        .draw = draw_topk,
        .copies = true,
        .ties = [](const Attrs& attrs) { return TieRule{.sorted = attrs.get<bool>("sorted")}; }},
@@ -182,7 +191,8 @@ std::vector<Op> sorting_ops() {
        .inputs = {{"grad"}, {"indices", Domain::distinct_index, "input"}, {"input"}},
        .attrs = {dim},
        .outputs = {"grad_input"},
-       .run = topk_backward,
+       .types = unsort_types,
+       .compute = unsort,
        .draw = draw_topk_backward,
        .copies = true,
        .check_whole = whole_topk_backward},
@@ -190,7 +200,8 @@ std::vector<Op> sorting_ops() {
        .inputs = {keys},
        .attrs = sort_attrs,
        .outputs = {"values", "indices"},
-       .run = sort,
+       .types = sort_types,
+       .compute = sort,
        .draw = draw_sort,
        .copies = true,
        .ties = sort_ties},
@@ -198,7 +209,8 @@ std::vector<Op> sorting_ops() {
        .inputs = {keys},
        .attrs = sort_attrs,
        .outputs = {"indices"},
-       .run = argsort,
+       .types = argsort_types,
+       .compute = sort,
        .draw = draw_sort,
        .copies = true,
        .ties = sort_ties},
@@ -206,7 +218,8 @@ std::vector<Op> sorting_ops() {
        .inputs = {{"grad"}, {"indices", Domain::distinct_index, "grad"}},
        .attrs = {dim},
        .outputs = {"grad_input"},
-       .run = sort_backward,
+       .types = unsort_types,
+       .compute = unsort,
        .draw = draw_sort_backward,
        .copies = true,
        .check_whole = whole_sort_backward},

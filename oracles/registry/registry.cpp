@@ -28,6 +28,7 @@ struct Registry {
 
   std::mutex mutex;
   std::map<std::string, Op, std::less<>> ops;
+  std::map<std::pair<std::string, size_t>, Op> by_length;
   std::vector<std::string> deferred_errors;
 };
 
@@ -44,7 +45,8 @@ bool is_identifier(std::string_view name) {
 
 std::optional<std::string> signature_problem(const Op& op) {
   if (!is_identifier(op.name)) return "its name must be letters, digits and underscores";
-  if (!op.run || !op.draw) return "it needs both `run` and `draw`";
+  if (!op.draw || !(op.run || (op.types && op.compute)))
+    return "it needs `draw`, and either `run` or both `types` and `compute`";
   if (op.inputs.empty() || op.inputs[0].optional) return "it needs a first input that is not optional";
   if (op.inputs.size() > kMaxInputs) return fmt::format("it is past the limit of {} inputs", kMaxInputs);
   if (op.outputs.empty()) return "it needs an output";
@@ -93,6 +95,19 @@ const Op& op_named(std::string_view name) {
   const Op* op = find_op(name);
   if (op == nullptr) throw InputError(detail::unknown_op(name));
   return *op;
+}
+
+const Op& op_with_inputs(const Op& op, size_t count) {
+  if (!op.with_inputs || count == op.inputs.size() || count == 0 || count > kMaxInputs) return op;
+  const std::lock_guard lock(registry().mutex);
+  const std::pair key(op.name, count);
+  if (!registry().by_length.contains(key)) {
+    Op entry = op.with_inputs(static_cast<int>(count));
+    if (const auto problem = signature_problem(entry))
+      throw std::logic_error(fmt::format("{} with {} inputs: {}", op.name, count, *problem));
+    registry().by_length.emplace(key, std::move(entry));
+  }
+  return registry().by_length.at(key);
 }
 
 std::vector<const Op*> all_ops() {

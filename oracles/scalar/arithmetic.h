@@ -1,12 +1,33 @@
+// What oracles compute with. Each function takes a double or a Symbol, and the first few an int64_t too.
 #pragma once
 
 #include <cmath>
-#include <cstdint>
 #include <span>
 #include <type_traits>
 #include <utility>
 
+#include "spmdcheck/oracles/call.h"
+#include "spmdcheck/oracles/scalar/symbol.h"
+
 namespace spmdcheck::detail {
+
+/// Calls `f` with a zero of the type that the call's floating tensors hold.
+template <class F>
+void with_real(const OpCall& call, const F& f) {
+  call.has_symbols() ? f(Symbol{}) : f(double{});
+}
+
+/// The same, for a tensor of any dtype.
+template <class F>
+void with_number(const OpCall& call, DType dtype, const F& f) {
+  is_floating(dtype) ? with_real(call, f) : f(int64_t{});
+}
+
+/// For an op that orders its first input's values, or makes integers of them.
+inline void require_known_values(const OpCall& call) {
+  if (call.has_symbols() && is_floating(call.input(0).dtype()))
+    throw NoSymbolicForm("it needs the input's values");
+}
 
 /// Integers wrap, as they do on a device.
 template <class T>
@@ -23,46 +44,92 @@ inline constexpr auto times = []<class T>(T a, T b) {
 };
 
 /// These two keep NaN.
-inline constexpr auto greater_of = []<class T>(T a, T b) { return b > a || std::isnan(b) ? b : a; };
-inline constexpr auto lesser_of = []<class T>(T a, T b) { return b < a || std::isnan(b) ? b : a; };
+template <Operation kWhich>
+inline constexpr auto extreme_of = []<class T>(T a, T b) {
+  if constexpr (std::is_same_v<T, Symbol>) {
+    return calculate(kWhich, a, b);
+  } else {
+    return (kWhich == Operation::greater ? b > a : b < a) || std::isnan(b) ? b : a;
+  }
+};
+inline constexpr auto greater_of = extreme_of<Operation::greater>;
+inline constexpr auto lesser_of = extreme_of<Operation::lesser>;
+
+inline double calculate(Operation operation, double a, double b = 0) {
+  switch (operation) {
+    case Operation::add:
+      return a + b;
+    case Operation::subtract:
+      return a - b;
+    case Operation::multiply:
+      return a * b;
+    case Operation::divide:
+      return a / b;
+    case Operation::power:
+      return std::pow(a, b);
+    case Operation::greater:
+      return greater_of(a, b);
+    case Operation::lesser:
+      return lesser_of(a, b);
+    case Operation::abs:
+      return std::abs(a);
+    case Operation::exp:
+      return std::exp(a);
+    case Operation::log:
+      return std::log(a);
+    case Operation::sqrt:
+      return std::sqrt(a);
+    case Operation::nonzero:
+      return a != 0 ? 1 : 0;
+    case Operation::variable:
+      break;
+  }
+  throw std::logic_error("a variable has no value");
+}
+
+inline constexpr auto abs_of = []<class T>(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return x < 0 ? minus(T{0}, x) : x;
+  } else {
+    return calculate(Operation::abs, x);
+  }
+};
+inline constexpr auto exp_of = [](auto x) { return calculate(Operation::exp, x); };
+inline constexpr auto sqrt_of = [](auto x) { return calculate(Operation::sqrt, x); };
+
+/// A variable stands for a finite number.
+inline bool is_infinite(Symbol x) { return std::isinf(x.cell()); }
 
 /// From the left, so that a row gives the same bits on every rank.
 template <class T, class F>
-T fold(std::span<const T> row, T total, const F& step) {
+auto fold(std::span<T> row, std::remove_const_t<T> total, const F& step) {
   for (T value : row) total = step(total, value);
   return total;
 }
 
 /// NaN for an empty row.
-inline double mean_of(std::span<const double> row) {
+template <class T>
+auto mean_of(std::span<T> row) {
   return fold(row, 0.0, plus) / static_cast<double>(row.size());
 }
 
-inline double squared_deviations(std::span<const double> row, double mean) {
-  return fold(row, 0.0, [&](double total, double value) { return total + (value - mean) * (value - mean); });
+template <class T>
+auto squared_deviations(std::span<T> row, std::remove_const_t<T> mean) {
+  return fold(row, 0.0, [&](T total, T value) { return total + (value - mean) * (value - mean); });
 }
 
-/// Each value as (x - mean) * rstd, where rstd = 1 / sqrt(biased variance + eps). Returns mean and rstd.
-inline std::pair<double, double> standardize_in_place(std::span<double> row, double eps) {
-  const double mean = mean_of(row);
-  const double rstd = 1 / std::sqrt(squared_deviations(row, mean) / static_cast<double>(row.size()) + eps);
-  // As a scale and a shift, since kernels use that form, and their tolerance follows from the oracle's
-  // roundings.
-  const double shift = -mean * rstd;
-  for (double& value : row) value = value * rstd + shift;
-  return {mean, rstd};
-}
-
-inline double log_sum_exp(std::span<const double> row, double shift) {
-  return std::log(
-      fold(row, 0.0, [&](double total, double value) { return total + std::exp(value - shift); }));
+template <class T>
+auto log_sum_exp(std::span<T> row, std::remove_const_t<T> shift) {
+  return calculate(Operation::log,
+                   fold(row, 0.0, [&](T total, T value) { return total + exp_of(value - shift); }));
 }
 
 /// Shifted by the greatest value first, which keeps the digits of a row that lies far from 0.
-inline void log_softmax_in_place(std::span<double> row) {
-  const auto top = fold<double>(row, -HUGE_VAL, greater_of);
-  const double log_total = log_sum_exp(row, top);
-  for (double& value : row) value = value - top - log_total;
+template <class T>
+void log_softmax_in_place(std::span<T> row) {
+  const T top = fold(row, -HUGE_VAL, greater_of);
+  const T log_total = log_sum_exp(row, top);
+  for (T& value : row) value = value - top - log_total;
 }
 
 }  // namespace spmdcheck::detail

@@ -26,10 +26,10 @@ DType promoted(DType a, DType b) {
   return std::min(a, b);  // They are listed from the widest.
 }
 
-DType promoted(const Tensor& a, const Tensor& b) {
-  if ((a.ndim() == 0) != (b.ndim() == 0) && kind_of(a.dtype()) == kind_of(b.dtype()))
-    return (a.ndim() == 0 ? b : a).dtype();
-  return promoted(a.dtype(), b.dtype());
+DType promoted(const TensorType& a, const TensorType& b) {
+  if ((a.ndim() == 0) != (b.ndim() == 0) && kind_of(a.dtype) == kind_of(b.dtype))
+    return (a.ndim() == 0 ? b : a).dtype;
+  return promoted(a.dtype, b.dtype);
 }
 
 DType promoted(DType dtype, double scalar) {
@@ -37,8 +37,9 @@ DType promoted(DType dtype, double scalar) {
   return dtype == DType::boolean ? DType::int64 : dtype;
 }
 
-Tensor cast(const Tensor& tensor, DType dtype) {
-  Tensor out(tensor.shape(), dtype);
+void cast(const Tensor& tensor, Tensor& out) {
+  const DType dtype = out.dtype();
+  if (dtype == tensor.dtype() && dtype != DType::boolean) return out.copy(0, tensor, 0, out.numel());
   with_storage_type(tensor.dtype(), [&]<class From>(From) {
     with_storage_type(dtype, [&]<class To>(To) {
       const std::span<const From> values = tensor.values<From>();
@@ -47,17 +48,21 @@ Tensor cast(const Tensor& tensor, DType dtype) {
       });
     });
   });
+}
+
+Tensor cast(const Tensor& tensor, DType dtype) {
+  Tensor out(tensor.shape(), dtype);
+  cast(tensor, out);
   return out;
 }
 
-Tensor scalar_tensor(double value, DType dtype) {
-  Tensor wide({}, DType::float64);
-  wide.set(0, value);
-  Tensor scalar = cast(wide, dtype);
+Tensor scalar_tensor(double value, DType dtype) { return cast(Tensor({}, DType::float64, {value}), dtype); }
+
+void require_holds(DType dtype, double value) {
+  const Tensor scalar = scalar_tensor(value, dtype);
   const bool fits = is_floating(dtype) ? !std::isfinite(value) || in_range(scalar)
                                        : dtype == DType::boolean || (fits_int64(value) && in_range(scalar));
   if (!fits) throw OpError(fmt::format("{} cannot hold the value {}", name_of(dtype), value));
-  return scalar;
 }
 
 }  // namespace spmdcheck::detail

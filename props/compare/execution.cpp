@@ -65,7 +65,8 @@ Outputs run_rank(const Case& c, const Pieces& inputs, const Outputs& dense, int 
 
 std::optional<Outcome> run_ranks(const Case& c, const Pieces& inputs, const Outputs& dense, Pieces& outputs) {
   const int ranks = rank_count(c.mesh);
-  outputs.assign(dense.size(), {});
+  outputs.clear();
+  outputs.resize(dense.size());
   for (std::vector<Tensor>& pieces : outputs) pieces.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     try {

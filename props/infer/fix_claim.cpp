@@ -23,9 +23,8 @@ class ClaimFixer {
       : given_(claim),
         claim_(without_values(std::move(claim))),
         options_{.seed = options.seed, .jobs = options.jobs} {
-    const Outputs dense = accepted_outputs(given_, options.seed);
-    for (size_t o = 0; o < dense.size(); ++o)
-      slots_.push_back({&claim_.outputs[o], {dense[o].shape()}, false});
+    for (const TensorType& output : output_types(given_))
+      slots_.push_back({&claim_.outputs[slots_.size()], {output.shape}, false});
     for (std::optional<Operand>& input : claim_.inputs) {
       if (input) slots_.push_back({&input->placements, input->type, true});
     }

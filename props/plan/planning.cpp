@@ -66,20 +66,8 @@ PlanRequest plan_request(Claim source) {
   for (std::optional<Operand>& input : dense.inputs) {
     if (input) input = Operand{input->type, {Placement::replicate()}, std::move(input->values)};
   }
-  const auto run = [&] {
-    // Zeros cost nothing to draw, and a product of them nothing to compute.
-    try {
-      Case zeros = dense;
-      for (std::optional<Operand>& input : zeros.inputs) {
-        if (input && !input->values) input->values.emplace(input->type.shape, input->type.dtype);
-      }
-      return dense_outputs(zeros);
-    } catch (const OpError&) {
-      return accepted_outputs(dense, 0);
-    }
-  };
   PlanRequest request{std::move(source), {}};
-  for (const Tensor& output : run()) request.output_shapes.push_back(output.shape());
+  for (const TensorType& output : output_types(dense)) request.output_shapes.push_back(output.shape);
   request.kernel = builtin_kernel_for(request.source, request.output_shapes[0]);
   return request;
 }

@@ -39,16 +39,16 @@ std::optional<ClaimFault> memory_fault(int64_t elements) {
           static_cast<double>(peak_bytes(elements)) / kGiB, static_cast<double>(usable_bytes()) / kGiB)};
 }
 
-std::optional<ClaimFault> output_fault(const ReadClaim& read, const Outputs& dense) {
+std::optional<ClaimFault> output_fault(const ReadClaim& read, const OutputTypes& dense) {
   const Claim& claim = read.claim;
   for (size_t o = 0; o < claim.outputs.size(); ++o) {
     const std::string path = fmt::format("/outputs/{}", o);
     if (o < read.mapped_dims.size() && read.mapped_dims[o] >= 0 && read.mapped_dims[o] != dense[o].ndim()) {
       return ClaimFault{
           path + "/dims_mapping",
-          fmt::format("dims_mapping needs an entry for each dim of shape {}", to_string(dense[o].shape()))};
+          fmt::format("dims_mapping needs an entry for each dim of shape {}", to_string(dense[o].shape))};
     }
-    if (auto problem = split_problem(dense[o].shape(), claim.layout(claim.outputs[o])))
+    if (auto problem = split_problem(dense[o].shape, claim.layout(claim.outputs[o])))
       return ClaimFault{path, *problem};
   }
   return std::nullopt;
@@ -89,6 +89,25 @@ Outputs accepted_outputs(Claim claim, uint64_t seed) {
   }
 }
 
+OutputTypes output_types(const Claim& claim) {
+  InlineVector<const TensorType*, kMaxInputs> inputs;
+  bool needs_values = claim.op->run || claim.op->check_whole;
+  for (const std::optional<Operand>& input : claim.inputs) {
+    // An index may be out of range or repeat, and where there are too few slots it must.
+    const bool is_distinct = claim.op->inputs[inputs.size()].domain == Domain::distinct_index;
+    needs_values |= input && (input->values || input->type.is_empty() || is_distinct);
+    inputs.push_back(input ? &input->type : nullptr);
+  }
+  OutputTypes types;
+  if (needs_values) {
+    for (const Tensor& output : accepted_outputs(claim, 0)) types.push_back(output.type());
+  } else {
+    types = claim.op->types({{inputs.begin(), inputs.end()}, claim.attrs});
+    for (const TensorType& type : types) checked_numel(type.shape);
+  }
+  return types;
+}
+
 ClaimFault rejection(const Op& op, const OpError& error) {
   return {"/inputs", fmt::format("{} rejects these inputs: {}", op.name, error.what())};
 }
@@ -96,7 +115,7 @@ ClaimFault rejection(const Op& op, const OpError& error) {
 std::optional<ClaimFault> vet_claim(const ReadClaim& read) {
   if (auto fault = memory_fault(footprint(read.claim))) return fault;
   try {
-    return output_fault(read, accepted_outputs(read.claim, 0));
+    return output_fault(read, output_types(read.claim));
   } catch (const OpError& error) {
     return rejection(*read.claim.op, error);
   }

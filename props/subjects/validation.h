@@ -13,6 +13,9 @@ void require_well_formed(const Claim& claim);
 /// The dense result on the first values drawn that the op accepts. Throws OpError if it accepts none.
 Outputs accepted_outputs(Claim claim, uint64_t seed);
 
+/// Of that result. The op is run only if values could decide whether it accepts the claim.
+OutputTypes output_types(const Claim& claim);
+
 /// A fault that only running the op shows, and the JSON path of the part to blame.
 struct ClaimFault {
   std::string path;

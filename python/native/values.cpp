@@ -53,11 +53,8 @@ std::optional<std::tuple<uint64_t, std::string_view, std::string>> refute(const 
   return found;
 }
 
-nb::tuple output_types(const std::string& json) {
-  std::vector<TensorType> types;
-  for (const Tensor& output : accepted_outputs(claim_from(json, /*has_outputs=*/false), 0))
-    types.push_back({output.shape(), output.dtype()});
-  return tuple_of(types);
+nb::tuple claim_output_types(const std::string& json) {
+  return tuple_of(output_types(claim_from(json, /*has_outputs=*/false)));
 }
 
 /// A framework's result. Its dtype may be one that no oracle has, so that is kept as text.
@@ -134,7 +131,7 @@ void bind_values(nb::module_& module) {
       .def("wrapped", [](Placement self, int ndim) { return to_string(self.wrapped(ndim)); });
   module.def("fill", fill);
   module.def("refute", refute);
-  module.def("output_types", output_types);
+  module.def("output_types", claim_output_types);
   module.def("split", [](nb::handle whole, nb::handle mesh, nb::handle placements, uint64_t seed) {
     return tuple_of(split(tensor_from(whole), layout_from(mesh, placements), seed));
   });

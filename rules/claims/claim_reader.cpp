@@ -99,6 +99,7 @@ class ClaimReader {
   }
 
   void read_inputs(const JsonNode& list) {
+    claim().op = &op_with_inputs(op(), list.size());
     const std::vector<InputSpec>& specs = op().inputs;
     const bool rest_optional =
         list.size() <= specs.size() && std::all_of(specs.begin() + static_cast<int>(list.size()), specs.end(),

@@ -70,11 +70,25 @@ void check_count(Tokens& tokens, size_t begin, const Op& op, std::string_view no
                   join(names), counted(static_cast<int64_t>(given), "placement")));
 }
 
+/// A dim to shard may name any input, so their number is needed first. 0 if they cannot be read.
+size_t inputs_given(std::string_view line) {
+  std::vector<Problem> ignored;
+  try {
+    Tokens tokens(line, ignored);
+    tokens.expect_path("");
+    ExprParser parser(tokens, line, nullptr);
+    return parse_patterns(tokens, parser).size();
+  } catch (const SyntaxError&) {
+    return 0;
+  }
+}
+
 Rule read_rule(Tokens& tokens, std::string_view line) {
   Rule rule;
   const Token name = tokens.expect_path("an op's name");
   rule.op = find_op(name.text);
   if (rule.op == nullptr) tokens.complain(name.begin, name.end(), unknown_op(name.text));
+  if (rule.op != nullptr && rule.op->with_inputs) rule.op = &op_with_inputs(*rule.op, inputs_given(line));
   ExprParser parser(tokens, line, rule.op);
 
   size_t begin = tokens.peek().begin;

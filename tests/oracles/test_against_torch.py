@@ -33,6 +33,20 @@ def test_oracle_matches_pytorch(spmdcheck, op):
             assert_matches(json_tensor(got), wanted, narrow.dtype)
 
 
+@pytest.mark.parametrize("op", ["cat", "stack"])
+@pytest.mark.parametrize("count", [1, 3, 16])
+def test_a_list_matches_pytorch(spmdcheck, op, count):
+    calls = Calls(random.Random(count))
+    drawn = []
+    for _ in range(100):
+        (first, second), attrs = draw(op, calls)
+        shapes = [first.shape, *calls.rng.choices([first.shape, second.shape], k=count - 1)]
+        if op == "stack" or any(shape != (0,) for shape in shapes):
+            drawn.append(([calls.values(shape, calls.dtype()) for shape in shapes], attrs))
+    for (inputs, attrs), [got] in zip(drawn, spmdcheck.eval(claim_of(op, *call) for call in drawn), strict=True):
+        assert_matches(json_tensor(got), run_wide(op, inputs, attrs)[0], run(op, inputs, attrs)[0].dtype)
+
+
 def test_instance_norm_matches_the_public_function(spmdcheck):
     torch.manual_seed(0)
     for shape in [(2, 3, 5), (2, 3, 4, 2), (1, 2, 2, 3, 2)]:

@@ -39,3 +39,17 @@ def test_ranks_disagree_on_all_and_any_of_a_long_tensor(spmdcheck, op, placement
     claim = {"op": op, "mesh": [2], "inputs": [{"shape": [4096], "dtype": "bool", "placements": ["S(0)"]}]}
     name = spmdcheck.write("long.json", json.dumps(claim | {"outputs": [{"placements": [placement]}]}))
     assert spmdcheck.check(name)[0]["verdict"] == "refuted"
+
+
+def test_a_list_takes_any_number_of_tensors(spmdcheck):
+    rules = {
+        "cat(S(d)) -> S(d)": "holds",
+        "cat(S(d), S(d), S(d)) -> S(d) if d != dim and input.ndim == other.ndim == other2.ndim": "holds",
+        "cat(P(sum), P(sum), R) -> P(sum)": "refuted",
+        "stack(S(d), S(d), S(d), S(other3.ndim - 1)) -> S(d + (d >= dim)) if d == input.ndim - 1": "holds",
+        "stack(S(d), S(d), S(d)) -> S(d)": "refuted",
+    }
+    results = spmdcheck.check(spmdcheck.write("lists.rules", "\n".join(rules)), "--cases", 2000)
+    assert [result["verdict"] for result in results] == list(rules.values())
+    saved = spmdcheck.write("saved.json", json.dumps(results[2]["counterexample"]))
+    assert spmdcheck.check(saved)[0]["verdict"] == "refuted"

@@ -15,6 +15,12 @@ inline InputSpec unbounded(std::string name, Domain domain = Domain::any) {
   return {.name = std::move(name), .domain = domain, .specials = {-HUGE_VAL, HUGE_VAL}};
 }
 
+/// For `Op::types`.
+inline OutputTypes like_input(const TypeCall& call) { return {call.input(0)}; }
+
+/// For `Op::compute`: the first input's elements, in order.
+inline void copy_input(const OpCall& call, Outputs& out) { out[0].copy(0, call.input(0), 0, out[0].numel()); }
+
 /// For `Op::selects`.
 inline bool always(const Attrs& /*attrs*/) { return true; }
 

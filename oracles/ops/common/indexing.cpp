@@ -6,23 +6,24 @@
 
 namespace spmdcheck::detail {
 
-void require_index_dtype(const Tensor& index, std::string_view name) {
-  if (index.dtype() != DType::int64 && index.dtype() != DType::int32) {
-    throw OpError(fmt::format("{} must be int64 or int32, not {}", name, name_of(index.dtype())));
+void require_index_dtype(const TensorType& index, std::string_view name) {
+  if (index.dtype != DType::int64 && index.dtype != DType::int32) {
+    throw OpError(fmt::format("{} must be int64 or int32, not {}", name, name_of(index.dtype)));
   }
 }
 
-void require_within(const Tensor& index, const Tensor& other, std::string_view other_name, int except) {
+void require_within(const TensorType& index, const TensorType& other, std::string_view other_name,
+                    int except) {
   const auto fail = [&](std::string_view relation, const std::string& where) {
-    throw OpError(fmt::format("index {} {} {} {}{}", to_string(index.shape()), relation, other_name,
-                              to_string(other.shape()), where));
+    throw OpError(fmt::format("index {} {} {} {}{}", to_string(index.shape), relation, other_name,
+                              to_string(other.shape), where));
   };
-  if (index.numel() == 0) return;
+  if (index.is_empty()) return;
   const int ndim = std::max(index.ndim(), 1);
   if (ndim != std::max(other.ndim(), 1)) fail("must have as many dims as", "");
 
   for (int d = 0; d < ndim; ++d) {
-    if (d != except && size_along(index.shape(), d) > size_along(other.shape(), d)) {
+    if (d != except && size_along(index.shape, d) > size_along(other.shape, d)) {
       fail("is larger than", fmt::format(" in dim {}", d));
     }
   }

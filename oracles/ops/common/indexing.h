@@ -10,10 +10,11 @@ namespace spmdcheck::detail {
 
 // Each of these throws OpError, naming the tensors.
 
-void require_index_dtype(const Tensor& index, std::string_view name);
+void require_index_dtype(const TensorType& index, std::string_view name);
 /// `index` has as many dims as `other`, and is no larger in any but `except`. An empty index may have any
 /// shape.
-void require_within(const Tensor& index, const Tensor& other, std::string_view other_name, int except);
+void require_within(const TensorType& index, const TensorType& other, std::string_view other_name,
+                    int except);
 [[noreturn]] void throw_out_of_range(int64_t position, int64_t size, int dim);
 
 /// For each element of `index`, in row-major order, calls `f(aimed, beside)` with two flat offsets:
@@ -42,7 +43,7 @@ void for_each_pick(const Tensor& index, int dim, const Shape& target, const Shap
   for (int64_t row = 0; row < std::ssize(picks); row += columns) {
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t pick = picks[row + column];
-      if (pick < 0 || pick >= bound) throw_out_of_range(pick, bound, dim);
+      if (static_cast<uint64_t>(pick) >= static_cast<uint64_t>(bound)) throw_out_of_range(pick, bound, dim);
       f(target_row + column * column_stride + pick * pick_stride, source_row + column);
     }
     for (int d = last - 1; d >= 0; --d) {

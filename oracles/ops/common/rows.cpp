@@ -3,7 +3,7 @@
 namespace spmdcheck::detail {
 
 Rows::Rows(const Tensor& tensor, DimSet dims, DType dtype)
-    : source_(tensor, tensor.shape(), dtype), view_(Shape{}) {
+    : source_(tensor, {tensor.shape(), dtype}), view_(Shape{}) {
   const View whole(tensor.shape());
   for (bool along : {false, true}) {
     for (int d = 0; d < tensor.ndim(); ++d) {
@@ -14,13 +14,6 @@ Rows::Rows(const Tensor& tensor, DimSet dims, DType dtype)
     }
   }
   if (view_.strides != whole.strides) moved_ = read(source_.tensor(), view_);
-}
-
-Tensor Rows::restored(Tensor rows) const {
-  if (!moved_) return rows;
-  Tensor out(source_.tensor().shape(), rows.dtype());
-  write(out, view_, rows);
-  return out;
 }
 
 }  // namespace spmdcheck::detail

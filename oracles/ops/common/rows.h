@@ -15,6 +15,7 @@ class Rows {
  public:
   /// The elements are cast to `dtype`. The tensor must outlive this.
   Rows(const Tensor& tensor, DimSet dims, DType dtype);
+  Rows(const Tensor& tensor, DimSet dims) : Rows(tensor, dims, tensor.dtype()) {}
 
   int64_t count() const { return count_; }
   int64_t length() const { return length_; }
@@ -24,17 +25,18 @@ class Rows {
     return elements().values<T>().subspan(i * length_, length_);
   }
 
-  /// A tensor of the original shape, with each row as `edit(i, row)` leaves it.
+  /// Sets `out`, which has as many elements as the tensor, to each row as `edit(i, row)` leaves it.
   template <class T, class F>
-  Tensor edited(const F& edit) const {
-    Tensor rows = elements();
-    for (int64_t i = 0; i < count_; ++i) edit(i, rows.values<T>().subspan(i * length_, length_));
-    return restored(std::move(rows));
+  void edit(Tensor& out, const F& edit) const {
+    std::optional<Tensor> moved = moved_;
+    if (!moved) out.copy(0, elements(), 0, out.numel());
+    const std::span<T> rows = (moved ? *moved : out).values<T>();
+    for (int64_t i = 0; i < count_; ++i) edit(i, rows.subspan(i * length_, length_));
+    if (moved) write(out, view_, *moved);
   }
 
  private:
   const Tensor& elements() const { return moved_ ? *moved_ : source_.tensor(); }
-  Tensor restored(Tensor rows) const;
 
   Conformed source_;
   View view_;

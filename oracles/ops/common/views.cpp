@@ -55,6 +55,11 @@ Shape broadcast(const Shape& a, const Shape& b) {
   return shape;
 }
 
+void require_broadcasts(const Shape& shape, const Shape& to) {
+  if (broadcast(shape, to) != to)
+    throw OpError(fmt::format("shape {} does not broadcast to {}", to_string(shape), to_string(to)));
+}
+
 View::View(const Shape& whole) : shape(whole), strides(whole) {
   int64_t stride = 1;
   for (int d = shape.size() - 1; d >= 0; --d) {
@@ -69,8 +74,6 @@ void View::swap_dims(int a, int b) {
 }
 
 void View::expand(const Shape& to) {
-  if (broadcast(shape, to) != to)
-    throw OpError(fmt::format("shape {} does not broadcast to {}", to_string(shape), to_string(to)));
   Shape spread;
   for (int d = shape.size() - to.size(); d < shape.size(); ++d)
     spread.push_back(d < 0 || shape[d] == 1 ? 0 : strides[d]);
@@ -87,9 +90,13 @@ View narrowed(const Shape& whole, int dim, int64_t first, int64_t count, int64_t
   return view;
 }
 
+void read(const Tensor& tensor, const View& view, Tensor& out) {
+  walk(view, [&](int64_t position, int64_t offset) { out.copy(position, tensor, offset); });
+}
+
 Tensor read(const Tensor& tensor, const View& view) {
   Tensor out(view.shape, tensor.dtype());
-  walk(view, [&](int64_t position, int64_t offset) { out.copy(position, tensor, offset); });
+  read(tensor, view, out);
   return out;
 }
 
@@ -97,17 +104,8 @@ void write(Tensor& tensor, const View& view, const Tensor& values) {
   walk(view, [&](int64_t position, int64_t offset) { tensor.copy(offset, values, position); });
 }
 
-Tensor reshaped(const Tensor& tensor, const Shape& shape) {
-  Tensor out(shape, tensor.dtype());
-  if (out.numel() != tensor.numel()) {
-    throw OpError(fmt::format("shape {} does not have the {} elements of {}", to_string(shape),
-                              tensor.numel(), to_string(tensor.shape())));
-  }
-  out.copy(0, tensor, 0, out.numel());
-  return out;
-}
-
-Conformed::Conformed(const Tensor& tensor, const Shape& shape, DType dtype) : original_(&tensor) {
+Conformed::Conformed(const Tensor& tensor, const TensorType& type) : original_(&tensor) {
+  const auto& [shape, dtype] = type;
   if (tensor.dtype() != dtype) {
     // A 0-dim int64 beside an int32 tensor wraps before the op, not after.
     copy_ = is_floating(dtype) ? cast(tensor, dtype) : rounded(cast(tensor, dtype));

@@ -13,13 +13,16 @@ Shape joined(Shape front, const Shape& back);
 /// Throws OpError unless, counting from the end, sizes are equal or 1.
 Shape broadcast(const Shape& a, const Shape& b);
 
+/// Throws OpError unless broadcasting to `to` leaves that shape as it is.
+void require_broadcasts(const Shape& shape, const Shape& to);
+
 /// Where the elements of a tensor lie in another's row-major storage.
 struct View {
   /// The whole of a tensor of this shape.
   explicit View(const Shape& whole);
 
   void swap_dims(int a, int b);
-  /// Throws OpError unless broadcasting to `to` leaves that shape as it is.
+  /// The shape must broadcast to `to`.
   void expand(const Shape& to);
 
   Shape shape;
@@ -30,18 +33,16 @@ struct View {
 /// `count` positions along `dim`, `step` apart from `first` on.
 View narrowed(const Shape& whole, int dim, int64_t first, int64_t count, int64_t step = 1);
 
-/// The elements that `view` picks, as a tensor of their own.
+/// Copies the elements that `view` picks to `out`, or to a tensor of their own.
+void read(const Tensor& tensor, const View& view, Tensor& out);
 Tensor read(const Tensor& tensor, const View& view);
 /// The reverse. `values` has as many elements as `view`, and the dtype of `tensor`.
 void write(Tensor& tensor, const View& view, const Tensor& values);
 
-/// The same elements in another shape. Throws OpError if their number differs.
-Tensor reshaped(const Tensor& tensor, const Shape& shape);
-
 /// An operand in the shape and dtype that an op works in. It is copied only if it has to be.
 class Conformed {
  public:
-  Conformed(const Tensor& tensor, const Shape& shape, DType dtype);
+  Conformed(const Tensor& tensor, const TensorType& type);
 
   const Tensor& tensor() const { return copy_ ? *copy_ : *original_; }
   template <class T>
