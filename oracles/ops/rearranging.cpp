@@ -195,20 +195,20 @@ Sketch draw_pad(Choices& choices) {
   return {{along.input}, {{"dim", along.dim}, {"before", before}, {"after", after}, {"value", value}}};
 }
 
-template <auto kTypes, auto kCompute>
-Op copying(const char* name, std::vector<AttrSpec> attrs, Sketch (*draw)(Choices&)) {
+Op copying(const char* name, std::vector<AttrSpec> attrs, OutputTypes (*types)(const TypeCall&),
+           void (*compute)(const OpCall&, Outputs&), Sketch (*draw)(Choices&)) {
   return {.name = name,
           .inputs = {unbounded("input")},
           .attrs = std::move(attrs),
-          .types = kTypes,
-          .compute = kCompute,
+          .types = types,
+          .compute = compute,
           .draw = draw,
           .copies = true};
 }
 
 template <ViewOf kView>
-Op viewing(const char* name, std::vector<AttrSpec> attrs, Sketch (*draw)(Choices&)) {
-  return copying<view_types<kView>, read_view<kView>>(name, std::move(attrs), draw);
+Op viewing(const char* name, const std::vector<AttrSpec>& attrs, Sketch (*draw)(Choices&)) {
+  return copying(name, attrs, view_types<kView>, read_view<kView>, draw);
 }
 
 }  // namespace
@@ -223,8 +223,8 @@ std::vector<Op> rearranging_ops() {
           "slice",
           {{"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}},
           draw_slice),
-      copying<roll_types, roll>("roll", {{"dim", dim}, {"shift", integer}}, draw_roll),
-      copying<tril_types, tril>("tril", {{"diagonal", integer, 0}}, draw_tril),
+      copying("roll", {{"dim", dim}, {"shift", integer}}, roll_types, roll, draw_roll),
+      copying("tril", {{"diagonal", integer, 0}}, tril_types, tril, draw_tril),
       {.name = "pad",
        .inputs = {unbounded("input")},
        .attrs = {{"dim", dim}, {"before", integer, 0}, {"after", integer, 0}, {"value", real, 0.0}},

@@ -14,4 +14,8 @@ std::vector<Op> builtin_ops();
 /// As in "unknown op 'gahter'; did you mean 'gather'?".
 std::string unknown_op(std::string_view name);
 
+/// As in "gather has 2 inputs (input, index)".
+std::string inputs_text(const Op& op);
+std::string outputs_text(const Op& op);
+
 }  // namespace spmdcheck::detail

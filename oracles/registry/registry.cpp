@@ -97,8 +97,19 @@ const Op& op_named(std::string_view name) {
   return *op;
 }
 
+std::string detail::inputs_text(const Op& op) {
+  if (op.with_inputs) return fmt::format("{} has 1 to {} inputs", op.name, kMaxInputs);
+  return fmt::format("{} has {} ({})", op.name, counted(std::ssize(op.inputs), "input"),
+                     join(input_names(op)));
+}
+
+std::string detail::outputs_text(const Op& op) {
+  return fmt::format("{} has {} ({})", op.name, counted(std::ssize(op.outputs), "output"), join(op.outputs));
+}
+
 const Op& op_with_inputs(const Op& op, size_t count) {
-  if (!op.with_inputs || count == op.inputs.size() || count == 0 || count > kMaxInputs) return op;
+  if (!op.with_inputs || count == op.inputs.size() || count == 0 || count > kMaxInputs)
+    return op;  // NOLINT(bugprone-return-const-ref-from-parameter): ops live as long as the program
   const std::lock_guard lock(registry().mutex);
   const std::pair key(op.name, count);
   if (!registry().by_length.contains(key)) {

@@ -215,9 +215,26 @@ void SampleCall::explore_partials(const Use& shards, int64_t& runs, std::vector<
   }
 }
 
+/// Places every input alike.
+std::vector<Use> SampleCall::explore_alike(int64_t& runs) {
+  std::vector<Use> uses;
+  for (const Placement placement : placements_of(shape_of(0)->size())) {
+    const auto fits = [&](const std::optional<TensorType>& input) {
+      return input && placement.fits(input->ndim()) && placement.fits(input->dtype);
+    };
+    if (!std::ranges::all_of(call_.inputs, fits) || runs-- <= 0) continue;
+    Use use(call_.inputs.size(), placement);
+    use.resize(use.size() + op_->outputs.size());
+    collect(use, call_.inputs.size(), uses);
+  }
+  return uses;
+}
+
 std::vector<Use> SampleCall::explore(int64_t& runs) {
   std::vector<Use> uses;
   const size_t inputs = call_.inputs.size();
+  // A long list has too many combinations to count through.
+  if (op_->with_inputs && inputs > 3) return explore_alike(runs);
   Use use(inputs + op_->outputs.size());
   // Counts through R and every S for each input.
   for (size_t carried = 0; carried < inputs && runs-- > 0;) {

@@ -54,6 +54,7 @@ class SampleCall {
   const Answer& answer(const Use& use);
   Answer run(const Use& use, Draw& draw) const;
   void collect(Use& use, size_t slot, std::vector<Use>& uses);
+  std::vector<Use> explore_alike(int64_t& runs);
   void explore_partials(const Use& shards, int64_t& runs, std::vector<Use>& uses);
 
   const Op* op_;

@@ -92,10 +92,8 @@ class ClaimReader {
     if (claim().op == nullptr) name.fail(unknown_op(name.text()));
   }
 
-  [[noreturn]] void wrong_count(const JsonNode& list, std::string_view noun,
-                                const std::vector<std::string>& names) const {
-    list.fail(fmt::format("{} has {} ({}), but the claim gives {}", op().name,
-                          counted(std::ssize(names), noun), join(names), list.size()));
+  [[noreturn]] static void wrong_count(const JsonNode& list, const std::string& wanted) {
+    list.fail(fmt::format("{}, but the claim gives {}", wanted, list.size()));
   }
 
   void read_inputs(const JsonNode& list) {
@@ -104,7 +102,7 @@ class ClaimReader {
     const bool rest_optional =
         list.size() <= specs.size() && std::all_of(specs.begin() + static_cast<int>(list.size()), specs.end(),
                                                    [](const InputSpec& spec) { return spec.optional; });
-    if (!rest_optional) wrong_count(list, "input", input_names(op()));
+    if (!rest_optional) wrong_count(list, inputs_text(op()));
     claim().inputs.resize(specs.size());
     for (size_t i = 0; i < list.size(); ++i)
       attempt([&] { claim().inputs[i] = read_input(list[i], specs[i]); });
@@ -137,7 +135,7 @@ class ClaimReader {
   }
 
   void read_outputs(const JsonNode& list) {
-    if (list.size() != op().outputs.size()) wrong_count(list, "output", op().outputs);
+    if (list.size() != op().outputs.size()) wrong_count(list, outputs_text(op()));
     for (size_t i = 0; i < list.size(); ++i) {
       attempt([&] {
         note(list[i].unknown_keys({"placements", "dims_mapping", "partial"}));

@@ -61,13 +61,9 @@ std::vector<Pattern> parse_patterns(Tokens& tokens, ExprParser& parser) {
   return patterns;
 }
 
-void check_count(Tokens& tokens, size_t begin, const Op& op, std::string_view noun,
-                 const std::vector<std::string>& names, size_t given) {
-  if (given == names.size()) return;
-  tokens.complain(
-      begin, tokens.position(),
-      fmt::format("{} has {} ({}), but the rule gives {}", op.name, counted(std::ssize(names), noun),
-                  join(names), counted(static_cast<int64_t>(given), "placement")));
+void complain_of_count(Tokens& tokens, size_t begin, const std::string& wanted, size_t given) {
+  tokens.complain(begin, tokens.position(),
+                  wanted + ", but the rule gives " + counted(static_cast<int64_t>(given), "placement"));
 }
 
 /// A dim to shard may name any input, so their number is needed first. 0 if they cannot be read.
@@ -94,14 +90,14 @@ Rule read_rule(Tokens& tokens, std::string_view line) {
   size_t begin = tokens.peek().begin;
   if (!tokens.at("(")) tokens.unexpected("'(' and the inputs' placements");
   rule.inputs = parse_patterns(tokens, parser);
-  if (rule.op != nullptr)
-    check_count(tokens, begin, *rule.op, "input", input_names(*rule.op), rule.inputs.size());
+  if (rule.op != nullptr && rule.inputs.size() != rule.op->inputs.size())
+    complain_of_count(tokens, begin, inputs_text(*rule.op), rule.inputs.size());
   tokens.expect("->");
   begin = tokens.peek().begin;
   rule.outputs = parse_patterns(tokens, parser);
   if (!tokens.at("if") && !tokens.at_end()) tokens.unexpected("',', 'if' or the end of the rule");
-  if (rule.op != nullptr)
-    check_count(tokens, begin, *rule.op, "output", rule.op->outputs, rule.outputs.size());
+  if (rule.op != nullptr && rule.outputs.size() != rule.op->outputs.size())
+    complain_of_count(tokens, begin, outputs_text(*rule.op), rule.outputs.size());
 
   rule.placements_length = tokens.position() - name.begin;
   if (tokens.accept("if")) rule.guard = parser.parse();

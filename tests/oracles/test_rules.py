@@ -53,3 +53,10 @@ def test_a_list_takes_any_number_of_tensors(spmdcheck):
     assert [result["verdict"] for result in results] == list(rules.values())
     saved = spmdcheck.write("saved.json", json.dumps(results[2]["counterexample"]))
     assert spmdcheck.check(saved)[0]["verdict"] == "refuted"
+    assert "cat has 1 to 16 inputs" in spmdcheck.errors("check", "--rule", f"cat({'R, ' * 16}R) -> R")
+
+
+def test_a_long_list_is_planned_without_moving_what_is_placed_alike(spmdcheck):
+    call = {"op": "cat", "mesh": [2], "inputs": [{"shape": [4, 4], "placements": ["S(1)"]}] * 6}
+    plan = json.loads(spmdcheck.run("plan", spmdcheck.write("call.json", json.dumps(call))).stdout)
+    assert (plan["outputs"], plan["collectives"]) == ([{"placements": ["S(1)"]}], [])
