@@ -20,14 +20,12 @@ constexpr int64_t kMostValuesKept = 4096;
 constexpr double kLeastSecondsForATiming = 10;
 
 void count_bytes(const Job& job, const Op& op, Timing& timing) {
-  for (size_t i = 0; i < job.inputs.size(); ++i) {
-    const JobTensor& input = job.inputs[i];
+  const BuiltinKernel* builtin = builtin_named(op.name);
+  for (const JobTensor& input : job.inputs) {
     timing.input_bytes += bytes_of(input);
-    const bool only_shape =
-        input.name == "input" && (op.name == "gather_backward" || op.name == "topk_backward");
-    const bool only_picks = op.name == "gather" && i == 0;
-    timing.bytes +=
-        only_shape ? 0 : std::min(bytes_of(input), only_picks ? bytes_of(job.outputs[0]) : INT64_MAX);
+    if (builtin != nullptr && input.name == builtin->unread_input) continue;
+    const bool only_picks = builtin != nullptr && input.name == builtin->picked_input;
+    timing.bytes += std::min(bytes_of(input), only_picks ? bytes_of(job.outputs[0]) : INT64_MAX);
   }
   for (const JobTensor& output : job.outputs) timing.bytes += bytes_of(output);
 }
@@ -50,8 +48,8 @@ Timing baseline_of(Timing timing, const char* implementation) {
 }
 
 bool suits_cub(const Workload& workload, const Job& job) {
-  const std::string& op = workload.op->name;
-  if ((op != "sort" && op != "argsort" && op != "topk") || workload.dtype != DType::float32) return false;
+  const bool sorts = workload.op->ties && builtin_named(workload.op->name) != nullptr;
+  if (!sorts || workload.dtype != DType::float32) return false;
   const Shape& shape = job.inputs[0].shape;
   return Lanes(shape, wrap_dim(workload.attrs.get<int64_t>("dim"), shape.size())).inner == 1;
 }

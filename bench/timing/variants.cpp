@@ -111,7 +111,7 @@ std::optional<Workload> scaled(const Workload& workload, double factor) {
   for (const Shape* shape : shapes) {
     if (volume(*shape) > kMaxElements) return std::nullopt;
   }
-  if (other.op->name == "topk") {
+  if (other.op->ties && std::get_if<int64_t>(other.attrs.find("k")) != nullptr) {
     const int dim = wrap_dim(other.attrs.get<int64_t>("dim"), shapes[0]->size());
     other.attrs.set("k", std::min(other.attrs.get<int64_t>("k"), size_along(*shapes[0], dim)));
   }

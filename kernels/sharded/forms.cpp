@@ -6,9 +6,10 @@ std::span<const BuiltinKernel> builtin_kernels() {
   static constexpr std::string_view kScatterAdd = "scatter_add(S(dim), R, R) -> S(dim)";
   static constexpr std::array<BuiltinKernel, 12> kKernels = {{
       {"argsort", "argsort", run_sort, true, "argsort(S(dim)) -> S(dim)"},
-      {"gather", "gather", run_gather, true, "gather(S(dim), R) -> R\ngather(S(dim), R) -> P(sum)"},
+      {"gather", "gather", run_gather, true, "gather(S(dim), R) -> R\ngather(S(dim), R) -> P(sum)", "",
+       "input"},
       {"gather_backward", "gather_backward", run_gather_backward, false,
-       "gather_backward(R, S(dim), R) -> S(dim)"},
+       "gather_backward(R, S(dim), R) -> S(dim)", "input"},
       {"instance_norm", "instance_norm", run_instance_norm, true,
        "instance_norm(S(d), R, R) -> S(d), R, R if d >= 2"},
       {"instance_norm_backward", "instance_norm_backward", run_instance_norm_backward, true,
@@ -20,7 +21,8 @@ std::span<const BuiltinKernel> builtin_kernels() {
       {"sort", "sort", run_sort, true, "sort(S(dim)) -> S(dim), S(dim)"},
       {"sort_backward", "sort_backward", run_sort_backward, true},
       {"topk", "topk", run_topk, true, "topk(S(dim)) -> R, R"},
-      {"topk_backward", "topk_backward", run_topk_backward, true, "topk_backward(R, R, S(dim)) -> S(dim)"},
+      {"topk_backward", "topk_backward", run_topk_backward, true, "topk_backward(R, R, S(dim)) -> S(dim)",
+       "input"},
   }};
   return kKernels;
 }

@@ -38,6 +38,9 @@ struct BuiltinKernel {
   bool deterministic;
   /// The rules that it meets besides the catalog's, one a line.
   std::string_view own_rules = {};
+  /// The input of which it reads only the shape; and the one of which it reads only what it gives.
+  std::string_view unread_input = {};
+  std::string_view picked_input = {};
 };
 
 std::span<const BuiltinKernel> builtin_kernels();

@@ -54,8 +54,9 @@ int threads_for(const Claim& claim, const Options& options) {
 
 class ClaimSubject final : public Subject {
  public:
-  ClaimSubject(const NumberedClaim& numbered, const Options& options)
-      : claim_(numbered.claim), line_(numbered.line), options_(options) {}
+  /// Unless it `explains`, a result has only the verdict.
+  ClaimSubject(const Claim& claim, int64_t line, const Options& options, bool explains = true)
+      : claim_(claim), line_(line), options_(options), explains_(explains) {}
 
   std::optional<Trial> next_trial() override {
     return std::exchange(is_tried_, true) ? std::nullopt : std::optional(trial_of(claim_, options_));
@@ -76,6 +77,8 @@ class ClaimSubject final : public Subject {
       result.coverage = tally_.coverage;
       return result;
     }
+    if (tally_.failure) result.verdict = Verdict::refuted;
+    if (!explains_) return result;
     ValueGenerator generator(claim_);
     const uint64_t seed = seed_for(claim_, options_);
     const Outcome outcome = run_number(claim_, generator, seed, tally_.failure.value_or(0));
@@ -84,7 +87,6 @@ class ClaimSubject final : public Subject {
       return result;
     }
     if (!outcome.failed()) throw std::logic_error(not_repeatable(*claim_.op));
-    result.verdict = Verdict::refuted;
     result.counterexample = shrink_claim(claim_, generator.current_seed(), seed, result.notes);
     return result;
   }
@@ -93,6 +95,7 @@ class ClaimSubject final : public Subject {
   const Claim& claim_;
   int64_t line_;
   const Options& options_;
+  bool explains_;
   bool is_tried_ = false;
   Tally tally_;
 };
@@ -104,17 +107,17 @@ std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const
   std::vector<std::unique_ptr<Subject>> subjects;
   int threads = thread_count(options.jobs);
   for (const NumberedClaim& numbered : claims) {
-    subjects.push_back(std::make_unique<ClaimSubject>(numbered, options));
+    subjects.push_back(std::make_unique<ClaimSubject>(numbered.claim, numbered.line, options));
     threads = std::min(threads, threads_for(numbered.claim, options));
   }
   return search(subjects, threads, budget);
 }
 
 bool claim_holds(const Claim& claim, const Options& options) {
-  Trial trial = trial_of(claim, options);
+  std::vector<std::unique_ptr<Subject>> subjects;
+  subjects.push_back(std::make_unique<ClaimSubject>(claim, 0, options, /*explains=*/false));
   TimeBudget budget(options, 1);
-  run_trials({&trial, 1}, threads_for(claim, options), budget);
-  return !trial.tally.failure && !trial.tally.too_few();
+  return search(subjects, threads_for(claim, options), budget)[0].verdict == Verdict::holds;
 }
 
 }  // namespace spmdcheck::detail
