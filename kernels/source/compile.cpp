@@ -152,7 +152,7 @@ void build_for_gpu(const std::string& source, const ScratchFolder& folder) {
   }
   run_compiler(command(command(words, toolchain().nvcc_link_flags),
                        "-std=c++20 -O2 -lineinfo -arch=native -shared -Xcompiler -fPIC "
-                       "-Xlinker --require-defined=launch"));
+                       "--expt-relaxed-constexpr -Xlinker --require-defined=launch"));
 }
 
 void note_numbers(const std::string& text, CompiledKernel& kernel) {

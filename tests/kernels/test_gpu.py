@@ -66,6 +66,12 @@ def replay_flags(kernels):
     return [*SHARDED[:2], "--replay", kernels.program.write("eight.json", json.dumps(EIGHT))]
 
 
+def test_device_code_may_call_constexpr_functions_as_in_pytorch(kernels, mock, tools):
+    unused = "#include <algorithm>\n__global__ void clamp(int* at) { *at = std::min(at[0], at[1]); }\n"
+    mine = kernels.program.write("constexpr.cu", unused + (MOCK / "clone.cu").read_text())
+    assert on_gpu(kernels, "--source", mine, *ALONE[2:])["verdict"] == "holds"
+
+
 def test_only_a_kernel_that_calls_nccl_is_linked_to_it(kernels, mock, tools):
     alone, sharded = on_gpu(kernels, *ALONE), on_gpu(kernels, *SHARDED)
     assert (alone["verdict"], alone["backend"]) == ("holds", "cuda (mock)")
