@@ -5,7 +5,7 @@ embed(workloads.json "${CMAKE_CURRENT_SOURCE_DIR}/workloads.json")
 embed(time_torch.py "${CMAKE_CURRENT_SOURCE_DIR}/time_torch.py")
 include(stopwatch/stopwatch.cmake)
 include(dashboard/dashboard.cmake)
-add_resources(bench timing/resources.h bench_resources)
+add_resources(bench bench_resources)
 
 set_source_files_properties(timing/setting.cpp PROPERTIES COMPILE_DEFINITIONS
   "SPMDCHECK_BUILD=\"spmdcheck ${PROJECT_VERSION}, ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, $<CONFIG>\"")

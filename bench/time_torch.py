@@ -4,8 +4,6 @@ Each request on standard input is a line of JSON: a call, followed by its inputs
 times to make it. Each answer is a line of JSON.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import os

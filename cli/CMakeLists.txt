@@ -6,5 +6,5 @@ target_link_libraries(spmdcheck_cli PRIVATE spmdcheck_bench spmdcheck_fuzz CLI11
 spmdcheck_link_whole(spmdcheck_cli)
 target_link_options(spmdcheck_cli PRIVATE -rdynamic)
 set_target_properties(spmdcheck_cli PROPERTIES
-  OUTPUT_NAME spmdcheck EXPORT_NAME cli RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 OUTPUT_NAME spmdcheck EXPORT_NAME cli RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 install(TARGETS spmdcheck_cli EXPORT spmdcheck-targets)

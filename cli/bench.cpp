@@ -1,7 +1,4 @@
-#include "spmdcheck/bench/timing/bench.h"
-
 #include "commands.h"
-#include "console.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::cli {
@@ -10,17 +7,15 @@ ExitStatus bench_command(const Invocation& invocation) {
   Options options = invocation.options;
   options.save_in = kFailuresFolder;
   Console console;
-  const detail::BenchOutcome outcome =
-      detail::run_bench(invocation.bench, options,
-                        {[&](const std::string& status) { console.show_status(status); },
-                         [&](const std::string& note) { console.tell(note); }});
+  const BenchOutcome outcome = run_bench(invocation.bench, options,
+                                         {[&](const std::string& status) { console.show_status(status); },
+                                          [&](const std::string& note) { console.tell(note); }});
   // First, so that a closed pipe cannot lose the run.
-  const std::string path = detail::add_to_history(outcome.run, invocation.bench.history);
-  console.write(invocation.json ? detail::bench_json(outcome)
-                                : detail::bench_text(outcome, console.colour()));
+  const std::string path = add_to_history(outcome.run, invocation.bench.history);
+  console.write(invocation.json ? bench_json(outcome) : bench_text(outcome, console.colour()));
   Console::flush();
-  if (invocation.json && outcome.base) console.tell(detail::comparison_text(outcome));
-  console.tell("saved as " + detail::printable(path));
+  if (invocation.json && outcome.base) console.tell(comparison_text(outcome));
+  console.tell("saved as " + printable(path));
   return outcome.is_bad() ? kNotAllHold : kAllHold;
 }
 

@@ -1,13 +1,61 @@
 #pragma once
 
+#include <chrono>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "spmdcheck/bench/timing/request.h"
-#include "spmdcheck/props/search/share.h"
-#include "spmdcheck/props/subjects/kernels/request.h"
+#include "spmdcheck/bench/timing/timing.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/share/share.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/sources/sources.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::cli {
+
+using namespace detail;
+
+/// Standard output and error. Colour and the progress bar appear only on a terminal.
+class Console {
+ public:
+  Console();
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { clear_bar(); }
+
+  bool colour() const { return colour_; }
+
+  /// These two throw std::system_error, so that a full disk is not taken for success.
+  void write(std::string_view text);
+  static void flush();
+
+  void show_progress(double fraction);
+  /// In place of the bar; and where that is not allowed, as a line now and then.
+  void show_status(const std::string& status);
+  /// A line on standard error.
+  void tell(std::string_view message);
+
+  /// Prints each error as it comes.
+  ErrorSink error_sink();
+  bool had_errors() const { return had_errors_; }
+
+ private:
+  void clear_bar();
+
+  bool colour_;
+  bool bar_allowed_;
+  bool bar_shown_ = false;
+  bool had_errors_ = false;
+  std::chrono::seconds between_lines_{1};
+  std::chrono::steady_clock::time_point next_draw_;
+};
+
+/// Empty if it is not set.
+std::string_view environment(const char* name);
+
+void print_error(std::string_view message);
 
 enum ExitStatus : uint8_t { kAllHold = 0, kNotAllHold = 1, kBadInput = 2, kFault = 3 };
 
@@ -62,15 +110,15 @@ struct Invocation {
   /// Standard output is taken by a report for "-", so the text goes to standard error.
   bool prints_a_file = false;
   bool missing = false;
-  std::optional<detail::Share> shard;
+  std::optional<Share> shard;
   bool no_mpi = false;
   GateFlags gate;
   FuzzFlags fuzz;
   MutateFlags mutate;
   PlanFlags plan;
   ReportFlags report;
-  detail::BenchRequest bench;
-  detail::KernelRequest kernels;
+  BenchRequest bench;
+  KernelRequest kernels;
 };
 
 ExitStatus bench_command(const Invocation& invocation);
@@ -85,5 +133,54 @@ ExitStatus mutate_command(const Invocation& invocation);
 ExitStatus ops_command(const Invocation& invocation);
 ExitStatus plan_command(const Invocation& invocation);
 ExitStatus report_command(const Invocation& invocation);
+
+/// The catalog if there are no arguments.
+std::vector<Source> sources_of(const std::vector<Argument>& arguments, const ErrorSink& errors);
+
+/// The rule files at these paths, vetted.
+std::vector<Source> rule_files_at(const std::vector<std::string>& paths, const ErrorSink& errors);
+
+/// For a command that takes rules or else a kernel: with --source, --rule is the kernel's. Throws InputError.
+KernelRequest kernel_request_of(const Invocation& invocation);
+
+/// Throws InputError if an output flag would overwrite an input, another output, or a file of another kind.
+void vet_outputs(const Invocation& invocation);
+
+void warn(const Invocation& invocation, const std::string& message);
+
+/// The reports that the flags ask for.
+class Reporting {
+ public:
+  Reporting(ReportKind kind, const Invocation& invocation, Console& console);
+
+  Reporting(const Reporting&) = delete;
+  Reporting& operator=(const Reporting&) = delete;
+
+  void add(const Result& result);
+  /// For what is known only at the end.
+  Summary& summary() { return summary_; }
+  ExitStatus finish(double seconds);
+
+ private:
+  std::vector<std::unique_ptr<Report>> reports_;
+  Summary summary_;
+  bool annotates_;
+};
+
+struct Judging {
+  /// Vetted.
+  const std::vector<Source>& sources;
+  int64_t subjects;
+  CheckPolicy policy;
+  /// Only in the process that reports: each result before it is reported, and then the summary.
+  std::function<void(Result&)> observe;
+  std::function<void(Summary&)> conclude;
+};
+
+/// What `check` and `gate` share. With --shard or under mpirun, this process judges only its part.
+ExitStatus judge_and_report(const Invocation& invocation, Console& console, const Judging& judging);
+
+/// Stands for all that decides a run's results, given that of its rules and claims. Never 0.
+uint64_t run_digest(const Invocation& invocation, std::string_view command, uint64_t inputs);
 
 }  // namespace spmdcheck::cli

@@ -1,5 +1,3 @@
-#include "console.h"
-
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -8,6 +6,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "commands.h"
 #include "spmdcheck/core/support/files.h"
 
 namespace spmdcheck::cli {
@@ -34,7 +33,7 @@ Console::Console()
 
 void Console::write(std::string_view text) {
   clear_bar();
-  detail::write_all(stdout, text, "standard output");
+  write_all(stdout, text, "standard output");
   // Half a line would be drawn over by the bar.
   if (bar_allowed_ && !text.ends_with('\n') && is_terminal(STDOUT_FILENO)) bar_allowed_ = false;
 }
@@ -79,7 +78,7 @@ void Console::clear_bar() {
   bar_shown_ = false;
 }
 
-detail::ErrorSink Console::error_sink() {
+ErrorSink Console::error_sink() {
   return [this](const std::string& error) {
     had_errors_ = true;
     print_error(error);

@@ -1,15 +1,13 @@
 #include "commands.h"
-#include "console.h"
-#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 
 ExitStatus eval_command(const Invocation& invocation) {
   Console console;
-  const auto sources = detail::Source::at_path(invocation.arguments.at(0).text, console.error_sink());
+  const auto sources = Source::at_path(invocation.arguments.at(0).text, console.error_sink());
   if (console.had_errors()) return kBadInput;
-  detail::evaluate_sources(sources, invocation.options, console.error_sink(),
-                           [&](const std::string& line) { console.write(line + "\n"); });
+  evaluate_sources(sources, invocation.options, console.error_sink(),
+                   [&](const std::string& line) { console.write(line + "\n"); });
   return console.had_errors() ? kBadInput : kAllHold;
 }
 

@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "commands.h"
-#include "console.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::cli {
@@ -17,7 +16,7 @@ T whole_number(const std::string& text, T least, T most) {
   const std::from_chars_result result = std::from_chars(text.data(), end, value);
   if (result.ec == std::errc() && result.ptr == end && value >= least && value <= most) return value;
   throw CLI::ValidationError("expected a whole number from " + std::to_string(least) + " to " +
-                             std::to_string(most) + ", not " + detail::in_quotes(text));
+                             std::to_string(most) + ", not " + in_quotes(text));
 }
 
 inline double seconds_in(const std::string& text) {
@@ -30,16 +29,7 @@ inline double seconds_in(const std::string& text) {
                        : unit == "h"               ? 3600
                                                    : 0;
   if (amount * scale > 0 && amount < 1e12) return amount * scale;
-  throw CLI::ValidationError("expected a time such as 30s, 10m or 8h, not " + detail::in_quotes(text));
-}
-
-template <class T, size_t Count>
-T named(const std::array<T, Count>& all, const std::string& flag, std::string_view what,
-        const std::string& text) {
-  for (const T each : all) {
-    if (name_of(each) == text) return each;
-  }
-  throw CLI::ValidationError(flag + detail::unknown_name(what, text, detail::names_of(all)));
+  throw CLI::ValidationError("expected a time such as 30s, 10m or 8h, not " + in_quotes(text));
 }
 
 /// A flag with one value, which `take` reads.
@@ -67,7 +57,7 @@ inline void add_common_flags(CLI::App& app, Invocation& invocation, const std::v
   add("--jobs", "N", "Threads (default: one for each core)",
       [&](const std::string& text) { options.jobs = whole_number(text, 1, 1024); });
   add("--split", "NAME", "How a dim is dealt to ranks: chunk (default), balanced or paddle",
-      [&](const std::string& text) { options.split = named(kSplits, "", "split", text); });
+      [&](const std::string& text) { options.split = named<CLI::ValidationError>(kSplits, "split", text); });
   add("--plugin", "LIB.so", "Load your own ops; may be repeated",
       [&](const std::string& path) { invocation.plugins.push_back(path); });
   add("--junit", "FILE", "Also write a JUnit XML report", [&](const std::string& path) {
@@ -84,30 +74,28 @@ inline void add_text(CLI::App& app, const std::string& name, const std::string& 
   });
 }
 
-inline void add_kernel_flags(CLI::App& app, detail::KernelRequest& request) {
-  app.add_option("OP", request.names, "Only the built-in kernels of these ops")->type_name("");
-  add_text(app, "--source", "FILE.cu", "Check your own kernel", request.source);
+inline void add_source_flags(CLI::App& app, KernelRequest& request) {
+  add_text(app, "--source", "FILE.cu", "Your own kernel; --rule is then its rule", request.source);
   add_text(app, "--op", "OP", "The op that it computes", request.op);
+  add_text(app, "--if", "GUARD", "Only the cases that it supports", request.guard);
+}
+
+inline void add_kernel_flags(CLI::App& app, KernelRequest& request) {
+  app.add_option("OP", request.names, "Only the built-in kernels of these ops")->type_name("");
+  add_source_flags(app, request);
   add_text(app, "--rule", "TEXT",
            "For a sharded kernel, in place of --op: how its inputs and outputs are placed", request.rule);
-  add_text(app, "--if", "GUARD", "Only the cases that it supports", request.guard);
   add_text(app, "--replay", "PATH", "Run saved counterexamples, or other claims, in place of a search",
            request.replay);
   app.add_flag("--no-fork", request.no_fork, "Run kernels in this process, for a debugger or a sanitizer");
-  app.add_option_function<std::string>(
-         "--backend",
-         [&](const std::string& text) {
-           request.backend = named(detail::kBackends, "--backend: ", "back end", text);
-         },
-         "Where kernels run: emulator (default), cpu or cuda")
-      ->type_name("NAME");
-  app.add_option_function<std::string>(
-         "--comm",
-         [&](const std::string& text) {
-           request.comm = named(detail::kComms, "--comm: ", "communicator", text);
-         },
-         "How ranks talk: threads (default), mpi or nccl")
-      ->type_name("NAME");
+  add_parsed(app, "--backend", "NAME", "Where kernels run: emulator (default), cpu or cuda",
+             [&](const std::string& text) {
+               request.backend = named<CLI::ValidationError>(kBackends, "back end", text);
+             });
+  add_parsed(app, "--comm", "NAME", "How ranks talk: threads (default), mpi or nccl",
+             [&](const std::string& text) {
+               request.comm = named<CLI::ValidationError>(kComms, "communicator", text);
+             });
 }
 
 inline void add_subjects(CLI::App& app, Invocation& invocation, bool has_fixes = true) {
@@ -128,19 +116,13 @@ inline void add_sharing_flags(CLI::App& app, Invocation& invocation) {
              [&](const std::string& text) {
                const size_t slash = text.find('/');
                if (slash == std::string::npos)
-                 throw CLI::ValidationError("expected I/N, as in 2/8, not " + detail::in_quotes(text));
+                 throw CLI::ValidationError("expected I/N, as in 2/8, not " + in_quotes(text));
                const int count = whole_number(text.substr(slash + 1), 1, 4096);
                // Share 0 is share N, so that a matrix that counts from 0 covers everything too.
                invocation.shard = {(whole_number(text.substr(0, slash), 0, count) + count - 1) % count,
                                    count};
              });
   app.add_flag("--no-mpi", invocation.no_mpi, "Under mpirun, do all the work in each process");
-}
-
-inline void add_source_flags(CLI::App& app, detail::KernelRequest& request) {
-  add_text(app, "--source", "FILE.cu", "Your own kernel; --rule is then its rule", request.source);
-  add_text(app, "--op", "OP", "The op that it computes", request.op);
-  add_text(app, "--if", "GUARD", "Only the cases that it supports", request.guard);
 }
 
 inline void add_failures_flag(CLI::App& app, Invocation& invocation) {
@@ -198,7 +180,7 @@ inline double factor_in(const std::string& text) {
   double factor = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, factor).ptr == end && factor >= 1e-9 && factor <= 1e9) return factor;
-  throw CLI::ValidationError("expected a factor such as 0.1 or 5, not " + detail::in_quotes(text));
+  throw CLI::ValidationError("expected a factor such as 0.1 or 5, not " + in_quotes(text));
 }
 
 /// A flag with values between commas, which replace the default ones.
@@ -214,31 +196,34 @@ void add_list(CLI::App& app, const std::string& name, const std::string& value, 
   });
 }
 
-inline void add_bench_flags(CLI::App& app, detail::BenchRequest& request) {
-  detail::KernelRequest& kernels = request.kernels;
+inline void add_bench_flags(CLI::App& app, BenchRequest& request) {
+  KernelRequest& kernels = request.kernels;
   app.add_option("NAME", request.names, "Only these workloads, or those of these ops")->type_name("");
-  add_parsed(
-      app, "--backend", "NAME", "cpu (default), or cuda (the default with --source)",
-      [&](const std::string& text) { request.backend = named(detail::kBackends, "", "back end", text); });
+  add_parsed(app, "--backend", "NAME", "cpu (default), or cuda (the default with --source)",
+             [&](const std::string& text) {
+               request.backend = named<CLI::ValidationError>(kBackends, "back end", text);
+             });
   add_parsed(app, "--threads", "N", "For the cpu kernels and for PyTorch (default: one for each core)",
              [&](const std::string& text) { request.threads = whole_number(text, 1, 1024); });
   add_text(app, "--workloads", "FILE", "What to time (default: ten built in)", request.workloads);
   add_source_flags(app, kernels);
   add_text(app, "--rule", "TEXT", "For a sharded kernel, in place of --op", kernels.rule);
   add_parsed(app, "--vs", "torch", "Time PyTorch too, on the same inputs", [&](const std::string& text) {
-    if (text != "torch") throw CLI::ValidationError(detail::unknown_name("baseline", text, {"torch"}));
+    if (text != "torch") throw CLI::ValidationError(unknown_name("baseline", text, {"torch"}));
     request.vs_torch = true;
   });
   add_text(app, "--python", "PROGRAM", "A Python that has PyTorch (default: python3)", request.python);
   add_list(app, "--sweep", "KIND,...", "Vary size, dtype, index and ranks (default: all), or none",
-           request.sweeps, [](const std::string& text) { return named(detail::kSweeps, "", "sweep", text); });
+           request.sweeps,
+           [](const std::string& text) { return named<CLI::ValidationError>(kSweeps, "sweep", text); });
   add_list(app, "--sizes", "FACTOR,...", "Of a workload's elements (default: 0.001,0.01,0.1)", request.sizes,
            factor_in);
   add_list(app, "--ranks", "N,...", "For the sharded forms (default: 2,4)", request.ranks,
            [](const std::string& text) { return whole_number(text, 2, kMaxRanks); });
-  add_parsed(
-      app, "--comm", "NAME", "How ranks talk: threads (default), or nccl with a GPU for each",
-      [&](const std::string& text) { kernels.comm = named(detail::kComms, "", "communicator", text); });
+  add_parsed(app, "--comm", "NAME", "How ranks talk: threads (default), or nccl with a GPU for each",
+             [&](const std::string& text) {
+               kernels.comm = named<CLI::ValidationError>(kComms, "communicator", text);
+             });
   add_text(app, "--history", "DIR", "Add the run to this folder (default: .spmdcheck/history)",
            request.history);
   add_text(app, "--compare", "BASE", "An earlier run: its file, a history folder, or a commit",

@@ -1,42 +1,37 @@
 #include <fmt/core.h>
 
-#include "judging.h"
-#include "reporting.h"
-#include "sources.h"
+#include "commands.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/fuzz/campaign/campaign.h"
-#include "spmdcheck/kernels/run/resources.h"
-#include "spmdcheck/props/subjects/sources.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::cli {
 namespace {
 
-using detail::printable;
-
-detail::TargetList targets_of(const Invocation& invocation, Console& console) {
+TargetList targets_of(const Invocation& invocation, Console& console) {
   const Split split = invocation.options.split;
-  const detail::KernelRequest request = kernel_request_of(invocation);
-  detail::TargetList target_list;
+  const KernelRequest request = kernel_request_of(invocation);
+  TargetList target_list;
   if (!request.source.empty()) {
     target_list.add_kernels(request, split);
     return target_list;
   }
-  const std::vector<detail::Source> sources = sources_of(invocation.arguments, console.error_sink());
-  detail::vet_sources(sources, invocation.options, console.error_sink());
+  const std::vector<Source> sources = sources_of(invocation.arguments, console.error_sink());
+  vet_sources(sources, invocation.options, console.error_sink());
   if (console.had_errors()) return target_list;
   target_list.add_sources(sources, split);
   if (!invocation.arguments.empty()) return target_list;
-  if (!detail::resource("emulator").empty()) target_list.add_kernels({}, split);
+  if (!resource("emulator").empty()) target_list.add_kernels({}, split);
   target_list.add_own_code();
   return target_list;
 }
 
-std::string status_text(const detail::CampaignStatus& status) {
+std::string status_text(const CampaignStatus& status) {
   const auto seconds = static_cast<int64_t>(status.seconds);
   return fmt::format("{}:{:02}:{:02}  {}, {}, {}  {}{}", seconds / 3600, seconds / 60 % 60, seconds % 60,
-                     detail::counted(status.runs, "run"), detail::counted(status.features, "feature"),
-                     detail::counted(status.findings, "finding"), status.is_ending ? "ending: " : "",
-                     detail::join(status.busy));
+                     counted(status.runs, "run"), counted(status.features, "feature"),
+                     counted(status.findings, "finding"), status.is_ending ? "ending: " : "",
+                     join(status.busy));
 }
 
 /// Enough to act on, should the report never come.
@@ -47,7 +42,7 @@ std::string found_text(const Result& result) {
   return printable(fmt::format("{}:{}: found: {}; ", result.file, result.line, result.rule)) +
          printable(example && !example->path.empty()
                        ? message + "; saved as " + example->path
-                       : message + (example ? "; " : "") + detail::join(result.notes, "; "));
+                       : message + (example ? "; " : "") + join(result.notes, "; "));
 }
 
 }  // namespace
@@ -55,26 +50,25 @@ std::string found_text(const Result& result) {
 ExitStatus fuzz_command(const Invocation& invocation) {
   const FuzzFlags& flags = invocation.fuzz;
   Console console;
-  detail::TargetList target_list = targets_of(invocation, console);
+  TargetList target_list = targets_of(invocation, console);
   if (console.had_errors()) return kBadInput;
   target_list.keep_matching(flags.only);
   const uint64_t digest = run_digest(invocation, "fuzz", target_list.digest());
-  const detail::Share shard = invocation.shard.value_or(detail::Share{});
+  const Share shard = invocation.shard.value_or(Share{});
   target_list.keep_share(shard.index, shard.count);
   if (flags.list) {
-    for (const detail::TargetSpec& target : target_list.targets) console.write(target.name + "\n");
+    for (const TargetSpec& target : target_list.targets) console.write(target.name + "\n");
     return kAllHold;
   }
 
-  detail::CampaignSettings settings{
-      invocation.options, flags.corpus, detail::find_fuzzer(), invocation.plugins, {}};
+  CampaignSettings settings{invocation.options, flags.corpus, find_fuzzer(), invocation.plugins, {}};
   settings.options.save_in = invocation.gate.failures;
   settings.options.seed += shard.index;
   settings.limits.seconds = flags.hang_seconds.value_or(settings.limits.seconds);
   settings.limits.megabytes = flags.megabytes.value_or(settings.limits.megabytes);
   // Better to fail now than after the night.
-  if (!invocation.junit.empty()) detail::junit_report(invocation.junit);
-  detail::MpiGroup group(!invocation.no_mpi);
+  if (!invocation.junit.empty()) junit_report(invocation.junit);
+  MpiGroup group(!invocation.no_mpi);
   const std::vector<std::string> digests = group.gather(std::to_string(digest));
   if (std::adjacent_find(digests.begin(), digests.end(), std::not_equal_to()) != digests.end())
     throw InputError("spmdcheck: the processes were not all given the same rules and flags");
@@ -82,34 +76,33 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   if (group.leads() && invocation.options.jobs == 0 && group.is_confined())
     warn(invocation,
          "mpirun has bound this process to fewer cores than its share; `--bind-to none` frees it");
-  const detail::TimeBudget clock(invocation.options, 1);
-  const auto progress = [&](const detail::CampaignStatus& status) {
+  const TimeBudget clock(invocation.options, 1);
+  const auto progress = [&](const CampaignStatus& status) {
     if (group.leads()) console.show_status(status_text(status));
   };
   const auto found = [&](const Result& result) {
     if (group.leads()) console.tell(found_text(result));
   };
   const auto caution = [&](const std::string& message) { console.tell("spmdcheck: " + printable(message)); };
-  detail::CampaignOutcome outcome =
-      detail::run_campaign(target_list, settings, group, {progress, found, caution});
+  CampaignOutcome outcome = run_campaign(target_list, settings, group, {progress, found, caution});
   group.finalize();
   if (!group.leads()) return kAllHold;
 
   // A full disk must not keep the report from standard output.
   Invocation printing = invocation;
   printing.junit.clear();
-  Reporting reporting(detail::ReportKind::fuzz, printing, console);
+  Reporting reporting(ReportKind::fuzz, printing, console);
   for (Result& result : outcome.results) {
     if (!invocation.shard) result.position = -1;
     reporting.add(result);
   }
-  detail::Summary& summary = reporting.summary();
+  Summary& summary = reporting.summary();
   summary.share = shard;
   summary.inputs = invocation.shard ? digest : 0;
   summary.fuzzed = std::move(outcome.fuzzed);
   const ExitStatus status = reporting.finish(clock.elapsed());
   if (!invocation.junit.empty()) {
-    const auto junit = detail::junit_report(invocation.junit);
+    const auto junit = junit_report(invocation.junit);
     for (const Result& result : outcome.results) junit->add(result);
     junit->finish(summary);
   }

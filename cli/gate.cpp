@@ -1,21 +1,13 @@
-#include "spmdcheck/props/gate/gate.h"
-
 #include <filesystem>
 
-#include "judging.h"
-#include "reporting.h"
-#include "sources.h"
-#include "spmdcheck/props/gate/known_failures.h"
-#include "spmdcheck/props/subjects/sources.h"
+#include "commands.h"
+#include "spmdcheck/props/gate/gate.h"
 
 namespace spmdcheck::cli {
 namespace {
 
-using detail::Source;
-
 /// The list is taken out of `sources`, in case it lies in a folder among them.
-detail::KnownFailures known_failures(const std::string& path, std::vector<Source>& sources,
-                                     const detail::ErrorSink& errors) {
+KnownFailures known_failures(const std::string& path, std::vector<Source>& sources, const ErrorSink& errors) {
   if (path.empty()) return {};
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
@@ -23,9 +15,9 @@ detail::KnownFailures known_failures(const std::string& path, std::vector<Source
   const auto is_the_list = [&](const Source& source) {
     return std::filesystem::equivalent(source.name(), path, ignored);
   };
-  if (!std::all_of(sources.begin(), sources.end(), is_the_list)) std::erase_if(sources, is_the_list);
+  if (!std::ranges::all_of(sources, is_the_list)) std::erase_if(sources, is_the_list);
   const std::vector<Source> list = Source::at_path(path, errors);
-  return list.empty() ? detail::KnownFailures() : detail::KnownFailures(list[0], errors);
+  return list.empty() ? KnownFailures() : KnownFailures(list[0], errors);
 }
 
 }  // namespace
@@ -35,28 +27,28 @@ ExitStatus gate_command(const Invocation& invocation) {
   const Options& options = invocation.options;
   Console console;
   std::vector<Source> sources = sources_of(invocation.arguments, console.error_sink());
-  detail::KnownFailures known = known_failures(flags.known, sources, console.error_sink());
-  const int64_t subjects = detail::vet_sources(sources, options, console.error_sink());
-  std::vector<detail::SavedCase> saved =
-      detail::load_saved_cases(flags.failures, options.split, [&](const std::string& error) {
-        console.error_sink()(flags.github ? detail::without_workflow_commands(error, false) : error);
+  KnownFailures known = known_failures(flags.known, sources, console.error_sink());
+  const int64_t subjects = vet_sources(sources, options, console.error_sink());
+  std::vector<SavedCase> saved =
+      load_saved_cases(flags.failures, options.split, [&](const std::string& error) {
+        console.error_sink()(flags.github ? without_workflow_commands(error, false) : error);
       });
   if (console.had_errors()) return kBadInput;
 
   std::set<std::string> files;
-  for (const detail::SavedCase& each : saved) files.insert(each.path);
+  for (const SavedCase& each : saved) files.insert(each.path);
   std::error_code ignored;
-  const detail::SavedFolder folder{flags.failures, std::filesystem::exists(flags.failures, ignored),
-                                   std::ssize(files)};
-  const int64_t cases = detail::shared_cases(subjects);
-  detail::Gate gate({.calls = cases / 4, .fixed = flags.bound}, std::move(saved));
+  const SavedFolder folder{flags.failures, std::filesystem::exists(flags.failures, ignored),
+                           std::ssize(files)};
+  const int64_t cases = shared_cases(subjects);
+  Gate gate({.calls = cases / 4, .fixed = flags.bound}, std::move(saved));
   return judge_and_report(invocation, console,
                           {.sources = sources,
                            .subjects = subjects,
                            .policy = {.cases = cases, .gate = &gate, .every_kind = true},
                            .observe = [&](Result& result) { known.mark(result); },
                            .conclude =
-                               [&](detail::Summary& summary) {
+                               [&](Summary& summary) {
                                  summary.stale = known.stale();
                                  summary.saved = folder;
                                }});

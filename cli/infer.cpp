@@ -1,30 +1,25 @@
-#include "spmdcheck/props/infer/infer.h"
-
 #include <fmt/core.h>
 
 #include "commands.h"
-#include "console.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/props/infer/infer.h"
 
 namespace spmdcheck::cli {
 
 ExitStatus infer_command(const Invocation& invocation) {
-  using detail::join;
-  using detail::Json;
-  using detail::Rule;
   const Op& op = op_named(invocation.arguments.at(0).text);
-  const detail::Inference found = detail::infer_rules(op, invocation.options);
+  const Inference found = infer_rules(op, invocation.options);
   const uint64_t seed = invocation.options.seed;
   Console console;
   if (invocation.json) {
     const auto rules = Json::list(found.rules, [](const Rule& rule) { return rule.text; });
-    Json json = detail::report_head(detail::ReportKind::infer);
+    Json json = report_head(ReportKind::infer);
     console.write(
         json.set("seed", seed).set("op", op.name).set("checks", found.checks).set("rules", rules).document());
   } else {
-    console.write(fmt::format("# {}\n# Inferred, and checked on {} (seed {}).\n{}",
-                              detail::printable(signature(op)), detail::counted(found.checks, "case"), seed,
+    console.write(fmt::format("# {}\n# Inferred, and checked on {} (seed {}).\n{}", printable(signature(op)),
+                              counted(found.checks, "case"), seed,
                               join(found.rules, "", [](const Rule& rule) { return rule.text + "\n"; })));
   }
   if (!found.rules.empty()) return kAllHold;

@@ -1,12 +1,7 @@
-#include "judging.h"
-
 #include <fmt/core.h>
 
-#include "reporting.h"
+#include "commands.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/report/saved_report.h"
-#include "spmdcheck/props/search/mpi_group.h"
-#include "spmdcheck/props/subjects/sources.h"
 
 namespace spmdcheck::cli {
 namespace {
@@ -14,50 +9,48 @@ namespace {
 using Take = std::function<void(Result)>;
 
 /// Each member judges into a report of its own, and the leader merges them.
-void judge_in_group(detail::MpiGroup& group, const detail::Summary& own,
-                    const std::function<void(const Take&)>& judge, const Take& take) {
+void judge_in_group(MpiGroup& group, const Summary& own, const std::function<void(const Take&)>& judge,
+                    const Take& take) {
   std::string json;
-  const auto report = detail::json_report([&](std::string_view part) { json += part; }, own.kind, own.seed);
+  const auto report = json_report([&](std::string_view part) { json += part; }, own.kind, own.seed);
   judge([&](const Result& result) { report->add(result); });
   report->finish(own);
-  std::vector<detail::SavedReport> parts;
+  std::vector<SavedReport> parts;
   for (const std::string& text : group.gather(std::move(json)))
-    parts.push_back(detail::read_report(fmt::format("process {}", parts.size()), text));
+    parts.push_back(read_report(fmt::format("process {}", parts.size()), text));
   if (parts.empty()) return;
-  for (Result& result : detail::merged(std::move(parts)).results) take(std::move(result));
+  for (Result& result : merged(std::move(parts)).results) take(std::move(result));
 }
 
 }  // namespace
 
 uint64_t run_digest(const Invocation& invocation, std::string_view command, uint64_t inputs) {
   const ShapeBound bound = invocation.gate.bound.value_or(ShapeBound{0, 0});
-  return 1 | detail::fingerprint(fmt::format("{} {} {} {} {} {}", command, inputs, invocation.options.cases,
-                                             name_of(invocation.options.split), bound.ndim, bound.size));
+  return 1 | fingerprint(fmt::format("{} {} {} {} {} {}", command, inputs, invocation.options.cases,
+                                     name_of(invocation.options.split), bound.ndim, bound.size));
 }
 
 ExitStatus judge_and_report(const Invocation& invocation, Console& console, const Judging& judging) {
-  detail::MpiGroup group(!invocation.no_mpi);
-  const auto kind = judging.policy.gate != nullptr ? detail::ReportKind::gate : detail::ReportKind::check;
+  MpiGroup group(!invocation.no_mpi);
+  const auto kind = judging.policy.gate != nullptr ? ReportKind::gate : ReportKind::check;
   std::optional<Reporting> reporting;
   if (group.leads()) reporting.emplace(kind, invocation, console);
   Options options = invocation.options;
   options.jobs = group.thread_count(options.jobs);
 
-  const detail::Share shard = invocation.shard.value_or(detail::Share{});
+  const Share shard = invocation.shard.value_or(Share{});
   const bool is_shared = invocation.shard || group.share().count > 1;
-  detail::ShareDealer dealer({shard, group.share()});
+  ShareDealer dealer({shard, group.share()});
   const uint64_t digest =
-      is_shared ? run_digest(invocation, name_of(kind), detail::fingerprint_of(judging.sources)) : 0;
-  detail::TimeBudget budget(options,
-                            is_shared ? detail::own_count(judging.sources, dealer) : judging.subjects,
-                            [&](double fraction) { console.show_progress(fraction); });
+      is_shared ? run_digest(invocation, name_of(kind), fingerprint_of(judging.sources)) : 0;
+  TimeBudget budget(options, is_shared ? own_count(judging.sources, dealer) : judging.subjects,
+                    [&](double fraction) { console.show_progress(fraction); });
   const auto judge = [&](const Take& take) {
-    detail::judge_sources(judging.sources, options, budget, take, judging.policy,
-                          is_shared ? &dealer : nullptr);
+    judge_sources(judging.sources, options, budget, take, judging.policy, is_shared ? &dealer : nullptr);
   };
   const Take report = [&](Result result) {
     if (!invocation.shard) result.position = -1;
-    detail::save_counterexample(result, invocation.gate.failures);
+    save_counterexample(result, invocation.gate.failures);
     judging.observe(result);
     if (reporting) reporting->add(result);
   };

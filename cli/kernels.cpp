@@ -1,4 +1,4 @@
-#include "reporting.h"
+#include "commands.h"
 
 namespace spmdcheck::cli {
 
@@ -6,15 +6,15 @@ ExitStatus kernels_command(const Invocation& invocation) {
   Options options = invocation.options;
   options.save_in = kFailuresFolder;
   Console console;
-  const detail::TimeBudget clock(options, 1);
-  const auto results = detail::verify_kernels(
+  const TimeBudget clock(options, 1);
+  const auto results = verify_kernels(
       invocation.kernels, options, [&](double fraction) { console.show_progress(fraction); },
       [&] {
         // Better to fail now than after the run.
-        if (!invocation.junit.empty()) detail::junit_report(invocation.junit);
+        if (!invocation.junit.empty()) junit_report(invocation.junit);
       });
   if (!results) return kAllHold;
-  Reporting reporting(detail::ReportKind::kernels, invocation, console);
+  Reporting reporting(ReportKind::kernels, invocation, console);
   for (const Result& result : *results) reporting.add(result);
   return reporting.finish(clock.elapsed());
 }

@@ -1,6 +1,6 @@
+#include "commands.h"
 #include "flags.h"
 #include "help.h"
-#include "outputs.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
 
@@ -134,9 +134,8 @@ int run(int argc, char** argv) {
           "spmdcheck: audit is part of the Python package, which `pip install .` in a checkout installs.");
       return kBadInput;
     }
-    const std::string cause =
-        unknown_command ? detail::unknown_name("command", extras[0], names) : error.what();
-    print_error("spmdcheck: " + detail::printable(cause) + "\nRun with --help for usage.");
+    const std::string cause = unknown_command ? unknown_name("command", extras[0], names) : error.what();
+    print_error("spmdcheck: " + printable(cause) + "\nRun with --help for usage.");
     return kBadInput;
   }
 

@@ -1,16 +1,13 @@
-#include "reporting.h"
-#include "spmdcheck/kernels/source/compile.h"
-#include "spmdcheck/props/report/saved_report.h"
-#include "spmdcheck/props/subjects/sources.h"
+#include "commands.h"
 
 namespace spmdcheck::cli {
 
 ExitStatus merge_command(const Invocation& invocation) {
-  std::vector<detail::SavedReport> shares;
+  std::vector<SavedReport> shares;
   shares.reserve(invocation.arguments.size());
   for (const Argument& file : invocation.arguments)
-    shares.push_back(detail::read_report(file.text, detail::read_source(file.text).text));
-  detail::SavedReport whole = detail::merged(std::move(shares));
+    shares.push_back(read_report(file.text, read_document(file.text)));
+  SavedReport whole = merged(std::move(shares));
 
   Invocation own = invocation;
   own.options.seed = whole.summary.seed;
@@ -20,7 +17,7 @@ ExitStatus merge_command(const Invocation& invocation) {
   for (Result& result : whole.results) {
     result.position = -1;
     // The shard may have saved it on another machine.
-    detail::save_counterexample(result, invocation.gate.failures);
+    save_counterexample(result, invocation.gate.failures);
     reporting.add(result);
   }
   return reporting.finish(whole.summary.seconds);

@@ -1,9 +1,8 @@
-#include "outputs.h"
-
 #include <fmt/core.h>
 
 #include <filesystem>
 
+#include "commands.h"
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
@@ -12,8 +11,6 @@ namespace spmdcheck::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-using detail::printable;
 
 std::vector<std::string> inputs_of(const Invocation& invocation) {
   std::vector<std::string> inputs = invocation.plugins;
@@ -29,7 +26,7 @@ void vet_file(const Invocation& invocation, std::string_view flag, const std::st
   if (path.empty()) return;
   if (path == "-" && invocation.json)
     throw InputError(fmt::format("spmdcheck: {} - and --json cannot both have standard output", flag));
-  detail::require_replaceable(flag, path, kind, marker, inputs_of(invocation));
+  require_replaceable(flag, path, kind, marker, inputs_of(invocation));
 }
 
 void vet_folder(std::string_view flag, const std::string& path) {

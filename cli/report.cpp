@@ -1,15 +1,13 @@
-#include "console.h"
-#include "reporting.h"
+#include "commands.h"
 #include "spmdcheck/bench/dashboard/dashboard.h"
 
 namespace spmdcheck::cli {
 
 ExitStatus report_command(const Invocation& invocation) {
-  detail::DashboardRequest request{{}, invocation.report.output, invocation.report.title, SPMDCHECK_VERSION};
+  DashboardRequest request{{}, invocation.report.output, invocation.report.title, SPMDCHECK_VERSION};
   for (const Argument& path : invocation.arguments) request.paths.push_back(path.text);
   Console console;
-  console.tell(
-      detail::write_dashboard(request, [&](const std::string& message) { warn(invocation, message); }));
+  console.tell(write_dashboard(request, [&](const std::string& message) { warn(invocation, message); }));
   return kAllHold;
 }
 

@@ -1,31 +1,29 @@
-#include "reporting.h"
+#include "commands.h"
 
 namespace spmdcheck::cli {
 
 void warn(const Invocation& invocation, const std::string& message) {
-  print_error("spmdcheck: " +
-              (invocation.gate.github ? detail::without_workflow_commands(message, false) : message));
+  print_error("spmdcheck: " + (invocation.gate.github ? without_workflow_commands(message, false) : message));
 }
 
-Reporting::Reporting(detail::ReportKind kind, const Invocation& invocation, Console& console)
+Reporting::Reporting(ReportKind kind, const Invocation& invocation, Console& console)
     : summary_{.kind = kind, .seed = invocation.options.seed}, annotates_(invocation.gate.github) {
   const bool json = invocation.json;
   const bool aside = invocation.prints_a_file;
-  const detail::Writer write = [this, &console, json, aside](std::string_view text) {
-    const std::string shown = annotates_ ? detail::without_workflow_commands(text, json) : std::string(text);
+  const Writer write = [this, &console, json, aside](std::string_view text) {
+    const std::string shown = annotates_ ? without_workflow_commands(text, json) : std::string(text);
     aside ? console.tell(shown.substr(0, shown.size() - 1)) : console.write(shown);
   };
-  if (!invocation.junit.empty()) reports_.push_back(detail::junit_report(invocation.junit));
-  if (!invocation.gate.markdown.empty())
-    reports_.push_back(detail::markdown_report(invocation.gate.markdown));
-  reports_.push_back(json ? detail::json_report(write, kind, summary_.seed)
-                          : detail::text_report(write, console.colour() && !aside));
+  if (!invocation.junit.empty()) reports_.push_back(junit_report(invocation.junit));
+  if (!invocation.gate.markdown.empty()) reports_.push_back(markdown_report(invocation.gate.markdown));
+  reports_.push_back(json ? json_report(write, kind, summary_.seed)
+                          : text_report(write, console.colour() && !aside));
   if (!annotates_) return;
   // GitHub reads both streams, and JSON must have standard output to itself.
-  const detail::Writer annotate = [&console, json, aside](std::string_view line) {
+  const Writer annotate = [&console, json, aside](std::string_view line) {
     json || aside ? print_error(line.substr(0, line.size() - 1)) : console.write(line);
   };
-  reports_.push_back(detail::github_report(annotate, std::string(environment("GITHUB_WORKSPACE"))));
+  reports_.push_back(github_report(annotate, std::string(environment("GITHUB_WORKSPACE"))));
 }
 
 void Reporting::add(const Result& result) {

@@ -1,13 +1,10 @@
-#include "sources.h"
-
+#include "commands.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::cli {
 
-using detail::Source;
-
 /// Rules given one after another are lines of one text, so that they are tried together.
-std::vector<Source> sources_of(const std::vector<Argument>& arguments, const detail::ErrorSink& errors) {
+std::vector<Source> sources_of(const std::vector<Argument>& arguments, const ErrorSink& errors) {
   if (arguments.empty()) return Source::catalog();
   std::vector<Source> sources;
   int64_t line = 1;
@@ -25,22 +22,22 @@ std::vector<Source> sources_of(const std::vector<Argument>& arguments, const det
   return sources;
 }
 
-std::vector<Source> rule_files_at(const std::vector<std::string>& paths, const detail::ErrorSink& errors) {
+std::vector<Source> rule_files_at(const std::vector<std::string>& paths, const ErrorSink& errors) {
   std::vector<Source> sources;
   for (const std::string& path : paths) {
     std::vector<Source> found = Source::at_path(path, errors);
     if (std::erase_if(found, [](const Source& source) { return !source.holds_rules(); }) > 0 && found.empty())
-      errors(detail::printable(path) + ":1:1: no rules here, only claims");
+      errors(printable(path) + ":1:1: no rules here, only claims");
     for (Source& source : found) {
-      source.read_rules(errors, [](const detail::Rule&) {});
+      source.read_rules(errors, [](const Rule&) {});
       sources.push_back(std::move(source));
     }
   }
   return sources;
 }
 
-detail::KernelRequest kernel_request_of(const Invocation& invocation) {
-  detail::KernelRequest request = invocation.kernels;
+KernelRequest kernel_request_of(const Invocation& invocation) {
+  KernelRequest request = invocation.kernels;
   const std::vector<Argument>& arguments = invocation.arguments;
   if (request.source.empty() && (!request.op.empty() || !request.guard.empty()))
     throw InputError("spmdcheck: --op and --if describe your own kernel, so they need --source");

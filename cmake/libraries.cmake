@@ -38,7 +38,14 @@ function(spmdcheck_folder name)
   endforeach()
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${SPMDCHECK_INCLUDE_DIR}/spmdcheck/${name}" SYMBOLIC)
   add_library(${target} STATIC ${sources})
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  # A subfolder is compiled as one file, which takes less than half as long.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  list(FILTER sources EXCLUDE REGEX "^ops/[^/]*$")  # An op's author need not mind other families' names.
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "${name}/${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
   # Fused multiply-add would give one seed different results on different processors.
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-semantic-interposition)
   if(NOT PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -27,8 +27,8 @@ macro(add_module name)
   list(APPEND modules spmdcheck_module_${name})
 endmacro()
 
-# Gives spmdcheck_FOLDER a function that lists them, which `header` declares.
-function(add_resources folder header function)
+# Gives spmdcheck_FOLDER a function that lists them.
+function(add_resources folder function)
   set(source "${CMAKE_CURRENT_BINARY_DIR}/resources.cpp")
   set(target spmdcheck_${folder}_resources)
   configure_file("${PROJECT_SOURCE_DIR}/cmake/resources.cpp.in" "${source}" @ONLY)

@@ -32,6 +32,6 @@ foreach(file IN LISTS own_files)
   embed(${file} "${PROJECT_SOURCE_DIR}/${file}")
 endforeach()
 
-add_resources(kernels run/resources.h resources)
+add_resources(kernels resources)
 configure_file(source/toolchain.cpp.in toolchain.cpp @ONLY)
 target_sources(spmdcheck_kernels PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/toolchain.cpp")

@@ -1,5 +1,5 @@
 spmdcheck_folder(oracles)
-target_link_libraries(spmdcheck_oracles PUBLIC spmdcheck_core PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(spmdcheck_oracles PUBLIC spmdcheck_core PRIVATE ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # A kernel's tolerance is measured by running its oracle under other rounding modes.
 target_compile_options(spmdcheck_oracles PRIVATE -frounding-math)

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
-#include "spmdcheck/oracles/scalar/symbol.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck {
 namespace {

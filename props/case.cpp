@@ -1,9 +1,9 @@
 #include "spmdcheck/props/case.h"
 
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/generate/value_generator.h"
-#include "spmdcheck/props/report/table.h"
-#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck {
 namespace {

@@ -1,11 +1,8 @@
 #include "spmdcheck/props/check.h"
 
-#include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/infer/fix.h"
+#include "spmdcheck/props/infer/infer.h"
 #include "spmdcheck/props/report/report.h"
-#include "spmdcheck/props/subjects/claims.h"
-#include "spmdcheck/props/subjects/sources.h"
-#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck {
 namespace {
@@ -15,11 +12,11 @@ using detail::Source;
 
 std::vector<Result> check_all(const std::function<std::vector<Source>(const ErrorSink&)>& open,
                               const Options& options) {
-  std::vector<std::string> errors;
-  const ErrorSink collect = [&](const std::string& error) { errors.push_back(error); };
-  const std::vector<Source> sources = open(collect);
-  const int64_t subjects = detail::vet_sources(sources, options, collect);
-  if (!errors.empty()) throw InputError(detail::join(errors, "\n"));
+  std::vector<Source> sources;
+  int64_t subjects = 0;
+  detail::throw_all_errors([&](const ErrorSink& errors) {
+    subjects = detail::vet_sources(sources = open(errors), options, errors);
+  });
   std::vector<Result> results;
   detail::TimeBudget budget(options, subjects);
   detail::judge_sources(sources, options, budget,

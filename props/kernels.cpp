@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/kernels/run/workers.h"
+#include "spmdcheck/kernels/run/run.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/props/subjects/kernels/encoding.h"
-#include "spmdcheck/props/subjects/kernels/request.h"
-#include "spmdcheck/props/subjects/kernels/subject.h"
-#include "spmdcheck/props/subjects/sources.h"
+#include "spmdcheck/props/search/search.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck {
 namespace {

@@ -161,9 +161,11 @@ def failures(units: list[Unit], overlay: Path) -> int:
 
 
 def main(build: Path, files: list[Path]) -> int:
-    entries = {
-        Path(entry["file"]).resolve(): entry for entry in json.loads((build / "compile_commands.json").read_text())
-    }
+    entries = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        file = entry["file"]
+        for name in re.findall(r'#include "(.*)"', Path(file).read_text()) if "/Unity/" in file else [file]:
+            entries[Path(name).resolve()] = entry | {"file": name, "command": entry["command"].replace(file, name)}
     sources = [path.resolve() for path in files if path.suffix in (".cpp", ".cu")]
     # CUDA files are read with the emulator's headers, and this one wraps the real runtime.
     sources = [path for path in sources if path != ROOT / "kernels/cuda/launches/log.cu"]

@@ -1,40 +1,15 @@
 // The tensors of a counterexample. A rule's outputs are computed again, and a kernel's are in its result.
-#include <cmath>
 #include <memory>
 
 #include "spmdcheck/bench/dashboard/drawing.h"
-#include "spmdcheck/core/distribute.h"
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/compare/overflow.h"
-#include "spmdcheck/props/compare/tolerance.h"
-#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 constexpr int64_t kLargestDrawn = 1 << 24;
-
-double largest_magnitude(const Tensor& tensor) {
-  double largest = 0;
-  for (int64_t at = 0; at < tensor.numel(); ++at) {
-    if (std::isfinite(tensor.get(at))) largest = std::max(largest, std::abs(tensor.get(at)));
-  }
-  return largest;
-}
-
-std::optional<Tensor> assembled(const std::vector<std::optional<Tensor>>& pieces, const Layout& layout) {
-  std::vector<Tensor> all;
-  for (const std::optional<Tensor>& piece : pieces) {
-    if (!piece) return std::nullopt;
-    all.push_back(*piece);
-  }
-  try {
-    return assemble(all, layout);
-  } catch (const std::invalid_argument&) {
-    return std::nullopt;
-  }
-}
 
 void add_rule_outputs(const Case& c, const Pieces& inputs, const Outputs& dense, std::span<Figure> outputs) {
   constexpr double kRounding = 1e-9;
@@ -51,7 +26,7 @@ void add_rule_outputs(const Case& c, const Pieces& inputs, const Outputs& dense,
   }
   for (size_t o = 0; o < outputs.size(); ++o) {
     outputs[o].whole = assembled(outputs[o].pieces, c.layout(c.outputs[o]));
-    outputs[o].slack = kRounding * std::max(1.0, largest_magnitude(dense[o]));
+    outputs[o].slack = kRounding * std::max(1.0, largest_finite(dense[o]));
   }
 }
 
@@ -86,7 +61,7 @@ void add_kernel_outputs(const Counterexample& example, const Outputs& dense, std
     outputs[o].is_open = is_open(c, o);
     // Each term of a Partial is rounded on its own.
     if (has_partial(c.outputs[o]))
-      outputs[o].slack = epsilon(dense[o].dtype()) * rank_count(c.mesh) * largest_magnitude(dense[o]);
+      outputs[o].slack = epsilon(dense[o].dtype()) * rank_count(c.mesh) * largest_finite(dense[o]);
   }
 }
 

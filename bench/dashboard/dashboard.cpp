@@ -1,14 +1,12 @@
 #include "spmdcheck/bench/dashboard/dashboard.h"
 
+#include <fmt/core.h>
+
 #include <filesystem>
 #include <set>
 
-#include <fmt/core.h>
-
 #include "spmdcheck/bench/dashboard/page.h"
-#include "spmdcheck/bench/dashboard/speed.h"
-#include "spmdcheck/bench/dashboard/verdicts.h"
-#include "spmdcheck/bench/dashboard/withholding.h"
+#include "spmdcheck/bench/dashboard/results.h"
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
@@ -112,10 +110,8 @@ std::string write_dashboard(const DashboardRequest& request,
   }
 
   withhold_wrong_timings(results);
-  AtomicFile file(request.output);
-  file.write(page_html(request.title.empty() ? "spmdcheck report" : request.title,
-                       page_data(results, request).text()));
-  file.commit();
+  write_file(request.output, page_html(request.title.empty() ? "spmdcheck report" : request.title,
+                                       page_data(results, request).text()));
   const size_t used =
       results.reports.size() + results.audits.size() + results.mutations.size() + results.runs.size();
   return fmt::format(

@@ -1,12 +1,12 @@
 #include "spmdcheck/bench/dashboard/drawing.h"
 
+#include <fmt/core.h>
+
 #include <cctype>
 #include <cmath>
 
-#include <fmt/core.h>
-
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/compare/exact_text.h"
+#include "spmdcheck/props/compare/compare.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/bench/timing/resources.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {

@@ -9,9 +9,8 @@
 
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/files.h"
-#include "spmdcheck/core/support/folders.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/claims/json_node.h"
+#include "spmdcheck/rules/json/json.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -25,13 +24,10 @@ constexpr size_t kMostMebibytes = 256;
   throw InputError(fmt::format("{}: {}", printable(name), cause));
 }
 
-/// Appends until `text` has `size` bytes, or the file ends.
-void read_up_to(size_t size, std::FILE* file, const std::string& name, std::string& text) {
-  std::array<char, kHeadBytes> block{};
-  while (text.size() < size && std::feof(file) == 0) {
-    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
-    if (std::ferror(file) != 0) refuse(name, std::generic_category().message(errno));
-  }
+std::string read_part(std::FILE* file, size_t most, const std::string& name) {
+  std::string text = read_up_to(file, most);
+  if (std::ferror(file) != 0) refuse(name, std::generic_category().message(errno));
+  return text;
 }
 
 /// What the start of a file suggests. It has to do for a file that no longer parses.
@@ -45,7 +41,7 @@ Look look_of(std::string_view head) {
   const bool is_object = first != std::string_view::npos && head[first] == '{';
   constexpr std::array kKeys = {"results",  "verdict", "benchmarks", "spmdcheck_format",
                                 "findings", "recheck", "mutants"};
-  if (std::any_of(kKeys.begin(), kKeys.end(), has_key)) return is_object ? Look::result : Look::other;
+  if (std::ranges::any_of(kKeys, has_key)) return is_object ? Look::result : Look::other;
   return has_key("op") && (has_key("inputs") || has_key("shapes") || has_key("rules")) ? Look::claims
                                                                                        : Look::other;
 }
@@ -81,14 +77,13 @@ class Reader {
       std::FILE* file = path == "-" ? stdin : opened.get();
       if (file == nullptr && is_expected) refuse(name, std::generic_category().message(errno));
       if (file == nullptr) return;
-      std::string text;
-      read_up_to(kHeadBytes, file, name, text);
+      std::string text = read_part(file, kHeadBytes, name);
       const Look look = look_of(text);
       if (!is_named && (look == Look::claims || (look == Look::other && !is_expected))) return;
       results.files.push_back(path);
       if (look == Look::claims) refuse(name, "this is an input and not a result; save what --json prints");
       if (text.empty()) refuse(name, "the file is empty");
-      read_up_to((kMostMebibytes << 20) + 1, file, name, text);
+      text += read_part(file, kMostMebibytes << 20, name);
       if (text.size() > kMostMebibytes << 20)
         refuse(name, fmt::format("it is past the limit of {} MiB a result", kMostMebibytes));
       add_text(name, text);

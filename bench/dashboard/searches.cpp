@@ -1,13 +1,11 @@
-#include "spmdcheck/bench/dashboard/searches.h"
-
 #include <map>
 
 #include "spmdcheck/bench/dashboard/drawing.h"
+#include "spmdcheck/bench/dashboard/results.h"
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/report/saved_report.h"
-#include "spmdcheck/rules/claims/json_node.h"
-#include "spmdcheck/rules/syntax/rule.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -15,10 +13,6 @@ namespace {
 std::vector<JsonNode> required_items(const JsonNode& node, const std::string& key) {
   node.at(key);
   return node.items_at(key);
-}
-
-void require_format(const JsonNode& root) {
-  if (root.at("format").integer() != 1) root.at("format").fail("this format needs a newer spmdcheck");
 }
 
 /// A framework has dtypes that spmdcheck lacks, so every value is taken as a double.
@@ -33,17 +27,8 @@ Placement placement_of(const JsonNode& node) {
   return *placement;
 }
 
-Mesh mesh_of(const JsonNode& tensors) {
-  const Shape sizes = tensors.at("mesh").shape();
-  if (sizes.empty() || sizes.size() > kMaxAxes || numel(sizes) < 1 || numel(sizes) > kMaxRanks)
-    tensors.at("mesh").fail("no mesh has these sizes");
-  Mesh mesh;
-  for (const int64_t size : sizes) mesh.push_back(static_cast<int>(size));
-  return mesh;
-}
-
 Json finding_drawing(const JsonNode& tensors) {
-  Drawing drawing{.mesh = mesh_of(tensors)};
+  Drawing drawing{.mesh = read_mesh(tensors.at("mesh"))};
   for (const JsonNode& node : required_items(tensors, "inputs")) {
     Figure figure{.name = node.at("name").text(), .dtype = node.at("dtype").text(), .whole = tensor_of(node)};
     const std::vector<JsonNode> placements = required_items(node, "placements");

@@ -1,9 +1,7 @@
-#include "spmdcheck/bench/dashboard/speed.h"
-
 #include <map>
 
-#include "spmdcheck/bench/dashboard/withholding.h"
-#include "spmdcheck/bench/timing/comparison.h"
+#include "spmdcheck/bench/dashboard/results.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {
@@ -66,8 +64,7 @@ Json history_json(const History& history) {
   }
   Json timings = Json::list();
   for (size_t i = 0; i < history.size(); ++i) {
-    const bool has_latest =
-        std::any_of(latest.begin(), latest.end(), [&](const auto& at) { return at.second == i; });
+    const bool has_latest = std::ranges::any_of(latest, [&](const auto& at) { return at.second == i; });
     const Changes changes = has_latest ? changes_in(history, i) : Changes();
     for (const Timing& timing : history[i]->timings) {
       const bool is_latest = latest.at({timing.workload, sweep_of(timing)}) == i;
@@ -99,9 +96,8 @@ bool is_same_code(const BenchRun& a, const BenchRun& b) {
 Json speed_json(const std::vector<SavedRun>& runs) {
   std::vector<History> histories;
   for (const SavedRun& each : runs) {
-    const auto alike = std::find_if(histories.begin(), histories.end(), [&](const History& history) {
-      return setting_difference(*history[0], each.run).empty();
-    });
+    const auto alike = std::ranges::find_if(
+        histories, [&](const History& history) { return setting_difference(*history[0], each.run).empty(); });
     History& history = alike == histories.end() ? histories.emplace_back() : *alike;
     history.push_back(&each.run);
   }

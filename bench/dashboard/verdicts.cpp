@@ -1,17 +1,16 @@
-#include "spmdcheck/bench/dashboard/verdicts.h"
+#include <fmt/core.h>
 
 #include <map>
 #include <tuple>
 
-#include <fmt/core.h>
-
 #include "spmdcheck/bench/dashboard/drawing.h"
+#include "spmdcheck/bench/dashboard/results.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-struct Subject {
+struct Judged {
   /// The result that speaks for all.
   const Result* worst;
   /// From `gate`.
@@ -30,21 +29,13 @@ bool outweighs(const Result& a, const Result& b) {
   return weight(a) > weight(b);
 }
 
-/// A rule needs one counterexample. A kernel or a parser may fail in several ways.
-bool is_same_fault(const Result& a, const Result& b) {
-  if (!a.counterexample || !b.counterexample) return a.notes == b.notes;
-  return a.backend.empty() || (a.counterexample->outcome.status == b.counterexample->outcome.status &&
-                               a.counterexample->outcome.message == b.counterexample->outcome.message);
-}
-
-void absorb(Subject& subject, const Result& result, const std::string& source) {
+void absorb(Judged& subject, const Result& result, const std::string& source) {
   if (outweighs(result, *subject.worst)) subject.worst = &result;
   if (!result.bounds.empty()) subject.enumerated = &result;
   subject.known |= result.known;
   if (subject.sources.empty() || subject.sources.back() != source) subject.sources.push_back(source);
   const auto is_same = [&](const Result* each) { return is_same_fault(*each, result); };
-  if (result.verdict == Verdict::refuted &&
-      std::none_of(subject.refutations.begin(), subject.refutations.end(), is_same))
+  if (result.verdict == Verdict::refuted && std::ranges::none_of(subject.refutations, is_same))
     subject.refutations.push_back(&result);
 }
 
@@ -99,7 +90,7 @@ Json refutation_json(const Result* result) {
   return json;
 }
 
-Json subject_json(const Subject& subject) {
+Json subject_json(const Judged& subject) {
   const Result& result = *subject.worst;
   Json json = Json::object();
   json.set_if_any("op", result.op)
@@ -133,7 +124,7 @@ Json subject_json(const Subject& subject) {
 Json verdicts_json(const std::vector<const SavedReport*>& reports) {
   using Text = std::string_view;
   std::map<std::tuple<Text, int64_t, Text, Text, Text, Text>, size_t> positions;
-  std::vector<Subject> subjects;
+  std::vector<Judged> subjects;
   for (const SavedReport* report : reports) {
     for (const Result& result : report->results) {
       const auto [entry, is_new] = positions.try_emplace(

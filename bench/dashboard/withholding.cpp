@@ -1,6 +1,4 @@
-#include "spmdcheck/bench/dashboard/withholding.h"
-
-#include "spmdcheck/bench/dashboard/speed.h"
+#include "spmdcheck/bench/dashboard/results.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -42,13 +40,12 @@ bool verifies_again(const Timing& timing, const Result& failure) {
 
 /// `bench` times only what it has verified, so a later time means that the fault is gone.
 bool is_mended(const Result& failure, const BenchRun& run, std::span<const SavedRun> later) {
-  return std::any_of(later.begin(), later.end(), [&](const SavedRun& each) {
+  return std::ranges::any_of(later, [&](const SavedRun& each) {
     const std::vector<Timing>& timings = each.run.timings;
     // On another machine, the same code may pass and still be wrong.
     const bool tells = each.run.machine == run.machine || each.run.commit != run.commit;
     return each.run.backend == run.backend && tells &&
-           std::any_of(timings.begin(), timings.end(),
-                       [&](const Timing& t) { return verifies_again(t, failure); });
+           std::ranges::any_of(timings, [&](const Timing& t) { return verifies_again(t, failure); });
   });
 }
 

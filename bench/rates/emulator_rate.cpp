@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "spmdcheck/core/rng.h"
-#include "spmdcheck/kernels/run/runner.h"
-#include "spmdcheck/kernels/source/compile.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
 namespace {

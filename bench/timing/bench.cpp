@@ -1,5 +1,3 @@
-#include "spmdcheck/bench/timing/bench.h"
-
 #include <fmt/core.h>
 #include <malloc.h>
 
@@ -7,19 +5,15 @@
 
 #include "spmdcheck/bench/timing/setting.h"
 #include "spmdcheck/bench/timing/timed_call.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/source/compile.h"
-#include "spmdcheck/props/search/trials.h"
+#include "spmdcheck/kernels/source/source.h"
+#include "spmdcheck/props/search/search.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 constexpr double kUsualSeconds = 0.3;
-
-void require(bool condition, const char* problem) {
-  if (!condition) throw InputError(std::string("spmdcheck: ") + problem);
-}
 
 /// Verification makes many large tensors, and would spend a third of its time faulting their pages in.
 void keep_freed_memory() {
@@ -33,12 +27,13 @@ KernelRequest kernels_of(const BenchRequest& request) {
   KernelRequest kernels = request.kernels;
   const bool mine = !kernels.source.empty();
   kernels.backend = request.backend.value_or(mine ? Backend::cuda : Backend::cpu);
-  require(kernels.backend != Backend::emulator,
-          "the emulator's speed says nothing about a kernel's, so bench takes --backend cpu or cuda");
-  require(!mine || kernels.backend == Backend::cuda, "a CUDA file is timed on a GPU, with --backend cuda");
-  require(request.threads == 0 || kernels.backend == Backend::cpu, "--threads is for --backend cpu");
-  require(kernels.comm != Comm::mpi && !under_mpirun(),
-          "bench runs its ranks in one process, so it takes --comm threads or nccl, and no mpirun");
+  require_flags(kernels.backend != Backend::emulator,
+                "the emulator's speed says nothing about a kernel's, so bench takes --backend cpu or cuda");
+  require_flags(!mine || kernels.backend == Backend::cuda,
+                "a CUDA file is timed on a GPU, with --backend cuda");
+  require_flags(request.threads == 0 || kernels.backend == Backend::cpu, "--threads is for --backend cpu");
+  require_flags(kernels.comm != Comm::mpi && !under_mpirun(),
+                "bench runs its ranks in one process, so it takes --comm threads or nccl, and no mpirun");
   vet(kernels);
   return kernels;
 }
@@ -58,7 +53,7 @@ std::vector<Workload> chosen(std::vector<Workload> workloads, const std::vector<
     const auto fits = [&](const std::string& name) {
       return name == workload.name || name == workload.op->name;
     };
-    return !names.empty() && std::none_of(names.begin(), names.end(), fits);
+    return !names.empty() && std::ranges::none_of(names, fits);
   });
   return workloads;
 }
@@ -74,7 +69,7 @@ std::vector<Variant> plan_of(const BenchRequest& request, Split split, const War
       note(printable(workload.name) + " is left out: the kernel's rule or guard does not cover it");
     plan.insert(plan.end(), variants.begin(), variants.end());
   }
-  require(!plan.empty(), "no workload is for this kernel; give some with --workloads");
+  require_flags(!plan.empty(), "no workload is for this kernel; give some with --workloads");
   return plan;
 }
 
@@ -87,8 +82,7 @@ void choose_base(std::vector<BenchRun> runs, const std::vector<Timing>& planned,
     return found != nullptr && found->call == wanted.call ? found : nullptr;
   };
   std::erase_if(runs, [&](const BenchRun& run) {
-    return std::none_of(planned.begin(), planned.end(),
-                        [&](const Timing& each) { return timing_in(run, each); });
+    return std::ranges::none_of(planned, [&](const Timing& each) { return timing_in(run, each); });
   });
   if (runs.empty()) throw InputError(printable(request.compare) + ": it has timed none of these calls");
   const auto is_alike = [&](const BenchRun& run) { return setting_difference(run, outcome.run).empty(); };
@@ -125,7 +119,7 @@ void verify_generated(KernelRequest kernels, const std::vector<Variant>& plan, O
     const bool is_alone = !kernels.source.empty() || result.line == 1;
     const auto is_timed = [&](const std::string& name) { return name == result.file; };
     if ((result.verdict == Verdict::refuted || (result.verdict == Verdict::vacuous && is_alone)) &&
-        (kernels.names.empty() || std::any_of(kernels.names.begin(), kernels.names.end(), is_timed)))
+        (kernels.names.empty() || std::ranges::any_of(kernels.names, is_timed)))
       track.refuse(kernels.source.empty() ? result.file : "", result);
   }
 }
@@ -134,9 +128,8 @@ void verify_generated(KernelRequest kernels, const std::vector<Variant>& plan, O
 
 bool BenchOutcome::is_bad() const {
   const std::vector<Compared> pairs = base ? compare_runs(*base, run) : std::vector<Compared>{};
-  return !run.failures.empty() || std::any_of(pairs.begin(), pairs.end(), [](const Compared& pair) {
-    return pair.change == Change::slower;
-  });
+  return !run.failures.empty() ||
+         std::ranges::any_of(pairs, [](const Compared& pair) { return pair.change == Change::slower; });
 }
 
 BenchOutcome run_bench(const BenchRequest& request, const Options& options, const BenchListener& listener) {

@@ -3,14 +3,12 @@
 #include <cmath>
 #include <map>
 
-#include "spmdcheck/bench/timing/bench.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
 namespace {
-
-using Row = std::vector<std::string>;
 
 /// Three digits of the largest unit that fits. Each is a thousand of the one before.
 std::string in_units(double amount, std::initializer_list<const char*> units) {
@@ -127,8 +125,8 @@ std::string comparison_text(const BenchOutcome& outcome) {
                     fmt::format("{:+.0f}%", 100 * (pair.ratio() - 1)), std::string(name_of(pair.change))});
     ++counts[pair.change];
   }
-  const auto own = std::count_if(outcome.run.timings.begin(), outcome.run.timings.end(),
-                                 [](const Timing& timing) { return !timing.is_baseline(); });
+  const auto own =
+      std::ranges::count_if(outcome.run.timings, [](const Timing& timing) { return !timing.is_baseline(); });
   std::vector<std::string> parts;
   parts.reserve(counts.size() + 1);
   for (const auto& [change, count] : counts) parts.push_back(fmt::format("{} {}", count, name_of(change)));

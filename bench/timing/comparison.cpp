@@ -1,9 +1,8 @@
-#include "spmdcheck/bench/timing/comparison.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {

@@ -1,11 +1,10 @@
-#include "spmdcheck/bench/timing/history.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "spmdcheck/bench/timing/setting.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
 
@@ -53,9 +52,7 @@ std::string add_to_history(const BenchRun& run, const std::string& folder) {
   // With a hash of its contents, no run can take another's name, even from another machine.
   const std::string path =
       fmt::format("{}/{}-{}-{:08x}.json", folder, stamp, run.backend, fingerprint(json) >> 32);
-  AtomicFile file(path);
-  file.write(json);
-  file.commit();
+  write_file(path, json);
   return path;
 }
 

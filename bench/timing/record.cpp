@@ -1,14 +1,13 @@
-#include "spmdcheck/bench/timing/record.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/report/saved_report.h"
-#include "spmdcheck/rules/claims/json_node.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/rules/json/json.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -5,12 +5,10 @@
 #include <chrono>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/sharded/forms.h"
-#include "spmdcheck/props/compare/acceptance.h"
-#include "spmdcheck/props/subjects/kernels/encoding.h"
-#include "spmdcheck/props/subjects/kernels/kernel_plan.h"
-#include "spmdcheck/props/subjects/kernels/subject.h"
-#include "spmdcheck/props/subjects/sources.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -3,10 +3,10 @@
 #include <map>
 #include <set>
 
-#include "spmdcheck/bench/timing/bench.h"
-#include "spmdcheck/bench/timing/timing_worker.h"
+#include "spmdcheck/bench/timing/timer.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/bench/timing/torch_process.h"
-#include "spmdcheck/bench/timing/variants.h"
+#include "spmdcheck/bench/timing/workloads.h"
 
 namespace spmdcheck::detail {
 

@@ -6,11 +6,9 @@
 #include <cstring>
 #include <thread>
 
-#include "spmdcheck/bench/timing/resources.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/kernels/backend/image.h"
-#include "spmdcheck/kernels/cpu/controls.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/rank_run.h"
+#include "spmdcheck/kernels/cpu/cpu.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -63,8 +61,8 @@ class PooledDevice final : public Device {
   }
 
   void* allocate(size_t bytes) override {
-    auto found = std::find_if(blocks_.begin(), blocks_.end(),
-                              [&](const Block& block) { return !block.in_use && block.bytes == bytes; });
+    auto found = std::ranges::find_if(
+        blocks_, [&](const Block& block) { return !block.in_use && block.bytes == bytes; });
     Block& block =
         found != blocks_.end() ? *found : blocks_.emplace_back(Block{device_.allocate(bytes), bytes});
     block.in_use = true;

@@ -1,9 +1,6 @@
-#include "spmdcheck/bench/timing/timing_worker.h"
-
-#include "spmdcheck/bench/timing/resources.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/packing.h"
-#include "spmdcheck/kernels/run/workers.h"
+#include "spmdcheck/bench/timing/timer.h"
+#include "spmdcheck/bench/timing/timing.h"
+#include "spmdcheck/core/support/packing.h"
 
 namespace spmdcheck::detail {
 namespace {

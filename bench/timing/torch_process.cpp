@@ -6,10 +6,10 @@
 #include <csignal>
 #include <cstring>
 
-#include "spmdcheck/bench/timing/resources.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/claims/json_node.h"
+#include "spmdcheck/rules/json/json.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 /// Answers have a file of their own, since anything that Python imports may print.
 constexpr int kAnswers = 3;
 
-Json tensor_json(const JobTensor& tensor) {
+Json job_tensor_json(const JobTensor& tensor) {
   if (!tensor.present) return {};
   return Json::object(
       {{"dtype", name_of(tensor.dtype)}, {"shape", Json::list(tensor.shape)}, {"bytes", bytes_of(tensor)}});
@@ -96,8 +96,8 @@ void TorchProcess::prepare(const Job& job, const std::string& op, bool determini
   send(Json::object({{"op", op},
                      {"deterministic", deterministic},
                      {"attrs", attrs},
-                     {"inputs", Json::list(job.inputs, tensor_json)},
-                     {"outputs", Json::list(job.outputs, tensor_json)}}));
+                     {"inputs", Json::list(job.inputs, job_tensor_json)},
+                     {"outputs", Json::list(job.outputs, job_tensor_json)}}));
   for (const JobTensor& input : job.inputs) {
     if (input.present && !send_all(socket_, input.pieces[0])) died();
   }

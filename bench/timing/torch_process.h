@@ -5,7 +5,7 @@
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/json.h"
 #include "spmdcheck/core/support/process.h"
-#include "spmdcheck/kernels/run/job.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 

@@ -1,12 +1,11 @@
-#include "spmdcheck/bench/timing/variants.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 
+#include "spmdcheck/bench/timing/workloads.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/sharded/forms.h"
-#include "spmdcheck/rules/syntax/binding.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -38,8 +37,7 @@ void add_sizes(const Workload& base, const std::vector<double>& factors, std::ve
                                    short_number(factor), printable(base.name)));
     }
     const auto is_same = [&](const Variant& variant) { return variant.workload.shapes == other->shapes; };
-    if (std::none_of(variants.begin(), variants.end(), is_same))
-      variants.push_back({"size:" + short_number(factor), *other});
+    if (std::ranges::none_of(variants, is_same)) variants.push_back({"size:" + short_number(factor), *other});
   }
 }
 

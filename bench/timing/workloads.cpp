@@ -4,14 +4,14 @@
 
 #include <set>
 
-#include "spmdcheck/bench/timing/resources.h"
+#include "spmdcheck/bench/timing/timing.h"
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/oracles/registry/builtin_ops.h"
+#include "spmdcheck/oracles/registry/registry.h"
 #include "spmdcheck/props/case.h"
-#include "spmdcheck/rules/claims/operand_reader.h"
+#include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck::detail {
 namespace {

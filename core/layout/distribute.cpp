@@ -1,7 +1,5 @@
 #include "spmdcheck/core/distribute.h"
-
-#include "spmdcheck/core/layout/pieces.h"
-#include "spmdcheck/core/layout/terms.h"
+#include "spmdcheck/core/layout/layout.h"
 
 namespace spmdcheck {
 namespace {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "spmdcheck/core/layout/terms.h"
+#include "spmdcheck/core/layout/layout.h"
 
 namespace spmdcheck::detail {
 namespace {

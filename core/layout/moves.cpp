@@ -1,4 +1,4 @@
-#include "spmdcheck/core/layout/moves.h"
+#include "spmdcheck/core/layout/layout.h"
 
 namespace spmdcheck::detail {
 namespace {

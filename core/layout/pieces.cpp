@@ -1,8 +1,6 @@
-#include "spmdcheck/core/layout/pieces.h"
-
 #include <fmt/core.h>
 
-#include "spmdcheck/core/layout/terms.h"
+#include "spmdcheck/core/layout/layout.h"
 
 namespace spmdcheck::detail {
 

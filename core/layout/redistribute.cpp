@@ -1,10 +1,6 @@
-#include "spmdcheck/core/redistribute.h"
-
 #include <limits>
 
-#include "spmdcheck/core/layout/moves.h"
-#include "spmdcheck/core/layout/pieces.h"
-#include "spmdcheck/core/layout/terms.h"
+#include "spmdcheck/core/layout/layout.h"
 
 namespace spmdcheck {
 namespace {

@@ -87,10 +87,7 @@ std::string read_document(const std::string& path) {
   constexpr size_t kMostBytes = size_t{256} << 20;
   const File opened(path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"));
   std::FILE* file = path == "-" ? stdin : opened.get();
-  std::string text;
-  std::array<char, 1 << 16> block;
-  while (file != nullptr && std::feof(file) == 0 && std::ferror(file) == 0 && text.size() <= kMostBytes)
-    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+  std::string text = file != nullptr ? read_up_to(file, kMostBytes + 1) : "";
   if (file == nullptr || std::ferror(file) != 0)
     throw InputError(printable(path) + ": cannot read it: " + std::generic_category().message(errno));
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
@@ -112,9 +109,8 @@ void require_replaceable(std::string_view flag, const std::string& path, std::st
                           [&](const std::string& input) { return fs::equivalent(path, input, ignored); }))
     throw InputError(
         fmt::format("spmdcheck: {} would overwrite {}, which is an input", flag, printable(path)));
-  std::array<char, 1024> block{};
   const File file(std::fopen(path.c_str(), "rbe"));
-  const std::string_view head(block.data(), file ? std::fread(block.data(), 1, block.size(), file.get()) : 0);
+  const std::string head = file ? read_up_to(file.get(), 1024) : "";
   // An empty file may have been made to be written, as by mktemp.
   const bool is_blank = fs::is_empty(path, ignored) && std::count(kInputEndings.begin(), kInputEndings.end(),
                                                                   fs::path(path).extension()) == 0;
@@ -160,6 +156,23 @@ void AtomicFile::commit(bool durably) {
   if ((durably && fsync(fileno(file_.get())) != 0) || std::rename(draft_.c_str(), path_.c_str()) != 0)
     fail("write", path_);
   draft_.clear();
+}
+
+void write_file(const std::string& path, std::string_view text, bool durably) {
+  AtomicFile file(path);
+  file.write(text);
+  file.commit(durably);
+}
+
+std::string read_up_to(std::FILE* file, size_t most) {
+  constexpr size_t kBlock = 1 << 16;
+  std::string text;
+  while (text.size() < most && std::feof(file) == 0 && std::ferror(file) == 0) {
+    const size_t old = text.size();
+    text.resize(std::min(old + kBlock, most));
+    text.resize(old + std::fread(&text[old], 1, text.size() - old, file));
+  }
+  return text;
 }
 
 }  // namespace spmdcheck::detail

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdio>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace spmdcheck::detail {
@@ -45,6 +47,9 @@ void write_all(std::FILE* file, std::string_view text, std::string_view what);
 /// Appends the rest of `from`. Throws std::system_error, naming `what`.
 void copy_rest(std::FILE* from, std::FILE* to, std::string_view what);
 
+/// Less at the end of the file, or after an error.
+std::string read_up_to(std::FILE* file, size_t most);
+
 /// All the text of a file or a pipe, or of standard input for "-". Throws InputError.
 std::string read_document(const std::string& path);
 
@@ -73,5 +78,18 @@ class AtomicFile {
   std::string draft_;
   File file_;
 };
+
+/// As an AtomicFile.
+void write_file(const std::string& path, std::string_view text, bool durably = true);
+
+/// All that is not a folder under `folder`, sorted. Links are followed, and each folder is read once. Hidden
+/// files and folders are passed over, but for any named `wanted`. `fail` gets each path that cannot be read,
+/// a link that leads nowhere among them.
+std::vector<std::string> files_under(const std::string& folder,
+                                     const std::function<void(const std::string&, std::error_code)>& fail,
+                                     std::string_view wanted = {});
+
+/// For a path that does not exist: one that does, and that differs by a slip of the fingers. Or empty.
+std::string likely_meant(const std::string& path);
 
 }  // namespace spmdcheck::detail

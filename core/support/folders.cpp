@@ -1,9 +1,8 @@
-#include "spmdcheck/core/support/folders.h"
-
 #include <algorithm>
 #include <filesystem>
 #include <set>
 
+#include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
 
 namespace spmdcheck::detail {

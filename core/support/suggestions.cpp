@@ -51,7 +51,7 @@ const std::string* same_thing(std::string_view word, const std::vector<std::stri
     const auto lists = [&](std::string_view name) {
       return line.find(fmt::format(" {} ", name)) != line.npos;
     };
-    const auto found = std::find_if(known.begin(), known.end(), lists);
+    const auto found = std::ranges::find_if(known, lists);
     if (lists(word) && found != known.end()) return &*found;
   }
   return nullptr;

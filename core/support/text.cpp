@@ -85,10 +85,26 @@ std::string shell_word(std::string_view text) {
   const auto plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '.' || c == '/' || c == '-' || c == '_';
   };
-  if (!text.empty() && std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
   std::string word = "'";
   for (char c : printable(text)) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return word + "'";
+}
+
+std::string aligned(const std::vector<Row>& rows, size_t first_gap) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    text += "  ";
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      text += fmt::format("{:{}}", row[i], widths[i] + (i == 0 ? first_gap : 3));
+    text += row.back() + "\n";
+  }
+  return text;
 }
 
 }  // namespace spmdcheck::detail

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "spmdcheck/core/error.h"
+
 namespace spmdcheck::detail {
 
 template <class Range, class F>
@@ -33,6 +35,10 @@ std::vector<std::string> names_of(const Range& items) {
 /// A finite number to six digits, or in full if it is whole.
 std::string short_number(double value);
 
+using Row = std::vector<std::string>;
+/// Indented lines, with the cells in columns.
+std::string aligned(const std::vector<Row>& rows, size_t first_gap = 1);
+
 /// "1 dim", "2 dims".
 std::string counted(int64_t count, std::string_view noun);
 
@@ -44,6 +50,15 @@ std::string did_you_mean(std::string_view name, const std::vector<std::string>& 
 
 /// "unknown dtype 'x'; did you mean 'y'? Expected one of: a, b".
 std::string unknown_name(std::string_view what, std::string_view name, const std::vector<std::string>& known);
+
+/// The one of `all` that has this name.
+template <class Error = InputError, class Range>
+auto named(const Range& all, std::string_view what, std::string_view name) {
+  for (const auto each : all) {
+    if (name_of(each) == name) return each;
+  }
+  throw Error(unknown_name(what, name, names_of(all)));
+}
 
 /// The length of the well-formed UTF-8 character that starts `text`, or 0.
 size_t character_length(std::string_view text);

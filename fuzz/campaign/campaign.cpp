@@ -7,11 +7,11 @@
 #include <deque>
 #include <list>
 
+#include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/fuzz/campaign/packed_text.h"
 #include "spmdcheck/fuzz/campaign/schedule.h"
 #include "spmdcheck/fuzz/campaign/tallies.h"
-#include "spmdcheck/props/subjects/sources.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -101,7 +101,7 @@ class Campaign {
     } catch (const InputError&) {
       throw;
     } catch (const std::runtime_error& error) {
-      if (tallies_.features() == 0 && tallies_.findings() == 0) throw;
+      if (const CampaignStatus totals = tallies_.totals(); totals.features + totals.findings == 0) throw;
       listener_.warn(error.what());
       retry_at_ = clock_.elapsed() + kPause;
       ++setbacks_;
@@ -115,9 +115,8 @@ class Campaign {
 
   /// Whether it is in its sweep or in triage, after which more will be known of it.
   bool is_unsettled(size_t target) const {
-    return std::any_of(tasks_.begin(), tasks_.end(), [&](const Task& task) {
-      return task.target == target && (task.triage || !task.loan);
-    });
+    return std::ranges::any_of(
+        tasks_, [&](const Task& task) { return task.target == target && (task.triage || !task.loan); });
   }
 
   Task& add_task(size_t target, TargetState state) {
@@ -289,8 +288,9 @@ class Campaign {
   void report_progress() {
     if (clock_.elapsed() < next_progress_) return;
     next_progress_ = clock_.elapsed() + 0.2;
-    CampaignStatus status{clock_.elapsed(), tallies_.runs(), tallies_.features(), tallies_.findings(), {},
-                          is_ending()};
+    CampaignStatus status = tallies_.totals();
+    status.seconds = clock_.elapsed();
+    status.is_ending = is_ending();
     for (const Task& task : tasks_) {
       status.runs += task.triage ? 0 : task.worker->shared().runs.load();
       status.busy.push_back((task.triage ? "shrinking " : "") + task.incident.config.target.name);

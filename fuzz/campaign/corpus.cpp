@@ -91,9 +91,7 @@ Corpus::Corpus(std::string root, std::function<void(const std::string&)> warn)
 void Corpus::write(const std::string& path, std::string_view bytes, bool durably) {
   try {
     if (fs::exists(path)) return;
-    AtomicFile file(path);
-    file.write(bytes);
-    file.commit(durably);
+    write_file(path, bytes, durably);
     is_writable_ = true;
   } catch (const std::system_error& error) {
     is_writable_ = false;

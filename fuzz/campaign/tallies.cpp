@@ -1,7 +1,7 @@
 #include "spmdcheck/fuzz/campaign/tallies.h"
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/report/saved_report.h"
+#include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -34,8 +34,7 @@ Tallies::Tallies(const TargetList& target_list) : target_list_(target_list) {
 
 Result* Tallies::add(const SessionUpdate& update, double now) {
   Tally& tally = targets_[update.target];
-  for (size_t i = 0; i < update.checks.size(); ++i)
-    tally.checks[i].add(update.checks[i].count, update.checks[i].coverage());
+  for (size_t i = 0; i < update.checks.size(); ++i) tally.checks[i].add(update.checks[i]);
   tally.fuzzed.runs += update.runs;
   tally.fuzzed.seconds += update.seconds;
   tally.fuzzed.peak_megabytes = std::max(tally.fuzzed.peak_megabytes, update.peak_megabytes);
@@ -62,7 +61,7 @@ Result* Tallies::add_finding(const SessionUpdate& update) {
   const auto is_same = [&](const Found& other) {
     return closes ? other.subject == finding.subject : other.cause == finding.cause;
   };
-  if (std::any_of(tally.found.begin(), tally.found.end(), is_same)) return nullptr;
+  if (std::ranges::any_of(tally.found, is_same)) return nullptr;
   if (closes) tally.state.closed[finding.subject] = 1;
   Result result = labelled(update.target, finding.subject, read_result(finding.result));
   result.checks = tally.checks[finding.subject].count + 1;
@@ -73,7 +72,7 @@ bool Tallies::has_finding(size_t target, const std::string& cause) const {
   // Each rule gets a verdict, even if the crash is its op's.
   const std::vector<Found>& found = targets_[target].found;
   return !has_verdicts(target_list_.targets[target].kind) &&
-         std::any_of(found.begin(), found.end(), [&](const Found& each) { return each.cause == cause; });
+         std::ranges::any_of(found, [&](const Found& each) { return each.cause == cause; });
 }
 
 TargetState Tallies::fuzzing_state_of(size_t target) const {
@@ -83,23 +82,14 @@ TargetState Tallies::fuzzing_state_of(size_t target) const {
   return state;
 }
 
-int64_t Tallies::runs() const {
-  int64_t total = 0;
-  for (const Tally& tally : targets_) total += tally.fuzzed.runs;
-  return total;
-}
-
-int64_t Tallies::features() const {
-  int64_t total = 0;
-  for (const Tally& tally : targets_)
-    total += tally.fuzzed.features.empty() ? 0 : tally.fuzzed.features.back().second;
-  return total;
-}
-
-int64_t Tallies::findings() const {
-  int64_t total = 0;
-  for (const Tally& tally : targets_) total += std::ssize(tally.found);
-  return total;
+CampaignStatus Tallies::totals() const {
+  CampaignStatus status;
+  for (const Tally& tally : targets_) {
+    status.runs += tally.fuzzed.runs;
+    status.features += tally.fuzzed.features.empty() ? 0 : tally.fuzzed.features.back().second;
+    status.findings += std::ssize(tally.found);
+  }
+  return status;
 }
 
 Result Tallies::labelled(size_t target, size_t subject, Result result) const {
@@ -125,7 +115,7 @@ std::vector<Result> Tallies::results() const {
       Result result = labelled(target, subject, {});
       if (in_order.contains(result.position)) continue;
       result.checks = tally.checks[subject].count;
-      result.coverage = tally.checks[subject].coverage();
+      result.coverage = tally.checks[subject].coverage;
       const bool shares_blame = !tally.found.empty() && result.backend == "emulator";
       result.verdict = result.checks > 0 ? Verdict::holds : Verdict::vacuous;
       if (result.checks == 0) {

@@ -1,10 +1,8 @@
 // What a campaign knows. Under MPI every process gets every update, and so knows the same.
 #pragma once
 
+#include "spmdcheck/fuzz/campaign/campaign.h"
 #include "spmdcheck/fuzz/campaign/corpus.h"
-#include "spmdcheck/fuzz/campaign/target_list.h"
-#include "spmdcheck/fuzz/campaign/triage.h"
-#include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
 
@@ -48,9 +46,8 @@ class Tallies {
   /// With the subjects that are not fuzzed closed too.
   TargetState fuzzing_state_of(size_t target) const;
 
-  int64_t runs() const;
-  int64_t features() const;
-  int64_t findings() const;
+  /// Its runs, features and findings.
+  CampaignStatus totals() const;
 
   /// In input order: each finding, and a verdict on each subject that has none.
   std::vector<Result> results() const;

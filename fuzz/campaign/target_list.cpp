@@ -1,16 +1,13 @@
-#include "spmdcheck/fuzz/campaign/target_list.h"
-
 #include <fnmatch.h>
 
 #include <filesystem>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/source/compile.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/subjects/kernels/kernel_plan.h"
-#include "spmdcheck/props/subjects/sources.h"
-#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/fuzz/campaign/campaign.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/kernels/source/source.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -33,7 +30,7 @@ std::string stem_of(const std::string& path) { return word_of(std::filesystem::p
 size_t TargetList::open(TargetSpec spec) {
   const std::string name = spec.name;
   const auto is_taken = [&](const TargetSpec& other) { return other.name == spec.name; };
-  for (int number = 2; std::any_of(targets.begin(), targets.end(), is_taken); ++number)
+  for (int number = 2; std::ranges::any_of(targets, is_taken); ++number)
     spec.name = name + "-" + std::to_string(number);
   targets.push_back(std::move(spec));
   positions.emplace_back();
@@ -54,14 +51,14 @@ void TargetList::add_sources(const std::vector<Source>& sources, Split split) {
       return latest[name];
     };
     if (source.holds_rules()) {
-      source.read_rules(changed_since_vetted, [&](const Rule& rule) {
+      source.read_rules(throw_error, [&](const Rule& rule) {
         add(target_named("rules-" + stem_of(source.name()) + "-" + word_of(rule.op->name), TargetKind::rules),
             {source.name(), rule.line, rule.text, rule.text, rule.op->name, "", 60});
       });
       continue;
     }
-    source.read_claims(changed_since_vetted, [&](const Excerpt& text) {
-      const std::optional<Claim> claim = load_claim(text, {split}, /*vet=*/false, changed_since_vetted);
+    source.read_claims(throw_error, [&](const Excerpt& text) {
+      const std::optional<Claim> claim = load_claim(text, {split}, /*vet=*/false, throw_error);
       if (!claim) return;
       const bool is_small = footprint(*claim) <= kLargestFuzzedClaim;
       add(target_named("claims-" + stem_of(source.name()), TargetKind::claims),

@@ -1,9 +1,8 @@
-#include "spmdcheck/fuzz/campaign/triage.h"
-
-#include "spmdcheck/fuzz/campaign/packed_text.h"
-#include "spmdcheck/fuzz/targets/tape_input.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/source/source_lines.h"
+#include "spmdcheck/core/support/packing.h"
+#include "spmdcheck/fuzz/campaign/worker.h"
+#include "spmdcheck/fuzz/targets/targets.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/kernels/source/source.h"
 #include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {

@@ -9,9 +9,9 @@
 #include <cstring>
 #include <filesystem>
 
+#include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/fuzz/campaign/packed_text.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -4,10 +4,9 @@
 
 #include <cstdio>
 
+#include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/core/support/process.h"
-#include "spmdcheck/fuzz/campaign/child.h"
-#include "spmdcheck/fuzz/campaign/packed_text.h"
-#include "spmdcheck/fuzz/campaign/session.h"
+#include "spmdcheck/fuzz/session/session.h"
 #include "spmdcheck/oracles/registry.h"
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): libFuzzer's and ASan's names

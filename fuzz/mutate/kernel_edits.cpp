@@ -1,9 +1,7 @@
 // Finds what to alter from tokens alone. Where it mistakes a template's bracket, the compiler says so.
-#include "spmdcheck/fuzz/mutate/kernel_edits.h"
-
 #include <fmt/core.h>
 
-#include "spmdcheck/kernels/source/cpp_tokens.h"
+#include "spmdcheck/fuzz/mutate/mutate.h"
 
 namespace spmdcheck::detail {
 namespace {

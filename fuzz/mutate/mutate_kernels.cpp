@@ -1,15 +1,13 @@
 // Each mutant is compiled and judged in a process of its own, since the emulator's workers are forked.
 #include <set>
 
-#include "spmdcheck/fuzz/campaign/child.h"
-#include "spmdcheck/fuzz/campaign/packed_text.h"
-#include "spmdcheck/fuzz/mutate/kernel_edits.h"
-#include "spmdcheck/fuzz/targets/traced_harness.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/resources.h"
-#include "spmdcheck/props/report/saved_report.h"
-#include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/props/subjects/kernels/kernel_plan.h"
+#include "spmdcheck/core/support/packing.h"
+#include "spmdcheck/fuzz/mutate/mutate.h"
+#include "spmdcheck/fuzz/session/session.h"
+#include "spmdcheck/fuzz/targets/targets.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/search/search.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -68,7 +66,7 @@ class BuiltinFiles {
 
  private:
   bool reads(const SourceFile& file, const std::string& path) const {
-    return file.path == path || std::any_of(files.begin(), files.end(), [&](const SourceFile& other) {
+    return file.path == path || std::ranges::any_of(files, [&](const SourceFile& other) {
              const std::string line = "#include \"" + std::string(file_name(other.path)) + "\"";
              return file.text.find(line) != std::string::npos && reads(other, path);
            });
@@ -86,7 +84,7 @@ struct Baseline {
   std::string refusal = {};
 
   bool reaches(const KernelEdit& edit) const {
-    return std::any_of(lines.begin(), lines.end(), [&](const std::string& each) {
+    return std::ranges::any_of(lines, [&](const std::string& each) {
       const size_t colon = each.rfind(':');
       const int64_t line = std::atoll(each.c_str() + colon + 1);
       return file_name(std::string_view(each).substr(0, colon)) == file_name(edit.mutant.file) &&

@@ -1,9 +1,9 @@
 #include <set>
 
-#include "spmdcheck/fuzz/mutate/mutation.h"
+#include "spmdcheck/fuzz/mutate/mutate.h"
 #include "spmdcheck/props/gate/gate.h"
-#include "spmdcheck/props/subjects/rules.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/fuzz/mutate/mutation.h"
+#include "spmdcheck/fuzz/mutate/mutate.h"
 #include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {

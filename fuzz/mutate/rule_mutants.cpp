@@ -1,8 +1,8 @@
 #include <set>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/fuzz/mutate/mutation.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/fuzz/mutate/mutate.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {

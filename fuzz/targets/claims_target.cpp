@@ -1,9 +1,9 @@
-#include "spmdcheck/fuzz/targets/tape_input.h"
+#include "spmdcheck/fuzz/targets/makers.h"
 #include "spmdcheck/fuzz/targets/targets.h"
-#include "spmdcheck/props/infer/fix.h"
-#include "spmdcheck/props/report/table.h"
-#include "spmdcheck/props/shrink/shrink_claim.h"
-#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/props/infer/infer.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/shrink/shrink.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,11 +1,9 @@
 #include <bit>
 
+#include "spmdcheck/fuzz/targets/makers.h"
 #include "spmdcheck/fuzz/targets/structure_target.h"
 #include "spmdcheck/fuzz/targets/targets.h"
-#include "spmdcheck/fuzz/targets/traced_harness.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/props/subjects/kernels/findings.h"
-#include "spmdcheck/props/subjects/kernels/kernel_plan.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 namespace {

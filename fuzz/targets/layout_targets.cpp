@@ -4,14 +4,13 @@
 #include <cmath>
 
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/fuzz/targets/tape_input.h"
+#include "spmdcheck/fuzz/targets/makers.h"
 #include "spmdcheck/fuzz/targets/targets.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/generate/values/values.h"
 #include "spmdcheck/props/generator.h"
-#include "spmdcheck/props/plan/planning.h"
+#include "spmdcheck/props/plan/plan.h"
 
 namespace spmdcheck::detail {
 namespace {

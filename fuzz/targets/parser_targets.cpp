@@ -1,20 +1,19 @@
 // The rule and claim parsers. What they accept must read back the same, and be safe to use.
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/fuzz/targets/targets.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/generate/case_structure.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/generate/value_generator.h"
-#include "spmdcheck/props/report/table.h"
-#include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/sources/source.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/fuzz/targets/makers.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/sources/sources.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {
 
-constexpr int64_t kMostFootprint = 2000;
+constexpr int64_t kLargestRun = 2000;
 constexpr std::string_view kFile = "input";
 
 void read_error(const std::string& error) {
@@ -110,7 +109,7 @@ class RuleParser final : public TextTarget {
       RandomChoices choices(seed, rule.numbers);
       draw_structure(space, choices, /*aim=*/seed, structure);
       insist(structure.distance() >= 0, "a guard's distance is negative, or no number");
-      if (structure.applies() && structure.footprint < kMostFootprint)
+      if (structure.applies() && structure.footprint < kLargestRun)
         try_case(ValueGenerator(to_claim(space, structure)).fill(seed), /*generated=*/true);
     }
   }
@@ -155,7 +154,7 @@ class ClaimParser final : public TextTarget {
   static void use(const Claim& claim, const Excerpt& text) {
     const std::string json = to_json(claim);
     insist(to_json(parse_claim(json)) == json, "a claim's JSON reads back as another claim");
-    if (footprint(claim) > kMostFootprint || !load_claim(text, {}, /*vet=*/true, read_error)) return;
+    if (footprint(claim) > kLargestRun || !load_claim(text, {}, /*vet=*/true, read_error)) return;
     ValueGenerator generator(claim);
     if (try_case(generator.fill(0), generator.may_skip()).failed()) case_table(generator.current(), "", -1);
   }

@@ -1,9 +1,9 @@
 #include <deque>
 
+#include "spmdcheck/fuzz/targets/makers.h"
 #include "spmdcheck/fuzz/targets/structure_target.h"
-#include "spmdcheck/fuzz/targets/targets.h"
-#include "spmdcheck/props/infer/fix.h"
-#include "spmdcheck/props/subjects/rules.h"
+#include "spmdcheck/props/infer/infer.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -82,7 +82,7 @@ const GuardSampler& StructureTarget::sampler_of(size_t subject) {
 
 size_t StructureTarget::subject_of(const Rule& rule) const {
   const auto is_its = [&](const Subject& each) { return &each.space.own() == &rule; };
-  return std::find_if(subjects.begin(), subjects.end(), is_its) - subjects.begin();
+  return std::ranges::find_if(subjects, is_its) - subjects.begin();
 }
 
 Attempt StructureTarget::structure_of(const TapeInput& input, RandomChoices* fresh) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spmdcheck/fuzz/targets/tape_input.h"
+#include "spmdcheck/fuzz/targets/targets.h"
 #include "spmdcheck/props/shrink/shrink.h"
 
 namespace spmdcheck::detail {

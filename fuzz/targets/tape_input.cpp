@@ -1,8 +1,7 @@
-#include "spmdcheck/fuzz/targets/tape_input.h"
-
 #include <set>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/fuzz/targets/targets.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "spmdcheck/fuzz/targets/targets.h"
+#include "spmdcheck/fuzz/targets/makers.h"
 
 namespace spmdcheck::detail {
 

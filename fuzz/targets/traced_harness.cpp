@@ -1,7 +1,5 @@
-#include "spmdcheck/fuzz/targets/traced_harness.h"
-
-#include "spmdcheck/kernels/run/runner.h"
-#include "spmdcheck/kernels/run/workers.h"
+#include "spmdcheck/fuzz/targets/targets.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,6 +1,6 @@
-#include "spmdcheck/kernels/comm/communicator.h"
-
 #include <numeric>
+
+#include "spmdcheck/kernels/comm/comm.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,9 +1,8 @@
-#include "spmdcheck/kernels/comm/ledger.h"
-
 #include <fmt/core.h>
 
+#include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/run/packing.h"
+#include "spmdcheck/kernels/comm/comm.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -60,7 +59,7 @@ std::optional<std::vector<Ledger::Entry>> Ledger::take_group_of(int rank) {
 
 /// Nothing can be matched at present. If every rank has spoken, nothing ever will be.
 void Ledger::require_hope(const Group& group) const {
-  if (std::any_of(queues_.begin(), queues_.end(), [](const auto& queue) { return queue.empty(); })) return;
+  if (std::ranges::any_of(queues_, [](const auto& queue) { return queue.empty(); })) return;
   std::string text = fmt::format("rank {} would wait for ever:", group.members[group.rank]);
   for (const std::deque<Entry>& queue : queues_) {
     const Entry& entry = queue.front();

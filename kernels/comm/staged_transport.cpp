@@ -1,6 +1,5 @@
-#include "spmdcheck/core/layout.h"
-#include "spmdcheck/kernels/comm/reduce.h"
-#include "spmdcheck/kernels/comm/transport.h"
+#include "spmdcheck/kernels/backend/reduce.h"
+#include "spmdcheck/kernels/comm/comm.h"
 
 namespace spmdcheck::detail {
 namespace {

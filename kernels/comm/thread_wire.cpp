@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 
-#include "spmdcheck/kernels/comm/wire.h"
+#include "spmdcheck/kernels/comm/comm.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -39,7 +38,7 @@ class ThreadWire final : public Wire {
   Bytes receive(int from, Channel channel) override {
     Mailbox& box = (*boxes_)[rank_];
     for (std::unique_lock lock(box.mutex);; box.arrived.wait(lock)) {
-      const auto found = std::find_if(box.letters.begin(), box.letters.end(), [&](const Envelope& envelope) {
+      const auto found = std::ranges::find_if(box.letters, [&](const Envelope& envelope) {
         return envelope.channel == channel && (from == kAnyone || envelope.from == from);
       });
       if (found == box.letters.end()) continue;

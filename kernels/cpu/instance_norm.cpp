@@ -7,7 +7,7 @@
 #include "spmdcheck/kernels/cpu/kernels.h"
 #include "spmdcheck/kernels/cpu/numbers.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
-#include "spmdcheck/kernels/cpu/simd/rows.h"
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 
 namespace spmdcheck::cpu {
 namespace {

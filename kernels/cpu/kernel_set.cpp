@@ -1,9 +1,9 @@
 // What the module exports.
-#include "spmdcheck/kernels/cpu/controls.h"
+#include "spmdcheck/kernels/cpu/cpu.h"
 #include "spmdcheck/kernels/cpu/kernels.h"
 #include "spmdcheck/kernels/cpu/numbers.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
-#include "spmdcheck/kernels/cpu/simd/places.h"
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 
 namespace spmdcheck::cpu {
 namespace {

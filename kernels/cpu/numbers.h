@@ -1,21 +1,16 @@
 // The types that tensors hold.
 #pragma once
 
-#include <bit>
-#include <cstdint>
-
 #include "spmdcheck/kernels/backend/call_data.h"
+#include "spmdcheck/kernels/backend/small_floats.h"
 
 namespace spmdcheck::cpu {
 
 struct BFloat16 {
   BFloat16() = default;
-  /// Rounds to nearest, and ties to even. Every NaN gets the bits that the vector code gives it.
-  explicit BFloat16(float value) {
-    const auto all = std::bit_cast<uint32_t>(value);
-    bits = static_cast<uint16_t>((value != value ? 0x7fc00000 : all + 0x7fff + (all >> 16 & 1)) >> 16);
-  }
-  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  /// Every NaN gets the bits that the vector code gives it.
+  explicit BFloat16(float value) : bits(value != value ? 0x7fc0 : detail::BFloat16::encode(value)) {}
+  explicit operator float() const { return detail::BFloat16::decode(bits); }
 
   uint16_t bits;
 };

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "spmdcheck/kernels/cpu/kernels.h"
-#include "spmdcheck/kernels/cpu/simd/places.h"
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 
 namespace spmdcheck::cpu {
 

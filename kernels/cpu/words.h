@@ -8,7 +8,7 @@
 
 #include "spmdcheck/kernels/cpu/kernels.h"
 #include "spmdcheck/kernels/cpu/numbers.h"
-#include "spmdcheck/kernels/cpu/simd/keys.h"
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 
 namespace spmdcheck::cpu {
 

@@ -29,7 +29,7 @@ list(JOIN launch_wraps "," launch_wraps)
 add_library(spmdcheck_launch_log INTERFACE)
 target_sources(spmdcheck_launch_log INTERFACE "${CMAKE_CURRENT_LIST_DIR}/launches/log.cu")
 target_link_options(spmdcheck_launch_log INTERFACE "LINKER:${launch_wraps}")
-foreach(file launches/log.cu launches/log.h)
+foreach(file launches/log.cu launches/launches.h)
   embed(${file} "${CMAKE_CURRENT_LIST_DIR}/${file}")
 endforeach()
 

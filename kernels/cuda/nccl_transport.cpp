@@ -4,7 +4,7 @@
 #include <cstring>
 #include <map>
 
-#include "spmdcheck/kernels/comm/transport.h"
+#include "spmdcheck/kernels/comm/comm.h"
 
 namespace spmdcheck::detail {
 namespace {

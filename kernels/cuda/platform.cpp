@@ -7,7 +7,7 @@
 
 #include "spmdcheck/kernels/backend/image.h"
 #include "spmdcheck/kernels/backend/platform.h"
-#include "spmdcheck/kernels/cuda/launches/log.h"
+#include "spmdcheck/kernels/cuda/launches/launches.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "rank.h"
-#include "spmdcheck/kernels/comm/reduce.h"
+#include "spmdcheck/kernels/backend/reduce.h"
 
 namespace spmdcheck::emulator {
 namespace {
@@ -133,8 +133,8 @@ class Network {
 
  private:
   bool waits(size_t rank) const {
-    return posted_[rank] != nullptr && std::any_of(posted_[rank]->begin(), posted_[rank]->end(),
-                                                   [](const Operation& op) { return !op.done; });
+    return posted_[rank] != nullptr &&
+           std::ranges::any_of(*posted_[rank], [](const Operation& op) { return !op.done; });
   }
 
   /// The first operation still to do that passes `test`, of some rank of a communicator.
@@ -215,9 +215,7 @@ class Network {
         lines += " has returned";
       } else {
         lines += " waits in " +
-                 std::find_if(posted_[rank]->begin(), posted_[rank]->end(), [](const Operation& op) {
-                   return !op.done;
-                 })->text();
+                 std::ranges::find_if(*posted_[rank], [](const Operation& op) { return !op.done; })->text();
       }
     }
     verdict_ = {.kind = FaultKind::hang, .message = "the ranks wait for ever:" + lines, .is_shared = true};

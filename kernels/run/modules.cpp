@@ -1,5 +1,3 @@
-#include "spmdcheck/kernels/run/modules.h"
-
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -8,7 +6,7 @@
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/kernels/backend/image.h"
-#include "spmdcheck/kernels/source/tools.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -47,7 +45,7 @@ std::string_view replacement(const char* variable) {
 
 /// A module that needs NCCL then finds it loaded, wherever it was.
 void load_nccl() {
-  const std::optional<std::filesystem::path>& path = nccl_library();
+  const std::optional<std::string>& path = nccl_library();
   if (!path) {
     throw std::runtime_error(
         "there is no libnccl.so.2; install NCCL or PyTorch, or set SPMDCHECK_NCCL to the folder above its "

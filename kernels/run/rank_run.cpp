@@ -1,10 +1,9 @@
-#include "spmdcheck/kernels/run/rank_run.h"
-
 #include <fmt/core.h>
 
 #include <cstring>
 
 #include "spmdcheck/kernels/backend/memory_limit.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 namespace {

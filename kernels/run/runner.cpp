@@ -1,16 +1,13 @@
-#include "spmdcheck/kernels/run/runner.h"
-
 #include <fmt/core.h>
 
 #include <future>
 #include <thread>
 
 #include "spmdcheck/core/rng.h"
+#include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/kernels/backend/memory_limit.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/packing.h"
 #include "spmdcheck/kernels/run/pending_fault.h"
-#include "spmdcheck/kernels/run/rank_run.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 namespace {

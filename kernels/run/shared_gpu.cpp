@@ -1,5 +1,3 @@
-#include "spmdcheck/kernels/run/shared_gpu.h"
-
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -11,7 +9,7 @@
 
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/kernels/run/pending_fault.h"
-#include "spmdcheck/kernels/run/runner.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,7 +1,5 @@
 // Each worker has a keeper, a process that does nothing but fork it again when it dies. So the program itself
 // forks only at the start, when it has one thread.
-#include "spmdcheck/kernels/run/workers.h"
-
 #include <execinfo.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,15 +8,15 @@
 
 #include <atomic>
 #include <csignal>
-#include <deque>
 #include <mutex>
 #include <new>
 #include <utility>
 
+#include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/kernels/backend/memory_limit.h"
-#include "spmdcheck/kernels/run/packing.h"
 #include "spmdcheck/kernels/run/pending_fault.h"
+#include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
 namespace {

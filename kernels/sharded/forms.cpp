@@ -1,4 +1,4 @@
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 
 namespace spmdcheck::detail {
 

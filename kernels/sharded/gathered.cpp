@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,5 +1,5 @@
 // Through a tensor that is sharded on `dim`, each rank serves the indices that fall in its own piece.
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,5 +1,5 @@
 // With a spatial dim sharded, only the statistics of each instance cross between ranks.
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 
 namespace spmdcheck::detail {
 namespace {

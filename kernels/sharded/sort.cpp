@@ -3,7 +3,7 @@
 // dealt out and received in rank order, so the result is stable.
 #include <cstring>
 
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,6 +1,6 @@
 // Along a sharded dim: each rank selects at most k candidates, one all_gather pools them with their global
 // indices, and each rank selects again. Candidates are pooled in rank order, so ties go to the lowest index.
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 
 namespace spmdcheck::detail {
 

@@ -1,8 +1,6 @@
-#include "spmdcheck/kernels/sharded/traffic.h"
-
 #include <map>
 
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -51,8 +49,7 @@ std::vector<Collective> form_traffic(FormCall call) {
   for (const int axis : call.axes) ranks *= mesh[axis];
   Totals totals;
   for (int rank = 0; rank < rank_count(mesh); ++rank) {
-    if (std::all_of(call.axes.begin(), call.axes.end(),
-                    [&](int axis) { return coordinate(mesh, rank, axis) == 0; })) {
+    if (std::ranges::all_of(call.axes, [&](int axis) { return coordinate(mesh, rank, axis) == 0; })) {
       add_group(call, rank, ranks, totals);
     }
   }

@@ -1,5 +1,3 @@
-#include "spmdcheck/kernels/source/compile.h"
-
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -13,10 +11,8 @@
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/run/resources.h"
-#include "spmdcheck/kernels/source/cpp_tokens.h"
-#include "spmdcheck/kernels/source/rewrite.h"
-#include "spmdcheck/kernels/source/tools.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -144,7 +140,7 @@ void build_for_gpu(const std::string& source, const ScratchFolder& folder) {
   const std::string log = folder.write("launches/log.cu", resource("launches/log.cu"));
   std::vector<std::string> words = {nvcc(), "-I", folder / "include",  "-x", "cu", source,
                                     log,    "-o", folder / "kernel.so"};
-  if (const std::optional<fs::path>& nccl = nccl_library()) {
+  if (const std::optional<fs::path> nccl = nccl_library()) {
     // pip's has no libnccl.so, so it is named in full. Only a kernel that calls it comes to need it.
     const fs::path lib = nccl->parent_path();
     words.insert(words.end(), {"-I", lib.parent_path() / "include", "-L", lib, "-Xlinker", "--as-needed",

@@ -1,8 +1,7 @@
-#include "spmdcheck/kernels/source/cpp_tokens.h"
-
 #include <algorithm>
 #include <charconv>
-#include <string>
+
+#include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,10 +1,8 @@
-#include "spmdcheck/kernels/source/rewrite.h"
-
 #include <map>
 #include <set>
 
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/kernels/source/cpp_tokens.h"
+#include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,12 +1,11 @@
-#include "spmdcheck/kernels/source/source_lines.h"
-
 #include <fmt/core.h>
 
 #include <charconv>
 #include <filesystem>
 #include <set>
 
-#include "spmdcheck/kernels/run/modules.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,14 +1,13 @@
-#include "spmdcheck/kernels/source/tools.h"
-
 #include <dlfcn.h>
 #include <link.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <sstream>
-#include <vector>
 
 #include "spmdcheck/core/support/process.h"
-#include "spmdcheck/kernels/run/resources.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -93,8 +92,8 @@ std::string nvcc() {
   return first_file(places).value_or("nvcc");
 }
 
-const std::optional<fs::path>& nccl_library() {
-  static const std::optional<fs::path> kFound = find_nccl();
+const std::optional<std::string>& nccl_library() {
+  static const std::optional<std::string> kFound = find_nccl();
   return kFound;
 }
 

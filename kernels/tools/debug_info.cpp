@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "spmdcheck/kernels/source/source_lines.h"
+#include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
 namespace {

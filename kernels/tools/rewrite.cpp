@@ -1,9 +1,9 @@
 // Usage: spmdcheck_rewrite IN OUT. The build runs the built-in kernels through this.
-#include "spmdcheck/kernels/source/rewrite.h"
-
 #include <fstream>
 #include <iostream>
 #include <sstream>
+
+#include "spmdcheck/kernels/source/source.h"
 
 int main(int argc, char** argv) {
   try {

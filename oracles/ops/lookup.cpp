@@ -1,11 +1,8 @@
 // Ops that read or write whole slices of a tensor, one for each element of an index.
 
 #include "spmdcheck/oracles/op.h"
-#include "spmdcheck/oracles/ops/common/draws.h"
-#include "spmdcheck/oracles/ops/common/entries.h"
-#include "spmdcheck/oracles/ops/common/indexing.h"
-#include "spmdcheck/oracles/ops/common/views.h"
-#include "spmdcheck/oracles/scalar/arithmetic.h"
+#include "spmdcheck/oracles/ops/common/common.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {

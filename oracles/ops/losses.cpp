@@ -2,11 +2,8 @@
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/op.h"
-#include "spmdcheck/oracles/ops/common/draws.h"
-#include "spmdcheck/oracles/ops/common/entries.h"
-#include "spmdcheck/oracles/ops/common/indexing.h"
-#include "spmdcheck/oracles/ops/common/rows.h"
-#include "spmdcheck/oracles/scalar/arithmetic.h"
+#include "spmdcheck/oracles/ops/common/common.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <Eigen/Core>
+
 #include "spmdcheck/oracles/op.h"
-#include "spmdcheck/oracles/ops/common/draws.h"
-#include "spmdcheck/oracles/ops/common/requirements.h"
-#include "spmdcheck/oracles/ops/common/views.h"
-#include "spmdcheck/oracles/scalar/arithmetic.h"
+#include "spmdcheck/oracles/ops/common/common.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -18,20 +18,21 @@ struct Sizes {
   int64_t n;
 };
 
-// out[i, j] += sum of a[i, p] * b[p, j], always in the order of p. A library's product keeps several partial
-// sums, and a tolerance measured on that would be too tight for a kernel that keeps one.
+// out += a @ b, as a sum of outer products, so that each element adds up its terms in order. Eigen's own
+// product keeps several partial sums, and a tolerance measured on that is too tight for a kernel that keeps
+// one.
 template <class T>
 void multiply(const T* a, const T* b, T* out, Sizes sizes) {
-  // A band of b stays in the cache while every row of a passes over it.
-  constexpr int64_t kBand = 64;
+  using Matrix = Eigen::Matrix<Ring<T>, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  // A band of the result stays in the cache while all of b passes over it.
+  constexpr int64_t kBand = 16;
   const auto [m, k, n] = sizes;
-  for (int64_t band = 0; band < k; band += kBand) {
-    for (int64_t i = 0; i < m; ++i) {
-      for (int64_t p = band; p < std::min(band + kBand, k); ++p) {
-        const T factor = a[i * k + p];
-        for (int64_t j = 0; j < n; ++j) out[i * n + j] = plus(out[i * n + j], times(factor, b[p * n + j]));
-      }
-    }
+  const Eigen::Map<const Matrix> right(reinterpret_cast<const Ring<T>*>(b), k, n);
+  for (int64_t i = 0; i < m; i += kBand) {
+    const Eigen::Map<const Matrix> left(reinterpret_cast<const Ring<T>*>(a + i * k), std::min(kBand, m - i),
+                                        k);
+    Eigen::Map<Matrix> band(reinterpret_cast<Ring<T>*>(out + i * n), left.rows(), n);
+    for (int64_t p = 0; p < k; ++p) band.noalias() += left.col(p) * right.row(p);
   }
 }
 

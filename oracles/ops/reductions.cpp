@@ -3,12 +3,8 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/oracles/op.h"
-#include "spmdcheck/oracles/ops/common/draws.h"
-#include "spmdcheck/oracles/ops/common/entries.h"
-#include "spmdcheck/oracles/ops/common/requirements.h"
-#include "spmdcheck/oracles/ops/common/rows.h"
-#include "spmdcheck/oracles/scalar/arithmetic.h"
-#include "spmdcheck/oracles/scalar/casts.h"
+#include "spmdcheck/oracles/ops/common/common.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {

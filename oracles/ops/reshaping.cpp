@@ -3,11 +3,8 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/oracles/op.h"
-#include "spmdcheck/oracles/ops/common/draws.h"
-#include "spmdcheck/oracles/ops/common/entries.h"
-#include "spmdcheck/oracles/ops/common/requirements.h"
-#include "spmdcheck/oracles/ops/common/views.h"
-#include "spmdcheck/oracles/scalar/casts.h"
+#include "spmdcheck/oracles/ops/common/common.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -17,7 +14,7 @@ OutputTypes reshape_types(const TypeCall& call) {
   Shape shape = call.attr<Shape>("shape");
   if (int64_t* open = std::find(shape.begin(), shape.end(), -1); open != shape.end()) {
     *open = 1;
-    if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size <= 0; }))
+    if (std::ranges::any_of(shape, [](int64_t size) { return size <= 0; }))
       throw OpError(fmt::format("shape {} does not determine the size of its -1",
                                 to_string(call.attr<Shape>("shape"))));
     *open = numel(input.shape) / volume(shape);

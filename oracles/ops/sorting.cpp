@@ -7,9 +7,8 @@
 #include <numeric>
 
 #include "spmdcheck/oracles/op.h"
-#include "spmdcheck/oracles/ops/common/entries.h"
-#include "spmdcheck/oracles/ops/common/indexing.h"
-#include "spmdcheck/oracles/scalar/arithmetic.h"
+#include "spmdcheck/oracles/ops/common/common.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {

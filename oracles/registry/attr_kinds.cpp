@@ -1,4 +1,4 @@
-#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/oracles/registry/registry.h"
 
 namespace spmdcheck::detail {
 

@@ -1,4 +1,4 @@
-#include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/oracles/registry/registry.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -10,8 +10,7 @@
 #include <set>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
-#include "spmdcheck/oracles/registry/builtin_ops.h"
+#include "spmdcheck/oracles/registry.h"
 
 namespace spmdcheck {
 namespace {
@@ -40,7 +39,7 @@ Registry& registry() {
 bool is_identifier(std::string_view name) {
   const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
-         std::all_of(name.begin(), name.end(), is_word);
+         std::ranges::all_of(name, is_word);
 }
 
 std::optional<std::string> signature_problem(const Op& op) {
@@ -64,7 +63,7 @@ std::optional<std::string> signature_problem(const Op& op) {
     const auto is_no_index = [](double value) {
       return !(std::abs(value) < 0x1p31) || value != std::trunc(value);
     };
-    if (is_index(input.domain) && std::any_of(input.specials.begin(), input.specials.end(), is_no_index))
+    if (is_index(input.domain) && std::ranges::any_of(input.specials, is_no_index))
       return fmt::format("`specials` of {} must be integers of 32 bits", detail::in_quotes(input.name));
   }
   for (const AttrSpec& attr : op.attrs) {

@@ -1,10 +1,7 @@
-#include "spmdcheck/oracles/scalar/casts.h"
-
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "spmdcheck/core/error.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {

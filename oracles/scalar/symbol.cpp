@@ -1,9 +1,6 @@
-#include "spmdcheck/oracles/scalar/symbol.h"
-
 #include <bit>
-#include <utility>
 
-#include "spmdcheck/oracles/scalar/arithmetic.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,16 +1,12 @@
-#include "spmdcheck/props/compare/acceptance.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/core/layout/pieces.h"
-#include "spmdcheck/core/layout/terms.h"
+#include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/props/compare/compare.h"
-#include "spmdcheck/props/compare/exact_text.h"
-#include "spmdcheck/props/compare/tolerance.h"
-#include "spmdcheck/props/generate/harsh_values.h"
+#include "spmdcheck/props/compare/comparison.h"
+#include "spmdcheck/props/generate/values/values.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -20,9 +16,8 @@ Outcome value_fault(const Case& c, size_t output, const Tensor& got, const Tenso
                     Tolerance& tolerance, const std::vector<double>& slack) {
   const bool floating = is_floating(wanted.dtype());
   const bool signed_zero = c.op->copies && !has_partial_input(c) && !has_partial_output(c);
-  const bool from_floats = std::any_of(c.inputs.begin(), c.inputs.end(), [](const auto& input) {
-    return input && is_floating(input->type.dtype);
-  });
+  const bool from_floats = std::ranges::any_of(
+      c.inputs, [](const auto& input) { return input && is_floating(input->type.dtype); });
   const Tensor wrapped = floating ? Tensor({}, wanted.dtype()) : rounded(wanted);
   // An average of integers that is no integer is assembled as a float.
   const Tensor stored = floating || is_floating(got.dtype()) ? got : rounded(got);

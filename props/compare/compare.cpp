@@ -1,11 +1,11 @@
-#include "spmdcheck/props/compare/compare.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 
-#include "spmdcheck/core/layout/pieces.h"
+#include "spmdcheck/core/distribute.h"
+#include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/compare/comparison.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -93,6 +93,27 @@ Outcome wrong_value(const Case& c, const Comparison& comparison, int64_t at) {
           fmt::format("{} is {} on rank {} but {} on rank {}, and they should be replicas", element, got,
                       comparison.rank, wanted, comparison.first_replica),
           comparison.rank};
+}
+
+double largest_finite(const Tensor& tensor) {
+  double largest = 0;
+  for (int64_t at = 0; at < tensor.numel(); ++at) {
+    if (std::isfinite(tensor.get(at))) largest = std::max(largest, std::abs(tensor.get(at)));
+  }
+  return largest;
+}
+
+std::optional<Tensor> assembled(const std::vector<std::optional<Tensor>>& pieces, const Layout& layout) {
+  std::vector<Tensor> all;
+  for (const std::optional<Tensor>& piece : pieces) {
+    if (!piece) return std::nullopt;
+    all.push_back(*piece);
+  }
+  try {
+    return assemble(all, layout);
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace spmdcheck::detail

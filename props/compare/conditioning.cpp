@@ -1,11 +1,10 @@
-#include "spmdcheck/props/compare/conditioning.h"
-
 #include <cfenv>
 #include <cmath>
 
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/props/compare/rounding_mode.h"
+#include "spmdcheck/props/compare/comparison.h"
+#include "spmdcheck/props/compare/tolerance.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,10 +1,9 @@
-#include "spmdcheck/props/compare/exact_text.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/compare/compare.h"
 
 namespace spmdcheck::detail {
 namespace {

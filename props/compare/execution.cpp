@@ -1,20 +1,18 @@
-#include "spmdcheck/props/compare/execution.h"
-
 #include <fmt/core.h>
 
 #include <cfenv>
 
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/props/compare/compare.h"
-#include "spmdcheck/props/compare/rounding.h"
-#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/compare/comparison.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 /// Whether an infinity in the result is one of doubles, where exact arithmetic has a number.
 bool overflows(const Case& c, const Outputs& dense) {
-  if (std::all_of(dense.begin(), dense.end(), is_finite)) return false;
+  if (std::ranges::all_of(dense, is_finite)) return false;
   std::feclearexcept(FE_OVERFLOW);
   dense_outputs(c);
   return std::fetestexcept(FE_OVERFLOW) != 0;

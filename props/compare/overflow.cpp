@@ -1,9 +1,8 @@
-#include "spmdcheck/props/compare/overflow.h"
-
 #include <cmath>
 
 #include "spmdcheck/props/compare/compare.h"
-#include "spmdcheck/props/generate/harsh_values.h"
+#include "spmdcheck/props/compare/comparison.h"
+#include "spmdcheck/props/generate/values/values.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -127,7 +126,7 @@ std::optional<Outcome> overflow_of_ordinary_terms(const Case& c) {
   const auto is_small = [](const auto& input) {
     return !input || !input->values || largest_magnitude(*input->values) <= kSmall;
   };
-  if (!has_partial_input(c) || !std::all_of(c.inputs.begin(), c.inputs.end(), is_small)) return std::nullopt;
+  if (!has_partial_input(c) || !std::ranges::all_of(c.inputs, is_small)) return std::nullopt;
   const Outputs dense = dense_outputs(c);
   Pieces inputs = split_inputs(c);
   if (largest_result(c, inputs, dense).value_or(HUGE_VAL) > kModestResult) return std::nullopt;

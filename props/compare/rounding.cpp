@@ -1,12 +1,9 @@
-#include "spmdcheck/props/compare/rounding.h"
-
 #include <cfenv>
 #include <cmath>
 
 #include "spmdcheck/core/rng.h"
-#include "spmdcheck/props/compare/compare.h"
-#include "spmdcheck/props/compare/rounding_mode.h"
-#include "spmdcheck/props/generate/harsh_values.h"
+#include "spmdcheck/props/compare/comparison.h"
+#include "spmdcheck/props/generate/values/values.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -38,7 +35,7 @@ using Suspects = std::vector<std::vector<Suspect>>;
 /// The relative error that rounding may leave in a double after a sum as long as the largest input; 0 if none
 /// rounds.
 double rounding_unit(const Case& c) {
-  bool rounds = !c.op->copies || std::any_of(c.outputs.begin(), c.outputs.end(), has_rounding_terms);
+  bool rounds = !c.op->copies || std::ranges::any_of(c.outputs, has_rounding_terms);
   int64_t longest = 0;
   for (const auto& input : c.inputs) {
     if (!input) continue;

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "spmdcheck/props/compare/acceptance.h"
-#include "spmdcheck/props/compare/exact_text.h"
+#include "spmdcheck/props/compare/compare.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -17,7 +16,7 @@ bool is_less(const Tensor& a, int64_t i, const Tensor& b, int64_t j) {
   return a.get(i) < b.get(j) || (std::isnan(b.get(j)) && !std::isnan(a.get(i)));
 }
 
-bool ties(const Tensor& a, int64_t i, const Tensor& b, int64_t j) {
+bool are_tied(const Tensor& a, int64_t i, const Tensor& b, int64_t j) {
   return !is_less(a, i, b, j) && !is_less(b, j, a, i);
 }
 
@@ -65,7 +64,7 @@ class SelectionJudge {
 
   Outcome lane_fault() const {
     for (int64_t i = 0; i < to_.size && rule_.sorted && values_ != nullptr; ++i) {
-      if (!ties(*values_, slot(i), input_, source(wanted_, i)))
+      if (!are_tied(*values_, slot(i), input_, source(wanted_, i)))
         return wrong(*values_, i, " and should be " + exact_element(input_, source(wanted_, i)));
     }
     std::vector<bool> taken(from_.size);
@@ -85,7 +84,7 @@ class SelectionJudge {
     if (values_ == nullptr) return {};
     const bool other_zero = signed_zero_ && input_.get(at) == 0 &&
                             std::signbit(input_.get(at)) != std::signbit(values_->get(slot(i)));
-    if (ties(*values_, slot(i), input_, at) && !other_zero) return {};
+    if (are_tied(*values_, slot(i), input_, at) && !other_zero) return {};
     return wrong(indices_, i, " and " + slot_text(*values_, i) + ", but " + input_text(at));
   }
 
@@ -107,7 +106,7 @@ class SelectionJudge {
       const int64_t picked = source(indices_, got[i]);
       const int64_t right = source(wanted_, wanted[i]);
       if (picked == right) continue;
-      const bool tied = ties(input_, picked, input_, right);
+      const bool tied = are_tied(input_, picked, input_, right);
       if (tied && !rule_.stable) continue;
       return wrong(indices_, got[i],
                    fmt::format(" and should be {}: {}", exact_element(wanted_, slot(wanted[i])),

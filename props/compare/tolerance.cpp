@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "spmdcheck/props/generate/harsh_values.h"
+#include "spmdcheck/props/generate/values/values.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -23,7 +23,7 @@ constexpr std::array kLaterRound = {noise, scattered, noise, wide, ties, noise, 
 constexpr int kFewestMeasurements = kFirstRound.size() + kLaterRound.size();
 constexpr int kMostMeasurements = kFirstRound.size() + 6 * kLaterRound.size();
 /// After the fewest, no luck of the draws explains an error this many times the bound.
-constexpr double kBeyondDoubt = 300;
+constexpr double kBoundsBeyondDoubt = 300;
 /// As a multiple of the inputs; one over the root of a small eps is about this.
 constexpr double kLargestStep = 1e5;
 
@@ -51,9 +51,9 @@ Tolerance::Tolerance(const Case& c, const Outputs& dense)
     : case_(c),
       dense_(dense),
       is_exact_((c.op->copies || (c.op->selects && c.op->selects(c.attrs))) &&
-                std::none_of(c.inputs.begin(), c.inputs.end(), has_terms_that_round)),
-      sums_in_dtype_(std::any_of(c.op->inputs.begin(), c.op->inputs.end(),
-                                 [](const InputSpec& spec) { return spec.domain == Domain::index; })) {
+                std::ranges::none_of(c.inputs, has_terms_that_round)),
+      sums_in_dtype_(std::ranges::any_of(
+          c.op->inputs, [](const InputSpec& spec) { return spec.domain == Domain::index; })) {
   if (is_exact_) return;
   int64_t fewest_results = kMaxElements;
   for (const Tensor& output : dense) {
@@ -163,7 +163,7 @@ bool Tolerance::is_beyond_doubt(size_t output, int64_t at, double got) const {
   if (measurements_ < kFewestMeasurements) return false;
   // Noise comes in whole units of the last place, so that of a large step may be 0 many times by chance.
   return !(std::abs(got - wanted) <=
-           std::max(kBeyondDoubt * bound(output, at), kLargestStep * gain_ * roundoff(stored_)));
+           std::max(kBoundsBeyondDoubt * bound(output, at), kLargestStep * gain_ * roundoff(stored_)));
 }
 
 bool Tolerance::accepts(size_t output, int64_t at, double got, double slack) {

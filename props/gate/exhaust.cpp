@@ -1,4 +1,4 @@
-#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/oracles/registry/registry.h"
 #include "spmdcheck/props/gate/gate.h"
 
 namespace spmdcheck::detail {
@@ -36,7 +36,7 @@ bool is_variant(const Op& op, const Sketch& a, const Sketch& b) {
     return x && y ? x->shape == y->shape : !x && !y;
   };
   return std::equal(a.inputs.begin(), a.inputs.end(), b.inputs.begin(), same_shape) &&
-         std::all_of(op.attrs.begin(), op.attrs.end(), [&](const AttrSpec& attr) {
+         std::ranges::all_of(op.attrs, [&](const AttrSpec& attr) {
            return names_dims(attr.kind) || *a.attrs.find(attr.name) == *b.attrs.find(attr.name);
          });
 }
@@ -84,26 +84,26 @@ class Exhauster {
     }
   }
 
-  StageResult finding;
+  StageResult stage;
 
  private:
   void try_use(const Numbers& script, const Numbers& variant, const AxisRules& axes, const Binding& binding) {
     constexpr int kDraws = 3;
     const std::array use = {axes[0].ranks, static_cast<int>(axes[0].d), static_cast<int>(axes[0].e)};
-    if (finding.failure || std::find(done_.begin(), done_.end(), use) != done_.end()) return;
+    if (stage.failure || std::find(done_.begin(), done_.end(), use) != done_.end()) return;
     structure_.axes = axes;
     structure_.binding = binding;
     ValueGenerator generator(to_claim(space_, structure_));
-    for (int i = 0; i < kDraws && !finding.failure; ++i) {
+    for (int i = 0; i < kDraws && !stage.failure; ++i) {
       generator.fill(i > 0 ? seed_of(Emphasis::units, rng_.next()) : rng_.next());
-      if (finding.run(generator, space_, structure_)) return done_.push_back(use);
+      if (stage.run(generator, space_, structure_)) return done_.push_back(use);
     }
-    if (!finding.failure) return;
+    if (!stage.failure) return;
     // Shrinking needs the tape.
     Numbers whole = script;
     whole.insert(whole.end(), use.begin(), use.end());
-    ScriptedChoices recorder(whole, variant, &finding.failure->structure.tape);
-    draw_structure(space_, recorder, kAnyWay, finding.failure->structure);
+    ScriptedChoices recorder(whole, variant, &stage.failure->structure.tape);
+    draw_structure(space_, recorder, kAnyWay, stage.failure->structure);
   }
 
   const Space& space_;
@@ -119,9 +119,9 @@ class Exhauster {
 
 StageResult exhaust(const GuardSampler& sampler, const SmallCalls& calls, uint64_t seed) {
   Exhauster exhauster(sampler, seed);
-  for (size_t i = 0; i < calls.scripts.size() && !exhauster.finding.failure; ++i)
+  for (size_t i = 0; i < calls.scripts.size() && !exhauster.stage.failure; ++i)
     exhauster.try_call(calls.scripts[i]);
-  return std::move(exhauster.finding);
+  return std::move(exhauster.stage);
 }
 
 }  // namespace spmdcheck::detail

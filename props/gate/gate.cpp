@@ -16,7 +16,7 @@ bool StageResult::run(const ValueGenerator& generator, const Space& space, const
 
 void Gate::prepare(std::span<const Rule> rules, int threads) {
   std::erase_if(calls_, [&](const auto& entry) {
-    return std::none_of(rules.begin(), rules.end(), [&](const Rule& rule) { return rule.op == entry.first; });
+    return std::ranges::none_of(rules, [&](const Rule& rule) { return rule.op == entry.first; });
   });
   std::vector<const Op*> fresh;
   for (const Rule& rule : rules) {

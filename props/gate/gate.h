@@ -1,16 +1,41 @@
-// What `gate` does to a rule besides trying random cases.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "spmdcheck/props/gate/small_calls.h"
-#include "spmdcheck/props/search/trials.h"
+#include "spmdcheck/props/check.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/search/search.h"
 #include "spmdcheck/props/shrink/shrink.h"
-#include "spmdcheck/rules/syntax/diagnostic.h"
+#include "spmdcheck/rules/sources/sources.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
+
+/// How far an enumeration goes.
+struct Reach {
+  /// As far as gives about this many calls for each number of dims.
+  int64_t calls = 400;
+  /// Whether sizes up to 3 in 2 dims are covered even if that takes many more.
+  bool floor = true;
+  /// If set, exactly this far instead.
+  std::optional<ShapeBound> fixed = {};
+};
+
+/// Every call that an op's generator can draw within some bounds, each once, whatever its dtypes.
+struct SmallCalls {
+  /// By rising number of dims, and so by falling size.
+  std::vector<ShapeBound> bounds;
+  /// For each call, the generator's choices, less the incidental ones. The fewest dims come first.
+  std::vector<std::vector<int32_t>> scripts;
+};
+
+/// Throws InputError if a fixed bound has too many calls.
+SmallCalls small_calls(const Op& op, const Reach& reach);
+
+// What `gate` does to a rule besides trying random cases.
 
 /// The outcome of one stage.
 struct StageResult {
@@ -59,6 +84,31 @@ class Gate {
   Reach reach_;
   std::vector<SavedCase> saved_;
   std::map<const Op*, SmallCalls> calls_;
+};
+
+/// A list of accepted failures. Each line is a rule, or `label:` and a claim's label.
+class KnownFailures {
+ public:
+  KnownFailures() = default;
+  /// Every fault goes to `errors`.
+  KnownFailures(const Source& source, const ErrorSink& errors);
+
+  /// Sets `known` on a result that is listed and does not hold.
+  void mark(Result& result);
+
+  /// The entries that have started to hold, and those that matched nothing.
+  std::vector<Notice> stale() const;
+
+ private:
+  struct Entry {
+    int64_t line;
+    std::string text;
+    bool failed = false;
+    bool held = false;
+  };
+
+  std::string file_;
+  std::map<std::string, Entry> entries_;
 };
 
 }  // namespace spmdcheck::detail

@@ -103,7 +103,7 @@ std::string example_text(const Op& op, const CaseStructure& structure) {
 
 StageResult reach_kinds(const GuardSampler& sampler, const Coverage& coverage, uint64_t seed) {
   const Space& space = sampler.space();
-  StageResult finding;
+  StageResult stage;
   for (const Kind& kind : kKinds) {
     Rng rng(seed);
     const auto reached = [&](const StageResult& by) {
@@ -123,19 +123,19 @@ StageResult reach_kinds(const GuardSampler& sampler, const Coverage& coverage, u
       }
     };
     if (coverage.*kind.count > 0) continue;
-    seek(vary_choices, finding);
-    if (reached(finding)) continue;
+    seek(vary_choices, stage);
+    if (reached(stage)) continue;
     // Such a call may be one that the op's author has ruled out, so even a failure there refutes nothing.
     StageResult beyond;
     seek(vary_shapes, beyond);
     if (!reached(beyond)) continue;
-    finding.notes.push_back(
+    stage.notes.push_back(
         fmt::format("no case had {}, though the guard allows it, as with {}; let the generator draw such "
                     "calls, or rule them "
                     "out in the guard",
                     kind.description, example));
   }
-  return finding;
+  return stage;
 }
 
 }  // namespace spmdcheck::detail

@@ -1,7 +1,5 @@
-#include "spmdcheck/props/gate/known_failures.h"
-
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/props/gate/gate.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -3,16 +3,13 @@
 #include <deque>
 #include <filesystem>
 
-#include "spmdcheck/core/support/folders.h"
+#include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/gate/gate.h"
-#include "spmdcheck/props/generate/harsh_values.h"
-#include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/claims/json_node.h"
-#include "spmdcheck/rules/claims/json_outline.h"
-#include "spmdcheck/rules/sources/source.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/json/json.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -42,7 +39,7 @@ Rule rule_on_axis(const Case& c, int axis) {
   return make_rule(*c.op, std::move(patterns));
 }
 
-void replay(const Rule& rule, const Case& saved, StageResult& finding) {
+void replay(const Rule& rule, const Case& saved, StageResult& stage) {
   std::deque<Rule> earlier;
   AxisRules axes;
   for (int axis = 0; axis + 1 < saved.mesh.size(); ++axis)
@@ -50,7 +47,7 @@ void replay(const Rule& rule, const Case& saved, StageResult& finding) {
   for_each_use(
       rule, axes, saved.mesh.back(), sketch_of(saved), saved.split,
       [&](const AxisRules& all, const Binding& binding) {
-        if (finding.failure) return;
+        if (stage.failure) return;
         Claim claim = saved;
         claim.outputs = binding.outputs;
         for (size_t i = 0; i < claim.inputs.size(); ++i) {
@@ -64,11 +61,11 @@ void replay(const Rule& rule, const Case& saved, StageResult& finding) {
         generator.fill(saved.seed.value_or(0));
         CaseStructure structure;
         structure.axes = {all.back()};
-        finding.run(generator, {{&rule}, saved.split}, structure);
+        stage.run(generator, {{&rule}, saved.split}, structure);
         // The fault may lie with an earlier axis, and so with some other rule.
-        if (finding.failure && !axes.empty() &&
+        if (stage.failure && !axes.empty() &&
             try_case(without_last_axis(generator.current()), /*generated=*/true).status != Status::passed)
-          finding.failure.reset();
+          stage.failure.reset();
       });
 }
 
@@ -102,18 +99,18 @@ std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, 
 }
 
 StageResult replay_saved(const Rule& rule, std::span<const SavedCase> saved) {
-  StageResult finding;
+  StageResult stage;
   for (const SavedCase& each : saved) {
     if (each.instance.op != rule.op) continue;
-    const int64_t before = finding.tally.passed;
-    for (Case c = each.instance; !c.mesh.empty() && !finding.failure; c = without_last_axis(std::move(c)))
-      replay(rule, c, finding);
-    if (finding.tally.passed > before) finding.files.push_back(each.path);
-    if (!finding.failure) continue;
-    finding.notes.push_back("this is the saved counterexample " + each.path);
+    const int64_t before = stage.tally.passed;
+    for (Case c = each.instance; !c.mesh.empty() && !stage.failure; c = without_last_axis(std::move(c)))
+      replay(rule, c, stage);
+    if (stage.tally.passed > before) stage.files.push_back(each.path);
+    if (!stage.failure) continue;
+    stage.notes.push_back("this is the saved counterexample " + each.path);
     break;
   }
-  return finding;
+  return stage;
 }
 
 }  // namespace spmdcheck::detail

@@ -1,12 +1,10 @@
-#include "spmdcheck/props/gate/small_calls.h"
-
 #include <fmt/core.h>
 
 #include <unordered_set>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/generate/odometer.h"
-#include "spmdcheck/rules/syntax/binding.h"
+#include "spmdcheck/props/gate/gate.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -30,9 +28,7 @@ struct Level {
 
 bool is_within(const Sketch& call, ShapeBound bound) {
   for (const auto& input : call.inputs) {
-    if (input &&
-        std::any_of(input->shape.begin(), input->shape.end(), [&](int64_t n) { return n > bound.size; }))
-      return false;
+    if (input && std::ranges::any_of(input->shape, [&](int64_t n) { return n > bound.size; })) return false;
   }
   return widest_ndim(call) == bound.ndim;
 }

@@ -1,8 +1,6 @@
-#include "spmdcheck/props/generate/case_structure.h"
-
 #include <cmath>
 
-#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -52,8 +50,8 @@ void draw_structure(const Space& space, Choices& choices, Aim aim, CaseStructure
     axis.e = choices.dim_of(axis.rule->uses_e ? *widest : scalar);
   }
   bind_rules(structure.axes, structure.sketch, space.split, aim, structure.binding);
-  if (widest->empty() && std::any_of(space.rules.begin(), space.rules.end(),
-                                     [](const Rule* r) { return r->uses_d || r->uses_e; })) {
+  if (widest->empty() &&
+      std::ranges::any_of(space.rules, [](const Rule* r) { return r->uses_d || r->uses_e; })) {
     structure.binding.applies = false;  // There is no dim for them to stand for.
     structure.binding.distance += 1;
   }

@@ -1,10 +1,7 @@
-#include "spmdcheck/props/drivers.h"
-
 #include <cmath>
 #include <utility>
-#include <vector>
 
-#include "spmdcheck/props/generate/odometer.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck {
 namespace {

@@ -1,9 +1,9 @@
-#include "spmdcheck/props/generate/footprint.h"
-
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <fstream>
+
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,7 +1,6 @@
 #include "spmdcheck/props/generator.h"
-
-#include "spmdcheck/props/generate/guard_sampler.h"
-#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/generate/values/values.h"
 
 namespace spmdcheck {
 

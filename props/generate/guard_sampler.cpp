@@ -1,5 +1,4 @@
-#include "spmdcheck/props/generate/guard_sampler.h"
-
+#include "spmdcheck/props/generate/generate.h"
 #include "spmdcheck/props/generate/guard_walk.h"
 
 namespace spmdcheck::detail {

@@ -1,6 +1,6 @@
-#include "spmdcheck/props/generate/guard_sides.h"
-
 #include <fmt/core.h>
+
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "spmdcheck/props/generate/case_structure.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 

@@ -1,7 +1,7 @@
-#include "spmdcheck/props/generate/tape.h"
-
 #include <bit>
 #include <cmath>
+
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -109,8 +109,7 @@ void mutate(Tape& tape, size_t at, std::span<const double> mentioned, Rng& rng) 
   const int64_t move = rng.below(100);
   if (choice.kind == ChoiceKind::slack && rng.percent(20)) {
     // One size as a multiple of another.
-    const auto base =
-        std::find_if(tape.begin(), tape.end(), [&](const Step& s) { return s.choice.axis == choice.axis; });
+    const auto base = std::ranges::find_if(tape, [&](const Step& s) { return s.choice.axis == choice.axis; });
     value = base->value * rng.between(1, 4);
   } else if (move < 25) {
     value += sign;

@@ -1,10 +1,9 @@
-#include "spmdcheck/props/generate/unreached.h"
-
 #include <fmt/core.h>
 
 #include <set>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 namespace {

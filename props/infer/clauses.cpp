@@ -1,12 +1,11 @@
-#include "spmdcheck/props/infer/clauses.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 #include <set>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/props/infer/learner.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -32,9 +31,9 @@ std::string dim_text(const Pattern& pattern) {
   return kind >= Expr::Kind::negation && kind != Expr::Kind::arithmetic ? "(" + text + ")" : text;
 }
 
-class Writer {
+class ClauseWriter {
  public:
-  Writer(const Rule& rule, Evidence& evidence) : rule_(rule), op_(*rule.op), evidence_(evidence) {
+  ClauseWriter(const Rule& rule, Evidence& evidence) : rule_(rule), op_(*rule.op), evidence_(evidence) {
     for (size_t i = 0; i < rule.inputs.size(); ++i) {
       const Pattern& pattern = rule.inputs[i];
       if (!pattern.placement.is_shard()) continue;
@@ -91,8 +90,8 @@ class Writer {
   }
 
   void on_types() {
-    const bool has_partial = std::any_of(rule_.inputs.begin(), rule_.inputs.end(),
-                                         [](const Pattern& p) { return p.placement.is_partial(); });
+    const bool has_partial =
+        std::ranges::any_of(rule_.inputs, [](const Pattern& p) { return p.placement.is_partial(); });
     for (const InputSpec& input : op_.inputs) {
       if (input.optional) add(kLessUsual, "{} is None", input.name);
       if (!is_index(input.domain)) on_dtype(input.name + ".dtype");
@@ -172,7 +171,7 @@ class Writer {
 
   void on_words(const std::string& name, const std::set<std::string>& words) {
     const auto is_dtype = [](const std::string& word) { return dtype_named(word).has_value(); };
-    if (!words.empty() && std::all_of(words.begin(), words.end(), is_dtype)) return on_dtype(name);
+    if (!words.empty() && std::ranges::all_of(words, is_dtype)) return on_dtype(name);
     for (const std::string& word : words) add(kUsual, "{} == {}", name, json_string(word));
     subject_ = name;
     for (const std::string& word : words) add(kLessUsual, "{} != {}", name, json_string(word));
@@ -203,7 +202,7 @@ class Writer {
 }  // namespace
 
 std::vector<Clause> clauses_for(const Rule& rule, Evidence& evidence, bool special_values) {
-  Writer writer(rule, evidence);
+  ClauseWriter writer(rule, evidence);
   writer.on_dims();
   writer.on_attrs(special_values);
   writer.on_types();

@@ -1,9 +1,8 @@
 #include "spmdcheck/props/infer/evidence.h"
 
 #include "spmdcheck/core/rng.h"
-#include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/rules/syntax/binding.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/props/search/search.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {

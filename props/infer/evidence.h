@@ -1,15 +1,95 @@
+// What small calls show about an op.
 #pragma once
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
+#include "spmdcheck/oracles/op.h"
+#include "spmdcheck/props/compare/compare.h"
 #include "spmdcheck/props/infer/bits.h"
-#include "spmdcheck/props/infer/sample_call.h"
-#include "spmdcheck/props/infer/survey.h"
-#include "spmdcheck/rules/syntax/rule.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
+
+/// A call, and the size of a mesh axis to try it on.
+struct Site {
+  Sketch call;
+  int ranks;
+};
+
+/// Of a call's inputs, with each empty dim counted as 1.
+int64_t elements_in(const Sketch& call);
+
+/// A small call with no sizes of 0 or 1 unless the generator asks for them. What holds there is no accident.
+Site plain_site(const Op& op, uint64_t seed);
+
+/// A small call with awkward sizes, where wrong guards show.
+Site awkward_site(const Op& op, uint64_t seed);
+
+/// One placement for each input and then for each output, with dims wrapped, and R for an absent input.
+using Use = std::vector<Placement>;
+
+/// One call on one mesh axis, which tells what placements work for it. It is quick and a little lenient:
+/// rules are guessed from its answers, and judged elsewhere.
+class SampleCall {
+ public:
+  SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64_t seed);
+
+  /// False if the op has no finite result for it.
+  bool usable() const { return !draws_.empty(); }
+  const Sketch& call() const { return call_; }
+  int ranks() const { return ranks_; }
+  /// Of input `slot`, or past the inputs of an output. Null for an absent input.
+  const Shape* shape_of(size_t slot) const;
+
+  /// Nothing if an output lacks the dim to shard.
+  std::optional<Use> use_of(const std::vector<Placements>& inputs,
+                            const std::vector<Placements>& outputs) const;
+
+  bool holds(const Use& use);
+  /// Of a use that holds: false if it may do so only because a size is 0 or 1, or if it follows from another
+  /// with the same inputs, as P(max) does from R.
+  bool is_telling(const Use& use);
+  /// For a use that a stricter check has refuted.
+  void refute(Use use) { refuted_ = std::move(use); }
+
+  /// The telling uses that can be found in about `runs` runs, which it counts down.
+  std::vector<Use> explore(int64_t& runs);
+
+ private:
+  /// For each output, the placements that it has.
+  using Fits = std::vector<std::vector<Placement>>;
+  struct Draw {
+    Case instance;
+    Outputs dense;
+  };
+  struct Answer {
+    /// Whether no rank fails, and the outputs' shapes suit some placement.
+    bool fits_shapes = false;
+    Fits fits;
+  };
+
+  const Answer& answer(const Use& use);
+  Answer run(const Use& use, Draw& draw) const;
+  void collect(Use& use, size_t slot, std::vector<Use>& uses);
+  std::vector<Use> explore_alike(int64_t& runs);
+  void explore_partials(const Use& shards, int64_t& runs, std::vector<Use>& uses);
+
+  const Op* op_;
+  Sketch call_;
+  int ranks_;
+  Split split_;
+  uint64_t seed_;
+  /// Whether the ranks' calls depend on the first output's placement.
+  bool states_shape_;
+  std::vector<Draw> draws_;
+  /// By the placements that the ranks' calls depend on.
+  std::map<Use, Answer> answers_;
+  Use refuted_;
+};
 
 /// Stands for one use on one sample.
 using UseKey = uint64_t;

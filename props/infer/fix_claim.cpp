@@ -1,14 +1,11 @@
 #include <bit>
 
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/compare/overflow.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/generate/recipe.h"
-#include "spmdcheck/props/generate/value_generator.h"
-#include "spmdcheck/props/infer/fix.h"
-#include "spmdcheck/props/shrink/shrink_claim.h"
-#include "spmdcheck/props/subjects/claims.h"
-#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/infer/infer.h"
+#include "spmdcheck/props/shrink/shrink.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -93,9 +90,7 @@ class ClaimFixer {
         return !slot.is_input || (*slot.placements)[axis].is_replicate();
       };
       const auto has_terms = [&](const Slot& slot) { return (*slot.placements)[axis].is_partial(); };
-      if (std::all_of(slots_.begin(), slots_.end(), is_whole) &&
-          std::any_of(slots_.begin(), slots_.end(), has_terms))
-        return true;
+      if (std::ranges::all_of(slots_, is_whole) && std::ranges::any_of(slots_, has_terms)) return true;
     }
     return false;
   }
@@ -106,8 +101,7 @@ class ClaimFixer {
     const auto misfits = [&](const Slot& slot) {
       return layout_problem(slot.type.shape, claim_.layout(*slot.placements)).has_value();
     };
-    if (std::any_of(slots_.begin(), slots_.end(), misfits) || peak_bytes(elements) > usable_bytes())
-      return false;
+    if (std::ranges::any_of(slots_, misfits) || peak_bytes(elements) > usable_bytes()) return false;
     // Most fail at once, and need no counterexample.
     ValueGenerator generator(claim_);
     for (int i = 0; i < (elements < kBudget / kScreeningCases ? kScreeningCases : 1); ++i) {
@@ -122,8 +116,7 @@ class ClaimFixer {
   }
 
   bool has_values() const {
-    return std::any_of(given_.inputs.begin(), given_.inputs.end(),
-                       [](const auto& input) { return input && input->values; });
+    return std::ranges::any_of(given_.inputs, [](const auto& input) { return input && input->values; });
   }
 
   /// The placements being tried, on the claim's own values; and on its terms, where an input is placed as it

@@ -1,16 +1,15 @@
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/infer/fix.h"
+#include "spmdcheck/props/infer/infer.h"
 #include "spmdcheck/props/infer/learner.h"
-#include "spmdcheck/props/subjects/rules.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {
 
 constexpr int kOwnSites = 160;
-constexpr int kPlainSites = 300;
-constexpr int kAwkwardSites = 120;
-constexpr int64_t kLeastUses = 3;
+constexpr int kPlainSitesOfFix = 300;
+constexpr int kAwkwardSitesOfFix = 120;
+constexpr int64_t kLeastUsesOfFix = 3;
 /// For a part of the fix; the whole then gets as many as any rule.
 constexpr int64_t kTrialCases = 500;
 constexpr size_t kMostAlternatives = 3;
@@ -24,9 +23,8 @@ std::vector<Site> own_sites(const Rule& rule, const Options& options) {
   Rng rng(options.seed);
   std::vector<Site> sites;
   const auto is_plain = [](const CaseStructure& structure) {
-    return std::all_of(structure.sketch.inputs.begin(), structure.sketch.inputs.end(), [](const auto& input) {
-      return !input ||
-             std::all_of(input->shape.begin(), input->shape.end(), [](int64_t size) { return size > 1; });
+    return std::ranges::all_of(structure.sketch.inputs, [](const auto& input) {
+      return !input || std::ranges::all_of(input->shape, [](int64_t size) { return size > 1; });
     });
   };
   for (int64_t room = 100'000; sampler.has_leads() && sites.size() < kOwnSites && room > 0;) {
@@ -46,7 +44,7 @@ class Fixer {
         learner_(evidence_, options.seed) {
     evidence_.add(own_sites(rule, options));
     own_samples_ = evidence_.samples().size();
-    evidence_.survey(kPlainSites, kAwkwardSites);
+    evidence_.survey(kPlainSitesOfFix, kAwkwardSitesOfFix);
     evidence_.add_counterexample(counterexample);
   }
 
@@ -94,8 +92,7 @@ class Fixer {
   /// How many placements a use has that the rule's nearest use on that call does not; 0 if it has none there.
   int distance(const ObservedUse& observed) {
     const SampleCall& sample = evidence_.samples()[observed.sample];
-    const bool shards =
-        std::any_of(observed.use.begin(), observed.use.end(), std::mem_fn(&Placement::is_shard));
+    const bool shards = std::ranges::any_of(observed.use, std::mem_fn(&Placement::is_shard));
     std::optional<int> least;
     for_each_use(
         rule_, {}, sample.ranks(), sample.call(), evidence_.split(),
@@ -129,12 +126,12 @@ class Fixer {
     for (size_t i = 0;
          i < std::min(forms.size(), kFormsEachDistance) && forms[i].observations.size() >= least; ++i) {
       CandidateRule& candidate = learner_.start(forms[i].rule, /*is_users=*/false);
-      const std::optional<Conjunction> guard = learner_.propose(candidate, kLeastUses);
+      const std::optional<Conjunction> guard = learner_.propose(candidate, kLeastUsesOfFix);
       if (!guard) continue;
       const std::vector<UseKey> uses = learner_.uses_under(candidate, *guard);
-      const size_t served =
-          std::count_if(forms[i].observations.begin(), forms[i].observations.end(),
-                        [&](UseKey use) { return std::find(uses.begin(), uses.end(), use) != uses.end(); });
+      const size_t served = std::ranges::count_if(forms[i].observations, [&](UseKey use) {
+        return std::find(uses.begin(), uses.end(), use) != uses.end();
+      });
       if (served >= least)
         ranked.emplace(static_cast<double>(served) * forms[i].ease * guard->ease, &candidate);
     }
@@ -151,7 +148,7 @@ class Fixer {
       while (candidate.guards.size() < kMostAlternatives && !Learner::is_hopeless(candidate)) {
         // A further side must be worth its length.
         const std::optional<Conjunction> guard =
-            learner_.propose(candidate, std::max<int64_t>(kLeastUses, std::ssize(learner_.covered) / 5));
+            learner_.propose(candidate, std::max<int64_t>(kLeastUsesOfFix, std::ssize(learner_.covered) / 5));
         if (!guard) break;
         learner_.accept(candidate, *guard, kTrialCases);
       }

@@ -1,11 +1,10 @@
-#include "spmdcheck/props/infer/forms.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
-#include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/props/infer/learner.h"
+#include "spmdcheck/props/search/search.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -69,8 +68,7 @@ class Generaliser {
   std::vector<Form> finish() {
     constexpr double kSpecialCase = 0.4;
     for (const auto& [key, entries] : forms_by_key_) {
-      if (std::any_of(entries.begin(), entries.end(), [](const Entry* entry) { return entry->roams(); }))
-        continue;
+      if (std::ranges::any_of(entries, [](const Entry* entry) { return entry->roams(); })) continue;
       for (Entry* entry : entries) entry->is_special_case = false;
     }
     std::vector<Form> forms;
@@ -140,9 +138,8 @@ class Generaliser {
     for (size_t slot = 0; slot < use.size(); ++slot) {
       if (!use[slot].is_shard()) continue;
       const Group own{use[slot].dim(), ndim_of(sample, slot), {slot}};
-      const auto same = std::find_if(groups.begin(), groups.end(), [&](const Group& group) {
-        return group.dim == own.dim && group.ndim == own.ndim;
-      });
+      const auto same = std::ranges::find_if(
+          groups, [&](const Group& group) { return group.dim == own.dim && group.ndim == own.ndim; });
       if (same == groups.end()) {
         groups.push_back(own);
       } else {

@@ -1,8 +1,7 @@
-#include "spmdcheck/props/infer/guard_search.h"
-
 #include <cmath>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/infer/learner.h"
 
 namespace spmdcheck::detail {
 namespace {

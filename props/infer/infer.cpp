@@ -24,7 +24,7 @@ struct RankedForm {
   std::optional<Conjunction> guard = {};
 };
 
-struct Choice {
+struct ChosenRule {
   CandidateRule* candidate;
   Conjunction guard;
 };
@@ -39,8 +39,8 @@ class Cover {
     for (size_t i = 0; i < candidates_.size(); ++i) offer(i, hope(candidates_[i]));
   }
 
-  std::vector<Choice> run(int64_t cases) {
-    std::vector<Choice> chosen;
+  std::vector<ChosenRule> run(int64_t cases) {
+    std::vector<ChosenRule> chosen;
     while (!queue_.empty() && chosen.size() < kMostRules) {
       const auto [worth, position] = queue_.top();
       queue_.pop();
@@ -66,9 +66,8 @@ class Cover {
   }
 
   double new_observations(const std::vector<UseKey>& uses) const {
-    return static_cast<double>(std::count_if(uses.begin(), uses.end(), [&](UseKey use) {
-      return observed_.contains(use) && !learner_.covered.contains(use);
-    }));
+    return static_cast<double>(std::ranges::count_if(
+        uses, [&](UseKey use) { return observed_.contains(use) && !learner_.covered.contains(use); }));
   }
 
   double hope(const RankedForm& candidate) const {
@@ -98,7 +97,8 @@ class Cover {
   int started_ = 0;
 };
 
-void drop_implied(Learner& learner, const std::unordered_set<UseKey>& given, std::vector<Choice>& chosen) {
+void drop_implied(Learner& learner, const std::unordered_set<UseKey>& given,
+                  std::vector<ChosenRule>& chosen) {
   for (size_t i = chosen.size(); i-- > 0;) {
     std::unordered_set<UseKey> others;
     for (size_t j = 0; j < chosen.size(); ++j) {
@@ -106,8 +106,7 @@ void drop_implied(Learner& learner, const std::unordered_set<UseKey>& given, std
       for (const UseKey use : learner.uses_under(*chosen[j].candidate, chosen[j].guard)) others.insert(use);
     }
     const std::vector<UseKey> own = learner.uses_under(*chosen[i].candidate, chosen[i].guard);
-    if (std::all_of(own.begin(), own.end(),
-                    [&](UseKey use) { return others.contains(use) || given.contains(use); }))
+    if (std::ranges::all_of(own, [&](UseKey use) { return others.contains(use) || given.contains(use); }))
       chosen.erase(chosen.begin() + static_cast<int64_t>(i));
   }
 }
@@ -147,9 +146,10 @@ Inference infer_rules(const Op& op, const Options& options, std::span<const Rule
   const std::unordered_set<UseKey> given_uses = uses_of(given, evidence);
   learner.covered = given_uses;
 
-  std::vector<Choice> chosen = Cover(learner, observations, forms_of(evidence, observations)).run(kCasesEach);
+  std::vector<ChosenRule> chosen =
+      Cover(learner, observations, forms_of(evidence, observations)).run(kCasesEach);
   drop_implied(learner, given_uses, chosen);
-  std::stable_sort(chosen.begin(), chosen.end(), [](const Choice& a, const Choice& b) {
+  std::stable_sort(chosen.begin(), chosen.end(), [](const ChosenRule& a, const ChosenRule& b) {
     return rank_in_file(a.candidate->rule) < rank_in_file(b.candidate->rule);
   });
 
@@ -158,8 +158,8 @@ Inference infer_rules(const Op& op, const Options& options, std::span<const Rule
   const auto guard_of = [&](const CandidateRule& candidate, const std::vector<Conjunction>& guards) {
     return either(evidence, guards, candidate.record.right);
   };
-  for (const Choice& choice : chosen) {
-    const auto shared = std::find_if(lines.begin(), lines.end(), [&](auto line) {
+  for (const ChosenRule& choice : chosen) {
+    const auto shared = std::ranges::find_if(lines, [&](auto line) {
       line.second.push_back(choice.guard);
       const auto guard = line.first == choice.candidate ? guard_of(*line.first, line.second) : std::nullopt;
       return guard && guard->size() <= kLongestGuard;
@@ -173,9 +173,9 @@ Inference infer_rules(const Op& op, const Options& options, std::span<const Rule
     CandidateRule* const candidate = line.first;
     const std::vector<Conjunction>& guards = line.second;
     inference.rules.push_back(candidate->with(evidence.expr_of(guard_of(*candidate, guards).value_or(""))));
-    inference.in_part.push_back(std::any_of(guards.begin(), guards.end(), [&](const Conjunction& guard) {
+    inference.in_part.push_back(std::ranges::any_of(guards, [&](const Conjunction& guard) {
       const std::vector<UseKey> uses = learner.uses_under(*candidate, guard);
-      return std::any_of(uses.begin(), uses.end(), [&](UseKey use) { return given_uses.contains(use); });
+      return std::ranges::any_of(uses, [&](UseKey use) { return given_uses.contains(use); });
     }));
   }
   inference.checks = learner.checks();
@@ -186,8 +186,7 @@ void MissingRules::add(const Result& result) {
   std::vector<Problem> ignored;
   std::optional<Rule> rule = result.is_claim ? std::nullopt : parse_rule(result.rule, ignored);
   if (!rule) return;
-  auto entry =
-      std::find_if(held_.begin(), held_.end(), [&](const auto& each) { return each.first == rule->op; });
+  auto entry = std::ranges::find_if(held_, [&](const auto& each) { return each.first == rule->op; });
   if (entry == held_.end()) entry = held_.insert(entry, {rule->op, {}});
   if (result.verdict == Verdict::holds) entry->second.push_back(std::move(*rule));
 }

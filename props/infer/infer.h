@@ -1,10 +1,12 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
+#include "spmdcheck/props/check.h"
 #include "spmdcheck/props/report/report.h"
-#include "spmdcheck/rules/syntax/rule.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 
@@ -29,5 +31,13 @@ class MissingRules {
  private:
   std::vector<std::pair<const Op*, std::vector<Rule>>> held_;
 };
+
+// Each of these returns something that has been checked to hold, or nothing.
+
+/// The rule with a guard that makes it hold, or else the rule nearest to it in placements.
+std::string fix_for(const Rule& rule, const Case& counterexample, const Options& options);
+
+/// The nearest placements that hold for the claim's shapes, whatever its values, written as a rule.
+std::string fix_for(const Claim& claim, const Options& options);
 
 }  // namespace spmdcheck::detail

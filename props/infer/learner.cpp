@@ -1,8 +1,8 @@
 #include "spmdcheck/props/infer/learner.h"
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/subjects/rules.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -12,10 +12,8 @@ constexpr Reach kSmallest = {.calls = 120, .floor = false};
 
 /// A reduction across ranks, for which an attribute such as a norm's order may have to be just so.
 bool reduces_shards(const Rule& rule) {
-  return std::any_of(rule.inputs.begin(), rule.inputs.end(),
-                     [](const Pattern& p) { return p.placement.is_shard(); }) &&
-         std::any_of(rule.outputs.begin(), rule.outputs.end(),
-                     [](const Pattern& p) { return p.placement.is_partial(); });
+  return std::ranges::any_of(rule.inputs, [](const Pattern& p) { return p.placement.is_shard(); }) &&
+         std::ranges::any_of(rule.outputs, [](const Pattern& p) { return p.placement.is_partial(); });
 }
 
 }  // namespace

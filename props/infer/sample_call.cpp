@@ -1,11 +1,9 @@
-#include "spmdcheck/props/infer/sample_call.h"
-
 #include <cmath>
 
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/core/layout/pieces.h"
-#include "spmdcheck/core/layout/terms.h"
-#include "spmdcheck/props/generate/value_generator.h"
+#include "spmdcheck/core/layout/layout.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/infer/evidence.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -16,14 +14,6 @@ constexpr size_t kDraws = kEmphases.size();
 
 bool has(const std::vector<Placement>& placements, Placement placement) {
   return std::ranges::count(placements, placement) > 0;
-}
-
-double magnitude(const Tensor& tensor) {
-  double most = 0;
-  for (int64_t i = 0; i < tensor.numel(); ++i) {
-    if (std::isfinite(tensor.get(i))) most = std::max(most, std::abs(tensor.get(i)));
-  }
-  return most;
 }
 
 bool is_near(const Tensor& a, const Tensor& b, double slack) {
@@ -46,7 +36,7 @@ bool is_shaped_as(const std::vector<Tensor>& pieces, const Tensor& dense, const 
 void keep_right(std::vector<Placement>& placements, const std::vector<Tensor>& pieces, const Tensor& dense) {
   // Wide, since rounding that is taken for a fault would bend a guard, while a fault that is missed here is
   // caught later.
-  const double slack = 1e-5 * (1 + magnitude(dense)) + 1e-12 * magnitude(pieces[0]);
+  const double slack = 1e-5 * (1 + largest_finite(dense)) + 1e-12 * largest_finite(pieces[0]);
   const auto is_dense = [&](const Tensor& tensor) { return is_near(tensor, dense, slack); };
   std::erase_if(placements, [&](Placement placement) {
     return placement.is_replicate()
@@ -63,8 +53,8 @@ SampleCall::SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64
       ranks_(ranks),
       split_(split),
       seed_(seed),
-      states_shape_(std::any_of(op.attrs.begin(), op.attrs.end(),
-                                [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; })) {
+      states_shape_(std::ranges::any_of(
+          op.attrs, [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; })) {
   const Placements whole = {Placement::replicate()};
   Claim claim{&op, call_.attrs, {ranks}, split, {}, std::vector(op.outputs.size(), whole), ""};
   for (const auto& input : call_.inputs) {
@@ -76,8 +66,7 @@ SampleCall::SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64
     try {
       const Emphasis emphasis = i >= kDraws ? Emphasis::units : kEmphases[i];
       Outputs dense = dense_outputs(generator.fill(derive_seed(seed, i), emphasis));
-      if (std::all_of(dense.begin(), dense.end(), in_range))
-        draws_.push_back({generator.current(), std::move(dense)});
+      if (std::ranges::all_of(dense, in_range)) draws_.push_back({generator.current(), std::move(dense)});
     } catch (const OpError&) {
       continue;  // An op may reject some values and not others.
     }

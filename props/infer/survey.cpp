@@ -1,6 +1,5 @@
-#include "spmdcheck/props/infer/survey.h"
-
 #include "spmdcheck/props/drivers.h"
+#include "spmdcheck/props/infer/evidence.h"
 
 namespace spmdcheck::detail {
 namespace {

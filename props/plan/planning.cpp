@@ -1,17 +1,14 @@
-#include "spmdcheck/props/plan/planning.h"
-
 #include <fmt/core.h>
 
 #include <bit>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/sharded/forms.h"
-#include "spmdcheck/kernels/sharded/traffic.h"
-#include "spmdcheck/props/compare/execution.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
+#include "spmdcheck/props/compare/compare.h"
 #include "spmdcheck/props/infer/infer.h"
-#include "spmdcheck/props/subjects/rules.h"
-#include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/claims/json_outline.h"
+#include "spmdcheck/props/plan/plan.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/json/json.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/generate/recipe.h"
+#include "spmdcheck/props/generate/values/values.h"
 #include "spmdcheck/props/report/report.h"
-#include "spmdcheck/rules/claims/claim_json.h"
+#include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck::detail {
 namespace {

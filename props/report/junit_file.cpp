@@ -1,11 +1,10 @@
-#include "spmdcheck/props/report/junit_file.h"
-
 #include <fmt/core.h>
-#include <pugixml.hpp>
 
+#include <pugixml.hpp>
 #include <sstream>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
 namespace {

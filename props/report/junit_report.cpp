@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/report/junit_file.h"
 #include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {

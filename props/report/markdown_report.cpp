@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/report/report.h"
 
@@ -70,9 +69,7 @@ class MarkdownReport final : public Report {
     if (!list_.empty()) text += "\n" + list_ + and_more(failures_) + examples_;
     if (!stale.empty())
       text += "\nKnown failures to review:\n\n" + stale + and_more(std::ssize(summary.stale));
-    AtomicFile file(path_);
-    file.write(text);
-    file.commit();
+    write_file(path_, text);
   }
 
  private:

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/report/saved_report.h"
+#include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -26,18 +26,11 @@ void require_one_run(const std::vector<SavedReport>& shares) {
         fmt::format("spmdcheck: shard {} of {} is missing", gap - seen.begin() + 1, seen.size()));
 }
 
-/// A rule or a claim has one counterexample. A kernel or a parser may have several faults.
-bool is_same_fault(const Result& a, const Result& b) {
-  if (!a.counterexample || !b.counterexample) return a.notes == b.notes;
-  return a.backend.empty() || a.counterexample->outcome.message == b.counterexample->outcome.message;
-}
-
 /// Several shares of a campaign may fuzz one target. `kept` has the results at one position.
 void absorb(std::vector<Result>& kept, Result other) {
   if (kept.empty() || kept[0].verdict == Verdict::refuted) {
     const auto is_same = [&](const Result& each) { return is_same_fault(each, other); };
-    if (kept.empty() ||
-        (other.verdict == Verdict::refuted && std::none_of(kept.begin(), kept.end(), is_same)))
+    if (kept.empty() || (other.verdict == Verdict::refuted && std::ranges::none_of(kept, is_same)))
       kept.push_back(std::move(other));
   } else if (kept[0].verdict == Verdict::holds && other.verdict == Verdict::holds) {
     kept[0].checks += other.checks;
@@ -51,8 +44,7 @@ void absorb(std::vector<Result>& kept, Result other) {
 void keep_common(std::vector<Notice>& stale, const std::vector<Notice>& others) {
   std::vector<Notice> common;
   for (Notice notice : stale) {
-    const auto same =
-        std::find_if(others.begin(), others.end(), [&](const Notice& n) { return n.line == notice.line; });
+    const auto same = std::ranges::find_if(others, [&](const Notice& n) { return n.line == notice.line; });
     if (same == others.end()) continue;
     notice.holds |= same->holds;
     common.push_back(std::move(notice));

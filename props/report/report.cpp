@@ -1,7 +1,5 @@
 #include "spmdcheck/props/report/report.h"
 
-#include <utility>
-
 namespace spmdcheck::detail {
 
 std::string_view name_of(ReportKind kind) {
@@ -23,8 +21,8 @@ void Summary::count(const Result& result) {
 
   // Bounds cannot be ranked, so the summary speaks of two dims where it can.
   constexpr int kDims = 2;
-  const auto wide = std::find_if(result.bounds.begin(), result.bounds.end(),
-                                 [](const ShapeBound& each) { return each.ndim >= kDims; });
+  const auto wide =
+      std::ranges::find_if(result.bounds, [](const ShapeBound& each) { return each.ndim >= kDims; });
   const ShapeBound own = wide != result.bounds.end() ? *wide : result.bounds.back();
   const ShapeBound least = bound.value_or(own);
   bound = {std::min(least.ndim, own.ndim), std::min(least.size, own.size)};
@@ -39,6 +37,12 @@ std::vector<Result> by_finding(Result result) {
     results[i + 1].notes = std::move(others[i].notes);
   }
   return results;
+}
+
+bool is_same_fault(const Result& a, const Result& b) {
+  if (!a.counterexample || !b.counterexample) return a.notes == b.notes;
+  return a.backend.empty() || (a.counterexample->outcome.status == b.counterexample->outcome.status &&
+                               a.counterexample->outcome.message == b.counterexample->outcome.message);
 }
 
 }  // namespace spmdcheck::detail

@@ -1,3 +1,4 @@
+// Results as text, JSON, JUnit, Markdown and annotations.
 #pragma once
 
 #include <cstdint>
@@ -6,10 +7,14 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
+#include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/json.h"
 #include "spmdcheck/props/check.h"
-#include "spmdcheck/props/search/share.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/share/share.h"
 
 namespace spmdcheck::detail {
 
@@ -87,6 +92,9 @@ struct Summary {
   int64_t failures() const { return refuted + vacuous - known; }
 };
 
+/// Of one subject. A rule needs one counterexample; a kernel or a parser may fail in several ways.
+bool is_same_fault(const Result& a, const Result& b);
+
 /// A result for each of its findings, or else itself.
 std::vector<Result> by_finding(Result result);
 
@@ -128,5 +136,72 @@ std::string example_table(const Counterexample& example);
 /// Empty unless saved cases were looked for.
 std::string replayed_text(const Summary& summary);
 std::string summary_text(const Summary& summary, bool colour);
+
+// JSON reports, read back and merged.
+
+struct SavedReport {
+  /// Where it came from, for messages.
+  std::string name;
+  std::vector<Result> results;
+  /// With nothing counted.
+  Summary summary;
+};
+
+// These throw InputError, with the line and the cause.
+
+SavedReport read_report(const std::string& name, std::string_view json);
+/// The inverse of `result_json`.
+Result read_result(std::string_view json);
+
+class JsonNode;
+/// The same, within a document. Throws JsonFault.
+Result result_of(const JsonNode& node);
+
+/// Of a whole document. Throws JsonFault if it is no report.
+ReportKind kind_of(const JsonNode& root);
+void require_format(const JsonNode& root);
+
+/// One report from every share of a run, each once. Throws InputError if they are not that.
+SavedReport merged(std::vector<SavedReport> shares);
+
+/// A heading, and every input and output, whole and rank by rank. Each line is indented and ends in a
+/// newline. On a large mesh only some ranks are shown, `focus` among them.
+std::string case_table(const Case& exact, const std::string& variables, int focus);
+
+/// The same, with the outputs that a kernel gave; there are none if it did not finish.
+std::string kernel_table(const Case& c, const std::string& variables, int focus, const Pieces& outputs);
+
+/// As in "input [3, 1], index [2, 1]".
+std::string shapes_text(const Claim& claim);
+
+/// With the inputs alone, and so without running the op.
+inline std::string inputs_table(const Case& c) { return kernel_table(c, "", -1, {}); }
+
+/// JUnit XML. Its counts come first, so the cases wait in a scratch file.
+class JunitFile {
+ public:
+  using Attributes = std::vector<std::pair<std::string, std::string>>;
+
+  /// Within a test case: a failure, skipped or system-out.
+  struct Element {
+    std::string tag;
+    Attributes attributes = {};
+    std::string text = {};
+  };
+
+  /// Throws std::system_error at once if the file cannot be written.
+  explicit JunitFile(std::string path);
+
+  void add(const Attributes& test, const std::vector<Element>& elements);
+  /// Properties that are empty are left out.
+  void commit(const std::string& name, double seconds, const Attributes& properties);
+
+ private:
+  std::string path_;
+  File cases_;
+  int64_t tests_ = 0;
+  int64_t failures_ = 0;
+  int64_t skipped_ = 0;
+};
 
 }  // namespace spmdcheck::detail

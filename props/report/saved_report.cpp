@@ -1,11 +1,10 @@
-#include "spmdcheck/props/report/saved_report.h"
-
 #include <charconv>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/generate/value_generator.h"
-#include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/claims/json_node.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/json/json.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -136,7 +135,7 @@ Fuzzed fuzzed_of(const JsonNode& node) {
 Summary summary_of(const JsonNode& root) {
   if (!root.find("format") || !root.find("results") || !root.find("seed") || !root.find("seconds"))
     root.fail("this is not what check, gate or fuzz prints with --json");
-  if (root.at("format").integer() != 1) root.at("format").fail("this format needs a newer spmdcheck");
+  require_format(root);
   Summary summary{.kind = kind_of(root),
                   .seed = unsigned_in(root.at("seed"), root.at("seed").json(), 10),
                   .seconds = root.at("seconds").real()};
@@ -156,6 +155,10 @@ Summary summary_of(const JsonNode& root) {
 }
 
 }  // namespace
+
+void require_format(const JsonNode& root) {
+  if (root.at("format").integer() != 1) root.at("format").fail("this format needs a newer spmdcheck");
+}
 
 ReportKind kind_of(const JsonNode& root) {
   if (const auto kind = root.find("kind")) return named(*kind, kind->text(), ReportKind::ops);

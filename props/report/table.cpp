@@ -1,11 +1,7 @@
-#include "spmdcheck/props/report/table.h"
-
 #include <fmt/core.h>
 
-#include "spmdcheck/core/distribute.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/compare/exact_text.h"
-#include "spmdcheck/props/compare/overflow.h"
+#include "spmdcheck/props/report/report.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -13,9 +9,6 @@ namespace {
 constexpr size_t kWidth = 120;
 constexpr int64_t kMostElementsShown = 64;
 constexpr int kMostRanksShown = 8;
-
-/// A name, placements, the whole tensor, and then a cell for each rank shown.
-using Row = std::vector<std::string>;
 
 /// Each rank's outputs, unless it failed. It is empty if there are no outputs to show.
 using ByRank = std::vector<std::optional<Outputs>>;
@@ -60,16 +53,11 @@ std::string rank_name(const Mesh& mesh, int rank) {
 }
 
 std::string assembled_cell(const ByRank& by_rank, size_t output, const Layout& layout, const Cell& cell) {
-  std::vector<Tensor> pieces;
-  for (const auto& outputs : by_rank) {
-    if (!outputs) return "-";
-    pieces.push_back((*outputs)[output]);
-  }
-  try {
-    return cell(assemble(pieces, layout));
-  } catch (const std::invalid_argument&) {
-    return "-";
-  }
+  std::vector<std::optional<Tensor>> pieces(by_rank.size());
+  std::ranges::transform(by_rank, pieces.begin(),
+                         [&](const auto& own) { return own ? std::optional((*own)[output]) : std::nullopt; });
+  const std::optional<Tensor> whole = assembled(pieces, layout);
+  return whole ? cell(*whole) : "-";
 }
 
 std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown, const ByRank& by_rank,
@@ -98,22 +86,6 @@ std::vector<Row> rows_of(const Case& c, const std::vector<int>& shown, const ByR
     rows.push_back({"expected", "", cell(dense[o])});
   }
   return rows;
-}
-
-std::string aligned(const std::vector<Row>& rows) {
-  std::vector<size_t> widths;
-  for (const Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    text += "  ";
-    for (size_t i = 0; i + 1 < row.size(); ++i)
-      text += fmt::format("{:{}}", row[i], widths[i] + (i == 0 ? 1 : 3));
-    text += row.back() + "\n";
-  }
-  return text;
 }
 
 /// The same cells, one a line, and once only where every rank has the same.

@@ -2,7 +2,6 @@
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/report/report.h"
-#include "spmdcheck/props/report/table.h"
 
 namespace spmdcheck::detail {
 namespace {

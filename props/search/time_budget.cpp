@@ -1,6 +1,6 @@
-#include "spmdcheck/props/search/time_budget.h"
-
 #include <cmath>
+
+#include "spmdcheck/props/search/search.h"
 
 namespace spmdcheck::detail {
 

@@ -2,10 +2,7 @@
 
 #include <tuple>
 
-#include "spmdcheck/core/layout/pieces.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/generate/recipe.h"
+#include "spmdcheck/core/layout/layout.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -83,8 +80,8 @@ class Shrinker {
   void descend() {
     for (bool improved = true; improved && budget_ > 0;) {
       const std::vector<Tape> tapes = simpler_tapes(best_.structure.tape);
-      improved = std::any_of(tapes.begin(), tapes.end(),
-                             [&](const Tape& tape) { return budget_ > 0 && offer_tape(tape, 24); });
+      improved =
+          std::ranges::any_of(tapes, [&](const Tape& tape) { return budget_ > 0 && offer_tape(tape, 24); });
     }
   }
 
@@ -197,10 +194,10 @@ bool is_all_finite(const Case& c) {
   const auto is_finite_input = [](const auto& input) {
     return !input || !input->values || is_finite(*input->values);
   };
-  if (!std::all_of(c.inputs.begin(), c.inputs.end(), is_finite_input)) return false;
+  if (!std::ranges::all_of(c.inputs, is_finite_input)) return false;
   try {
     const Outputs dense = dense_outputs(c);
-    return std::all_of(dense.begin(), dense.end(), is_finite);
+    return std::ranges::all_of(dense, is_finite);
   } catch (const OpError&) {
     return false;
   }

@@ -1,9 +1,4 @@
-#include "spmdcheck/props/shrink/shrink_claim.h"
-
-#include "spmdcheck/props/compare/overflow.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/generate/recipe.h"
-#include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/report/report.h"
 #include "spmdcheck/props/shrink/shrink.h"
 
 namespace spmdcheck::detail {
@@ -13,12 +8,12 @@ namespace {
 constexpr int64_t kLargestKept = 256;
 
 bool is_large(const Claim& claim) {
-  return std::any_of(claim.inputs.begin(), claim.inputs.end(),
-                     [](const auto& input) { return input && numel(input->type.shape) > kLargestKept; });
+  return std::ranges::any_of(
+      claim.inputs, [](const auto& input) { return input && numel(input->type.shape) > kLargestKept; });
 }
 
 /// Lower is plainer: silent before loud, and then plain values before others.
-int obscurity(ValueGenerator& generator, uint64_t value_seed) {
+int obscurity_of_seed(ValueGenerator& generator, uint64_t value_seed) {
   const Outcome outcome = run_claim(generator, value_seed);
   if (!outcome.failed()) return 4;
   return (outcome.status == Status::rank_error ? 2 : 0) +
@@ -29,9 +24,10 @@ int obscurity(ValueGenerator& generator, uint64_t value_seed) {
 uint64_t plainest_seed(const Claim& claim, ValueGenerator& generator, uint64_t value_seed, Rng& rng) {
   constexpr int64_t kBudget = 6'000'000;
   int64_t tries = is_fixed(claim) ? 0 : std::min<int64_t>(kBudget / (footprint(claim) + 100), 500);
-  for (int least = tries > 0 ? obscurity(generator, value_seed) : 0; least > 0 && tries > 0; --tries) {
+  for (int least = tries > 0 ? obscurity_of_seed(generator, value_seed) : 0; least > 0 && tries > 0;
+       --tries) {
     const uint64_t seed = rng.next();
-    const int own = obscurity(generator, seed);
+    const int own = obscurity_of_seed(generator, seed);
     if (own < least) std::tie(least, value_seed) = std::pair(own, seed);
   }
   return value_seed;

@@ -1,7 +1,5 @@
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/core/layout/pieces.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/generate/footprint.h"
+#include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/props/shrink/shrink.h"
 
 namespace spmdcheck::detail {

@@ -2,9 +2,7 @@
 #include <map>
 #include <numeric>
 
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/generate/recipe.h"
-#include "spmdcheck/props/shrink/shrink_claim.h"
+#include "spmdcheck/props/shrink/shrink.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -124,8 +122,7 @@ class ShapeShrinker {
     const Claim listed = best_.claim;
     const uint64_t listed_seed = best_.value_seed;
     const auto has_values = [](const auto& input) { return input && input->values; };
-    if (std::any_of(listed.inputs.begin(), listed.inputs.end(), has_values))
-      best_.claim = without_values(listed);
+    if (std::ranges::any_of(listed.inputs, has_values)) best_.claim = without_values(listed);
     const int64_t before = footprint(listed);
     while (budget_ > 0 && (shrink_one(/*boldly=*/true) || shrink_two() || shrink_one(/*boldly=*/false))) {
     }
@@ -175,8 +172,7 @@ class ShapeShrinker {
     const auto misfits = [&](const auto& input) {
       return input && layout_problem(input->type.shape, claim.layout(input->placements));
     };
-    if (budget_ <= 0 || !keeps_pieces(sizes, sizes_of(claim)) ||
-        std::any_of(claim.inputs.begin(), claim.inputs.end(), misfits))
+    if (budget_ <= 0 || !keeps_pieces(sizes, sizes_of(claim)) || std::ranges::any_of(claim.inputs, misfits))
       return false;
     const int64_t cost = footprint(claim) + 100 + 16 * int64_t{rank_count(claim.mesh)};
     // An edit to an attribute alone can wait until trying it is cheap.

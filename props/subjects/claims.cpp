@@ -1,11 +1,8 @@
-#include "spmdcheck/props/subjects/claims.h"
-
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/search/search.h"
-#include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/props/shrink/shrink_claim.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/shrink/shrink.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -114,10 +111,8 @@ std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const
 }
 
 bool claim_holds(const Claim& claim, const Options& options) {
-  std::vector<std::unique_ptr<Subject>> subjects;
-  subjects.push_back(std::make_unique<ClaimSubject>(claim, 0, options, /*explains=*/false));
-  TimeBudget budget(options, 1);
-  return search(subjects, threads_for(claim, options), budget)[0].verdict == Verdict::holds;
+  auto subject = std::make_unique<ClaimSubject>(claim, 0, options, /*explains=*/false);
+  return search(std::move(subject), threads_for(claim, options), {options, 1}).verdict == Verdict::holds;
 }
 
 }  // namespace spmdcheck::detail

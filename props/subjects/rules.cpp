@@ -1,18 +1,14 @@
-#include "spmdcheck/props/subjects/rules.h"
-
 #include <fmt/core.h>
 
 #include <memory>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/compare/overflow.h"
+#include "spmdcheck/props/compare/compare.h"
 #include "spmdcheck/props/gate/gate.h"
-#include "spmdcheck/props/generate/recipe.h"
-#include "spmdcheck/props/generate/unreached.h"
-#include "spmdcheck/props/search/search.h"
-#include "spmdcheck/props/search/trials.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/generate/values/values.h"
 #include "spmdcheck/props/shrink/shrink.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -160,14 +156,14 @@ class RuleSubject final : public Subject {
   }
 
   /// Returns the number of cases.
-  int64_t absorb(StageResult finding) {
-    tally_ += finding.tally;
-    failure_ = std::move(finding.failure);
-    gate_notes_ = std::move(finding.notes);
-    return finding.tally.passed;
+  int64_t absorb(StageResult stage) {
+    tally_ += stage.tally;
+    failure_ = std::move(stage.failure);
+    gate_notes_ = std::move(stage.notes);
+    return stage.tally.passed;
   }
 
-  /// Of one case, in elements. StageResult it takes about ten tries of the guard.
+  /// Of one case, in elements. Finding it takes about ten tries of the guard.
   int64_t work() const { return sampler_.mean_footprint() + 10 * rule_.terms; }
 
   const Rule& rule_;

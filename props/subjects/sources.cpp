@@ -1,5 +1,3 @@
-#include "spmdcheck/props/subjects/sources.h"
-
 #include <fmt/core.h>
 
 #include <deque>
@@ -7,13 +5,9 @@
 
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
-
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/infer/fix.h"
-#include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/props/subjects/claims.h"
-#include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/claims/claim_json.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/infer/infer.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -55,7 +49,7 @@ void judge_rule_source(const Source& source, const Options& options, const Check
     batch.clear();
   };
   int64_t count = 0;
-  source.read_rules(changed_since_vetted, [&](Rule rule) {
+  source.read_rules(throw_error, [&](Rule rule) {
     if (is_own(rule.op, count)) batch.push_back(std::move(rule));
     if (++count % kRulesTogether == 0) flush();
   });
@@ -75,9 +69,9 @@ void judge_claim_source(const Source& source, const Options& options, TimeBudget
     batch.clear();
     elements = 0;
   };
-  source.read_claims(changed_since_vetted, [&](const Excerpt& text) {
+  source.read_claims(throw_error, [&](const Excerpt& text) {
     if (!is_own(nullptr, 0)) return;
-    auto claim = load_claim(text, {options.split}, /*vet=*/false, changed_since_vetted);
+    auto claim = load_claim(text, {options.split}, /*vet=*/false, throw_error);
     if (!claim) return;
     elements += footprint(*claim) + std::ssize(claim->label);
     batch.push_back({std::move(*claim), text.line});
@@ -91,9 +85,7 @@ void save(Counterexample& example, const std::string& folder, std::vector<std::s
   const std::string path =
       fmt::format("{}/{}-{:010x}.json", folder, example.shrunk.op->name, fingerprint(json) >> 24);
   try {
-    AtomicFile file(path);
-    file.write(json + "\n");
-    file.commit();
+    write_file(path, json + "\n");
     example.path = path;
   } catch (const std::system_error& error) {
     notes.push_back(fmt::format("{}; the claim is {}", error.what(), json));
@@ -159,8 +151,8 @@ void evaluate_sources(const std::vector<Source>& sources, const Options& options
     }
   }
   for (size_t i = 0; i < sources.size() && !faulty; ++i) {
-    sources[i].read_claims(changed_since_vetted, [&](const Excerpt& text) {
-      auto claim = load_claim(text, reading, /*vet=*/false, changed_since_vetted);
+    sources[i].read_claims(throw_error, [&](const Excerpt& text) {
+      auto claim = load_claim(text, reading, /*vet=*/false, throw_error);
       if (!claim) return;
       const Outputs dense = accepted_outputs(std::move(*claim), options.seed);
       const auto output_json = [](const Tensor& output) { return tensor_json(rounded(output)); };

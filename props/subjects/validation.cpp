@@ -1,14 +1,13 @@
-#include "spmdcheck/props/subjects/validation.h"
-
 #include <fmt/core.h>
 
-#include "spmdcheck/core/layout/pieces.h"
+#include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/oracles/registry/registry.h"
 #include "spmdcheck/props/case.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/generate/value_generator.h"
-#include "spmdcheck/rules/claims/json_outline.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/json/json.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -4,13 +4,10 @@
 
 #include "convert.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/generate/tape.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::python {
 namespace {
-
-using detail::Replay;
-using detail::Step;
 
 /// A real framework takes milliseconds a case, so none is spent on large tensors.
 constexpr int64_t kMostDims = 5;
@@ -25,7 +22,7 @@ class Section final : public Choices {
   int64_t pick(const Choice& asked) override {
     Choice choice = asked;
     choice.step += first_step_;
-    if (detail::is_extent(choice) || choice.kind == ChoiceKind::ndim)
+    if (is_extent(choice) || choice.kind == ChoiceKind::ndim)
       choice.hi = std::clamp(choice.kind == ChoiceKind::ndim ? kMostDims : kMostExtent, choice.lo, choice.hi);
     return tape_.pick(choice);
   }
@@ -80,12 +77,12 @@ Placement draw_placement(Choices& choices, const TensorType& type, const Placeme
   return placement.fits(type.dtype) && placement.fits(type.shape.size()) ? placement : Placement();
 }
 
-struct Tape {
-  detail::Tape steps;
+struct PythonTape {
+  Tape steps;
 
   /// Whatever the tape lacks comes from `seed`, or is the simplest.
-  std::pair<Tape, nb::object> read(nb::handle draw, std::optional<uint64_t> seed) const {
-    Tape taken;
+  std::pair<PythonTape, nb::object> read(nb::handle draw, std::optional<uint64_t> seed) const {
+    PythonTape taken;
     RandomChoices fresh(seed.value_or(0));
     Replay replay(steps, taken.steps, {}, seed ? &fresh : nullptr);
     Handle handle{.tape = &replay};
@@ -95,7 +92,7 @@ struct Tape {
   }
 
   /// With every placement that `section` draws fixed.
-  Tape placed(int section, const std::string& text) const {
+  PythonTape placed(int section, const std::string& text) const {
     const Placement placement = placements_from(nb::make_tuple(text))[0];
     const auto* reduction =
         std::find(kWeightedReductions.begin(), kWeightedReductions.end(), placement.reduction());
@@ -103,7 +100,7 @@ struct Tape {
                                            : placement.is_shard() ? kShard
                                                                   : 0,
                                            placement.dim(), reduction - kWeightedReductions.begin()};
-    Tape edited = *this;
+    PythonTape edited = *this;
     for (Step& step : edited.steps) {
       if (step.choice.step / kStepsPerSection == section)
         step.value = values[step.choice.step % kStepsPerSection % values.size()];
@@ -113,24 +110,23 @@ struct Tape {
 };
 
 /// Every size at most `most`: one step in place of dozens, where it works.
-detail::Tape squeezed(detail::Tape tape, int64_t most) {
-  for (Step& step : tape)
-    step.value = detail::is_extent(step.choice) ? std::min(step.value, most) : step.value;
+Tape squeezed(Tape tape, int64_t most) {
+  for (Step& step : tape) step.value = is_extent(step.choice) ? std::min(step.value, most) : step.value;
   return tape;
 }
 
 /// `draw` gives None or a case with a `cost` and a `key`. `fails` gives True, False, or None to stop.
-Tape shrink(Tape best, const nb::callable& draw, const nb::callable& fails) {
-  const auto cost_of = [](const Tape& tape, nb::handle drawn) {
-    return std::pair(nb::cast<std::vector<int64_t>>(drawn.attr("cost")), detail::complexity(tape.steps));
+PythonTape shrink(PythonTape best, const nb::callable& draw, const nb::callable& fails) {
+  const auto cost_of = [](const PythonTape& tape, nb::handle drawn) {
+    return std::pair(nb::cast<std::vector<int64_t>>(drawn.attr("cost")), complexity(tape.steps));
   };
   const nb::object first = best.read(draw, {}).second;
   auto cost = cost_of(best, first);
   auto key = nb::cast<std::string>(first.attr("key"));
   std::set<std::string> tried = {key};
   bool stopped = false;
-  const auto offer = [&](const detail::Tape& steps) {
-    auto [tape, drawn] = Tape{steps}.read(draw, {});
+  const auto offer = [&](const Tape& steps) {
+    auto [tape, drawn] = PythonTape{steps}.read(draw, {});
     if (drawn.is_none() || cost_of(tape, drawn) >= cost) return false;
     if (const auto next = nb::cast<std::string>(drawn.attr("key")); next != key) {
       if (!tried.insert(next).second) return false;
@@ -146,11 +142,11 @@ Tape shrink(Tape best, const nb::callable& draw, const nb::callable& fails) {
   for (int64_t most = 2; most <= 4 && !stopped && !offer(squeezed(best.steps, most)); ++most) {
   }
   // After a success it goes on from the same place, since the edits before it have just failed.
-  std::vector<detail::Tape> tapes = detail::simpler_tapes(best.steps);
+  std::vector<Tape> tapes = simpler_tapes(best.steps);
   for (size_t at = 0, misses = 0; misses < tapes.size() && !stopped;) {
     at %= tapes.size();
     if (offer(tapes[at])) {
-      tapes = detail::simpler_tapes(best.steps);
+      tapes = simpler_tapes(best.steps);
       misses = 0;
     } else {
       ++at, ++misses;
@@ -187,10 +183,10 @@ void bind_choices(nb::module_& module) {
         }
         return nb::tuple(drawn);
       });
-  nb::class_<Tape>(module, "Tape")
+  nb::class_<PythonTape>(module, "Tape")
       .def(nb::init<>())
-      .def("read", &Tape::read, nb::arg("draw"), nb::arg("seed") = nb::none())
-      .def("placed", &Tape::placed)
+      .def("read", &PythonTape::read, nb::arg("draw"), nb::arg("seed") = nb::none())
+      .def("placed", &PythonTape::placed)
       .def("shrink", shrink);
 }
 

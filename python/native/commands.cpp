@@ -6,32 +6,18 @@
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/infer/infer.h"
 #include "spmdcheck/props/kernels.h"
-#include "spmdcheck/props/plan/planning.h"
-#include "spmdcheck/props/subjects/sources.h"
-#include "spmdcheck/rules/plan/plan_text.h"
+#include "spmdcheck/props/plan/plan.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/plan/plan.h"
 
 namespace spmdcheck::python {
 namespace {
 
-using namespace detail;
 using Texts = std::vector<std::string>;
 /// "path", "rules" or "claims", and the path or the text.
 using Subjects = std::vector<std::pair<std::string, std::string>>;
 /// The JSON report, the text of each result, and the summary.
 using Reported = std::tuple<std::string, Texts, std::string>;
-
-class Errors {
- public:
-  ErrorSink sink() {
-    return [this](const std::string& error) { errors_.push_back(error); };
-  }
-  void raise_any() const {
-    if (!errors_.empty()) throw InputError(join(errors_, "\n"));
-  }
-
- private:
-  Texts errors_;
-};
 
 std::vector<Source> open_all(const Subjects& subjects, const ErrorSink& errors) {
   std::vector<Source> sources;
@@ -79,11 +65,12 @@ Reported check(const Subjects& subjects, const Options& options, bool list_missi
   std::vector<Result> results;
   Summary summary{.seed = options.seed};
   interruptibly([&](const TimeBudget::Progress& progress) {
-    Errors errors;
-    const std::vector<Source> sources =
-        subjects.empty() ? Source::catalog() : open_all(subjects, errors.sink());
-    const int64_t count = vet_sources(sources, options, errors.sink());
-    errors.raise_any();
+    std::vector<Source> sources;
+    int64_t count = 0;
+    throw_all_errors([&](const ErrorSink& errors) {
+      sources = subjects.empty() ? Source::catalog() : open_all(subjects, errors);
+      count = vet_sources(sources, options, errors);
+    });
     TimeBudget budget(options, count, progress);
     MissingRules missing;
     const auto take = [&](Result result) {
@@ -120,27 +107,27 @@ std::tuple<std::string, Texts, int64_t> infer(const std::string& name, const Opt
 
 Subjects plan(const Subjects& claims, const Subjects& rules, bool cheapest, const Options& options) {
   const nb::gil_scoped_release release;
-  Errors errors;
-  const std::vector<Source> sources = open_all(claims, errors.sink());
-  const std::vector<Source> own_rules = open_all(rules, errors.sink());
-  for (const Source& source : own_rules) {
-    if (!source.holds_rules())
-      throw InputError(printable(source.name()) + ":1:1: no rules here, only claims");
-    source.read_rules(errors.sink(), [](const Rule&) {});
-  }
-  errors.raise_any();
+  std::vector<Source> sources;
+  std::vector<Source> own_rules;
+  throw_all_errors([&](const ErrorSink& errors) {
+    sources = open_all(claims, errors);
+    own_rules = open_all(rules, errors);
+    for (const Source& source : own_rules) {
+      if (!source.holds_rules())
+        throw InputError(printable(source.name()) + ":1:1: no rules here, only claims");
+      source.read_rules(errors, [](const Rule&) {});
+    }
+  });
   RuleBook book(options);
-  book.add(own_rules, [&](const Result& result) { errors.sink()(to_string(result)); });
   Subjects plans;
-  for (const Source& source : sources) {
-    read_plan_requests(
-        source, options.split, errors.sink(), [&](const PlanRequest& request, int64_t /*line*/) {
-          const Plan chosen =
-              (cheapest ? plan_cheapest : plan_by_axis)(request, book.rules_of(*request.source.op));
-          plans.emplace_back(plan_json(chosen), plan_explanation(request, chosen));
-        });
-  }
-  errors.raise_any();
+  const auto plan_one = [&](const PlanRequest& request, int64_t /*line*/) {
+    const Plan chosen = (cheapest ? plan_cheapest : plan_by_axis)(request, book.rules_of(*request.source.op));
+    plans.emplace_back(plan_json(chosen), plan_explanation(request, chosen));
+  };
+  throw_all_errors([&](const ErrorSink& errors) {
+    book.add(own_rules, [&](const Result& result) { errors(to_string(result)); });
+    for (const Source& source : sources) read_plan_requests(source, options.split, errors, plan_one);
+  });
   return plans;
 }
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/rules/syntax/rule.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::python {
 
@@ -44,9 +44,9 @@ Placements placements_from(nb::handle texts) {
   Placements placements;
   for (const nb::handle each : texts) {
     const auto text = nb::cast<std::string>(each);
-    std::vector<detail::Problem> problems;
-    const std::optional<Placement> placement = detail::parse_placement(text, problems);
-    if (!placement) throw InputError(detail::in_quotes(text) + " is not a placement");
+    std::vector<Problem> problems;
+    const std::optional<Placement> placement = parse_placement(text, problems);
+    if (!placement) throw InputError(in_quotes(text) + " is not a placement");
     placements.push_back(*placement);
   }
   return placements;

@@ -15,6 +15,7 @@
 namespace spmdcheck::python {
 
 namespace nb = nanobind;
+using namespace detail;
 
 /// Thrown through the library, which takes any std::exception from an oracle for the oracle's fault. Python's
 /// own exception is set by then, or is set by whoever catches this.
@@ -29,14 +30,6 @@ Tensor tensor_from(nb::handle tensor);
 Placements placements_from(nb::handle texts);
 Layout layout_from(nb::handle mesh, nb::handle placements);
 Attrs attrs_from(const nb::dict& attrs);
-
-template <class T, size_t Count>
-T named(const std::array<T, Count>& all, std::string_view what, std::string_view name) {
-  for (const T each : all) {
-    if (name_of(each) == name) return each;
-  }
-  throw InputError(detail::unknown_name(what, name, detail::names_of(all)));
-}
 
 nb::object to_python(const Shape& shape);
 nb::object to_python(const TensorType& type);
@@ -64,6 +57,7 @@ Outputs run_in_python(nb::handle function, const OpCall& call, size_t input_coun
 void bind_commands(nb::module_& module);
 void bind_choices(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_search(nb::module_& module);
 void bind_values(nb::module_& module);
 
 /// Calls `draw` with a Python object that stands for `choices`, and is of no use afterwards.

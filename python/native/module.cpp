@@ -8,8 +8,8 @@
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/report/junit_file.h"
-#include "spmdcheck/rules/sources/source.h"
+#include "spmdcheck/props/report/report.h"
+#include "spmdcheck/rules/sources/sources.h"
 
 namespace spmdcheck::python {
 namespace {
@@ -20,7 +20,7 @@ void translate(const std::exception_ptr& error, void* /*payload*/) {
   } catch (const Interrupted&) {
     if (PyErr_Occurred() == nullptr) PyErr_SetNone(PyExc_KeyboardInterrupt);
   } catch (const std::system_error& failure) {
-    PyErr_SetString(PyExc_OSError, detail::printable(failure.what()).c_str());
+    PyErr_SetString(PyExc_OSError, printable(failure.what()).c_str());
   }
 }
 
@@ -32,19 +32,13 @@ void load_plugin_here(const std::string& path) {
   load_plugin(path);
 }
 
-void write_file(const std::string& path, std::string_view text) {
-  detail::AtomicFile file(path);
-  file.write(text);
-  file.commit();
-}
-
 /// Each case is a name, and the tag, message and text of what happened to it, if anything did.
 void write_junit(const std::string& path, const std::string& suite, const std::string& classname,
                  double seconds,
                  const std::vector<std::tuple<std::string, std::string, std::string, std::string>>& cases) {
-  detail::JunitFile file(path);
+  JunitFile file(path);
   for (const auto& [name, tag, message, text] : cases) {
-    std::vector<detail::JunitFile::Element> elements;
+    std::vector<JunitFile::Element> elements;
     if (!tag.empty()) elements.push_back({tag, {{"message", message}}, text});
     file.add({{"classname", classname}, {"name", name}}, elements);
   }
@@ -52,13 +46,12 @@ void write_junit(const std::string& path, const std::string& suite, const std::s
 }
 
 nb::list read_lines(const std::string& path) {
-  const auto fail = [](const std::string& error) { throw InputError(error); };
   nb::list lines;
-  const auto take = [&](const detail::Excerpt& line) {
+  const auto take = [&](const Excerpt& line) {
     lines.append(nb::make_tuple(line.line, nb::bytes(line.text.data(), line.text.size())));
   };
-  for (const detail::Source& source : detail::Source::at_path(path, fail))
-    source.read_text(fail, [&](const detail::Excerpt& text) { detail::for_each_line(text, take); });
+  for (const Source& source : Source::at_path(path, throw_error))
+    source.read_text(throw_error, [&](const Excerpt& text) { for_each_line(text, take); });
   return lines;
 }
 
@@ -76,14 +69,15 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
   module.attr("version") = SPMDCHECK_VERSION;
   module.def("load_plugin", load_plugin_here);
-  module.def("write_file", write_file);
+  module.def("write_file", [](const std::string& path, std::string_view text) { write_file(path, text); });
   module.def("write_junit", write_junit);
   module.def("read_lines", read_lines);
-  module.def("require_replaceable", detail::require_replaceable);
-  module.def("printable", detail::printable);
-  module.def("die_with_parent", detail::die_with_parent);
+  module.def("require_replaceable", require_replaceable);
+  module.def("printable", printable);
+  module.def("die_with_parent", die_with_parent);
   bind_choices(module);
   bind_commands(module);
   bind_ops(module);
+  bind_search(module);
   bind_values(module);
 }

@@ -3,11 +3,11 @@
 
 #include "convert.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
-#include "spmdcheck/props/generate/guard_sampler.h"
-#include "spmdcheck/props/generate/value_generator.h"
-#include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/sources/source.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/sources/sources.h"
 
 namespace spmdcheck::python {
 namespace {
@@ -21,8 +21,7 @@ constexpr std::array<std::string_view, 9> kAttrKinds = {
 template <class Enum, size_t Count>
 Enum enum_named(const std::array<std::string_view, Count>& names, std::string_view name) {
   const auto* found = std::find(names.begin(), names.end(), name);
-  if (found == names.end())
-    throw InputError(detail::unknown_name("kind", name, {names.begin(), names.end()}));
+  if (found == names.end()) throw InputError(unknown_name("kind", name, {names.begin(), names.end()}));
   return static_cast<Enum>(found - names.begin());
 }
 
@@ -83,14 +82,14 @@ void define_op(const std::string& name, const std::vector<InputRow>& inputs,
 
 /// Claims on two ranks that a rule applies to, in which every rank has a piece.
 std::vector<std::string> rule_uses(const std::string& text, int count, uint64_t seed) {
-  const detail::Rule rule = detail::only_rule(text);
-  const detail::GuardSampler sampler({{&rule}, Split::chunk, /*most_ranks=*/2}, seed);
+  const Rule rule = only_rule(text);
+  const GuardSampler sampler({{&rule}, Split::chunk, /*most_ranks=*/2}, seed);
   Rng rng(seed);
   std::vector<std::string> claims;
   for (int i = 0; i < 20 * count && std::ssize(claims) < count && sampler.has_leads(); ++i) {
-    const Claim claim = detail::to_claim(sampler.space(), sampler.find(rng));
+    const Claim claim = to_claim(sampler.space(), sampler.find(rng));
     Coverage coverage;
-    detail::ValueGenerator(claim).count(coverage);
+    ValueGenerator(claim).count(coverage);
     if (coverage.empty == 0) claims.push_back(to_json(claim));
   }
   return claims;
@@ -108,7 +107,7 @@ void bind_ops(nb::module_& module) {
   module.def("define_op", define_op);
   module.def("catalog", [](const std::string& op) {
     std::vector<std::string> texts;
-    for (const detail::Rule& rule : detail::catalog_rules(op_named(op))) texts.push_back(rule.text);
+    for (const Rule& rule : catalog_rules(op_named(op))) texts.push_back(rule.text);
     return texts;
   });
   module.def("rule_uses", rule_uses);

@@ -7,17 +7,14 @@
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/shrink/shrink.h"
-#include "spmdcheck/props/subjects/validation.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::python {
 namespace {
 
-using namespace detail;
-
 Claim claim_from(const std::string& json, bool has_outputs) {
-  const auto raise = [](const std::string& error) { throw InputError(error); };
   std::optional<Claim> claim =
-      load_claim({"claim", 1, 1, json}, {.to_plan = !has_outputs}, /*vet=*/false, raise);
+      load_claim({"claim", 1, 1, json}, {.to_plan = !has_outputs}, /*vet=*/false, throw_error);
   if (!claim) throw InputError("it is not a claim");
   return *claim;
 }

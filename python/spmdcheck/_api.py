@@ -1,7 +1,5 @@
 """The program's commands, as functions."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """Forked processes, in which a framework may crash or hang at no cost to the caller."""
 
-from __future__ import annotations
-
 import contextlib
 import faulthandler
 import os

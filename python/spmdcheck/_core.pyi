@@ -19,6 +19,10 @@ class _Shrinkable(Protocol):
     @property
     def key(self) -> str: ...
 
+class _Subject(Protocol):
+    def fails(self, number: int, /) -> bool: ...
+    def learn(self) -> None: ...
+
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound=_Shrinkable)
 
@@ -59,6 +63,9 @@ class Tape:
     def placed(self, section: int, placement: str, /) -> Tape: ...
     def shrink(self, draw: Callable[[Choices], _S | None], fails: Callable[[_S], bool | None], /) -> Tape:
         """`fails` gives None to stop."""
+
+def search(subject: _Subject, cases: int | None, seconds: float, /) -> None:
+    """Runs numbered cases, at least one, and calls `learn` after each that fails."""
 
 def load_plugin(path: str, /) -> None: ...
 def write_file(path: str, text: str, /) -> None:

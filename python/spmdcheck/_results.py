@@ -1,7 +1,5 @@
 """What the functions return. Each prints as the program does, and has a form for notebooks."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field

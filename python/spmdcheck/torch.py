@@ -1,7 +1,5 @@
 """Checks of your own PyTorch ops and functions, for use in tests."""
 
-from __future__ import annotations
-
 import contextlib
 import tempfile
 import warnings

@@ -1,12 +1,9 @@
-#include "spmdcheck/rules/claim.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/claims/claim_json.h"
-#include "spmdcheck/rules/claims/claim_reader.h"
+#include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck {
 namespace {
@@ -64,7 +61,7 @@ Json attr_json(const AttrValue& value) {
 }  // namespace
 
 bool is_fixed(const Claim& claim) {
-  return std::all_of(claim.inputs.begin(), claim.inputs.end(), [](const std::optional<Operand>& input) {
+  return std::ranges::all_of(claim.inputs, [](const std::optional<Operand>& input) {
     return !input || (input->values && (!has_partial(input->placements) || !input->pieces.empty()));
   });
 }

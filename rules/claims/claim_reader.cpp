@@ -1,12 +1,9 @@
-#include "spmdcheck/rules/claims/claim_reader.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/oracles/registry/builtin_ops.h"
-#include "spmdcheck/rules/claims/json_outline.h"
-#include "spmdcheck/rules/claims/operand_reader.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,9 +1,7 @@
-#include "spmdcheck/rules/claims/claim_stream.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/claims/json_outline.h"
+#include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck::detail {
 namespace {

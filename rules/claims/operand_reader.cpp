@@ -1,13 +1,11 @@
-#include "spmdcheck/rules/claims/operand_reader.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/core/layout/pieces.h"
+#include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/syntax/rule.h"
+#include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,9 +1,8 @@
-#include "spmdcheck/rules/plan/plan_text.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/claims/claim_json.h"
+#include "spmdcheck/rules/claims/claims.h"
+#include "spmdcheck/rules/plan/plan.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -28,19 +27,6 @@ std::string dims_mapping(const Placements& placements, int ndim) {
 
 std::string bracketed(const Placements& placements) {
   return placements.size() == 1 ? "[" + to_string(placements) + "]" : to_string(placements);
-}
-
-using Row = std::array<std::string, 4>;
-
-std::string aligned(const std::vector<Row>& rows) {
-  std::array<size_t, 3> widths{};
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  return join(rows, "", [&](const Row& row) {
-    return fmt::format("  {:{}}   {:{}}   {:{}}   {}\n", row[0], widths[0], row[1], widths[1], row[2],
-                       widths[2], row[3]);
-  });
 }
 
 /// Nothing for a slice, or on an axis of one rank.
@@ -108,7 +94,7 @@ std::string plan_explanation(const PlanRequest& request, const Plan& plan) {
   for (const Collective& collective : plan.kernel_traffic)
     add_move("inside the sharded kernel", collective.axis, collective);
 
-  text += "\n" + aligned(rows) + "\n";
+  text += "\n" + aligned(rows, /*first_gap=*/3) + "\n";
   for (size_t axis = 0; axis < plan.rules.size(); ++axis)
     text += fmt::format("  axis {} follows {}\n", axis, printable(plan.rules[axis]));
   if (plan.needs_kernel) text += "  It needs the sharded kernel, in place of the op on each rank.\n";

@@ -1,10 +1,7 @@
-#include "spmdcheck/rules/plan/planner.h"
-
 #include <map>
 #include <tuple>
 
-#include "spmdcheck/rules/syntax/binding.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/rules/plan/plan.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -84,7 +81,7 @@ class Planner {
                      const auto same = [&](const Prefix& other) {
                        return other.inputs == option.inputs && other.outputs == option.outputs;
                      };
-                     if (wrap_and_vet(option) && std::none_of(options.begin(), options.end(), same))
+                     if (wrap_and_vet(option) && std::ranges::none_of(options, same))
                        options.push_back(std::move(option));
                    });
     };
@@ -135,7 +132,7 @@ class Planner {
   Preference preference(const Prefix& option) const {
     const auto spread = [](const Placements& placements) {
       return static_cast<int>(
-          std::count_if(placements.begin(), placements.end(), [](Placement p) { return !p.is_replicate(); }));
+          std::ranges::count_if(placements, [](Placement p) { return !p.is_replicate(); }));
     };
     auto [changed, inputs, outputs] = Preference{};
     for (const auto& [i, input] : present_) {

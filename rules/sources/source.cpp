@@ -1,14 +1,11 @@
-#include "spmdcheck/rules/sources/source.h"
-
 #include <fmt/core.h>
 
 #include <cerrno>
 #include <filesystem>
 
 #include "spmdcheck/core/support/files.h"
-#include "spmdcheck/core/support/folders.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/sources/catalog.h"
+#include "spmdcheck/rules/sources/sources.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -20,17 +17,6 @@ constexpr std::string_view kBom = "\xEF\xBB\xBF";
 
 std::string cannot_read(const std::string& path, std::error_code cause = {errno, std::generic_category()}) {
   return fmt::format("{}: cannot read it: {}", printable(path), cause.message());
-}
-
-std::string read_up_to(std::FILE* file, size_t most) {
-  constexpr size_t kBlock = 1 << 16;
-  std::string text;
-  while (text.size() < most && std::feof(file) == 0 && std::ferror(file) == 0) {
-    const size_t old = text.size();
-    text.resize(std::min(old + kBlock, most));
-    text.resize(old + std::fread(&text[old], 1, text.size() - old, file));
-  }
-  return text;
 }
 
 std::string_view without_bom(std::string_view text) {
@@ -55,8 +41,8 @@ Source Source::of_claims(std::string name, std::string_view text) {
 
 std::vector<Source> Source::catalog() {
   std::vector<Source> sources;
-  for (const CatalogFile& file : catalog_files())
-    sources.push_back(of_rules(std::string(file.name), std::string(file.text)));
+  for (const Resource& file : catalog_files())
+    sources.push_back(of_rules(std::string(file.name), std::string(file.bytes)));
   return sources;
 }
 
@@ -151,8 +137,7 @@ void Source::read_claims(const ErrorSink& errors, const std::function<void(const
 
 std::vector<Rule> Source::all_rules() const {
   std::vector<Rule> rules;
-  read_rules([](const std::string& error) { throw InputError(error); },
-             [&](Rule rule) { rules.push_back(std::move(rule)); });
+  read_rules(throw_error, [&](Rule rule) { rules.push_back(std::move(rule)); });
   return rules;
 }
 

@@ -1,4 +1,4 @@
-#include "spmdcheck/rules/syntax/binding.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,10 +1,7 @@
-#include "spmdcheck/rules/syntax/compose.h"
-
 #include <fmt/core.h>
 
-#include <utility>
-
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {

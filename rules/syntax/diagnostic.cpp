@@ -1,10 +1,9 @@
-#include "spmdcheck/rules/syntax/diagnostic.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 
@@ -30,6 +29,12 @@ std::string format_problem(const Excerpt& excerpt, const Problem& problem) {
   return fmt::format("{}:{}:{}: {}\n  {}{}\n  {}^{}", printable(excerpt.file), line, column,
                      printable(problem.message), before, after, std::string(character_count(before), ' '),
                      std::string(std::max<size_t>(marked, 1) - 1, '~'));
+}
+
+void throw_all_errors(const std::function<void(const ErrorSink&)>& work) {
+  std::vector<std::string> errors;
+  work([&](const std::string& error) { errors.push_back(error); });
+  if (!errors.empty()) throw InputError(join(errors, "\n"));
 }
 
 }  // namespace spmdcheck::detail

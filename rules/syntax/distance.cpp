@@ -1,8 +1,7 @@
-#include "spmdcheck/rules/syntax/distance.h"
-
 #include <cmath>
 
 #include "spmdcheck/core/rng.h"
+#include "spmdcheck/rules/syntax/expr.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,7 +1,7 @@
 #include "spmdcheck/rules/syntax/expr.h"
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/oracles/registry/registry.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -55,7 +55,7 @@ Value kept_dim(const Expr& expr, const Scope& scope) {
   if (std::find(reduced.begin(), reduced.end(), dim) != reduced.end()) return {};
   const auto* keepdim = std::get_if<bool>(scope.call->attrs.find("keepdim"));
   if (keepdim != nullptr && *keepdim) return {dim};
-  return {dim - std::count_if(reduced.begin(), reduced.end(), [&](int64_t other) { return other < dim; })};
+  return {dim - std::ranges::count_if(reduced, [&](int64_t other) { return other < dim; })};
 }
 
 Value input_property(const Expr& expr, const Scope& scope) {

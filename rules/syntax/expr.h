@@ -1,15 +1,66 @@
+// Expressions, and their values on a case.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <variant>
 #include <vector>
 
 #include "spmdcheck/core/layout.h"
 #include "spmdcheck/oracles/call.h"
 #include "spmdcheck/oracles/op.h"
-#include "spmdcheck/rules/syntax/value.h"
 
 namespace spmdcheck::detail {
+
+struct Value;
+using Tuple = std::vector<Value>;
+
+/// A Python value; a bool is the integer 0 or 1. The default is undefined: what is left where Python would
+/// raise.
+struct Value {
+  std::variant<std::monostate, int64_t, double, std::string, Tuple> data;
+
+  static Value of(bool truth) { return {int64_t{truth ? 1 : 0}}; }
+
+  bool defined() const { return data.index() != 0; }
+  const int64_t* integer() const { return std::get_if<int64_t>(&data); }
+  const std::string* text() const { return std::get_if<std::string>(&data); }
+  const Tuple* tuple() const { return std::get_if<Tuple>(&data); }
+  std::optional<double> number() const {
+    if (const auto* real = std::get_if<double>(&data)) return *real;
+    return integer() != nullptr ? std::optional(static_cast<double>(*integer())) : std::nullopt;
+  }
+  /// False when undefined.
+  bool truthy() const;
+};
+
+enum class Operator : uint8_t {
+  add,
+  subtract,
+  multiply,
+  floor_divide,
+  modulo,
+  equal,
+  not_equal,
+  less,
+  less_equal,
+  greater,
+  greater_equal,
+  in,
+  not_in,
+};
+
+std::string_view spelling(Operator op);
+
+/// Python's meaning, except that integers past 64 bits go on as floats.
+Value apply(Operator op, const Value& a, const Value& b);
+
+Value item(const Value& sequence, const Value& position);
+/// A null bound is one that was left out.
+Value slice(const Value& sequence, const Value* start, const Value* stop, const Value* step);
 
 /// A guard, or the argument of S. A run of one operator is a single node, so depth comes from nesting alone.
 struct Expr {
@@ -89,5 +140,22 @@ void for_each_node(const Expr& expr, const F& f) {
   f(expr);
   for (const Expr& arg : expr.args) for_each_node(arg, f);
 }
+
+/// A seed that singles out one way for a guard to be true: one side of each `or`, one item of each `in`, and
+/// at times the very edge of an inequality. Aiming gives a narrow corner as many cases as a wide one.
+using Aim = uint64_t;
+inline constexpr Aim kAnyWay = 0;
+
+/// How far the case is from making `guard` true in the way aimed at: 0 when it does, and up to 1 for each
+/// comparison that is off, less the nearer it is. A guide for search; only `evaluate` says if a guard is
+/// true.
+double distance(const Expr& guard, const Scope& scope, Aim aim);
+
+/// The same for the tests that `expr` uses as numbers, as in `d + (ranks == 7)`: each is aimed at one
+/// outcome.
+double distance_of_buried_tests(const Expr& expr, const Scope& scope, Aim aim);
+
+/// Maps a gap in [0, inf) to [0, 1), keeping order.
+inline double squashed(double gap) { return gap < 1e12 ? gap / (gap + 1) : 1; }
 
 }  // namespace spmdcheck::detail

@@ -4,8 +4,7 @@
 #include <charconv>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/syntax/expr_parser.h"
-#include "spmdcheck/rules/syntax/expr_types.h"
+#include "spmdcheck/rules/syntax/parser.h"
 
 namespace spmdcheck::detail {
 namespace {

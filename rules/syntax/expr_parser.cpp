@@ -1,10 +1,7 @@
-#include "spmdcheck/rules/syntax/expr_parser.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/syntax/expr_types.h"
-#include "spmdcheck/rules/syntax/known_strings.h"
+#include "spmdcheck/rules/syntax/parser.h"
 
 namespace spmdcheck::detail {
 namespace {

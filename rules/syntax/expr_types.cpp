@@ -1,4 +1,4 @@
-#include "spmdcheck/rules/syntax/expr_types.h"
+#include "spmdcheck/rules/syntax/parser.h"
 
 namespace spmdcheck::detail {
 namespace {

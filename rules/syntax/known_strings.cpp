@@ -1,5 +1,3 @@
-#include "spmdcheck/rules/syntax/known_strings.h"
-
 #include <fmt/core.h>
 
 #include <map>
@@ -7,7 +5,7 @@
 
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/rules/syntax/expr_types.h"
+#include "spmdcheck/rules/syntax/parser.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -54,7 +52,7 @@ std::string mismatch(const Op& op, const Expr& subject, const Expr& literal, boo
   const auto matches = [&](const std::string& word) {
     return part ? word.find(*text) != word.npos : word == *text;
   };
-  if (std::any_of(words.begin(), words.end(), matches)) return "";
+  if (std::ranges::any_of(words, matches)) return "";
   return unknown_name(subject.kind == Kind::dtype ? "dtype" : subject.name, *text, words);
 }
 

@@ -1,14 +1,12 @@
-#include "spmdcheck/rules/syntax/rule.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/oracles/registry/builtin_ops.h"
-#include "spmdcheck/rules/syntax/expr_parser.h"
-#include "spmdcheck/rules/syntax/expr_types.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/rules/syntax/parser.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -216,11 +214,8 @@ void for_each_rule(const Excerpt& source, const ErrorSink& errors, const std::fu
 
 Rule only_rule(std::string_view text) {
   std::vector<Rule> rules;
-  std::vector<std::string> errors;
-  for_each_rule(
-      {"rule", 1, 1, text}, [&](const std::string& error) { errors.push_back(error); },
-      [&](Rule rule) { rules.push_back(std::move(rule)); });
-  if (!errors.empty()) throw InputError(join(errors, "\n"));
+  const auto keep = [&](Rule rule) { rules.push_back(std::move(rule)); };
+  throw_all_errors([&](const ErrorSink& errors) { for_each_rule({"rule", 1, 1, text}, errors, keep); });
   if (rules.size() != 1) throw InputError(fmt::format("expected one rule, not {}", rules.size()));
   return std::move(rules[0]);
 }

@@ -1,5 +1,3 @@
-#include "spmdcheck/rules/syntax/tokens.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <charconv>
 
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/rules/syntax/parser.h"
 
 namespace spmdcheck::detail {
 namespace {

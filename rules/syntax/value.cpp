@@ -1,10 +1,10 @@
-#include "spmdcheck/rules/syntax/value.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <compare>
 #include <limits>
+
+#include "spmdcheck/rules/syntax/expr.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -97,8 +97,7 @@ bool equal(const Value& a, const Value& b) { return order(a, b) == std::partial_
 
 Value contains(const Value& whole, const Value& part, bool wanted) {
   if (const Tuple* items = whole.tuple()) {
-    return Value::of(
-        std::any_of(items->begin(), items->end(), [&](const Value& v) { return equal(v, part); }) == wanted);
+    return Value::of(std::ranges::any_of(*items, [&](const Value& v) { return equal(v, part); }) == wanted);
   }
   if (whole.text() == nullptr || part.text() == nullptr) return {};
   return Value::of((whole.text()->find(*part.text()) != std::string::npos) == wanted);

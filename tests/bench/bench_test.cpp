@@ -1,11 +1,10 @@
-#include "spmdcheck/bench/timing/comparison.h"
-#include "spmdcheck/bench/timing/resources.h"
 #include "spmdcheck/bench/timing/timer.h"
-#include "spmdcheck/bench/timing/variants.h"
+#include "spmdcheck/bench/timing/timing.h"
+#include "spmdcheck/bench/timing/workloads.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/source/compile.h"
-#include "spmdcheck/props/compare/acceptance.h"
-#include "spmdcheck/props/subjects/kernels/encoding.h"
+#include "spmdcheck/kernels/source/source.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

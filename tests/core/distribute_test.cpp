@@ -1,9 +1,8 @@
-#include "spmdcheck/core/distribute.h"
-
 #include <cmath>
 #include <set>
 
-#include "spmdcheck/core/layout/pieces.h"
+#include "spmdcheck/core/distribute.h"
+#include "spmdcheck/core/layout/layout.h"
 #include "support/properties.h"
 
 namespace spmdcheck {

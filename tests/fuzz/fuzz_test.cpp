@@ -1,7 +1,7 @@
+#include "spmdcheck/fuzz/campaign/campaign.h"
 #include "spmdcheck/fuzz/campaign/schedule.h"
-#include "spmdcheck/fuzz/campaign/target_list.h"
-#include "spmdcheck/fuzz/mutate/kernel_edits.h"
-#include "spmdcheck/fuzz/targets/tape_input.h"
+#include "spmdcheck/fuzz/mutate/mutate.h"
+#include "spmdcheck/fuzz/targets/targets.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

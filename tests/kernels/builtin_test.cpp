@@ -3,9 +3,8 @@
 
 #include "spmdcheck/kernels/backend/kernel_set.h"
 #include "spmdcheck/kernels/backend/small_floats.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/runner.h"
-#include "spmdcheck/props/subjects/kernels/harness.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

@@ -1,6 +1,5 @@
 // The same tests for every back end. Those for MPI run when mpirun starts this program on 4 ranks.
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/runner.h"
+#include "spmdcheck/kernels/run/run.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

@@ -1,14 +1,12 @@
 // The cpu kernels choose their way by size and by the number of threads, which small cases never vary.
 #include <fmt/core.h>
 
-#include "spmdcheck/bench/timing/variants.h"
+#include "spmdcheck/bench/timing/workloads.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/cpu/controls.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/resources.h"
-#include "spmdcheck/kernels/run/runner.h"
-#include "spmdcheck/props/generate/value_generator.h"
-#include "spmdcheck/props/subjects/kernels/harness.h"
+#include "spmdcheck/kernels/cpu/cpu.h"
+#include "spmdcheck/kernels/run/run.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

@@ -1,6 +1,6 @@
-#include "spmdcheck/kernels/comm/ledger.h"
-
 #include <gtest/gtest.h>
+
+#include "spmdcheck/kernels/comm/comm.h"
 
 namespace spmdcheck::detail {
 namespace {

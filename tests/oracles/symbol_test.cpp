@@ -1,8 +1,8 @@
 // Every oracle computes the same on symbols as on numbers, or says that it cannot.
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/oracles/scalar/arithmetic.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 #include "spmdcheck/props/generator.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

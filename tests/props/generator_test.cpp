@@ -1,8 +1,8 @@
 #include <set>
 
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/oracles/registry/builtin_ops.h"
-#include "spmdcheck/props/generate/values.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/props/generate/values/values.h"
 #include "support/properties.h"
 
 namespace spmdcheck {

@@ -1,8 +1,7 @@
 #include "spmdcheck/props/infer/infer.h"
-
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/infer/learner.h"
-#include "spmdcheck/rules/sources/source.h"
+#include "spmdcheck/rules/sources/sources.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

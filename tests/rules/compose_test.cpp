@@ -1,8 +1,7 @@
-#include "spmdcheck/rules/syntax/compose.h"
-
 #include <gtest/gtest.h>
 
 #include "spmdcheck/oracles/registry.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 namespace {

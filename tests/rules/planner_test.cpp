@@ -1,13 +1,11 @@
 // Generated plans are carried out, collectives and all, and compared with the oracle.
 #include "spmdcheck/core/distribute.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/runner.h"
+#include "spmdcheck/kernels/run/run.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/compare/execution.h"
-#include "spmdcheck/props/infer/survey.h"
-#include "spmdcheck/props/plan/planning.h"
-#include "spmdcheck/props/subjects/kernels/harness.h"
-#include "spmdcheck/props/subjects/kernels/request.h"
+#include "spmdcheck/props/compare/compare.h"
+#include "spmdcheck/props/infer/evidence.h"
+#include "spmdcheck/props/plan/plan.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 #include "support/properties.h"
 
 namespace spmdcheck::detail {

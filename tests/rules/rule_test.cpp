@@ -1,6 +1,4 @@
-#include "spmdcheck/rules/syntax/rule.h"
-
-#include "spmdcheck/rules/syntax/binding.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 #include "support/helpers.h"
 
 namespace spmdcheck::detail {

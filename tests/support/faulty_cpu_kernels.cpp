@@ -6,7 +6,7 @@
 
 #include "spmdcheck/kernels/backend/image.h"
 #include "spmdcheck/kernels/backend/kernel_set.h"
-#include "spmdcheck/kernels/cpu/controls.h"
+#include "spmdcheck/kernels/cpu/cpu.h"
 
 namespace spmdcheck::detail {
 namespace {

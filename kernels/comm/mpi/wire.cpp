@@ -1,12 +1,12 @@
 // The only code that touches MPI. It is a module of its own, so that the program starts where MPI is absent.
-#include "spmdcheck/kernels/comm/wire.h"
-
 #include <mpi.h>
 
 #include <chrono>
 #include <climits>
 #include <list>
 #include <thread>
+
+#include "spmdcheck/kernels/comm/comm.h"
 
 namespace spmdcheck::detail {
 namespace {

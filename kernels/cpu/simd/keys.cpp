@@ -1,7 +1,6 @@
-#include "spmdcheck/kernels/cpu/simd/keys.h"
-
 #include <algorithm>
 
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 #include "spmdcheck/kernels/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE

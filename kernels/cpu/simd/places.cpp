@@ -1,5 +1,4 @@
-#include "spmdcheck/kernels/cpu/simd/places.h"
-
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 #include "spmdcheck/kernels/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,8 +1,7 @@
-#include "spmdcheck/kernels/cpu/simd/rows.h"
-
 #include <algorithm>
 
 #include "spmdcheck/kernels/cpu/numbers.h"
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 #include "spmdcheck/kernels/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE

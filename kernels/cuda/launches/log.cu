@@ -1,5 +1,5 @@
 // Linked into every module for a GPU, with --wrap for each function below; cuda.cmake lists them.
-#include "log.h"
+#include "launches.h"
 
 namespace {
 

@@ -1,6 +1,4 @@
-#include "spmdcheck/oracles/ops/common/draws.h"
-
-#include <cmath>
+#include "spmdcheck/oracles/ops/common/common.h"
 
 namespace spmdcheck::detail {
 

@@ -1,8 +1,7 @@
-#include "spmdcheck/oracles/ops/common/indexing.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/error.h"
+#include "spmdcheck/oracles/ops/common/common.h"
 
 namespace spmdcheck::detail {
 

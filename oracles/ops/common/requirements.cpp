@@ -1,9 +1,8 @@
-#include "spmdcheck/oracles/ops/common/requirements.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/oracles/ops/common/common.h"
 
 namespace spmdcheck::detail {
 

@@ -1,4 +1,4 @@
-#include "spmdcheck/oracles/ops/common/rows.h"
+#include "spmdcheck/oracles/ops/common/common.h"
 
 namespace spmdcheck::detail {
 

@@ -1,9 +1,8 @@
-#include "spmdcheck/oracles/ops/common/views.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/error.h"
-#include "spmdcheck/oracles/scalar/casts.h"
+#include "spmdcheck/oracles/ops/common/common.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 
 namespace spmdcheck::detail {
 namespace {

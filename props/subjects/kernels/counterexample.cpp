@@ -2,10 +2,10 @@
 
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/generate/recipe.h"
-#include "spmdcheck/props/report/table.h"
+#include "spmdcheck/props/generate/values/values.h"
+#include "spmdcheck/props/report/report.h"
 #include "spmdcheck/props/subjects/kernels/findings.h"
-#include "spmdcheck/props/subjects/kernels/subject.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,7 +1,6 @@
-#include "spmdcheck/props/subjects/kernels/encoding.h"
-
-#include "spmdcheck/kernels/comm/reduce.h"
-#include "spmdcheck/oracles/registry/attr_kinds.h"
+#include "spmdcheck/kernels/backend/reduce.h"
+#include "spmdcheck/oracles/registry/registry.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 
 namespace spmdcheck::detail {
 namespace {

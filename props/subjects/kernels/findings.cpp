@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/generate/harsh_values.h"
+#include "spmdcheck/props/generate/values/values.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -36,13 +36,13 @@ bool has_finite_inputs(const Case& c) { return finite_guard(c).empty(); }
 bool KernelFindings::is_full() const { return failures_.size() >= kMostFindings; }
 
 bool KernelFindings::has_grave_one() const {
-  return std::any_of(failures_.begin(), failures_.end(), [](const Failure& each) {
+  return std::ranges::any_of(failures_, [](const Failure& each) {
     return gravity(each.cause.status) <= gravity(Status::uninitialised_read);
   });
 }
 
 bool KernelFindings::has_wrong_values_like(const Case& c) const {
-  return std::any_of(failures_.begin(), failures_.end(), [&](const Failure& each) {
+  return std::ranges::any_of(failures_, [&](const Failure& each) {
     return each.cause.status == Status::wrong_values && each.cause.is_finite == has_finite_inputs(c);
   });
 }
@@ -76,7 +76,7 @@ void KernelFindings::refute(Result& result, const KernelSubject& subject, const 
     const auto is_alike = [&](const Failure& other) { return other.cause.status == failure.cause.status; };
     Result own;
     refute_kernel(own, harness_, subject, sampler, failure.attempt, failure.run, seed,
-                  /*keeps_places=*/std::count_if(failures_.begin(), failures_.end(), is_alike) > 1);
+                  /*keeps_places=*/std::ranges::count_if(failures_, is_alike) > 1);
     if (!own.counterexample) continue;
     if (failure.cause.status == Status::wrong_values) {
       // Shrinking may show that the infinity or the NaN was not needed.

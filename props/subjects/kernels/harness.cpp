@@ -1,12 +1,8 @@
-#include "spmdcheck/props/subjects/kernels/harness.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/compare/acceptance.h"
-#include "spmdcheck/props/generate/footprint.h"
-#include "spmdcheck/props/subjects/kernels/encoding.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -27,8 +23,7 @@ constexpr int64_t kSmallCase = 100;
 /// What it means that a rank is `stuck`.
 FaultKind stuck_as(LoopProgress progress, const Case& c, bool had_all_steps) {
   const auto is_small = [](const auto& input) { return !input || volume(input->type.shape) <= kSmallCase; };
-  if (had_all_steps &&
-      (progress == LoopProgress::none || std::all_of(c.inputs.begin(), c.inputs.end(), is_small)))
+  if (had_all_steps && (progress == LoopProgress::none || std::ranges::all_of(c.inputs, is_small)))
     return FaultKind::endless;
   return progress == LoopProgress::some ? FaultKind::too_slow : FaultKind::stuck;
 }
@@ -127,8 +122,7 @@ KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& d
   }
   if (is_spoiled(reply)) run.steps += kStepsPerRestart;
   if (reply.died) run.steps += fault.kind == FaultKind::stuck ? kStepsPerTimeout : kStepsPerDeath;
-  run.has_output =
-      std::any_of(dense.begin(), dense.end(), [](const Tensor& output) { return output.numel() > 0; });
+  run.has_output = std::ranges::any_of(dense, [](const Tensor& output) { return output.numel() > 0; });
   if (fault) {
     const bool is_own = fault.kind != FaultKind::declined && fault.kind != FaultKind::mismatch &&
                         !fault.is_shared && reply.ranks.size() > 1;

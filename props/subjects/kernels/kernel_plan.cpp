@@ -1,13 +1,11 @@
-#include "spmdcheck/props/subjects/kernels/kernel_plan.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/sharded/forms.h"
+#include "spmdcheck/kernels/sharded/sharded.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/subjects/validation.h"
-#include "spmdcheck/rules/sources/source.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
+#include "spmdcheck/props/subjects/subjects.h"
+#include "spmdcheck/rules/sources/sources.h"
 
 namespace spmdcheck::detail {
 namespace {
@@ -21,10 +19,6 @@ constexpr Effort kOwnAxis{300, 120'000'000};
 constexpr Effort kCatalogRule{100, 20'000'000};
 
 constexpr int kMostBuiltinRanks = 16;
-
-void require(bool condition, const char* problem) {
-  if (!condition) throw InputError(std::string("spmdcheck: ") + problem);
-}
 
 std::vector<const BuiltinKernel*> kernels_named(const std::vector<std::string>& names) {
   std::vector<const BuiltinKernel*> kernels;
@@ -49,8 +43,8 @@ Comm comm_for(const KernelRequest& request, const std::vector<KernelPlan::Item>&
   const auto is_sharded = [](const KernelPlan::Item& item) {
     return item.claim && rank_count(item.claim->mesh) > 1;
   };
-  const bool needs_nccl = !request.source.empty() &&
-                          (!request.rule.empty() || std::any_of(items.begin(), items.end(), is_sharded));
+  const bool needs_nccl =
+      !request.source.empty() && (!request.rule.empty() || std::ranges::any_of(items, is_sharded));
   return needs_nccl ? Comm::nccl : request.comm.value_or(Comm::threads);
 }
 
@@ -58,25 +52,28 @@ Comm comm_for(const KernelRequest& request, const std::vector<KernelPlan::Item>&
 
 void vet(const KernelRequest& request) {
   const bool mine = !request.source.empty();
-  require(mine || (request.op.empty() && request.rule.empty() && request.guard.empty()),
-          "--op, --rule and --if describe your own kernel, so they need --source");
-  require(!mine || request.names.empty(), "with --source, name the op with --op");
-  require(!mine || !request.op.empty() || !request.rule.empty() || !request.replay.empty(),
-          "--source needs --op, or --rule for a sharded kernel");
-  require(!mine || request.backend != Backend::cpu, "a CUDA file runs on --backend emulator or cuda");
-  require(request.backend != Backend::cpu || request.comm != Comm::nccl,
-          "NCCL moves a GPU's memory, so --backend cpu takes --comm threads or mpi");
-  require(!mine || request.comm != Comm::mpi,
-          "your own kernel talks to other ranks through NCCL, so it cannot use --comm mpi");
-  require(request.comm != Comm::nccl || request.backend == Backend::cuda || !under_mpirun(),
-          "the emulator's NCCL joins the threads of one process; run it without mpirun, or use --comm mpi");
+  require_flags(mine || (request.op.empty() && request.rule.empty() && request.guard.empty()),
+                "--op, --rule and --if describe your own kernel, so they need --source");
+  require_flags(!mine || request.names.empty(), "with --source, name the op with --op");
+  require_flags(!mine || !request.op.empty() || !request.rule.empty() || !request.replay.empty(),
+                "--source needs --op, or --rule for a sharded kernel");
+  require_flags(!mine || request.backend != Backend::cpu, "a CUDA file runs on --backend emulator or cuda");
+  require_flags(request.backend != Backend::cpu || request.comm != Comm::nccl,
+                "NCCL moves a GPU's memory, so --backend cpu takes --comm threads or mpi");
+  require_flags(!mine || request.comm != Comm::mpi,
+                "your own kernel talks to other ranks through NCCL, so it cannot use --comm mpi");
+  require_flags(
+      request.comm != Comm::nccl || request.backend == Backend::cuda || !under_mpirun(),
+      "the emulator's NCCL joins the threads of one process; run it without mpirun, or use --comm mpi");
 }
 
 KernelPlan::KernelPlan(const KernelRequest& request, Split split) : split_(split) {
   vet(request);
   const std::vector<const BuiltinKernel*> kernels = kernels_named(request.names);
   if (!request.replay.empty()) {
-    add_claims(request, kernels);
+    throw_all_errors([&](const ErrorSink& errors) { add_claims(request, kernels, errors); });
+    if (items.empty())
+      throw InputError(printable(request.replay) + ": no claim here is for this kernel's op");
   } else if (!request.source.empty()) {
     Space& space = add("", request.source, rules_.emplace_back(rule_of(request)), kUsersKernel).space;
     space.most_ranks = request.rule.empty() ? 1 : 0;
@@ -107,10 +104,7 @@ void KernelPlan::add_builtin(const BuiltinKernel& kernel) {
   const auto keep = [&](Rule rule) { rules.push_back(&rules_.emplace_back(std::move(rule))); };
   for (Rule& rule : catalog_rules(op)) keep(std::move(rule));
   const size_t from_catalog = rules.size();
-  if (!kernel.own_rules.empty())
-    for_each_rule(
-        {kernel.name, 1, 1, kernel.own_rules},
-        [](const std::string& error) { throw std::logic_error(error); }, keep);
+  if (!kernel.own_rules.empty()) for_each_rule({kernel.name, 1, 1, kernel.own_rules}, throw_error, keep);
   for (size_t i = 0; i < rules.size(); ++i) {
     KernelSubject& subject =
         add(kernel.name, kernel.name, *rules[i], i < from_catalog ? kCatalogRule : kOwnAxis);
@@ -121,14 +115,13 @@ void KernelPlan::add_builtin(const BuiltinKernel& kernel) {
   }
 }
 
-void KernelPlan::add_claims(const KernelRequest& request, const std::vector<const BuiltinKernel*>& kernels) {
-  std::vector<std::string> errors;
-  const ErrorSink collect = [&](const std::string& error) { errors.push_back(error); };
+void KernelPlan::add_claims(const KernelRequest& request, const std::vector<const BuiltinKernel*>& kernels,
+                            const ErrorSink& errors) {
   const std::string op = request.rule.empty() && request.op.empty() ? "" : rule_of(request).op->name;
-  for (const Source& source : Source::at_path(request.replay, collect)) {
+  for (const Source& source : Source::at_path(request.replay, errors)) {
     if (source.holds_rules()) continue;
-    source.read_claims(collect, [&](const Excerpt& text) {
-      const std::optional<Claim> claim = load_claim(text, {split_}, /*vet=*/true, collect);
+    source.read_claims(errors, [&](const Excerpt& text) {
+      const std::optional<Claim> claim = load_claim(text, {split_}, /*vet=*/true, errors);
       if (!claim) return;
       if (!request.source.empty() && (op.empty() || op == claim->op->name))
         items.push_back({source.name(), text.line, {}, claim});
@@ -139,9 +132,6 @@ void KernelPlan::add_claims(const KernelRequest& request, const std::vector<cons
       }
     });
   }
-  if (errors.empty() && items.empty())
-    errors.push_back(printable(request.replay) + ": no claim here is for this kernel's op");
-  if (!errors.empty()) throw InputError(join(errors, "\n"));
 }
 
 std::string replay_command(const KernelRequest& request, const std::string& kernel, int processes) {

@@ -2,8 +2,7 @@
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry.h"
-#include "spmdcheck/props/subjects/kernels/request.h"
-#include "spmdcheck/rules/syntax/compose.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,5 +1,4 @@
-#include "spmdcheck/props/search/search.h"
-#include "spmdcheck/props/subjects/kernels/subject.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,16 +1,8 @@
-#include "spmdcheck/props/subjects/kernels/request.h"
-
 #include <fmt/core.h>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/run/modules.h"
-#include "spmdcheck/kernels/run/runner.h"
-#include "spmdcheck/kernels/run/shared_gpu.h"
-#include "spmdcheck/kernels/run/workers.h"
-#include "spmdcheck/kernels/source/compile.h"
-#include "spmdcheck/props/search/trials.h"
-#include "spmdcheck/props/subjects/kernels/kernel_plan.h"
-#include "spmdcheck/props/subjects/sources.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
+#include "spmdcheck/props/subjects/subjects.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -36,8 +36,7 @@ int64_t near(int64_t threshold, Rng& rng) {
 
 /// The size along the op's own dim, or the innermost if it has none.
 size_t own_size(const Tape& tape, const std::vector<size_t>& sizes) {
-  const auto dim =
-      std::find_if(tape.begin(), tape.end(), [](const Step& s) { return s.choice.kind == ChoiceKind::dim; });
+  const auto dim = std::ranges::find_if(tape, [](const Step& s) { return s.choice.kind == ChoiceKind::dim; });
   const bool has_dim = dim != tape.end() && dim->choice.hi > 0;
   size_t own = sizes.front();
   for (const size_t at : sizes) {
@@ -78,8 +77,7 @@ bool lengthen_another(const Space& space, int64_t size, int64_t most_footprint, 
 }
 
 bool has_index(const Op& op) {
-  return std::any_of(op.inputs.begin(), op.inputs.end(),
-                     [](const InputSpec& spec) { return is_index(spec.domain); });
+  return std::ranges::any_of(op.inputs, [](const InputSpec& spec) { return is_index(spec.domain); });
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "spmdcheck/props/generate/case_structure.h"
+#include "spmdcheck/props/generate/generate.h"
 
 namespace spmdcheck::detail {
 

@@ -1,18 +1,13 @@
-#include "spmdcheck/props/subjects/kernels/subject.h"
-
 #include <fmt/core.h>
 
 #include <set>
 #include <utility>
 
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/props/generate/unreached.h"
-#include "spmdcheck/props/report/table.h"
-#include "spmdcheck/props/search/search.h"
-#include "spmdcheck/props/search/trials.h"
+#include "spmdcheck/props/report/report.h"
 #include "spmdcheck/props/subjects/kernels/findings.h"
+#include "spmdcheck/props/subjects/kernels/kernels.h"
 #include "spmdcheck/props/subjects/kernels/sizes.h"
-#include "spmdcheck/props/subjects/kernels/unfinished.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,9 +1,9 @@
-#include "spmdcheck/props/subjects/kernels/unfinished.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
+
+#include "spmdcheck/props/subjects/kernels/findings.h"
 
 namespace spmdcheck::detail {
 namespace {

@@ -1,7 +1,5 @@
 """The flags of `spmdcheck audit`."""
 
-from __future__ import annotations
-
 import argparse
 import difflib
 import importlib

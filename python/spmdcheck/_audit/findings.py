@@ -1,11 +1,9 @@
 """What an audit is asked for, and what it finds."""
 
-from __future__ import annotations
-
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -24,12 +22,8 @@ class Budget:
     cases: int | None
     deadline: float = float("inf")
 
-    def seeds(self, op: str) -> Iterator[int]:
-        first = (self.seed * 2**32 + zlib.crc32(op.encode())) * 1_000_003
-        number = 0
-        while number != self.cases and (number == 0 or not self.is_spent()):
-            yield (first + 16 * number) % 2**63
-            number += 1
+    def seed_of(self, op: str, number: int) -> int:
+        return ((self.seed * 2**32 + zlib.crc32(op.encode())) * 1_000_003 + 16 * number) % 2**63
 
     def is_spent(self, grace: float = 0) -> bool:
         return time.monotonic() > self.deadline + grace

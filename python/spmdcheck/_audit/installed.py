@@ -1,7 +1,5 @@
 """Importing a framework, with one sentence for whatever goes wrong."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import importlib.util

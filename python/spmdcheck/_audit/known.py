@@ -1,7 +1,5 @@
 """The findings that a user accepts for now. Each line is an op, then optionally a kind, then optionally a cause."""
 
-from __future__ import annotations
-
 import re
 from typing import get_args
 

@@ -1,7 +1,5 @@
 """An audit as text, JSON and JUnit."""
 
-from __future__ import annotations
-
 import json
 import shlex
 import textwrap

@@ -1,7 +1,5 @@
 """Audits ops in worker processes, groups what they find, and runs each reproducer."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

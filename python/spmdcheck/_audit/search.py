@@ -1,7 +1,8 @@
-"""The search of one op, whatever the framework: draws cases, shrinks each new fault, and groups faults by cause."""
+"""One op of any framework as a subject: it draws cases, shrinks each new fault, and groups faults by cause."""
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass
@@ -76,6 +77,7 @@ class Search(ABC, Generic[C]):
         self.outcome = Outcome(op)
         self._causes: list[_Cause] = []
         self._unjudged: Counter[str] = Counter()
+        self._failures: list[tuple[_core.Tape, Fault, int]] = []
 
     @abstractmethod
     def draw(self, choices: _core.Choices) -> C | None: ...
@@ -99,14 +101,23 @@ class Search(ABC, Generic[C]):
         """Each run of a hang costs its whole time limit."""
         return not fault.is_hang and not self.budget.is_spent(_SHRINKING_GRACE)
 
+    def fails(self, number: int) -> bool:
+        first = self.budget.seed_of(self.outcome.op, number)
+        for seed in range(first, first + _DRAWS_EACH):
+            tape, case = _core.Tape().read(self.draw, seed)
+            if case and not isinstance(self.attempt(tape, case, seed), Unjudged):
+                self.look_further(tape, case, seed)
+                break
+        return bool(self._failures)
+
+    def learn(self) -> None:
+        while self._failures:
+            self._file(*self._failures.pop(0))
+
     def run(self) -> Outcome:
         outcome = self.outcome
-        for first in self.budget.seeds(outcome.op):
-            for seed in range(first, first + _DRAWS_EACH):
-                tape, case = _core.Tape().read(self.draw, seed)
-                if case and not isinstance(self.attempt(tape, case, seed), Unjudged):
-                    self.look_further(tape, case, seed)
-                    break
+        # A budget of 0 would stand for no limit.
+        _core.search(self, self.budget.cases, max(self.budget.deadline - time.monotonic(), 1e-9))
         for cause in self._causes:
             fault, words = cause.fault, " ".join(sorted(cause.fault.traits)) or "replicated"
             example, script = self.texts(fault)
@@ -128,7 +139,7 @@ class Search(ABC, Generic[C]):
         else:
             self.outcome.cases += 1
         if isinstance(verdict, Fault):
-            self._file(tape, verdict, seed)
+            self._failures.append((tape, verdict, seed))
         return verdict
 
     def _cause_of(self, fault: Fault) -> _Cause | None:

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "mock.h"
-#include "spmdcheck/kernels/comm/reduce.h"
+#include "spmdcheck/kernels/backend/reduce.h"
 
 // NOLINTBEGIN(readability-*): NCCL's names
 struct ncclComm {

@@ -1,7 +1,5 @@
 """The audit of Paddle's SPMD rules. Every other module here imports paddle."""
 
-from __future__ import annotations
-
 from ..findings import Framework
 from ..installed import driving
 

@@ -3,8 +3,6 @@
 A kernel is Python source, since a reproducer states it. It is made here from names and numbers alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any

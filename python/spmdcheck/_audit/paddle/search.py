@@ -1,7 +1,5 @@
 """The audit of one of Paddle's rules."""
 
-from __future__ import annotations
-
 import re
 import string
 import textwrap

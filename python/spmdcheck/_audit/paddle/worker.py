@@ -1,7 +1,5 @@
 """What runs in a child process: Paddle's rule, and its kernels under the library's check of a claim."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

@@ -1,7 +1,5 @@
 """The audit of PyTorch's DTensor. Every other module here imports torch."""
 
-from __future__ import annotations
-
 from ..findings import Framework
 from ..installed import driving
 

@@ -1,7 +1,5 @@
 """Values for the arguments of a schema, by their types and names."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """From an oracle's call to PyTorch's, by matching names with each overload's schema."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Checks DTensor's decisions as claims against the oracles, and the catalog's rules against its decisions."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Asks DTensor's sharding propagator what it would do with a call, and what else it weighed."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass

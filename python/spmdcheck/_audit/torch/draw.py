@@ -1,7 +1,5 @@
 """Puts a drawn call on a mesh."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol

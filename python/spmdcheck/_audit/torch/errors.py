@@ -1,7 +1,5 @@
 """Tells a clear refusal from a fault, and one fault from another."""
 
-from __future__ import annotations
-
 import re
 import traceback
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """PyTorch, as the audit sees a framework."""
 
-from __future__ import annotations
-
 import contextlib
 import tempfile
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Runs a user's op in a process of its own, where a call that crashes or hangs costs only that call."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Runs a case on DTensors, and compares it with dense PyTorch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any

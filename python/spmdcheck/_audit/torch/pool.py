@@ -1,7 +1,5 @@
 """Real gloo ranks on loopback, which are replaced when one hangs or crashes."""
 
-from __future__ import annotations
-
 import functools
 import os
 import time

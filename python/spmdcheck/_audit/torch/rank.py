@@ -1,7 +1,5 @@
 """What one gloo rank does. A case goes in phases, so that no rank waits in a collective for one that has failed."""
 
-from __future__ import annotations
-
 import datetime
 import functools
 import math

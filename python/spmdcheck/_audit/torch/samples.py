@@ -1,7 +1,5 @@
 """Calls of ops that have no oracle here, from tracing the sample inputs of PyTorch's own tests."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import itertools

@@ -1,7 +1,5 @@
 """A fault as a few lines to read, and as a script that needs only PyTorch."""
 
-from __future__ import annotations
-
 import string
 import textwrap
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The audit of one of PyTorch's ops: real dispatch, and the decisions behind it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Between the library's tensors and placements, and PyTorch's."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
