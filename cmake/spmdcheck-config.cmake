@@ -1,6 +1,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(fmt)
+find_dependency(pugixml)
 # Only spmdcheck::rapidcheck and spmdcheck::gtest need these.
 find_package(rapidcheck QUIET)
 find_package(GTest QUIET)

@@ -81,7 +81,6 @@ class SampleCall {
   const Op* op_;
   Sketch call_;
   int ranks_;
-  Split split_;
   uint64_t seed_;
   /// Whether the ranks' calls depend on the first output's placement.
   bool states_shape_;

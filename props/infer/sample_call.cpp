@@ -51,7 +51,6 @@ SampleCall::SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64
     : op_(&op),
       call_(std::move(call)),
       ranks_(ranks),
-      split_(split),
       seed_(seed),
       states_shape_(std::ranges::any_of(
           op.attrs, [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; })) {
