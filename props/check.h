@@ -58,6 +58,33 @@ struct OtherFinding {
   std::vector<std::string> notes = {};
 };
 
+/// Where a parallel program first goes wrong.
+struct FirstWrong {
+  /// As in "aten.mul".
+  std::string op;
+  /// As in "layers.0.mlp". Empty for the outermost module, and outside any.
+  std::string module;
+  /// "forward", "backward", "step" or "loading".
+  std::string phase;
+  std::string file;
+  int64_t line = 0;
+  std::string source;
+  /// What else the trace shows, such as the last value that was right.
+  std::vector<std::string> clues;
+};
+
+/// The counterexample to a parallel program, which Python runs.
+struct ProgramFault {
+  Outcome outcome;
+  Mesh mesh;
+  /// Its inputs, and what it gave.
+  std::string table;
+  std::optional<FirstWrong> first_wrong;
+  /// The script that shows it again, and the case that later runs replay. Either may be empty.
+  std::string reproducer;
+  std::string path;
+};
+
 /// The calls whose inputs have at most `ndim` dims, each of at most `size`.
 struct ShapeBound {
   int ndim;
@@ -100,6 +127,9 @@ struct Result {
   std::vector<DType> dtypes;
   /// Of a kernel that is refuted: its faults besides the gravest, which is `counterexample`.
   std::vector<OtherFinding> other_findings;
+  /// Whether it is the result of a parallel program. If that is refuted, it has this and no `counterexample`.
+  bool is_program = false;
+  std::optional<ProgramFault> program_fault;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.

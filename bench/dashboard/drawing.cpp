@@ -179,8 +179,4 @@ Json to_json(const Drawing& drawing) {
       .set("figures", Json::list(drawing.figures, figure_json));
 }
 
-std::string path_word(const std::string& path) {
-  return shell_word(path.starts_with('-') ? "./" + path : path);
-}
-
 }  // namespace spmdcheck::detail

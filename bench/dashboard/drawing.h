@@ -48,7 +48,4 @@ Json to_json(const Drawing& drawing);
 /// Of a result that has a counterexample. Nothing if its case is too large, lacks values, or cannot be split.
 std::optional<Drawing> drawing_of(const Result& result);
 
-/// A path as one word of a command, which takes it for no flag.
-std::string path_word(const std::string& path);
-
 }  // namespace spmdcheck::detail

@@ -70,10 +70,19 @@ std::string setting_text(const Counterexample& example) {
   return join(parts);
 }
 
+Json& add_program_fault(Json& json, const ProgramFault& fault) {
+  return json.set("failure", name_of(fault.outcome.status))
+      .set("message", fault.outcome.message)
+      .set("setting", "mesh " + to_string(fault.mesh))
+      .set("table", (fault.first_wrong ? first_wrong_text(*fault.first_wrong) + "\n" : "") + fault.table)
+      .set_if_any("replay", fault.reproducer.empty() ? "" : "python " + path_word(fault.reproducer));
+}
+
 Json refutation_json(const Result* result) {
   constexpr size_t kLongestClaim = 1 << 16;
   Json json = Json::object();
   json.set("notes", Json::list(result->notes));
+  if (result->program_fault) return add_program_fault(json, *result->program_fault);
   const std::optional<Counterexample>& example = result->counterexample;
   if (!example) return json;
   const std::string command = result->backend.empty() ? "spmdcheck check" : example->replay;
@@ -101,6 +110,7 @@ Json subject_json(const Judged& subject) {
       .set_if_any("backend", result.backend)
       .set_if_any("comm", result.comm)
       .set_if_any("isClaim", result.is_claim)
+      .set_if_any("isProgram", result.is_program)
       .set_if_any("verdict", name_of(result.verdict))
       .set_if_any("known", subject.known)
       .set("checks", result.checks)

@@ -107,4 +107,8 @@ std::string aligned(const std::vector<Row>& rows, size_t first_gap) {
   return text;
 }
 
+std::string path_word(const std::string& path) {
+  return shell_word(path.starts_with('-') ? "./" + path : path);
+}
+
 }  // namespace spmdcheck::detail

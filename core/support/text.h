@@ -78,6 +78,9 @@ uint64_t fingerprint(std::string_view text);
 /// One word for a POSIX shell, in quotes if it needs them.
 std::string shell_word(std::string_view text);
 
+/// A path as one word of a command, which takes it for no flag.
+std::string path_word(const std::string& path);
+
 /// A JSON string. Stray bytes become U+FFFD.
 std::string json_string(std::string_view text);
 

@@ -92,6 +92,22 @@ void add_counterexample(Json& json, const Counterexample& example) {
       .set_if_any("saved", example.path);
 }
 
+void add_program_fault(Json& json, const ProgramFault& fault) {
+  json.set("failure", name_of(fault.outcome.status)).set("message", fault.outcome.message);
+  if (fault.outcome.rank >= 0) json.set("rank", fault.outcome.rank);
+  json.set("mesh", Json::list(fault.mesh)).set("table", fault.table);
+  if (const std::optional<FirstWrong>& first = fault.first_wrong) {
+    json.set("first_wrong", Json::object({{"op", first->op},
+                                          {"module", first->module},
+                                          {"phase", first->phase},
+                                          {"file", first->file},
+                                          {"line", first->line},
+                                          {"source", first->source},
+                                          {"clues", Json::list(first->clues)}}));
+  }
+  json.set_if_any("reproducer", fault.reproducer).set_if_any("saved", fault.path);
+}
+
 Json finding_json(const OtherFinding& finding) {
   Json json = Json::object({{"checks", finding.checks}});
   add_counterexample(json, finding.counterexample);
@@ -143,10 +159,13 @@ Json result_json(const Result& result) {
                             {"checks", result.checks}});
   json.set_if_any("backend", result.backend).set_if_any("comm", result.comm);
   if (result.position >= 0) json.set("position", result.position);
-  json.set_if_any("claim", result.is_claim).set_if_any("label", result.label);
+  json.set_if_any("claim", result.is_claim)
+      .set_if_any("program", result.is_program)
+      .set_if_any("label", result.label);
   if (result.verdict == Verdict::holds) json.set("coverage", coverage_json(result.coverage));
   json.set_if_any("dtypes", Json::list(names_of(result.dtypes)));
   if (result.counterexample) add_counterexample(json, *result.counterexample);
+  if (result.program_fault) add_program_fault(json, *result.program_fault);
   json.set_if_any("other_findings", Json::list(result.other_findings, finding_json));
   json.set_if_any("fix", result.fix).set_if_any("known", result.known);
   if (result.replayed > 0) json.set("replayed", result.replayed);

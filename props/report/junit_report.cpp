@@ -42,8 +42,7 @@ class JunitReport final : public Report {
     } else if (result.verdict != Verdict::holds) {
       elements[0].tag = "failure";
       elements[0].attributes = {{"type", std::string(name_of(result.verdict))},
-                                {"message", result.counterexample ? result.counterexample->outcome.message
-                                                                  : join(result.notes, "; ")}};
+                                {"message", failure_message(result)}};
     }
     file_.add({{"classname", result.op},
                {"name", name},

@@ -46,7 +46,7 @@ class MarkdownReport final : public Report {
     list_ += fmt::format("- **{}** {} ({})\n", name_of(result.verdict), code(result.rule),
                          place(result.file, result.line));
     if (!result.label.empty()) list_ += "  - labelled " + code(result.label) + "\n";
-    list_ += "  - " + code(example ? example->outcome.message : join(result.notes, "; ")) + "\n";
+    list_ += "  - " + code(failure_message(result)) + "\n";
     if (!result.fix.empty()) list_ += "  - holds as " + code(result.fix) + "\n";
     const std::string table = example && shown_ < kMostShown ? example_table(*example) : "";
     if (table.empty() || table.size() > kLongestExample) return;

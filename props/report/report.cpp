@@ -1,10 +1,12 @@
 #include "spmdcheck/props/report/report.h"
 
+#include "spmdcheck/core/support/text.h"
+
 namespace spmdcheck::detail {
 
 std::string_view name_of(ReportKind kind) {
-  constexpr std::array kNames = {"check", "gate",  "kernels", "fuzz", "mutate",
-                                 "bench", "audit", "infer",   "ops"};
+  constexpr std::array kNames = {"check", "gate",  "kernels",  "fuzz",  "mutate",
+                                 "bench", "audit", "programs", "infer", "ops"};
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -28,6 +30,11 @@ void Summary::count(const Result& result) {
   bound = {std::min(least.ndim, own.ndim), std::min(least.size, own.size)};
 }
 
+std::string failure_message(const Result& result) {
+  if (result.program_fault) return result.program_fault->outcome.message;
+  return result.counterexample ? result.counterexample->outcome.message : join(result.notes, "; ");
+}
+
 std::vector<Result> by_finding(Result result) {
   std::vector<OtherFinding> others = std::exchange(result.other_findings, {});
   std::vector<Result> results(1 + others.size(), result);
@@ -40,7 +47,7 @@ std::vector<Result> by_finding(Result result) {
 }
 
 bool is_same_fault(const Result& a, const Result& b) {
-  if (!a.counterexample || !b.counterexample) return a.notes == b.notes;
+  if (!a.counterexample || !b.counterexample) return failure_message(a) == failure_message(b);
   return a.backend.empty() || (a.counterexample->outcome.status == b.counterexample->outcome.status &&
                                a.counterexample->outcome.message == b.counterexample->outcome.message);
 }

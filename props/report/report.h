@@ -19,7 +19,7 @@
 namespace spmdcheck::detail {
 
 /// The command whose results a JSON file holds.
-enum class ReportKind : uint8_t { check, gate, kernels, fuzz, mutate, bench, audit, infer, ops };
+enum class ReportKind : uint8_t { check, gate, kernels, fuzz, mutate, bench, audit, programs, infer, ops };
 std::string_view name_of(ReportKind kind);
 
 /// An entry in a list of known failures that did not fail.
@@ -95,6 +95,9 @@ struct Summary {
 /// Of one subject. A rule needs one counterexample; a kernel or a parser may fail in several ways.
 bool is_same_fault(const Result& a, const Result& b);
 
+/// Of a result that does not hold: how its counterexample fails, or else its notes.
+std::string failure_message(const Result& result);
+
 /// A result for each of its findings, or else itself.
 std::vector<Result> by_finding(Result result);
 
@@ -133,6 +136,8 @@ Json fuzzed_json(const Fuzzed& target);
 // Parts of what `text_report` shows.
 std::string result_text(const Result& result, bool colour);
 std::string example_table(const Counterexample& example);
+/// The op, its place, and what else the trace shows. Each line is indented and ends in a newline.
+std::string first_wrong_text(const FirstWrong& first);
 /// Empty unless saved cases were looked for.
 std::string replayed_text(const Summary& summary);
 std::string summary_text(const Summary& summary, bool colour);

@@ -123,6 +123,27 @@ Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim, 
           std::move(outputs)};
 }
 
+ProgramFault program_fault_in(const JsonNode& result, const JsonNode& failure) {
+  ProgramFault fault;
+  fault.mesh = read_mesh(result.at("mesh"));
+  fault.outcome = {named(failure, failure.text(), Status::refused_launch), result.text_at("message")};
+  if (const auto rank = result.find("rank"))
+    fault.outcome.rank = static_cast<int>(integer_in(*rank, 0, rank_count(fault.mesh) - 1));
+  if (const auto first = result.find("first_wrong")) {
+    fault.first_wrong = {first->text_at("op"),
+                         first->text_at("module"),
+                         first->text_at("phase"),
+                         first->text_at("file"),
+                         count_at(*first, "line"),
+                         first->text_at("source"),
+                         list_at(*first, "clues", [](const JsonNode& clue) { return clue.text(); })};
+  }
+  fault.table = result.text_at("table");
+  fault.reproducer = result.text_at("reproducer");
+  fault.path = result.text_at("saved");
+  return fault;
+}
+
 Fuzzed fuzzed_of(const JsonNode& node) {
   const auto point = [](const JsonNode& pair) {
     if (pair.size() != 2) pair.fail("expected a time and a count");
@@ -203,6 +224,9 @@ Result result_of(const JsonNode& node) {
   result.backend = node.text_at("backend");
   result.comm = node.text_at("comm");
   result.is_claim = node.flag_at("claim");
+  result.is_program = node.flag_at("program");
+  if (const auto failure = node.find("failure"); failure && result.is_program)
+    result.program_fault = program_fault_in(node, *failure);
   result.fix = node.text_at("fix");
   result.replayed = integer_at(node, "replayed", 0);
   if (const auto exhaustive = node.find("exhaustive")) {

@@ -115,6 +115,24 @@ std::string fuzzed_text(const std::vector<Fuzzed>& targets) {
   return text;
 }
 
+std::string notes_text(const Result& result) {
+  return join(result.notes, "",
+              [](const std::string& note) { return "  note        " + printable(note) + "\n"; });
+}
+
+std::string program_text(const Result& result, const ProgramFault& fault, bool colour) {
+  const Status status = fault.outcome.status;
+  std::string text =
+      fmt::format("{}:{}: {} after {}: {} ({}, mesh {})\n  {}\n\n", printable(result.file), result.line,
+                  painted(name_of(result.verdict), result.verdict, colour), counted(result.checks, "case"),
+                  status == Status::rank_error ? "a rank raises an exception" : how_it_fails(status),
+                  printable(result.backend), to_string(fault.mesh), printable(result.rule));
+  if (fault.first_wrong) text += first_wrong_text(*fault.first_wrong) + "\n";
+  text += fault.table + message_text(fault.outcome.message, colour) + "\n" + notes_text(result);
+  return fault.reproducer.empty() ? text
+                                  : text + "  reproduce   python " + path_word(fault.reproducer) + "\n";
+}
+
 class TextReport final : public Report {
  public:
   TextReport(Writer write, bool colour) : write_(std::move(write)), colour_(colour) {}
@@ -173,7 +191,15 @@ std::string example_table(const Counterexample& example) {
                                : example.table;
 }
 
+std::string first_wrong_text(const FirstWrong& first) {
+  const auto line = [](const std::string& text) { return "  " + printable(text) + "\n"; };
+  return line(fmt::format("first wrong: {} in the {}{}, at {}:{}", first.op, first.phase,
+                          first.module.empty() ? "" : " of " + first.module, first.file, first.line)) +
+         (first.source.empty() ? "" : line("  " + first.source)) + join(first.clues, "", line);
+}
+
 std::string result_text(const Result& result, bool colour) {
+  if (result.program_fault) return program_text(result, *result.program_fault, colour);
   if (!result.other_findings.empty()) {
     const std::vector<Result> findings = by_finding(result);
     return join(findings, "\n", [&](const Result& each) { return result_text(each, colour); });
@@ -198,7 +224,7 @@ std::string result_text(const Result& result, bool colour) {
     if (!result.notes.empty() || !example->path.empty() || !result.fix.empty()) text += "\n";
   }
   if (!result.fix.empty()) text += fix_text(result);
-  for (const std::string& note : result.notes) text += "  note        " + printable(note) + "\n";
+  text += notes_text(result);
   if (example && !example->path.empty())
     text += replay_text(result.backend.empty() ? "spmdcheck check" : example->replay, example->path);
   return text;

@@ -91,6 +91,13 @@ struct PythonTape {
     return {std::move(taken), std::move(drawn)};
   }
 
+  /// With these values for its first steps.
+  PythonTape with_values(const std::vector<int64_t>& values) const {
+    PythonTape edited = *this;
+    for (size_t at = 0; at < std::min(values.size(), steps.size()); ++at) edited.steps[at].value = values[at];
+    return edited;
+  }
+
   /// With every placement that `section` draws fixed.
   PythonTape placed(int section, const std::string& text) const {
     const Placement placement = placements_from(nb::make_tuple(text))[0];
@@ -186,6 +193,7 @@ void bind_choices(nb::module_& module) {
   nb::class_<PythonTape>(module, "Tape")
       .def(nb::init<>())
       .def("read", &PythonTape::read, nb::arg("draw"), nb::arg("seed") = nb::none())
+      .def("with_values", &PythonTape::with_values)
       .def("placed", &PythonTape::placed)
       .def("shrink", shrink);
 }

@@ -95,6 +95,26 @@ Reported check_python_function(const std::string& op, const nb::callable& functi
                    {.kind = ReportKind::kernels, .seed = options.seed, .seconds = budget.elapsed()});
 }
 
+/// One report from results as JSON. It is of the kind that the first is.
+Reported report_on_json(const Texts& entries, uint64_t seed, double seconds) {
+  std::vector<Result> results(entries.size());
+  std::ranges::transform(entries, results.begin(), read_result);
+  const bool of_programs = !results.empty() && results[0].is_program;
+  return report_on(
+      results,
+      {.kind = of_programs ? ReportKind::programs : ReportKind::check, .seed = seed, .seconds = seconds});
+}
+
+void write_report_junit(const std::string& path, std::string_view json) {
+  SavedReport saved = read_report("report", json);
+  const auto report = junit_report(path);
+  for (const Result& result : saved.results) {
+    saved.summary.count(result);
+    report->add(result);
+  }
+  report->finish(saved.summary);
+}
+
 std::tuple<std::string, Texts, int64_t> infer(const std::string& name, const Options& options) {
   const nb::gil_scoped_release release;
   const Op& op = op_named(name);
@@ -141,6 +161,8 @@ void bind_commands(nb::module_& module) {
       });
   module.def("check", check);
   module.def("check_function", check_python_function);
+  module.def("report", report_on_json);
+  module.def("write_report_junit", write_report_junit);
   module.def("infer", infer);
   module.def("plan", plan);
 }

@@ -5,7 +5,7 @@
 namespace spmdcheck::python {
 namespace {
 
-/// A framework runs one case at a time. After a failure the search goes on, since there may be other faults.
+/// A framework runs one case at a time. After a failure it says whether to look for other faults.
 class PythonSubject final : public Subject {
  public:
   PythonSubject(nb::handle subject, const Options& options) : subject_(subject), options_(options) {}
@@ -19,8 +19,8 @@ class PythonSubject final : public Subject {
   }
 
   void learn(const Tally& tally) override {
-    next_ = tally.failure ? *tally.failure + 1 : options_.cases;
-    if (tally.failure) subject_.attr("learn")();
+    const bool goes_on = tally.failure && nb::cast<bool>(subject_.attr("learn")());
+    next_ = goes_on ? *tally.failure + 1 : options_.cases;
   }
 
   Result result() override { return {}; }

@@ -3,7 +3,7 @@
 from . import _core
 from ._api import check, infer, load_plugin, plan
 from ._core import InputError
-from ._results import Inference, Plan, Report, Result
+from ._results import FirstWrong, Inference, Plan, Report, Result
 
 __version__: str = _core.version
-__all__ = ["Inference", "InputError", "Plan", "Report", "Result", "check", "infer", "load_plugin", "plan"]
+__all__ = ["FirstWrong", "Inference", "InputError", "Plan", "Report", "Result", "check", "infer", "load_plugin", "plan"]

@@ -41,8 +41,8 @@ class Child:
         self.connection, theirs = Pipe()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # About a library's idle threads.
-            self._pid = os.fork()
-        if self._pid != 0:
+            self.pid = os.fork()
+        if self.pid != 0:
             theirs.close()
             return
         try:
@@ -89,11 +89,11 @@ class Child:
     def close(self) -> int:
         if self.connection.closed:
             return 0
-        os.kill(self._pid, signal.SIGKILL)
+        os.kill(self.pid, signal.SIGKILL)
         self.connection.close()
         with contextlib.suppress(OSError):  # LLVM's OpenMP leaves this behind in a process that is killed.
-            os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{self._pid}_{os.getuid()}")
-        return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+            os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{self.pid}_{os.getuid()}")
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
 
 
 def in_child(work: Callable[[], _T]) -> _T:

@@ -21,7 +21,7 @@ class _Shrinkable(Protocol):
 
 class _Subject(Protocol):
     def fails(self, number: int, /) -> bool: ...
-    def learn(self) -> None: ...
+    def learn(self) -> bool: ...
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound=_Shrinkable)
@@ -60,12 +60,13 @@ class Choices:
 class Tape:
     def read(self, draw: Callable[[Choices], _T], seed: int | None = None) -> tuple[Tape, _T]:
         """What the tape lacks comes from `seed`, or is the simplest."""
+    def with_values(self, values: Sequence[int], /) -> Tape: ...
     def placed(self, section: int, placement: str, /) -> Tape: ...
     def shrink(self, draw: Callable[[Choices], _S | None], fails: Callable[[_S], bool | None], /) -> Tape:
         """`fails` gives None to stop."""
 
 def search(subject: _Subject, cases: int | None, seconds: float, /) -> None:
-    """Runs numbered cases, at least one, and calls `learn` after each that fails."""
+    """Runs numbered cases, at least one, and calls `learn` after each that fails. That says whether to go on."""
 
 def load_plugin(path: str, /) -> None: ...
 def write_file(path: str, text: str, /) -> None:
@@ -84,6 +85,10 @@ def check(subjects: _Subjects, options: Options, missing: bool, /) -> _Reported:
 def check_function(op: str, function: _Run, guard: str, options: Options, /) -> _Reported:
     """It forks, so the caller must have one thread."""
 
+def report(results: Sequence[str], seed: int, seconds: float, /) -> _Reported:
+    """Of results as JSON."""
+
+def write_report_junit(path: str, report: str, /) -> None: ...
 def infer(op: str, options: Options, /) -> tuple[str, list[str], int]:
     """The signature, the rules, and the number of checks."""
 

@@ -1,10 +1,13 @@
 """What the functions return. Each prints as the program does, and has a form for notebooks."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any, Literal
+
+from . import _core
 
 _COLOURS = {"holds": "#2da44e", "refuted": "#e5534b", "vacuous": "#bf8700"}
 
@@ -13,12 +16,33 @@ def preformatted(text: str) -> str:
     return f'<pre style="text-align: left">{escape(text)}</pre>'
 
 
+@dataclass(frozen=True)
+class FirstWrong:
+    """Where a parallel program first goes wrong."""
+
+    op: str
+    module: str
+    """Its path, as in "layers.0.mlp". Empty for the outermost module, and outside any."""
+    phase: str
+    """One of forward, backward, step and loading."""
+    file: str
+    line: int
+    source: str
+    clues: list[str]
+
+    def __str__(self) -> str:
+        module = f" of {self.module}" if self.module else ""
+        return f"{self.op} in the {self.phase}{module}, at {self.file}:{self.line}: {self.source}"
+
+
 @dataclass(frozen=True, repr=False)
 class Result:
-    """The verdict on one rule or claim. `data` is its entry in the JSON report."""
+    """The verdict on one rule, claim, function or program. `data` is its entry in the JSON report."""
 
     data: dict[str, Any]
     text: str
+    seed: int = field(default=0, compare=False)
+    seconds: float = field(default=0, compare=False)
 
     @property
     def verdict(self) -> Literal["holds", "refuted", "vacuous"]:
@@ -45,6 +69,15 @@ class Result:
     def fix(self) -> str | None:
         return self.data.get("fix")
 
+    @property
+    def first_wrong(self) -> FirstWrong | None:
+        return FirstWrong(**self.data["first_wrong"]) if "first_wrong" in self.data else None
+
+    @property
+    def reproducer(self) -> str | None:
+        """Of a program: the path of a script that shows the fault."""
+        return self.data.get("reproducer")
+
     def __bool__(self) -> bool:
         return self.verdict == "holds"
 
@@ -64,6 +97,21 @@ class Report:
     results: list[Result]
     data: dict[str, Any]
     summary: str
+
+    @staticmethod
+    def of(results: Iterable[Result]) -> "Report":
+        listed = list(results)
+        seed, seconds = listed[0].seed if listed else 0, sum(each.seconds for each in listed)
+        return report_of(*_core.report([json.dumps(each.data) for each in listed], seed, seconds))
+
+    def write_json(self, path: str | os.PathLike[str]) -> None:
+        """As `--json` prints it, for `spmdcheck report`."""
+        _core.require_replaceable("write_json", os.fspath(path), "a report", '"results"', [])
+        _core.write_file(os.fspath(path), json.dumps(self.data) + "\n")
+
+    def write_junit(self, path: str | os.PathLike[str]) -> None:
+        _core.require_replaceable("write_junit", os.fspath(path), "a JUnit report", "<testsuite", [])
+        _core.write_report_junit(os.fspath(path), json.dumps(self.data))
 
     def __bool__(self) -> bool:
         return all(self.results)
@@ -87,7 +135,8 @@ class Report:
 
 def report_of(text: str, texts: list[str], summary: str) -> Report:
     data = json.loads(text)
-    return Report([Result(*each) for each in zip(data["results"], texts, strict=True)], data, summary)
+    pairs = zip(data["results"], texts, strict=True)
+    return Report([Result(*each, data["seed"], data["seconds"] / len(texts)) for each in pairs], data, summary)
 
 
 @dataclass(frozen=True, repr=False)

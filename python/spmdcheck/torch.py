@@ -1,50 +1,104 @@
-"""Checks of your own PyTorch ops and functions, for use in tests."""
+"""Checks of your own PyTorch programs, ops and functions, for use in tests."""
 
 import contextlib
-import tempfile
+import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from time import monotonic
 from typing import Any
 
 import torch
 
 from . import _core
 from ._api import options_of
-from ._audit.findings import Budget, Outcome
-from ._audit.report import finding_text
+from ._audit.findings import Budget
 from ._audit.torch import require_torch
-from ._audit.torch.custom import Draw, define, overload_of
-from ._audit.torch.framework import auditor_of
+from ._audit.torch.custom import OwnSource, overload_of
 from ._audit.torch.isolated import warning_about
 from ._audit.torch.tensors import from_torch, outputs_in, to_torch
+from ._audit.torch.verify import verified
 from ._child import LostError, in_child
+from ._draw import Draw
+from ._programs.check import Request, check_program
+from ._programs.rule import read_meshes, read_rule
+from ._programs.run import FunctionProgram, ModuleProgram
 from ._results import Inference, Result, report_of
 
-__all__ = ["Draw", "check_function", "infer", "verify"]
+__all__ = ["Draw", "check_function", "check_module", "check_sharded", "infer", "verify"]
+
+Meshes = Iterable[int | Sequence[int] | Mapping[str, int]] | None
+_FAILURES = ".spmdcheck/failures"
 
 
-def verify(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0, cases: int = 150) -> None:
+def _require_functions(**given: Any) -> None:
+    for name, value in given.items():
+        if not callable(value) or (name == "build" and isinstance(value, torch.nn.Module)):
+            raise TypeError(f"{name}: expected a function, not {type(value).__name__}")
+
+
+def check_sharded(
+    sharded: Callable[..., Any],
+    reference: Callable[..., Any],
+    inputs: Callable[[Draw], Any],
+    rule: str,
+    meshes: Meshes = None,
+    *,
+    seed: int = 0,
+    cases: int | None = None,
+    time: float | None = None,
+    failures: str | os.PathLike[str] = _FAILURES,
+) -> Result:
+    """Compares `sharded(mesh, *pieces)` on every rank with `reference(*wholes)`, and so their gradients.
+
+    `rule` places the tensors, as in "(S(1), S(1), R) -> R".
+    """
+    _require_functions(sharded=sharded, reference=reference, inputs=inputs)
+    options_of(seed, cases, time)
+    program = FunctionProgram(sharded, reference, *read_rule(rule))
+    listed = read_meshes(meshes, axes := len(program.inputs[0]))
+    if any(len(each.shape) != axes for each in listed):
+        raise _core.InputError(
+            f"meshes: the rule has placements for {axes} ax{'is' if axes == 1 else 'es'}, so each needs as many"
+        )
+    return check_program(Request(program, inputs, listed, rule, seed, cases, time, os.fspath(failures)))
+
+
+def check_module(
+    build: Callable[[], Any],
+    parallelize: Callable[[Any, Any], Any],
+    inputs: Callable[[Draw], Any],
+    meshes: Meshes = None,
+    step: Callable[..., Any] | None = None,
+    *,
+    seed: int = 0,
+    cases: int | None = None,
+    time: float | None = None,
+    failures: str | os.PathLike[str] = _FAILURES,
+) -> Result:
+    """Compares `parallelize(build(), mesh)` on every rank with `build()`, over two rounds of forward and backward.
+
+    With `step(module, *inputs)`, that is run twice in their place, and the parameters are compared.
+    """
+    _require_functions(build=build, parallelize=parallelize, inputs=inputs, **({"step": step} if step else {}))
+    options_of(seed, cases, time)
+    program = ModuleProgram(build, parallelize, step)
+    return check_program(Request(program, inputs, read_meshes(meshes), "", seed, cases, time, os.fspath(failures)))
+
+
+def verify(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0, cases: int = 150) -> Result:
     """Raises AssertionError, with the smallest failing call, if the op's sharding strategy is wrong or absent.
 
-    `draw` returns the op's arguments, in order or by name.
+    `op` may also be a function on DTensors. `draw` returns its arguments, in order or by name.
     """
     __tracebackhide__ = True
-    name = overload_of(op)
+    _require_functions(op=op, draw=draw)
     options_of(seed, cases)
     require_torch()
-
-    def audit() -> Outcome:
-        source = define(name, draw, lost={})
-        with tempfile.TemporaryDirectory(prefix="spmdcheck-") as scratch:
-            return auditor_of({source.oracle: [source]}, scratch)(source.oracle, Budget(seed, cases))
-
-    outcome = in_child(audit)
-    problems = [finding_text(each) for each in sorted(outcome.findings, key=lambda each: each.kind == "exception")]
-    problems += [f"a wrong strategy is offered: {claim['label']}" for claim in outcome.latent]
-    if outcome.skipped:
-        problems.append(f"nothing was checked, since {outcome.skipped}. {next(iter(outcome.unsupported), '')}")
+    start = monotonic()
+    problems, entry = in_child(lambda: verified(op, draw, Budget(seed, cases)))
     if problems:
         raise AssertionError("\n\n".join(problems))
+    return report_of(*_core.report([entry], seed, monotonic() - start))[0]
 
 
 def infer(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0) -> Inference:
@@ -52,11 +106,17 @@ def infer(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0) -> Inference:
 
     A call that crashes or hangs counts as one that the op rejects, and gives a RuntimeWarning.
     """
-    name, options = overload_of(op), options_of(seed, jobs=1)
+    if not overload_of(op):
+        raise TypeError(f"expected an op, such as torch.ops.mylib.scale, not {type(op).__name__}")
+    options = options_of(seed, jobs=1)
 
     def work(lost: dict[str, str] | None) -> tuple[Inference, dict[str, str] | None]:
         torch.set_num_threads(1)
-        return Inference(*_core.infer(define(name, draw, lost).oracle, options)), lost
+        if not (source := OwnSource(op, draw, lost)).has_oracle:
+            raise _core.InputError(
+                "the op must not write to its inputs, and each index must be into one of them, along `dim`"
+            )
+        return Inference(*_core.infer(source.oracle, options)), lost
 
     # Isolating every call takes over twice as long, so it waits until one needs it.
     with contextlib.suppress(LostError):

@@ -12,7 +12,7 @@ const SILENT = ["wrong_values", "wrong_value", "wrong_shape"];
 const placeOf = (subject) =>
   phrase(
     `${subject.file}:${subject.line}`,
-    subject.backend && `kernel, ${subject.backend}`,
+    subject.backend && `${subject.isProgram ? "program" : "kernel"}, ${subject.backend}`,
     subject.comm,
     subject.label,
   );
@@ -51,11 +51,12 @@ function faultBadge(fault) {
 
 function faultBody(fault) {
   const entry = (name, content) => [el("dt", name), el("dd", content)];
+  const isDrawable = fault.subject && !fault.subject.isProgram && fault.message;
   const text = fault.table && el("pre", fault.table);
   return [
     fault.setting && el("p.muted", fault.setting),
     fault.drawing ? drawing(fault.drawing) : text,
-    fault.subject && fault.message && !fault.drawing && el("p.muted", "The case is too large to draw."),
+    isDrawable && !fault.drawing && el("p.muted", "The case is too large to draw."),
     fault.failure === "vacuous" && el("p", "No case could be tried, or too few to mean anything."),
     fault.message && el("p.message", fault.message),
     el(

@@ -15,7 +15,8 @@ const TONES = new Map([
 ]);
 
 const standingOf = (subject) => (subject.known ? "known" : subject.verdict);
-const kindOf = (subject) => (subject.backend ? "kernels" : subject.isClaim ? "claims" : "rules");
+const kindOf = (subject) =>
+  subject.isProgram ? "programs" : subject.backend ? "kernels" : subject.isClaim ? "claims" : "rules";
 
 function verdictBadge(subject) {
   const mark = badge(TONES.get(standingOf(subject)), subject.verdict + (subject.known ? ", known" : ""));

@@ -23,7 +23,7 @@ function brokenCard() {
       el("div.muted", `${mutant.file}:${mutant.line}`),
     ]),
   ];
-  const nouns = {rules: "rule", claims: "claim", kernels: "kernel fault"};
+  const nouns = {rules: "rule", claims: "claim", kernels: "kernel fault", programs: "program"};
   const kinds = grouped([...fresh, ...missed], (each) =>
     each.subject ? nouns[kindOf(each.subject)] : each.fate ? "missed mutant" : "framework fault",
   );
@@ -113,7 +113,7 @@ function slowerCard() {
 
 function totals() {
   const tile = (id, value, name) => set(el("a.card", el("b", value), name), {href: "#" + id});
-  const names = {rules: "rules hold", claims: "claims hold", kernels: "kernel rules hold"};
+  const names = {rules: "rules hold", claims: "claims hold", kernels: "kernel rules hold", programs: "programs hold"};
   const holding = (subjects) => subjects.filter((subject) => subject.verdict === "holds").length;
   const targets = data.campaigns.flatMap((campaign) => campaign.targets);
   const rated = data.mutations.filter((mutation) => "catchRate" in mutation).flatMap((mutation) => mutation.counts);

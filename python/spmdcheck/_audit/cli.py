@@ -21,9 +21,11 @@ _EXAMPLES = """examples:
   spmdcheck audit torch --ops gather,scatter_add
   spmdcheck audit torch --all --time 1h --known known.txt --junit audit.xml
   spmdcheck audit paddle
+  spmdcheck audit transformers --models llama,qwen3
 
 Exit status: 0 if nothing is found but what is known, 1 for a finding, 2 for bad usage,
 3 if the framework is missing or cannot be driven, or for a fault of spmdcheck."""
+_QUIET_SECONDS = 30
 
 
 def _whole_number(least: int, most: int) -> Callable[[str], int]:
@@ -45,14 +47,14 @@ def _seconds(text: str) -> float:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "spmdcheck audit",
-        description="Check the sharding rules of an installed framework.",
+        description="Check the sharding rules or the parallel plans of an installed framework.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("framework", choices=["torch", "paddle"])
-    add("--ops", metavar="A,B", action="append", help="only these ops")
+    add("framework", choices=["torch", "paddle", "transformers"])
+    add("--ops", "--models", metavar="A,B", action="append", help="only these ops, or these model types")
     add("--all", action="store_true", help="also every op that PyTorch has a strategy and sample inputs for")
     add("--seed", metavar="N", type=_whole_number(0, 2**64 - 1), default=0, help="(default: 0)")
     add("--cases", metavar="N", type=_whole_number(1, 2**62), help="for each op")
@@ -74,7 +76,9 @@ def _select(framework: Framework, lists: list[str]) -> None:
         if name not in known:
             near = difflib.get_close_matches(name, known, 1)
             hint = f"; did you mean '{near[0]}'?" if near else ""
-            raise _core.InputError(f"--ops: there is no op {given!r} to audit in {framework.name}{hint}")
+            raise _core.InputError(
+                f"--{framework.noun}s: there is no {framework.noun} {given!r} to audit in {framework.name}{hint}"
+            )
         wanted.append(name)
     framework.ops = [op for op in framework.ops if op in wanted]
     framework.skipped = {op: reason for op, reason in framework.skipped.items() if op in wanted}
@@ -96,42 +100,52 @@ def _vet_outputs(flags: argparse.Namespace) -> None:
     os.makedirs(os.path.dirname(flags.junit) or ".", exist_ok=True)
 
 
-def _show_progress(done: float | None) -> None:
-    if sys.stderr.isatty():
-        bar = "" if done is None else f"[{'#' * int(30 * done):<30}] {done:.0%}"
-        print(f"\r{bar}\x1b[K", end="", file=sys.stderr, flush=True)
+class _Progress:
+    """A bar on a terminal. A log gets a line now and then."""
+
+    def __init__(self) -> None:
+        self._start = self._shown_at = time.monotonic()
+
+    def __call__(self, done: float | None) -> None:
+        now = time.monotonic()
+        if sys.stderr.isatty():
+            bar = "" if done is None else f"[{'#' * int(30 * done):<30}] {done:.0%}"
+            print(f"\r{bar}\x1b[K", end="", file=sys.stderr, flush=True)
+        elif done and now > self._shown_at + _QUIET_SECONDS:
+            self._shown_at = now
+            print(f"spmdcheck: {done:.0%} done after {now - self._start:.0f} s", file=sys.stderr, flush=True)
 
 
-def _audit(flags: argparse.Namespace) -> int:
+def _audit(flags: argparse.Namespace, progress: _Progress) -> int:
     start = time.monotonic()
     known = read_known(flags.known) if flags.known is not None else {}
     if flags.all and flags.framework != "torch":
         raise _core.InputError("--all: only PyTorch has sample inputs")
     _vet_outputs(flags)
-    _show_progress(0)
+    progress(0)
     framework: Framework = importlib.import_module(f".{flags.framework}", __package__).load(flags.all)
     if flags.ops:
         _select(framework, flags.ops)
     cases = flags.cases or (None if flags.time else framework.usual_cases)
     budget = Budget(flags.seed, cases, start + (flags.time or math.inf))
     folder = os.path.join(flags.failures, re.sub(r"[^\w.-]", "_", f"{framework.name}-{framework.version}"))
-    audit = run_audit(framework, budget, flags.jobs or len(os.sched_getaffinity(0)), folder, _show_progress)
+    audit = run_audit(framework, budget, flags.jobs or len(os.sched_getaffinity(0)), folder, progress)
     audit.seconds = time.monotonic() - start
     mark_known(audit, known)
-    _show_progress(None)
+    progress(None)
     (sys.stderr if flags.junit == "-" else sys.stdout).write(json_report(audit) if flags.json else text_report(audit))
     if flags.junit:
         sys.stdout.flush()
         write_junit(audit, flags.junit)
     if all(outcome.skipped for outcome in audit.outcomes):
-        raise Unusable("no op could be checked.")
+        raise Unusable(f"no {framework.noun} could be checked.")
     return int(any(not finding.known for finding in audit.findings))
 
 
 def audit_command(words: list[str]) -> int:
-    flags = _parser().parse_args(words)
+    flags, progress = _parser().parse_args(words), _Progress()
     try:
-        return _audit(flags)
+        return _audit(flags, progress)
     except KeyboardInterrupt:
         message, status = "interrupted", 130
     except _core.InputError as error:
@@ -140,6 +154,6 @@ def audit_command(words: list[str]) -> int:
         message, status = str(error), 3
     except Exception:
         message, status = traceback.format_exc(), 3
-    _show_progress(None)
+    progress(None)
     print(f"spmdcheck: {printable(message).removeprefix('spmdcheck: ')}", file=sys.stderr)
     return status

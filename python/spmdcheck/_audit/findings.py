@@ -83,10 +83,13 @@ class Audit:
     skipped: dict[str, str]
     stale_known: list[tuple[int, str]] = field(default_factory=list)
     seconds: float = 0
+    noun: str = "op"
 
 
 class Framework(Protocol):
     name: str
+    noun: str
+    """What it calls an op."""
     version: str
     ops: list[str]
     skipped: dict[str, str]

@@ -28,6 +28,10 @@ class Operand:
     pieces: tuple[Tensor, ...] = ()
     is_free: bool = True
     """Whether any values make a call whose result is defined."""
+    slots: int = 0
+    """Of an index whose oracle does not know what it indexes: its values are below this."""
+    pinned: tuple[str, ...] = ()
+    """If any, the only placements that it may have on an axis."""
 
     @property
     def whole(self) -> Tensor:

@@ -54,10 +54,10 @@ def summary_text(audit: Audit) -> str:
     kinds = Counter(finding.kind for finding in audit.findings)
     known = sum(finding.known for finding in audit.findings)
     counts = [
-        _counted(sum(not each.skipped for each in audit.outcomes), "op"),
+        _counted(sum(not each.skipped for each in audit.outcomes), audit.noun),
         _counted(sum(each.cases for each in audit.outcomes), "case"),
         _counted(sum(each.claims for each in audit.outcomes), "claim"),
-    ]
+    ][: 3 if audit.noun == "op" else 2]
     return (
         f"{audit.framework} {audit.version}: {_counted(kinds['wrong_value'], 'silent fault')}, "
         f"{_counted(kinds['exception'], 'exception')}{f', {known} of them known' if known else ''} "

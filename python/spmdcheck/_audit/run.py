@@ -114,4 +114,5 @@ def run_audit(framework: Framework, budget: Budget, jobs: int, folder: str, prog
         [finding for finding in findings if finding.reproducer],
         [finding for finding in findings if not finding.reproducer],
         framework.skipped | {outcome.op: outcome.skipped for outcome in outcomes if outcome.skipped},
+        noun=framework.noun,
     )

@@ -110,9 +110,10 @@ class Search(ABC, Generic[C]):
                 break
         return bool(self._failures)
 
-    def learn(self) -> None:
+    def learn(self) -> bool:
         while self._failures:
             self._file(*self._failures.pop(0))
+        return True
 
     def run(self) -> Outcome:
         outcome = self.outcome

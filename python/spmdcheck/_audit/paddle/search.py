@@ -132,6 +132,7 @@ class PaddleSearch(Search[Case]):
 
 class Paddle:
     name = "paddle"
+    noun = "op"
     usual_cases = 400
 
     def __init__(self) -> None:

@@ -13,6 +13,8 @@ from ... import _core
 from ..operand import Input, Operand, Shape, Sketch, cost_of
 
 NARROW = ("float32", "float16", "bfloat16")
+FUNCTIONS: dict[str, Any] = {}
+"""Users' functions that stand in for ops, by name."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ def _source(value: Any) -> str:
 
 
 def overload_named(name: str) -> Any:
+    if name in FUNCTIONS:
+        return FUNCTIONS[name]
     namespace, packet, overload = name.split(".")
     return getattr(getattr(getattr(torch.ops, namespace), packet), overload)
 
@@ -64,7 +68,11 @@ class Call:
 
         positional, named = self._parted()
         function = function or overload_named(self.op)
-        return function(*mapped(positional, real), **{name: mapped(value, real) for name, value in named.items()})
+        result = function(*mapped(positional, real), **{name: mapped(value, real) for name, value in named.items()})
+        if self.op.startswith("aten.") or not self.writes:
+            return result
+        written = (each for each in function._schema.arguments if each.alias_info and each.alias_info.is_write)
+        return [result, *(mapped(self.arguments.get(each.name), real) for each in written)]
 
     @property
     def writes(self) -> bool:
@@ -89,6 +97,7 @@ class Case:
     backward: bool = False
     earlier: Call | None = None
     """Made first, to fill the caches. It differs in one argument."""
+    is_users: bool = False
 
     @property
     def key(self) -> str:
@@ -104,7 +113,9 @@ class Case:
         drawn = self.sketch.values(self.mesh, placements, seed) if self.sketch else {}
 
         def fill(each: Operand) -> Operand:
-            if each.name in drawn:
+            if each.slots:
+                each = replace(each, values=[int(value) % each.slots for value in drawn[each.name][0][2]])
+            elif each.name in drawn:
                 return replace(each, values=drawn[each.name][0][2], pieces=drawn[each.name][1])
             return replace(each, pieces=_core.split(each.whole, self.mesh, each.placements, seed))
 

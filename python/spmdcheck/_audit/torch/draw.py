@@ -47,10 +47,13 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
     operands = []
     leads: list[tuple[str, ...]] = [(), ()]
     for number, operand in enumerate(case.operands):
-        drawn = []
+        drawn: list[tuple[str, ...]] = []
         for axis in range(2):
             choices.section(_section(number, axis))
-            drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
+            if operand.pinned:
+                drawn.append((one_of(choices, operand.pinned),))
+            else:
+                drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
         leads = leads if number else drawn
         if Input(operand.name) in destinations:
             drawn = [("R",) if _core.Placement(each[0]).is_partial else each for each in drawn]

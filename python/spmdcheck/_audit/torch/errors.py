@@ -1,8 +1,12 @@
 """Tells a clear refusal from a fault, and one fault from another."""
 
+import dis
+import os
 import re
 import traceback
 from dataclasses import dataclass
+
+import torch
 
 REFUSAL = (
     r"(?i)not (yet |currently )?(support|implemented)|unsupported|only supports?|n't support"
@@ -10,6 +14,7 @@ REFUSAL = (
     r"|requires? redistribution|without redistribution|cannot use ReduceOp"
 )
 """Of an exception's type and message. Reproducers have it too."""
+_TORCH = os.path.dirname(torch.__file__) + os.sep
 _WRAPPER = re.compile(r"Sharding propagation failed (for|on)")
 
 
@@ -19,6 +24,32 @@ class Raised:
     cause: str
     """The type, the function that raised it, and the first words, without what varies from case to case."""
     is_refusal: bool
+    is_deliberate: bool = False
+    """Whether a strategy or a function of the user's raised it on purpose."""
+
+
+def first_words(line: str) -> str:
+    """Without what varies from case to case."""
+    bare = re.sub(
+        r"^[\w.]+\(\):|\([^()]*\)|\[[^][]*\]|aten[.:]+[\w.]+|\w*\d\w*|\b(Long|Int|Bool|Float|Double|Half)\b", " ", line
+    )
+    return " ".join(re.findall(r"[A-Za-z_]+", bare)[:6])
+
+
+def is_raised_by_statement(error: BaseException) -> bool:
+    """By a `raise` or an `assert`, as opposed to a slip that ends in an exception."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    return last is not None and last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+
+
+def _is_deliberate(error: BaseException) -> bool:
+    """An op's own complaint about its pieces is not: a wrong strategy gave it those."""
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    between = [file.removeprefix(_TORCH) for file in files if file.startswith(_TORCH) and "/nn/" not in file]
+    is_strategy = "distributed/tensor/_sharding_prop.py" in between and not any("fake" in each for each in between)
+    return is_raised_by_statement(error) and not files[-1].startswith(_TORCH) and (is_strategy or not between)
 
 
 def raised(error: BaseException) -> Raised:
@@ -28,10 +59,7 @@ def raised(error: BaseException) -> Raised:
     kind = type(error).__name__
     line = next(iter(str(error).strip().splitlines()), "")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "distributed/tensor" in frame.filename]
-    bare = re.sub(
-        r"^[\w.]+\(\):|\([^()]*\)|\[[^][]*\]|aten[.:]+[\w.]+|\w*\d\w*|\b(Long|Int|Bool|Float|Double|Half)\b", " ", line
-    )
-    words = re.findall(r"[A-Za-z_]+", bare)[:6]
     # Whether dispatch is on the stack when a local op fails depends only on what was cached.
     place = f" in {frames[-1].name}" if frames and not frames[-1].filename.endswith("_dispatch.py") else ""
-    return Raised(f"{kind}: {line[:300]}", " ".join([f"{kind}{place}", *words]), is_refusal)
+    cause = f"{kind}{place} {first_words(line)}".strip()
+    return Raised(f"{kind}: {line[:300]}", cause, is_refusal, _is_deliberate(error))

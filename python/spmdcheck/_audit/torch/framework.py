@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import torch
 import torch._dynamo  # The propagator imports it on first use, which would cost each rank seconds.
@@ -44,14 +44,9 @@ def try_out() -> None:
         raise RuntimeError(problem)
 
 
-def auditor_of(sources: Mapping[str, Sequence[Source]], scratch: str) -> Callable[[str, Budget], Outcome]:
-    torch.set_num_threads(1)
-    judge = Judge(scratch)
-    return lambda op, budget: TorchSearch(judge, op, sources[op], budget).run()
-
-
 class Torch:
     name = "torch"
+    noun = "op"
 
     def __init__(self, everything: bool) -> None:
         self.version = str(torch.__version__)
@@ -68,4 +63,6 @@ class Torch:
         self.ops = list(self._sources)
 
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
-        return auditor_of(self._sources, scratch)
+        torch.set_num_threads(1)
+        judge = Judge(scratch)
+        return lambda op, budget: TorchSearch(judge, op, self._sources[op], budget).run()

@@ -50,14 +50,14 @@ class _Trial:
         answers = self._pool.ask_all(name, *arguments)
         if isinstance(answers, list):
             return answers
-        if isinstance(answers, Raised) and answers.is_refusal:
+        if isinstance(answers, Raised) and (answers.is_refusal or (answers.is_deliberate and self._case.is_users)):
             raise _Ended(Refused(answers.message))
         if not is_judged:
             raise _Ended(Unjudged("the call could not be set up"))
         is_hang = answers == Lost("hung")
         if isinstance(answers, Lost):
             # Nothing more is known of where, so each op has its own.
-            op = self._case.call.op.split(".")[1]
+            op = self._case.call.op.split(".")[-2:][0]
             answers = Raised(f"a rank {answers.how}", f"{answers.how} in {name} of {op}", is_refusal=False)
         raise _Ended(
             Fault(
@@ -88,7 +88,8 @@ class _Trial:
         case = self._case
         dense = self._pool.ask_one("dense", case)
         if isinstance(dense, Raised | Lost):
-            raise _Ended(Unjudged("dense PyTorch rejects the calls that were drawn"))
+            why = f", as with {dense.message}" if case.is_users and isinstance(dense, Raised) else ""
+            raise _Ended(Unjudged(f"dense PyTorch rejects the calls that were drawn{why}"))
         outputs, gradients = dense
         if not outputs or not _is_finite(outputs):
             raise _Ended(Unjudged("it gives no finite tensor"))

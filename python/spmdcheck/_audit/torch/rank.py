@@ -13,10 +13,11 @@ import torch.distributed as dist
 from torch.distributed.tensor import DTensor, init_device_mesh
 
 from ..operand import Shape, Tensor
-from .case import Case
+from .case import FUNCTIONS, Case
 from .decisions import Decision, decide, propagator
 from .draw import MESHES
 from .errors import raised
+from .function import on_one_rank
 from .tensors import distributed, dtype_name, from_torch, outputs_in, to_torch
 
 
@@ -51,6 +52,11 @@ def _gradients(tensors: dict[str, Any]) -> dict[str, Tensor]:
     }
 
 
+def _own_mesh(size: int, axes: int) -> Any:
+    names = ("rank", *map(str, range(axes)))
+    return init_device_mesh("cpu", (size, *[1] * axes), mesh_dim_names=names)[names[1:]]
+
+
 class Rank:
     def __init__(self, rank: int, size: int, store: str) -> None:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -58,6 +64,7 @@ class Rank:
         dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=size, timeout=patience)
         self._rank = rank
         self._meshes = {mesh: init_device_mesh("cpu", mesh) for mesh in MESHES if math.prod(mesh) == size}
+        self._alone = {axes: _own_mesh(size, axes) for axes in (1, 2) if FUNCTIONS}
         self._tensors: dict[str, Any] = {}
         self._outputs: list[Any] = []
 
@@ -93,7 +100,12 @@ class Rank:
         if case.earlier:
             case.earlier.run(self._inputs(case, dense=True))
         tensors = self._inputs(case, dense=True)
-        outputs = outputs_in(case.call.run(tensors))
+        try:
+            outputs = outputs_in(case.call.run(tensors))
+        except Exception:
+            if not self._alone:
+                raise
+            outputs = outputs_in(on_one_rank(case.call.run, tensors, self._alone[len(case.mesh)]))
         wanted = [from_torch(output) for output in outputs]
         if not any(output.requires_grad for output in outputs):
             return wanted, {}

@@ -38,6 +38,11 @@ def _parts(text: str) -> tuple[Any, tuple[Any, ...]]:
     return (Shard, (placement.dim,)) if placement.is_shard else (Replicate, ())
 
 
+def to_placement(text: str) -> Any:
+    kind, arguments = _parts(text)
+    return kind(*arguments)
+
+
 def placement_source(placement: str) -> str:
     kind, arguments = _parts(placement)
     return f"{kind.__name__}({', '.join(map(repr, arguments))})"
@@ -53,6 +58,6 @@ def placement_text(placement: Any) -> str | None:
 
 
 def distributed(operand: Operand, piece: Any, mesh: Any) -> Any:
-    placements = [kind(*arguments) for kind, arguments in map(_parts, operand.placements)]
+    placements = list(map(to_placement, operand.placements))
     whole = torch.empty(operand.shape, device="meta")
     return DTensor.from_local(piece, mesh, placements, run_check=False, shape=whole.shape, stride=whole.stride())

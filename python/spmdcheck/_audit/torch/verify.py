@@ -1,0 +1,79 @@
+"""The audit of one op or function of the user's, and what it tried."""
+
+import contextlib
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ... import _core
+from ..._draw import Draw
+from ..findings import Budget
+from ..report import finding_text
+from ..search import Verdict
+from .case import Case
+from .custom import OwnSource
+from .judge import Judge
+from .search import TorchSearch
+
+_MOST_LISTED = 12
+
+
+class _CountingSearch(TorchSearch):
+    def __init__(self, judge: Judge, source: OwnSource, budget: Budget) -> None:
+        super().__init__(judge, source.oracle, [source], budget)
+        self.passed: list[Case] = []
+
+    def attempt(self, tape: _core.Tape, case: Case, seed: int) -> Verdict:
+        if (verdict := super().attempt(tape, case, seed)) is None:
+            self.passed.append(case)
+        return verdict
+
+
+def _sizes_split(case: Case) -> list[tuple[int, int]]:
+    """Each sharded size, and the ranks that share it."""
+    return [
+        (each.shape[placement.dim], ranks)
+        for each in case.operands
+        for placement, ranks in zip(map(_core.Placement, each.placements), case.mesh, strict=True)
+        if placement.is_shard
+    ]
+
+
+def _entry(search: _CountingSearch) -> dict[str, Any]:
+    outcome, cases = search.outcome, search.passed
+    placements = Counter(
+        f"({', '.join(each.placements[axis] for each in case.operands)})"
+        for case in cases
+        for axis in range(len(case.mesh))
+    )
+    listed = ", ".join(text for text, _ in placements.most_common(_MOST_LISTED))
+    notes = [f"inputs were placed in {len(placements)} ways, most often {listed}"]
+    notes.append(f"{sum(case.backward for case in cases)} cases asked for gradients")
+    notes += [f"{outcome.claims} offered strategies were checked"] * bool(outcome.claims)
+    notes += [f"it refused {count} with {message}" for message, count in outcome.unsupported.most_common(3)]
+    coverage = {
+        "uneven": sum(any(size % ranks for size, ranks in _sizes_split(case)) for case in cases),
+        "empty": sum(
+            any(-(-size // ranks) * (ranks - 1) >= size for size, ranks in _sizes_split(case)) for case in cases
+        ),
+        "meshes": Counter(str(list(case.mesh)) for case in cases),
+    }
+    about = {"file": "verify", "line": 1, "rule": outcome.op, "op": outcome.op, "backend": "gloo", "program": True}
+    return about | {"verdict": "holds", "checks": len(cases), "coverage": coverage, "notes": notes}
+
+
+def verified(subject: Any, draw: Callable[[Draw], Any], budget: Budget) -> tuple[list[str], str]:
+    """What is wrong, and if nothing is, the result as JSON. It is for a child process."""
+    torch.set_num_threads(1)
+    source = OwnSource(subject, draw, lost={})
+    with tempfile.TemporaryDirectory(prefix="spmdcheck-") as scratch, contextlib.closing(Judge(scratch)) as judge:
+        outcome = (search := _CountingSearch(judge, source, budget)).run()
+    problems = [finding_text(each) for each in sorted(outcome.findings, key=lambda each: each.kind == "exception")]
+    problems += [f"a wrong strategy is offered: {claim['label']}" for claim in outcome.latent]
+    if outcome.skipped:
+        problems.append(f"nothing was checked, since {outcome.skipped}. {next(iter(outcome.unsupported), '')}")
+    return problems, json.dumps(_entry(search))

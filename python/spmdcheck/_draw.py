@@ -1,0 +1,93 @@
+"""What a user's `inputs` function is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from . import _core
+
+_T = TypeVar("_T")
+
+
+class Answers(Protocol):
+    def option(self, count: int, /) -> int: ...
+    def integer(self, least: int, most: int, /) -> int: ...
+    def size(self, least: int, /) -> int: ...
+    def shape(self, least_dims: int, most_dims: int, /) -> tuple[int, ...]: ...
+    def dim_of(self, shape: Sequence[int], /) -> int: ...
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A tensor's type. Its values are drawn later, to suit the placements."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    domain: str = "any"
+    into: "Drawn | int | None" = None
+    dim: int | None = None
+    ignore: int | None = None
+    placements: tuple[str, ...] = ()
+
+
+def slots_of(index: Drawn) -> int:
+    """How many values it may have."""
+    into = index.into
+    return into if isinstance(into, int) else into.shape[index.dim or 0] if into and into.shape else 1
+
+
+def _shape_of(sizes: tuple[Any, ...]) -> tuple[int, ...]:
+    shape = tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], list | tuple) else sizes
+    if not all(isinstance(size, int) and size >= 0 for size in shape):
+        raise _core.InputError(f"a tensor's sizes are whole numbers from 0 up, not {list(shape)}")
+    return shape
+
+
+def _pinned(placements: Any, ndim: int) -> tuple[str, ...]:
+    """From text, or from PyTorch's placements, which print as that text."""
+    texts = [str(each) for each in (placements if isinstance(placements, list | tuple) else [placements])]
+    for text in texts:
+        if (placement := _core.Placement(text)).is_shard and not -ndim <= placement.dim < ndim:
+            raise _core.InputError(f"placed: a tensor with {ndim} dims cannot be {text}")
+    return tuple(_core.Placement(text).wrapped(ndim) for text in texts)
+
+
+class Draw:
+    """What a function that draws arguments is given. It must take every choice from here."""
+
+    def __init__(self, answers: Answers) -> None:
+        self._answers = answers
+
+    def size(self, least: int = 0) -> int:
+        return self._answers.size(least)
+
+    def shape(self, least_dims: int = 0, most_dims: int = 4) -> tuple[int, ...]:
+        return self._answers.shape(least_dims, most_dims)
+
+    def dim_of(self, shape: Sequence[int]) -> int:
+        return self._answers.dim_of(shape)
+
+    def integer(self, least: int, most: int) -> int:
+        return self._answers.integer(least, most)
+
+    def one_of(self, *options: _T) -> _T:
+        """The first is the simplest."""
+        return options[self._answers.option(len(options))]
+
+    def tensor(self, *sizes: int, dtype: Any = "float64", positive: bool = False, placed: Any = ()) -> Drawn:
+        """For `verify`, `placed` is its placement, or those that it may have."""
+        shape, name = _shape_of(sizes), str(dtype).removeprefix("torch.")
+        return Drawn(shape, name, "positive" if positive else "any", placements=_pinned(placed, len(shape)))
+
+    def index(
+        self,
+        *sizes: int,
+        into: Drawn | int,
+        dim: int | None = None,
+        ignore: int | None = None,
+        placed: Any = (),
+    ) -> Drawn:
+        """Of int64, along `dim` of `into`, or below a number. In a program, some may be the label `ignore`."""
+        if isinstance(into, Drawn) and not -max(len(into.shape), 1) <= (dim or 0) < max(len(into.shape), 1):
+            raise _core.InputError(f"draw.index: a tensor of shape {list(into.shape)} has no dim {dim}")
+        return Drawn(shape := _shape_of(sizes), "int64", "index", into, dim, ignore, _pinned(placed, len(shape)))

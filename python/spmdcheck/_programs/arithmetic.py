@@ -1,0 +1,84 @@
+"""Makes a program compute in float64, with nothing left to chance."""
+
+import os
+import sys
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.distributed.fsdp import MixedPrecisionPolicy
+from torch.utils._python_dispatch import TorchDispatchMode
+
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+NARROW_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+# These lie between a call and its op. Any other part of PyTorch asks for a dtype for reasons of its own.
+_PASSAGES = ("eval_frame.py", "_compile.py", "_python_dispatch.py", "functional.py", "_tensor.py", "_ops.py")
+_UNIFORM = ("rand", "rand_like", "uniform", "exponential")
+_NORMAL = ("randn", "randn_like", "normal")
+
+
+def configure_torch() -> None:
+    """For a process that does nothing else."""
+    torch.set_num_threads(1)
+    torch.set_default_dtype(torch.float64)
+    torch.compiler.set_stance("force_eager")
+    # On CPU DTensors, the fused attention takes a minute to be planned.
+    torch.backends.cuda.enable_flash_sdp(False)
+    for name in ("param_dtype", "reduce_dtype", "output_dtype"):
+        setattr(MixedPrecisionPolicy, name, property(lambda _: None, lambda _, __: None))
+
+
+def _is_users_call(frame: FrameType | None) -> bool:
+    while frame and (file := frame.f_code.co_filename).startswith(TORCH_FOLDER):
+        if not file.endswith(_PASSAGES):
+            return False
+        frame = frame.f_back
+    return True
+
+
+class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
+    """Ranks cannot draw what one device does, so while there is a `chance`, random ops give a constant near that."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.round = -1
+        self.chance: float | None = None
+        self.random_ops: set[str] = set()
+        self.epsilon = torch.finfo(torch.float64).eps
+        """Of the narrowest floats that were computed all the same."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        is_planning = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+        if is_planning or not isinstance(op, torch._ops.OpOverload):
+            return op(*args, **kwargs)
+        if kwargs.get("dtype") in NARROW_DTYPES and _is_users_call(sys._getframe(1)):
+            with self:
+                return op(*args, **kwargs | {"dtype": torch.float64})
+        # A DTensor then makes its calls on plain tensors, which come back here.
+        if any(each is not torch.Tensor for each in types):
+            return NotImplemented
+        return self.compute(op, args, kwargs)
+
+    def compute(self, op: Any, args: Any, kwargs: Any) -> Any:
+        result = op(*args, **kwargs)
+        if isinstance(result, torch.Tensor) and result.dtype in NARROW_DTYPES and result.numel():
+            self.epsilon = max(self.epsilon, torch.finfo(result.dtype).eps)
+        if self.chance is None or torch.Tag.nondeterministic_seeded not in op.tags:
+            return result
+        name = op.overloadpacket.__name__.rstrip("_")
+        if name == "bernoulli":
+            result.fill_(1)
+        elif name == "native_dropout" and args[2] is not False and args[1] < 1:
+            result = args[0] / (1 - args[1]), torch.ones_like(result[1])
+        elif name == "normal" and any(isinstance(each, torch.Tensor) for each in args[: 2 * (op.name()[-1] != "_")]):
+            result.copy_(args[0] + self.chance * (args[1] if len(args) > 1 else 1))
+        elif name in _UNIFORM or name in _NORMAL:
+            low, high = (*args[1:3], *(0, 1)[len(args) - 1 :])[:2] if name == "uniform" else (0, 1)
+            result.fill_(low + self.chance * (high - low))
+        else:
+            return result
+        self.random_ops.add(name)
+        return result

@@ -1,0 +1,215 @@
+"""Draws a case: first its sizes, through the user's `inputs`, and then its values."""
+
+import inspect
+import math
+import random
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .. import _core
+from .._draw import Draw, Drawn, slots_of
+from .rule import NamedMesh
+from .run import Case
+
+IGNORED_LABEL = -100
+_ROUNDS = 2
+_MOST_ELEMENTS = 2_000_000
+_MOST_IF_ENLARGED = 20_000
+# Most code takes only sizes that the ranks divide, and most faults need others.
+_MODES = ("any", "any", "any", "any", "even", "even", "even", "large")
+_PATTERNS = ("uniform", "uniform", "skewed", "one_slot", "boundaries", "distinct", "within_rank", "across_ranks")
+
+
+class _Fresh:
+    """Answers from the search's choices."""
+
+    def __init__(self, choices: _core.Choices, mesh: NamedMesh, thresholds: Sequence[int]) -> None:
+        self._choices, self._ranks, self._thresholds = choices, math.prod(mesh.shape), thresholds
+        self.mode = _MODES[choices.option(len(_MODES))]
+        choices.section(1)
+
+    def size(self, least: int) -> int:
+        size = max(least - 1, 0) + self._choices.size(min(least, 1))
+        threshold = [0, 0, *self._thresholds][self._choices.option(2 + len(self._thresholds))]
+        if self.mode == "large" and threshold:
+            return threshold * (self._ranks if size % 2 else 1) + size
+        return size + -size % self._ranks if self.mode == "even" else size
+
+    def integer(self, least: int, most: int) -> int:
+        return self._choices.integer(least, most)
+
+    def option(self, count: int) -> int:
+        return self._choices.option(count)
+
+
+class _Recorded:
+    """Keeps its answers, which come from `fresh`, or else from those that were kept before."""
+
+    def __init__(self, fresh: _Fresh | None, earlier: Sequence[int] = ()) -> None:
+        self._fresh, self._earlier = fresh, iter(earlier)
+        self.answers: list[int] = []
+
+    def _keep(self, answer: int | None, least: int, most: float) -> int:
+        self.answers.append(int(min(max(next(self._earlier, least) if answer is None else answer, least), most)))
+        return self.answers[-1]
+
+    def size(self, least: int) -> int:
+        return self._keep(self._fresh.size(least) if self._fresh else None, least, math.inf)
+
+    def integer(self, least: int, most: int) -> int:
+        return self._keep(self._fresh.integer(least, most) if self._fresh else None, least, most)
+
+    def option(self, count: int) -> int:
+        return self._keep(self._fresh.option(count) if self._fresh else None, 0, count - 1)
+
+    def shape(self, least_dims: int, most_dims: int) -> tuple[int, ...]:
+        return tuple(self.size(0) for _ in range(self.integer(least_dims, most_dims)))
+
+    def dim_of(self, shape: Sequence[int]) -> int:
+        return self.option(max(len(shape), 1))
+
+
+def drawn_in(value: Any, name: str = "") -> Iterator[tuple[str, Drawn]]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from drawn_in(each, f"{name}.{key}" if name else str(key))
+    elif isinstance(value, list | tuple):
+        for at, each in enumerate(value):
+            yield from drawn_in(each, f"{name}[{at}]")
+    elif isinstance(value, Drawn):
+        yield name, value
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """All of a case but its values."""
+
+    mesh: NamedMesh
+    answers: tuple[int, ...]
+    arguments: dict[str, Any]
+    positional: int
+    placements: Sequence[Sequence[Any]]
+
+    @property
+    def key(self) -> str:
+        return repr((self.mesh, self.answers))
+
+    @property
+    def cost(self) -> list[int]:
+        shapes = [each.shape for _, each in drawn_in(self.arguments)]
+        # An example is easier to read if every rank has something.
+        empty = sum(0 in each for each in shapes) + sum(
+            each.is_shard() and -len(shape) <= each.dim < len(shape) and shape[each.dim] < ranks
+            for shape, placements in zip(shapes, self.placements, strict=False)
+            for each, ranks in zip(placements, self.mesh.shape, strict=True)
+        )
+        return [empty, sum(max(math.prod(each), sum(each)) for each in shapes)]
+
+
+class Sketcher:
+    def __init__(
+        self,
+        inputs: Callable[[Draw], Any],
+        takes: Callable[..., Any],
+        skip: int,
+        numbers: Collection[Any],
+        placements: Sequence[Sequence[Any]],
+    ) -> None:
+        """The arguments are named as those of `takes` after the first `skip`. `numbers` are in the program's code."""
+        self._inputs, self._placements = inputs, placements
+        self._thresholds = sorted(
+            {16, 32, 64} | {each for each in numbers if isinstance(each, int) and 13 <= each <= 512}
+        )
+        try:
+            parameters = list(inspect.signature(takes).parameters.values())[skip:]
+        except (TypeError, ValueError):
+            parameters = []
+        self._names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+    def draw(self, mesh: NamedMesh, choices: _core.Choices) -> Sketch | None:
+        fresh = _Fresh(choices, mesh, self._thresholds)
+        sketch = self._sketch(mesh, _Recorded(fresh))
+        return sketch if sketch and (fresh.mode != "large" or sketch.cost[1] <= _MOST_IF_ENLARGED) else None
+
+    def replay(self, mesh: NamedMesh, answers: Sequence[int]) -> Sketch | None:
+        """Whatever has become of `inputs` since, this is a case that it allows."""
+        return self._sketch(mesh, _Recorded(None, answers))
+
+    def _sketch(self, mesh: NamedMesh, recorded: _Recorded) -> Sketch | None:
+        drawn = self._inputs(Draw(recorded))
+        if drawn is None:
+            raise _core.InputError("inputs: it must return the arguments, as a tuple or as a dict by name")
+        values = [] if isinstance(drawn, dict) else list(drawn) if isinstance(drawn, tuple | list) else [drawn]
+        names = [*self._names, *(f"input{at}" for at in range(len(self._names), len(values)))]
+        arguments = drawn if isinstance(drawn, dict) else dict(zip(names, values, strict=False))
+        sketch = Sketch(mesh, tuple(recorded.answers), arguments, len(values), self._placements)
+        indices = [each for _, each in drawn_in(arguments) if each.domain == "index"]
+        lacks_slots = any(math.prod(each.shape) and slots_of(each) <= 0 for each in indices)
+        return None if lacks_slots or sketch.cost[1] > _MOST_ELEMENTS else sketch
+
+
+def _run_of(count: int, rng: random.Random) -> Any:
+    """Marks a start, an end or a scattering, as padding does."""
+    cut, places = rng.randint(0, count), torch.arange(count)
+    return rng.choice([places >= cut, places >= cut, places < cut, torch.rand(count) < 0.4])
+
+
+def _indices(count: int, slots: int, pattern: str, rng: random.Random) -> Any:
+    uniform, one = torch.randint(max(slots, 1), [count]), rng.randrange(max(slots, 1))
+    return {
+        "uniform": uniform,
+        "skewed": torch.where(torch.rand(count) < 0.6, one, uniform),
+        "one_slot": torch.full([count], one),
+        "boundaries": torch.where(uniform % 2 == 0, 0, slots - 1),
+        "distinct": torch.randperm(max(count, slots))[:count] % max(slots, 1),
+        "within_rank": uniform.sort(descending=rng.random() < 0.5).values,
+        "across_ranks": uniform[torch.arange(count) % rng.randint(2, 3)],
+    }[pattern]
+
+
+def _values(drawn: Drawn, pattern: str, label: int | None, rng: random.Random) -> Any:
+    count, dtype = math.prod(drawn.shape), getattr(torch, drawn.dtype, None)
+    if not isinstance(dtype, torch.dtype):
+        raise _core.InputError(f"draw.tensor: {drawn.dtype!r} is no dtype")
+    if drawn.domain == "index":
+        values = _indices(count, slots_of(drawn), pattern, rng)
+        return values if label is None else values.masked_fill(_run_of(count, rng), label)
+    if dtype == torch.bool:
+        return _run_of(count, rng) ^ (rng.random() < 0.5)
+    if not dtype.is_floating_point:
+        return torch.randint(1 if drawn.domain == "positive" else -9 * dtype.is_signed, 10, [count]).to(dtype)
+    # No two are equal, since a tie may be broken either way. A shared part sends every token the same way.
+    scale, mean, shared = rng.choice([(1, 0, 0)] * 4 + [(3, 0, 0), (0.1, 0, 0), (1, -4, 0), (1, 4, 0), (0.1, 0, 1)])
+    values = scale * torch.randn(drawn.shape) + mean + shared * torch.randn(drawn.shape[-1:])
+    return values.abs() + 0.1 if drawn.domain == "positive" else values
+
+
+def pattern_of(seed: int) -> str:
+    return random.Random(seed).choice(_PATTERNS)
+
+
+def case_of(sketch: Sketch, seed: int, labels: Collection[str], input_gradients: bool) -> Case:
+    """The indices named in `labels` may be IGNORED_LABEL."""
+    rng = random.Random(-1 - seed)
+    torch.default_generator.manual_seed(seed + 1000)
+    tensors: dict[int, Any] = {}
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: filled(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(filled, value))
+        if isinstance(value, torch.Tensor) and value.is_floating_point():
+            return value.detach().double()
+        return tensors[id(value)] if isinstance(value, Drawn) else value
+
+    rounds = []
+    for _ in range(_ROUNDS):
+        for name, drawn in drawn_in(sketch.arguments):
+            label = (IGNORED_LABEL if name in labels else drawn.ignore) if rng.random() < 0.6 else None
+            tensors[id(drawn)] = _values(drawn, pattern_of(seed), label, rng).reshape(drawn.shape)
+        rounds.append(filled(sketch.arguments))
+    return Case(*sketch.mesh, seed, rounds, sketch.positional, input_gradients)

@@ -1,0 +1,225 @@
+"""From a call of `check_sharded` or `check_module` to its result."""
+
+import contextlib
+import dataclasses
+import functools
+import gc
+import inspect
+import json
+import math
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+import torch._dynamo  # DTensor imports it on first use, which would cost each rank seconds.
+from torch._subclasses import FakeTensorMode
+
+from .. import _core
+from .._child import in_child
+from .._draw import Draw
+from .._results import Result, report_of
+from .arithmetic import configure_torch
+from .cases import Sketcher, case_of
+from .constants import constants_in
+from .judge import Judge
+from .places import Place, short_path
+from .rule import NamedMesh
+from .run import FunctionProgram, ModuleProgram, Program, tensors_in
+from .saved import Failures
+from .script import example_text, script_text
+from .search import FIRST_CASES, Failure, ProgramSearch, Tally
+from .source import NoSource, Sources
+
+_USUAL_CASES = 300
+_USUAL_SECONDS = 25
+_COMPARED = {
+    "output": "outputs",
+    "input gradient": "inputs' gradients",
+    "gradient": "parameters' gradients, over two rounds",
+    "inferred": "outputs under no_grad()",
+    "stepped": "parameters after each of two steps",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    program: Program
+    inputs: Callable[[Draw], Any]
+    meshes: Sequence[NamedMesh]
+    rule: str
+    seed: int
+    cases: int | None
+    seconds: float | None
+    folder: str
+
+
+def prepare_process() -> None:
+    """Whatever is set up before the ranks are forked is shared by them."""
+    configure_torch()
+    with FakeTensorMode():
+        torch.ones(2, 2).neg().sum(0)
+    gc.freeze()
+
+
+def _plain(function: Any) -> Any:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return inspect.unwrap(function)
+
+
+def place_of(function: Any) -> Place:
+    code = getattr(_plain(function), "__code__", None)
+    return Place(code.co_filename, code.co_firstlineno) if code else Place("program", 1)
+
+
+def _name_of(function: Any) -> str:
+    return str(getattr(_plain(function), "__name__", type(function).__name__)).strip("<>")
+
+
+def _vet_rule(program: FunctionProgram, sketcher: Sketcher, mesh: NamedMesh) -> None:
+    sketches = (_core.Tape().read(functools.partial(sketcher.draw, mesh), seed)[1] for seed in range(40))
+    for sketch in filter(None, sketches):
+        tensors = tensors_in(case_of(sketch, 0, [], True).rounds[0])
+        if len(tensors) != len(program.inputs):
+            raise _core.InputError(
+                f"rule: it places {len(program.inputs)} inputs, and {len(tensors)} tensors were drawn"
+            )
+        for (name, tensor), placements in zip(tensors.items(), program.inputs, strict=True):
+            if any(each.is_shard() and not -tensor.ndim <= each.dim < tensor.ndim for each in placements):
+                raise _core.InputError(
+                    f"rule: {name} was drawn with shape {list(tensor.shape)}, which lacks the dim to shard"
+                )
+
+
+class _Subject(NamedTuple):
+    function: Any
+    name: str
+    title: str
+    sketcher: Sketcher
+    constants: set[int | str]
+
+
+def _function_subject(program: FunctionProgram, request: Request) -> _Subject:
+    name, constants = _name_of(program.sharded), constants_in(program.sharded, program.reference)
+    sketcher = Sketcher(request.inputs, program.reference, 0, constants, program.inputs)
+    _vet_rule(program, sketcher, request.meshes[0])
+    rule = request.rule.strip()
+    return _Subject(program.sharded, name, name + ": " * (not rule.startswith("(")) + rule, sketcher, constants)
+
+
+def _module_subject(program: ModuleProgram, request: Request) -> _Subject:
+    module = program.build()
+    if not isinstance(module, torch.nn.Module):
+        raise _core.InputError(f"build: it must return an nn.Module, not {type(module).__name__}")
+    name, constants = type(module).__name__, constants_in(program.parallelize, program.step, type(module))
+    sketcher = Sketcher(request.inputs, program.step or module.forward, bool(program.step), constants, [])
+    return _Subject(program.parallelize, name, f"{name} under {_name_of(program.parallelize)}", sketcher, constants)
+
+
+def _unjudged_notes(tally: Tally) -> list[str]:
+    notes = []
+    for is_refusal, verb in ((True, "refused"), (False, "could not be judged")):
+        own = Counter({each.reason: count for each, count in tally.unjudged.items() if each.is_refusal == is_refusal})
+        for reason, _ in own.most_common(1):
+            count = f"{own.total()} case{'s' * (own.total() > 1)}"
+            notes.append(f"it refused {count}, as with {reason}" if is_refusal else f"{count} {verb}; in one, {reason}")
+    return notes
+
+
+def _passing_entry(tally: Tally, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
+    notes = _unjudged_notes(tally)
+    if not tally.passed or tally.passed < tally.unjudged.total() // 9:
+        return {"verdict": "vacuous", "notes": notes}
+    if all(math.prod(each.shape) == 1 for each in tally.meshes):
+        return {"verdict": "vacuous", "notes": [*notes, "every case had one rank, so nothing was sharded"]}
+    notes.insert(
+        0, "compared on every rank: " + "; ".join(text for kind, text in _COMPARED.items() if kind in tally.compared)
+    )
+    if tally.compared <= {"output", "inferred", "loaded"}:
+        notes.insert(1, "it has no gradients to compare")
+    if tally.kinds["padded"]:
+        notes.append(f"{tally.kinds['padded']} cases had ignored labels")
+    if untried := [str(list(each.shape)) for each in meshes if each not in tally.meshes]:
+        notes.append(f"no case was judged on mesh {', '.join(untried)}")
+    if tally.random_ops:
+        notes.append(f"random ops gave constants: {', '.join(sorted(tally.random_ops))}")
+    if tally.changed:
+        changed = ", ".join(sorted(tally.changed)[:4])
+        notes.append(f"parallelize computes new values for {changed}, so only their effect is compared")
+    shapes: Counter[str] = Counter()
+    for mesh, count in tally.meshes.items():
+        shapes[str(list(mesh.shape))] += count
+    kinds = {kind: tally.kinds[kind] for kind in ("uneven", "empty", "colliding", "tied")}
+    return {"verdict": "holds", "coverage": kinds | {"meshes": shapes, "patterns": tally.patterns}, "notes": notes}
+
+
+def _failing_entry(request: Request, failure: Failure, failures: Failures) -> dict[str, Any]:
+    fault = failure.fault
+    others = list(dict.fromkeys(each.subject for each in fault.wrongs[1:]))
+    notes = [f"also wrong: {', '.join(others[:4])}{f' and {len(others) - 4} more' * (len(others) > 4)}"] * bool(others)
+    entry = {
+        "verdict": "refuted",
+        "failure": fault.status,
+        "message": fault.message,
+        "rank": fault.rank,
+        "mesh": fault.case.mesh,
+        "table": example_text(request.program, fault),
+        "first_wrong": fault.first_wrong and dataclasses.asdict(fault.first_wrong),
+        "notes": (notes := notes + fault.notes),
+    }
+    try:
+        entry["saved"] = failures.save(failure.saved)
+        path = failures.stem_of(failure.saved) + ".py"
+        _core.write_file(path, script_text(request.program, fault, Sources(request.folder)))
+        entry["reproducer"] = path
+    except (OSError, NoSource) as error:
+        notes.append(f"there is no reproducer: {error}")
+    return entry
+
+
+def _entry(request: Request, scratch: str) -> dict[str, Any]:
+    start, program = time.monotonic(), request.program
+    prepare_process()
+    subject = (
+        _function_subject(program, request)
+        if isinstance(program, FunctionProgram)
+        else _module_subject(program, request)
+    )
+    place = place_of(subject.function)
+    identity = f"{short_path(place.file)} {getattr(_plain(subject.function), '__qualname__', '')} {subject.title}"
+    failures = Failures(request.folder, subject.name, identity)
+    with contextlib.closing(Judge(program, place, scratch)) as judge:
+        search = ProgramSearch(program, judge, subject.sketcher, request.meshes, request.seed, subject.constants)
+        for path, saved in failures.load().items():
+            search.replay(path, saved)
+        if request.cases is None and request.seconds is None:
+            search.run(first := FIRST_CASES * len(request.meshes), math.inf)
+            search.run(max(_USUAL_CASES - first, first), start + _USUAL_SECONDS - time.monotonic())
+        else:
+            search.run(request.cases, start + (request.seconds or math.inf) - time.monotonic())
+        if search.failure:
+            search.shrink()
+    tally, failure = search.tally, search.failure
+    entry = {
+        "file": short_path(place.file),
+        "line": place.line,
+        "rule": subject.title,
+        "op": subject.name,
+        "backend": "gloo",
+        "program": True,
+    }
+    entry |= {"checks": tally.passed + bool(failure), "replayed": len(tally.replayed), "replayed_files": tally.replayed}
+    return entry | (_failing_entry(request, failure, failures) if failure else _passing_entry(tally, request.meshes))
+
+
+def check_program(request: Request) -> Result:
+    if torch.distributed.is_initialized():
+        raise _core.InputError("this process has a process group already; a check starts ranks of its own")
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="spmdcheck-") as scratch:
+        entry = in_child(lambda: json.dumps(_entry(request, scratch)))
+    return report_of(*_core.report([entry], request.seed, time.monotonic() - start))[0]

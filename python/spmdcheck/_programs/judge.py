@@ -1,0 +1,216 @@
+"""Runs a case on one device and on ranks, and gives its verdict."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from .._results import FirstWrong
+from .blame import culprit, describe, first_wrong_at
+from .collectives import Disagreement
+from .compare import Comparison, Wrong
+from .graph import Graph
+from .places import Place
+from .rank import Done, Raised
+from .ranks import Ended, Ranks, Run
+from .run import Case, FunctionProgram, Label, Program
+from .trace import Trace
+
+_LEAST_NUDGE = 1e-12
+
+
+@dataclass(frozen=True)
+class Passed:
+    compared: frozenset[str]
+    """The kinds of label."""
+    random_ops: frozenset[str]
+    piece_sizes: list[set[int]]
+    """Of each parameter, over the ranks."""
+    changed: list[str]
+    """The parameters that hold values which the dense module does not."""
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    reason: str
+    is_refusal: bool = False
+    dense_raised: bool = False
+
+
+@dataclass(frozen=True)
+class Fault:
+    status: str
+    message: str
+    case: Case
+    rank: int
+    first_wrong: FirstWrong | None = None
+    wrongs: list[Wrong] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    nudge: float = _LEAST_NUDGE
+
+
+Verdict = Passed | Unjudged | Fault
+
+
+def _at(places: Sequence[Place]) -> str:
+    return f", at {places[0]}" if places else ""
+
+
+def _shapes(run: Run) -> dict[Label, Any]:
+    return {label: tuple(value.shape) for label, value in run.values[0].items() if value is not None}
+
+
+def _traces(run: Run) -> list[Trace]:
+    return [each.trace for each in run.done if each.trace]
+
+
+class Judge:
+    def __init__(self, program: Program, place: Place, scratch: str) -> None:
+        """`place` is named where no line of the user's is known."""
+        self._program, self._place, self._scratch = program, place, scratch
+        self._single = Ranks(program, 1, scratch)
+        self._ranks = Ranks(program, 1, scratch)
+
+    def close(self) -> None:
+        self._single.close()
+        self._ranks.close()
+
+    def _ranks_for(self, case: Case) -> Ranks:
+        """One group at a time, to spare memory."""
+        if self._ranks.size != math.prod(case.mesh):
+            self._ranks.close()
+            self._ranks = Ranks(self._program, math.prod(case.mesh), self._scratch)
+        return self._ranks
+
+    def __call__(self, case: Case) -> Verdict:
+        dense = self._single.run(case)
+        if unjudged := self._flaw_of(dense):
+            return unjudged
+        run = self._ranks_for(case).run(case, _shapes(dense))
+        endings = [each for each in run.endings if isinstance(each, Raised)]
+        if refusal := next((each for each in endings if each.is_refusal), None):
+            return Unjudged(refusal.text + _at(refusal.places), is_refusal=True)
+        if run.ledger.conflict:
+            return self._disagreement("mismatched_collective", run.ledger.conflict, case)
+        if run.stall:
+            return self._disagreement("hang", run.stall, case)
+        comparison = Comparison(self._program, case, dense.values[0], run.values, None)
+        if comparison.wrongs():
+            epsilon = max(each.epsilon for each in (*dense.endings, *run.endings) if isinstance(each, Done))
+            nudged = self._single.run(replace(case, nudge=(nudge := max(epsilon, _LEAST_NUDGE))))
+            comparison = Comparison(self._program, case, dense.values[0], run.values, nudged.values[0])
+            if wrongs := comparison.wrongs():
+                notes = self._loading_notes(comparison)
+                if divergence := run.ledger.divergence:
+                    notes.append("calls from different lines were paired: " + divergence.message.replace("\n", "; "))
+                return Fault(wrongs[0].status, wrongs[0].message, case, wrongs[0].rank, None, wrongs, notes, nudge)
+        if fault := self._ending_fault(run, case):
+            return fault
+        if comparison.is_too_noisy:
+            return Unjudged("it differs, but rounding or random numbers could explain that")
+        given = (label for values in run.values for label, value in values.items() if value is not None)
+        compared = {label.kind for label in given if label in dense.values[0] or not label.is_output}
+        if "output" not in compared and "stepped" not in compared:
+            return Fault("wrong_shape", "no rank returns a tensor", case, 0)
+        loaded = [{label.name: value for label, value in each.items() if label.kind == "loaded"} for each in run.values]
+        return Passed(
+            frozenset(compared & {label.kind for label in dense.values[0]}),
+            frozenset(name for each in (*dense.done, *run.done) for name in each.random_ops),
+            [{each[name].numel() for each in loaded if name in each} for name in loaded[0]],
+            self._changed(comparison, loaded),
+        )
+
+    def _flaw_of(self, dense: Run) -> Unjudged | None:
+        ending, name = (
+            dense.endings[0],
+            "the reference" if isinstance(self._program, FunctionProgram) else "the plain module",
+        )
+        if isinstance(ending, Raised):
+            return Unjudged(f"{name} raises {ending.text}{_at(ending.places)}", dense_raised=True)
+        if not dense.done:
+            return Unjudged(f"{name} {getattr(ending, 'how', 'hung')}")
+        results = {label: value for label, value in dense.values[0].items() if label.kind in ("output", "stepped")}
+        if isinstance(self._program, FunctionProgram) and all(label.round == 0 for label in results):
+            return Unjudged(
+                f"the reference returns {len(results)} tensors, and the rule has {len(self._program.outputs)}"
+            )
+        if not any(value.numel() for value in results.values()):
+            return Unjudged(f"{name} gives no values")
+        # An infinity may be a mask. A program is free to guard against the rest.
+        if any(
+            value is not None and (value.isnan() | (value.isinf() & (not label.is_output))).any()
+            for label, value in dense.values[0].items()
+        ):
+            return Unjudged(f"{name} gives NaN")
+        return None
+
+    def _changed(self, comparison: Comparison, loaded: Sequence[dict[str, Any]]) -> list[str]:
+        """Zeros are padding."""
+        pairs = zip(comparison.origins, loaded, strict=True)
+        return sorted(
+            {
+                name
+                for origins, own in pairs
+                for name in origins
+                if ((origins[name] < 0) & (own[name].flatten() != 0)).any()
+            }
+        )
+
+    def _loading_notes(self, comparison: Comparison) -> list[str]:
+        held = torch.cat(
+            [torch.empty(0, dtype=torch.int64), *(each for own in comparison.origins for each in own.values())]
+        )
+        notes = []
+        for name, start, end in comparison.spans():
+            if lost := int((~torch.isin(torch.arange(start, end), held)).sum()):
+                notes.append(f"once it is parallelised, no rank has {lost} of the {end - start} values of {name}")
+        return notes[:3]
+
+    def _disagreement(self, status: str, found: Disagreement, case: Case) -> Fault:
+        call = found.call
+        first = first_wrong_at(call.kind, call.module, call.phase, call.place or self._place)
+        return Fault(status, found.message, case, call.rank, first)
+
+    def _ending_fault(self, run: Run, case: Case) -> Fault | None:
+        """A rank that is lost makes the others raise."""
+        for rank in [*sorted(run.ranks_that(Ended)), *sorted(run.ranks_that(Raised))]:
+            ending = run.endings[rank]
+            assert isinstance(ending, Ended | Raised)
+            place = next(iter(ending.places), self._place)
+            clues = [f"called from {each}" for each in ending.places[1:2]]
+            if isinstance(ending, Ended):
+                status, op = ("hang", "a hang") if ending.how == "hung" else ("crash", "a crash")
+                first = first_wrong_at(op, "", "forward", place, clues)
+                return Fault(status, f"rank {rank} {ending.how}{_at(ending.places)}", case, rank, first)
+            first = first_wrong_at(ending.text.partition(":")[0], ending.module, ending.phase, place, clues)
+            return Fault("rank_error", f"rank {rank} raises {ending.text}", case, rank, first)
+        return None
+
+    def _graph(self, case: Case) -> Graph | None:
+        dense = self._single.run(case, is_traced=True)
+        run = self._ranks_for(case).run(case, _shapes(dense), is_traced=True)
+        # Most faults vanish on one rank, and the program's own steps then show what each value should be.
+        single = replace(case, mesh=(1,) * len(case.mesh))
+        alone = self._single.run(single, _shapes(dense), is_traced=True)
+        is_right = alone.done and not Comparison(self._program, single, dense.values[0], alone.values, None).wrongs()
+        traces = [each.trace if isinstance(each, Done) else None for each in run.endings]
+        known = _traces(dense) + (_traces(alone) if is_right else [])
+        return Graph(case, known, [each or Trace() for each in traces]) if dense.done and any(traces) else None
+
+    def explained(self, fault: Fault, traced: Fault, passing: Case | None) -> Fault:
+        """With the first wrong op of `traced`, which is the same fault. `passing` is a case on the mesh of that."""
+        if not fault.wrongs:
+            return fault
+        graph, other = self._graph(traced.case), passing and self._graph(passing)
+        innocent = other.unaccounted_lines() if other else set()
+        culprits = [(node, each) for each in traced.wrongs if graph and (node := culprit(graph, each, innocent))]
+        if not graph or not culprits:
+            return replace(fault, first_wrong=first_wrong_at("the result", "", fault.wrongs[0].phase, self._place))
+        node, nearest = min(culprits, key=lambda each: (each[0].time, not each[1].is_unreduced))
+        wrong, *_ = wrongs = sorted(fault.wrongs, key=lambda each: each.subject != nearest.subject)
+        first = describe(graph, node, self._place)
+        return replace(
+            fault, status=wrong.status, message=wrong.message, rank=wrong.rank, first_wrong=first, wrongs=wrongs
+        )

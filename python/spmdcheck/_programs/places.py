@@ -1,0 +1,71 @@
+"""Where in the user's code a rank is."""
+
+import functools
+import os
+import sysconfig
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+
+from .arithmetic import TORCH_FOLDER
+
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_ENTRY = os.path.join(os.path.dirname(__file__), "run.py")
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{short_path(self.file)}:{self.line}"
+
+
+class Stack(NamedTuple):
+    places: tuple[Place, ...] = ()
+    """The innermost first."""
+    helpers: int = 0
+    """How many of them are within the forward of an autograd.Function."""
+    module: Any = None
+    root: Any = None
+    """The innermost module that is being called, and the outermost."""
+
+    @property
+    def place(self) -> Place | None:
+        return next(iter(self.places[self.helpers :] or self.places), None)
+
+
+def short_path(file: str) -> str:
+    relative = os.path.relpath(file)
+    return file if relative.startswith("..") else relative
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    """A library of models counts as the user's."""
+    is_standard = file.startswith(sysconfig.get_path("stdlib")) and "-packages" not in file
+    return not (is_standard or file.startswith((TORCH_FOLDER, _OWN_FOLDER, "<frozen", "<string>")))
+
+
+def path_of(module: Any, root: Any) -> str:
+    return "" if root is None else next((name for name, each in root.named_modules() if each is module), "")
+
+
+def phase_of(round: int) -> str:
+    return "backward" if torch._C._current_graph_task_id() != -1 else "loading" if round < 0 else "forward"
+
+
+def stack_at(frame: FrameType | None) -> Stack:
+    places: list[Place] = []
+    helpers, modules = 0, []
+    while frame and (code := frame.f_code).co_filename != _ENTRY:
+        if is_users(code.co_filename):
+            places.append(Place(code.co_filename, frame.f_lineno))
+            # That of an autograd.Function is static.
+            if code.co_name == "forward" and code.co_varnames[:1] != ("self",):
+                helpers = len(places)
+        elif code is torch.nn.Module._call_impl.__code__:
+            modules.append(frame.f_locals["self"])
+        frame = frame.f_back
+    return Stack(tuple(places), helpers, *modules[:1], *modules[-1:])

@@ -1,0 +1,55 @@
+"""Reads the placements of a `check_sharded` call, as in "(S(1), [R, S(0)]) -> R", and its meshes."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._audit.torch.tensors import to_placement
+from .pieces import Mesh
+
+_MOST_RANKS = 16
+_PLACEMENT = r"\w+\s*(?:\([^()]*\))?"
+_ENTRY = rf"\s*(\[[^][]*\]|{_PLACEMENT})\s*"
+_EXAMPLE = 'as in "(S(1), S(1), R) -> R"'
+
+
+class NamedMesh(NamedTuple):
+    shape: Mesh
+    axes: tuple[str, ...] | None
+
+
+def read_meshes(meshes: Iterable[int | Sequence[int] | Mapping[str, int]] | None, axes: int = 1) -> list[NamedMesh]:
+    usual: list[Sequence[int]] = [(2,), (3,), (4,)] if axes == 1 else [(2,) * axes, (3,) + (2,) * (axes - 1)]
+    found = []
+    for each in usual if meshes is None else [meshes] if isinstance(meshes, Mapping) else meshes:
+        shape = tuple(each.values() if isinstance(each, Mapping) else [each] if isinstance(each, int) else each)
+        ranks = 1
+        for size in shape:
+            ranks *= size if isinstance(size, int) and size > 0 else 0
+        if not 1 <= len(shape) <= 4 or not 1 <= ranks <= _MOST_RANKS:
+            raise _core.InputError(f"meshes: expected 1 to 4 sizes, with at most {_MOST_RANKS} ranks, not {each!r}")
+        found.append(NamedMesh(shape, tuple(each) if isinstance(each, Mapping) else None))
+    if not found:
+        raise _core.InputError("meshes: expected at least one")
+    return list(dict.fromkeys(found))
+
+
+def _side(text: str, rule: str) -> list[list[Any]]:
+    text = text.strip()
+    # A function's name may stand before its inputs.
+    if (inner := re.fullmatch(r"(\w*)\s*\((.*)\)", text, re.S)) and not re.fullmatch(rf"{_ENTRY}(,{_ENTRY})*", text):
+        text = inner[2]
+    if not re.fullmatch(rf"{_ENTRY}(,{_ENTRY})*,?\s*", text):
+        raise _core.InputError(f"rule: cannot read {text!r} in {rule!r}; expected placements, {_EXAMPLE}")
+    return [[to_placement(each) for each in re.findall(_PLACEMENT, entry)] for entry in re.findall(_ENTRY, text)]
+
+
+def read_rule(rule: str) -> tuple[list[list[Any]], list[list[Any]]]:
+    """The placements of the inputs and of the outputs, each with one for every axis."""
+    if not isinstance(rule, str) or rule.count("->") != 1:
+        raise _core.InputError(f"rule: expected the inputs' placements and the outputs', {_EXAMPLE}, not {rule!r}")
+    inputs, outputs = (_side(text, rule) for text in rule.split("->"))
+    if len({len(each) for each in inputs + outputs}) != 1 or not inputs[0]:
+        raise _core.InputError(f"rule: every tensor needs a placement for each mesh axis, in {rule!r}")
+    return inputs, outputs

@@ -1,0 +1,80 @@
+"""A failure as a few lines to read, and as a script that needs only PyTorch and the user's file."""
+
+import re
+import string
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .._audit.report import printable
+from .._audit.torch.tensors import placement_source, placement_text
+from .judge import Fault
+from .run import FunctionProgram, Program, tensors_in
+from .source import Sources
+
+_LIBRARY = ("arithmetic.py", "pieces.py", "run.py", "compare.py")
+_MOST_SHOWN = 12
+_HANG_SECONDS = 15
+_USUAL_SECONDS = 600
+
+
+def _values_text(tensor: Any) -> str:
+    def nested(values: Any) -> str:
+        if isinstance(values, list):
+            return f"[{' '.join(map(nested, values))}]"
+        return f"{values:.4g}" if isinstance(values, float) else str(values)
+
+    if 0 < tensor.numel() <= _MOST_SHOWN:
+        return nested(tensor.tolist())
+    return f"{nested(tensor.flatten()[:4].tolist())[:-1]} ...]" if tensor.numel() else ""
+
+
+def example_text(program: Program, fault: Fault) -> str:
+    """The inputs of the round that went wrong, and then the wrong tensor."""
+    wrong = next(iter(fault.wrongs), None)
+    arguments = fault.case.rounds[wrong.label.round if wrong else 0]
+    rows = [[name, "", "", repr(value)[:80]] for name, value in arguments.items() if not tensors_in(value)]
+    for at, (name, tensor) in enumerate(tensors_in(arguments).items()):
+        placements = program.inputs[at] if isinstance(program, FunctionProgram) else []
+        rows.append(
+            [name, " ".join(map(str, map(placement_text, placements))), str(list(tensor.shape)), _values_text(tensor)]
+        )
+    if wrong and wrong.got is not None:
+        rows.append([wrong.subject, f"rank {wrong.rank}", str(list(wrong.got.shape)), _values_text(wrong.got)])
+        rows.append(["expected", "", "", _values_text(wrong.wanted)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width) for row in rows)
+    return printable("".join(f"  {line.rstrip()}\n" for line in lines))
+
+
+def script_text(program: Program, fault: Fault, sources: Sources) -> str:
+    """Raises NoSource."""
+    case = fault.case
+
+    def placements(tensors: list[list[Any]]) -> str:
+        each = (", ".join(placement_source(str(placement_text(one))) for one in tensor) for tensor in tensors)
+        return "[" + ", ".join(f"[{text}]" for text in each) + "]"
+
+    if isinstance(program, FunctionProgram):
+        parts = [
+            sources.of(program.sharded),
+            sources.of(program.reference),
+            *map(placements, (program.inputs, program.outputs)),
+        ]
+    else:
+        parts = list(map(sources.of, (program.build, program.parallelize, program.step, program.reloads)))
+    fields = [
+        f"{name}={sources.of(getattr(case, name))}"
+        for name in ("mesh", "axes", "seed", "rounds", "positional", "input_gradients")
+    ]
+    library = "\n\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in _LIBRARY)
+    return string.Template(Path(__file__).with_name("script.py.in").read_text(encoding="utf-8")).substitute(
+        about=textwrap.indent(printable(f"Seen on PyTorch {torch.__version__}:\n{fault.message}"), "# "),
+        library=re.sub(r"^from \..*\n", "", library, flags=re.M),
+        seconds=_HANG_SECONDS if fault.status in ("hang", "mismatched_collective") else _USUAL_SECONDS,
+        nudge=fault.nudge,
+        program=type(program).__name__ + "(" + "".join(f"\n        {part}," for part in parts) + "\n    )",
+        case="Case(" + "".join(f"\n        {field}," for field in fields) + "\n    )",
+    )

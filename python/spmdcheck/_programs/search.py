@@ -1,0 +1,199 @@
+"""A program as a subject of the search: which cases it gets, and how one that fails is made small."""
+
+import functools
+import math
+import time
+import zlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from .. import _core
+from .cases import IGNORED_LABEL, Sketch, Sketcher, case_of, drawn_in, pattern_of
+from .judge import Fault, Judge, Passed, Unjudged, Verdict
+from .pieces import piece_of
+from .rule import NamedMesh
+from .run import Case, FunctionProgram, ModuleProgram, Program, tensors_in
+from .saved import SavedCase
+
+FIRST_CASES = 6
+"""That each mesh gets before any gets more."""
+_LATER_CASES = 16
+"""In a row on one mesh, since another needs new ranks."""
+_DRAWS_EACH = 8
+_SHRINKING_RUNS = 80
+_SHRINKING_SECONDS = 6
+_SEED_BITS = 2**53
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    unjudged: Counter[Unjudged] = field(default_factory=Counter)
+    meshes: Counter[NamedMesh] = field(default_factory=Counter)
+    kinds: Counter[str] = field(default_factory=Counter)
+    """How many cases were uneven, empty, colliding or padded."""
+    patterns: Counter[str] = field(default_factory=Counter)
+    compared: set[str] = field(default_factory=set)
+    random_ops: set[str] = field(default_factory=set)
+    changed: set[str] = field(default_factory=set)
+    replayed: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Failure:
+    fault: Fault
+    sketch: Sketch
+    seed: int
+    tape: _core.Tape | None = None
+
+    @property
+    def saved(self) -> SavedCase:
+        return SavedCase(self.sketch.mesh, self.sketch.answers, self.seed)
+
+
+class ProgramSearch:
+    def __init__(
+        self,
+        program: Program,
+        judge: Judge,
+        sketcher: Sketcher,
+        meshes: Sequence[NamedMesh],
+        seed: int,
+        constants: Collection[int | str] = (),
+    ) -> None:
+        self._program, self._judge, self._sketcher, self._meshes, self._seed = program, judge, sketcher, meshes, seed
+        self._takes_labels = IGNORED_LABEL in constants or "ignore_index" in constants
+        self._not_labels: set[str] = set()
+        self._input_gradients = True
+        self._passing: dict[NamedMesh, Case] = {}
+        self._first = 0
+        self.tally = Tally()
+        self.failure: Failure | None = None
+
+    def replay(self, path: str, saved: SavedCase) -> None:
+        if not self.failure and saved.mesh in self._meshes and (sketch := self._sketcher.replay(*saved[:2])):
+            self.tally.replayed.append(path)
+            self._attempt(sketch, saved.seed)
+
+    def run(self, cases: int | None, seconds: float) -> None:
+        """It goes on from where it last stopped."""
+        if not self.failure:
+            _core.search(self, cases, max(seconds, 1e-9))
+        self._first += cases or 0
+
+    def _mesh_of(self, number: int) -> NamedMesh:
+        later = number - FIRST_CASES * len(self._meshes)
+        return self._meshes[(number // FIRST_CASES if later < 0 else later // _LATER_CASES - 1) % len(self._meshes)]
+
+    def fails(self, number: int) -> bool:
+        number += self._first
+        draw = functools.partial(self._sketcher.draw, self._mesh_of(number))
+        # New sizes cost DTensor several times what new values do.
+        sizes = number // 2 if isinstance(self._program, ModuleProgram) else number
+        first = self._seed * 1_000_003 + zlib.crc32(b"%d" % sizes) * _DRAWS_EACH
+        for seed in range(first, first + _DRAWS_EACH):
+            tape, sketch = _core.Tape().read(draw, seed % _SEED_BITS)
+            if sketch:
+                self._attempt(sketch, (seed + 17 * number) % _SEED_BITS, tape)
+                return self.failure is not None
+        self.tally.unjudged[
+            Unjudged("no inputs could be drawn that are small enough, and have something to index")
+        ] += 1
+        return False
+
+    def learn(self) -> bool:
+        return False
+
+    def _verdict(self, sketch: Sketch, seed: int) -> tuple[Case, Verdict]:
+        indices = [name for name, each in drawn_in(sketch.arguments) if each.domain == "index" and each.ignore is None]
+        labels = [name for name in indices if self._takes_labels and name not in self._not_labels]
+        labels = labels[seed % len(labels) :][:1] if labels else []
+        verdict = self._judge(case := case_of(sketch, seed, labels, self._input_gradients))
+        if labels and isinstance(verdict, Unjudged) and verdict.dense_raised:
+            verdict = self._judge(case := case_of(sketch, seed, [], self._input_gradients))
+            self._not_labels |= set() if isinstance(verdict, Unjudged) else set(labels)
+        if self._may_lack_gradients(verdict):
+            other = self._judge(plain := replace(case, input_gradients=False))
+            if isinstance(other, Passed) or (isinstance(other, Fault) and other.status != "rank_error"):
+                self._input_gradients = False
+                return plain, other
+        return case, verdict
+
+    def _may_lack_gradients(self, verdict: Verdict) -> bool:
+        """Code for inference may do what autograd forbids, such as to write into `out=`."""
+        if not self._input_gradients or "input gradient" in self.tally.compared:
+            return False
+        if isinstance(verdict, Fault):
+            return (
+                verdict.status == "rank_error"
+                and verdict.first_wrong is not None
+                and verdict.first_wrong.phase == "forward"
+            )
+        return isinstance(verdict, Unjudged) and (verdict.dense_raised or verdict.is_refusal) and not self.tally.passed
+
+    def _attempt(self, sketch: Sketch, seed: int, tape: _core.Tape | None = None) -> None:
+        case, verdict = self._verdict(sketch, seed)
+        if isinstance(verdict, Fault):
+            self.failure = Failure(verdict, sketch, seed, tape)
+        elif isinstance(verdict, Unjudged):
+            self.tally.unjudged[verdict] += 1
+        else:
+            self._count(sketch, case, verdict)
+
+    def _count(self, sketch: Sketch, case: Case, passed: Passed) -> None:
+        tally, tensors, sizes = self.tally, tensors_in(case.rounds[0]), list(passed.piece_sizes)
+        if isinstance(self._program, FunctionProgram):
+            for whole, placements in zip(tensors.values(), self._program.inputs, strict=True):
+                sizes.append(
+                    {piece_of(whole, placements, case.mesh, rank).numel() for rank in range(math.prod(case.mesh))}
+                )
+        indices = [tensors[name] for name, each in drawn_in(sketch.arguments) if each.domain == "index"]
+        tally.passed += 1
+        tally.meshes[sketch.mesh] += 1
+        tally.kinds["uneven"] += any(len(each) > 1 for each in sizes)
+        tally.kinds["empty"] += any(0 in each for each in sizes)
+        tally.kinds["colliding"] += any(each.unique().numel() < each.numel() for each in indices)
+        tally.kinds["padded"] += any((each < 0).any() for each in indices)
+        tally.patterns.update([pattern_of(case.seed)] if indices else [])
+        tally.compared |= passed.compared
+        tally.random_ops |= passed.random_ops
+        tally.changed |= set(passed.changed)
+        # The more ranks have something to do, the more it shows.
+        if sketch.mesh not in self._passing or not any(0 in each for each in sizes):
+            self._passing[sketch.mesh] = case
+
+    def shrink(self, seconds: float = _SHRINKING_SECONDS) -> None:
+        """Makes the failure small, and finds its first wrong op."""
+        assert self.failure
+        found = best = self.failure
+        runs, deadline = _SHRINKING_RUNS, time.monotonic() + seconds
+
+        def fails(sketch: Sketch) -> bool | None:
+            nonlocal best, runs
+            # Whether it fails may depend on the values.
+            for seed in range(best.seed, best.seed + 3):
+                if (runs := runs - 1) < 0 or time.monotonic() > deadline:
+                    return None
+                verdict = self._verdict(sketch, seed)[1]
+                if isinstance(verdict, Fault) and verdict.status == best.fault.status:
+                    best = replace(best, fault=verdict, sketch=sketch, seed=seed)
+                    return True
+                if not isinstance(verdict, Passed):
+                    break
+            return False
+
+        if tape := best.tape:
+            ranks = math.prod(best.sketch.mesh.shape)
+            for mesh in sorted(
+                (each for each in self._meshes if math.prod(each.shape) < ranks), key=lambda each: math.prod(each.shape)
+            ):
+                sketch = tape.read(functools.partial(self._sketcher.draw, mesh))[1]
+                if sketch and fails(sketch):
+                    break
+            tape.shrink(functools.partial(self._sketcher.draw, best.sketch.mesh), fails)
+        # Sizes of 1 hide steps, such as a softmax, so the first wrong op is sought in the case as it was found.
+        is_same = {each.subject for each in found.fault.wrongs} >= {each.subject for each in best.fault.wrongs}
+        traced = found if is_same else best
+        fault = self._judge.explained(best.fault, traced.fault, self._passing.get(traced.sketch.mesh))
+        self.failure = replace(best, fault=fault)
