@@ -58,7 +58,7 @@ class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
             with self:
                 return op(*args, **kwargs | {"dtype": torch.float64})
         # A DTensor then makes its calls on plain tensors, which come back here.
-        if any(each is not torch.Tensor for each in types):
+        if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in types):
             return NotImplemented
         return self.compute(op, args, kwargs)
 

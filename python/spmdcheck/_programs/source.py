@@ -33,7 +33,9 @@ def _node_of(value: Any, code: Any) -> Any:
         elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and node.lineno == code.co_firstlineno:
             found.append(node)
         elif isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            found += [node] * (min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno)
+            found += [node] * (
+                min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno
+            )
 
     def words(each: Any) -> set[str]:
         inner = (word for part in each.co_consts if inspect.iscode(part) for word in words(part))

@@ -1,5 +1,6 @@
 """How a model is built and parallelised. A reproducer has a copy of each function."""
 
+import copy
 import os
 import tempfile
 from typing import Any
@@ -10,7 +11,7 @@ import transformers
 
 
 def build(model_type: str, settings: dict[str, Any]) -> Any:
-    config = transformers.AutoConfig.for_model(model_type, **settings)
+    config = transformers.AutoConfig.for_model(model_type, **copy.deepcopy(settings))
     return transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -85,7 +86,7 @@ class ModelSearch(Search[Variant]):
         every = [1] * len(others) + [min(heads, 1)]
         plans = range(len(configs.plans_of(model_type)))
         self._planned = [[plan, *changed] for changed in ([], every) for plan in plans]
-        self._planned += [[0] * len(self._switches) + [each] for each in range(2, heads + 1) if "tp" in self._plans]
+        self._planned += [[0] * len(self._switches) + [each] for each in (2, 3) if heads and "tp" in self._plans]
 
     def draw(self, choices: _core.Choices) -> Variant:
         plan = self._plans[choices.option(len(self._plans))]
@@ -137,7 +138,8 @@ class ModelSearch(Search[Variant]):
         changes = "".join(f", {name}={value}" for name, value in variant.changes.items())
         lines = [f"a tiny {self.outcome.op} under its {variant.plan} plan on {_RANKS} ranks{changes}"]
         lines += [f"first wrong: {fault.found.first_wrong}"] * bool(fault.found.first_wrong)
-        return "\n".join(lines), script_text(self._program(variant), fault.found, Sources("."))
+        example = re.sub(r"\S*-packages/", "", "\n".join(lines))
+        return example, script_text(self._program(variant), fault.found, Sources("."))
 
     def simplified(self, fault: Fault) -> Fault:
         """With its first wrong op."""
@@ -155,11 +157,13 @@ class Transformers:
 
     def __init__(self) -> None:
         self.version = str(transformers.__version__)
-        self.usual_cases = 4
+        self.usual_cases = 5
         self.ops = configs.model_types()
         self.skipped: dict[str, str] = {}
-        # Once, rather than in each worker.
-        transformers.AutoModelForCausalLM, transformers.PreTrainedModel  # noqa: B018
+        # What this imports and sets up is then shared by all workers and their ranks.
+        torch.set_num_threads(1)
+        with tempfile.TemporaryDirectory(prefix="spmdcheck-") as folder:
+            route.build("llama", configs.tiny("llama")).save_pretrained(folder)
 
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
         prepare_process()
