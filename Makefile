@@ -19,7 +19,7 @@ with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build program fuzzer verify gate test test-near gpu-test gpu-bench gpu-program gpu-bundle kernel-coverage lint format bench rates install clean configure configure-python
+.PHONY: build program fuzzer verify gate test test-near gpu-test gpu-bench gpu-program gpu-bundle kernel-coverage lint format bench rates program-time install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
@@ -94,6 +94,10 @@ rates: program
 	$(with_python) $$bin/python bench/rates/check_rate.py build/release/spmdcheck
 	cmake --build --preset release -j $(JOBS) --target emulator_rate
 	build/release/bench/emulator_rate bench/rates/emulator_kernels.cu
+
+program-time: configure-python
+	cmake --build --preset release -j $(JOBS) --target spmdcheck_python
+	$(with_python) PYTHONPATH=build/release/python $$bin/python bench/rates/program_time.py
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"

@@ -1,5 +1,6 @@
 """Makes a program compute in float64, with nothing left to chance."""
 
+import itertools
 import os
 import sys
 from types import FrameType
@@ -14,6 +15,7 @@ NARROW_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 # These lie between a call and its op. Any other part of PyTorch asks for a dtype for reasons of its own.
 _PASSAGES = ("eval_frame.py", "_compile.py", "_python_dispatch.py", "functional.py", "_tensor.py", "_ops.py")
 _UNIFORM = ("rand", "rand_like", "uniform", "exponential")
+_WHOLE = ("randint", "randint_like", "random")
 _NORMAL = ("randn", "randn_like", "normal")
 
 
@@ -34,6 +36,22 @@ def _is_users_call(frame: FrameType | None) -> bool:
             return False
         frame = frame.f_back
     return True
+
+
+def _grouped_mm(left: Any, right: Any, offs: Any = None, bias: Any = None, out_dtype: Any = None) -> Any:
+    """PyTorch has none for float64."""
+    if offs is None:
+        return left @ right
+    parts = [slice(start, end) for start, end in itertools.pairwise([0, *offs.tolist()])]
+    if left.ndim == right.ndim:
+        return torch.stack([left[:, part] @ right[part] for part in parts])
+    result = left.new_zeros(left.shape[-2], right.shape[-1])
+    for group, part in enumerate(parts):
+        if left.ndim == 2:
+            result[part] = left[part] @ right[group]
+        else:
+            result[:, part] = left[group] @ right[:, part]
+    return result
 
 
 class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
@@ -57,14 +75,20 @@ class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
         if kwargs.get("dtype") in NARROW_DTYPES and _is_users_call(sys._getframe(1)):
             with self:
                 return op(*args, **kwargs | {"dtype": torch.float64})
+        if (
+            op is torch.ops.aten.lift_fresh.default
+            and args[0].dtype in NARROW_DTYPES
+            and _is_users_call(sys._getframe(1))
+        ):
+            return args[0].double()
         # A DTensor then makes its calls on plain tensors, which come back here.
         if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in types):
             return NotImplemented
         return self.compute(op, args, kwargs)
 
     def compute(self, op: Any, args: Any, kwargs: Any) -> Any:
-        result = op(*args, **kwargs)
-        if isinstance(result, torch.Tensor) and result.dtype in NARROW_DTYPES and result.numel():
+        result = (_grouped_mm if op.name() == "aten::_grouped_mm" else op)(*args, **kwargs)
+        if isinstance(result, torch.Tensor) and result.dtype in NARROW_DTYPES and result.numel() and self.round >= 0:
             self.epsilon = max(self.epsilon, torch.finfo(result.dtype).eps)
         if self.chance is None or torch.Tag.nondeterministic_seeded not in op.tags:
             return result
@@ -78,6 +102,14 @@ class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
         elif name in _UNIFORM or name in _NORMAL:
             low, high = (*args[1:3], *(0, 1)[len(args) - 1 :])[:2] if name == "uniform" else (0, 1)
             result.fill_(low + self.chance * (high - low))
+        elif name in _WHOLE and (bounds := [each for each in args if type(each) is int]):
+            low, high = [0, *bounds][-2:]
+            result.fill_(low + int(self.chance * (high - low)))
+        elif name == "randperm":
+            result.copy_(torch.arange(len(result)))
+        elif name == "multinomial":
+            likeliest = args[0].argsort(dim=-1, descending=True)
+            result.copy_(likeliest[..., : 1 if args[2:3] == (True,) else result.shape[-1]])
         else:
             return result
         self.random_ops.add(name)

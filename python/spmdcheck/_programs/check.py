@@ -25,7 +25,7 @@ from .._results import Result, report_of
 from .arithmetic import configure_torch
 from .cases import Sketcher, case_of
 from .constants import constants_in
-from .judge import Judge
+from .judge import TOO_NOISY, Judge
 from .places import Place, short_path
 from .rule import NamedMesh
 from .run import FunctionProgram, ModuleProgram, Program, tensors_in
@@ -72,7 +72,9 @@ def _plain(function: Any) -> Any:
 
 
 def place_of(function: Any) -> Place:
-    code = getattr(_plain(function), "__code__", None)
+    plain = _plain(function)
+    methods = [plain, plain.__init__ if inspect.isclass(plain) else plain.__call__]
+    code = next((each.__code__ for each in methods if hasattr(each, "__code__")), None)
     return Place(code.co_filename, code.co_firstlineno) if code else Place("program", 1)
 
 
@@ -132,7 +134,7 @@ def _unjudged_notes(tally: Tally) -> list[str]:
 
 def _passing_entry(tally: Tally, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
     notes = _unjudged_notes(tally)
-    if not tally.passed or tally.passed < tally.unjudged.total() // 9:
+    if tally.passed <= 50 * tally.unjudged[TOO_NOISY] or tally.passed < tally.unjudged.total() // 9:
         return {"verdict": "vacuous", "notes": notes}
     if all(math.prod(each.shape) == 1 for each in tally.meshes):
         return {"verdict": "vacuous", "notes": [*notes, "every case had one rank, so nothing was sharded"]}

@@ -94,7 +94,8 @@ class Comparison:
         if not self._values.numel():
             return torch.full([piece.numel()], -1)
         at = torch.searchsorted(self._values, piece.flatten().double()).clamp(max=self._values.numel() - 1)
-        return torch.where(self._values[at] == piece.flatten(), self._order[at], -1)
+        is_alone = torch.searchsorted(self._values, self._values[at], right=True) == at + 1
+        return torch.where((self._values[at] == piece.flatten()) & is_alone, self._order[at], -1)
 
     def spans(self) -> Iterator[tuple[str, int, int]]:
         """Where each dense parameter lies among all of them."""
@@ -248,7 +249,8 @@ class Comparison:
         def fits(guesses: list[Any]) -> bool:
             return not any(misses(guess, flat[one.offsets]).any() for guess, one in zip(guesses, held, strict=True))
 
-        hint, is_unreduced = self._hint(flat, held, fits) if allowed and label.kind != "stepped" else ("", False)
+        may_hint = 0 < allowed < _WIDEST * largest(whole) and label.kind != "stepped"
+        hint, is_unreduced = self._hint(flat, held, fits) if may_hint else ("", False)
         message += f"\n{subject} {hint}" if hint else ""
         is_whole = each.offsets.numel() == whole.numel() and each.offsets.equal(torch.arange(whole.numel()))
         shape = whole.shape if is_whole else [-1]

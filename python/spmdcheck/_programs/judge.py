@@ -39,6 +39,9 @@ class Unjudged:
     dense_raised: bool = False
 
 
+TOO_NOISY = Unjudged("it differs, but rounding or random numbers could explain that")
+
+
 @dataclass(frozen=True)
 class Fault:
     status: str
@@ -109,7 +112,7 @@ class Judge:
         if fault := self._ending_fault(run, case):
             return fault
         if comparison.is_too_noisy:
-            return Unjudged("it differs, but rounding or random numbers could explain that")
+            return TOO_NOISY
         given = (label for values in run.values for label, value in values.items() if value is not None)
         compared = {label.kind for label in given if label in dense.values[0] or not label.is_output}
         if "output" not in compared and "stepped" not in compared:

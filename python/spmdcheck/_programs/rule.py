@@ -29,7 +29,9 @@ def read_meshes(meshes: Iterable[int | Sequence[int] | Mapping[str, int]] | None
             ranks *= size if isinstance(size, int) and size > 0 else 0
         if not 1 <= len(shape) <= 4 or not 1 <= ranks <= _MOST_RANKS:
             raise _core.InputError(f"meshes: expected 1 to 4 sizes, with at most {_MOST_RANKS} ranks, not {each!r}")
-        found.append(NamedMesh(shape, tuple(each) if isinstance(each, Mapping) else None))
+        # PyTorch needs names to take one axis out of several.
+        numbers = tuple(map(str, range(len(shape)))) if len(shape) > 1 else None
+        found.append(NamedMesh(shape, tuple(each) if isinstance(each, Mapping) else numbers))
     if not found:
         raise _core.InputError("meshes: expected at least one")
     return list(dict.fromkeys(found))

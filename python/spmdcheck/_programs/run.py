@@ -185,6 +185,14 @@ def randomise(module: Any, case: Case) -> None:
             parameter.data = _nudged(values, case)
 
 
+def _as_now(loaded: Mapping[str, Any], module: Any) -> Iterator[tuple[str, Any]]:
+    """A wrapper may have put others in their places, as DDP does with DTensors."""
+    present = dict(module.named_parameters())
+    for name, each in loaded.items():
+        other = present.get(name, each)
+        yield name, other if _local(other.detach()).shape == _local(each.detach()).shape else each
+
+
 def _gradient(parameter: Any) -> Any:
     """Placed as the parameter is."""
     gradient = parameter.grad
@@ -208,14 +216,16 @@ class ModuleProgram:
         randomise(module, case)
         if (mesh or self.reloads) and (parallel := self.parallelize(module, mesh)) is not None:
             module = parallel
-        parameters = {name: each for name, each in module.named_parameters() if each.is_floating_point()}
-        yield from ((Label(0, "loaded", name), _local(each.detach())) for name, each in parameters.items())
+        loaded = {name: each for name, each in module.named_parameters() if each.is_floating_point()}
+        yield from ((Label(0, "loaded", name), _local(each.detach())) for name, each in loaded.items())
         for number, arguments in enumerate(case.rounds):
             leaves = _leaves(tensors_in(arguments), case, case.input_gradients and not self.step)
             _start_round(case, number, arithmetic)
             if self.step:
                 _call(functools.partial(self.step, module), case, number, leaves)
-                yield from ((Label(number, "stepped", key), _local(each.detach())) for key, each in parameters.items())
+                yield from (
+                    (Label(number, "stepped", key), _local(each.detach())) for key, each in _as_now(loaded, module)
+                )
                 continue
             pairs, fits = [], True
             for name, whole in _whole_outputs(_call(module, case, number, leaves)).items():
@@ -226,10 +236,13 @@ class ModuleProgram:
             if not fits:
                 return
             if _run_backward(pairs):
-                yield from ((Label(number, "gradient", name), _gradient(each)) for name, each in parameters.items())
+                yield from (
+                    (Label(number, "gradient", name), _gradient(each)) for name, each in _as_now(loaded, module)
+                )
                 yield from ((Label(number, "input gradient", name), each.grad) for name, each in leaves.items())
         # Many modules have other code for inference. One that is only for training may raise.
         inferred = {}
+        _start_round(case, number, arithmetic)
         with contextlib.suppress(Exception), torch.no_grad():
             inferred = {} if self.step else _whole_outputs(_call(module, case, number, leaves))
         yield from ((Label(number, "inferred", name), whole) for name, whole in inferred.items())

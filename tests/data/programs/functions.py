@@ -161,6 +161,20 @@ class Functional:
         return x * y  # average
 
 
+class Random:
+    rule = "S(0) -> S(0)"
+
+    def inputs(draw):
+        return draw.tensor(draw.size(1), 3)
+
+    def reference(x):
+        picked = x.gather(1, torch.multinomial(x.softmax(1), 2))
+        return picked.sum(1, keepdim=True) * torch.randint(1, 5, x.shape) + F.gumbel_softmax(x) + torch.randn_like(x)
+
+    def sharded(mesh, x, fault=""):
+        return Random.reference(x) + (0.01 if fault == "shifted" and mesh.get_rank() == 2 else 0)  # shifted
+
+
 class Trouble:
     rule = "S(0) -> R"
 

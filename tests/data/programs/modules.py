@@ -5,6 +5,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from collectives import Copy, Reduce, gather
 from torch import nn
+from torch.distributed._composable.replicate import replicate
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
@@ -98,6 +99,14 @@ class Fsdp(Ddp):
     def parallelize(module, mesh, fault=""):
         parallelize_module(module, mesh["tp"], {"up": ColwiseParallel(), "down": RowwiseParallel()})
         return SplitBatch(fully_shard(module, mesh=mesh["dp"]), mesh["dp"], fault)
+
+
+class Replicated(Ddp):
+    meshes = ((2, 2),)
+
+    def parallelize(module, mesh, fault=""):
+        parallelize_module(module, mesh["1"], {"up": ColwiseParallel(), "down": RowwiseParallel()})
+        return replicate(module, device_mesh=mesh["0"])
 
 
 class Clipped(Ddp):

@@ -135,7 +135,10 @@ class OwnSource:
         if not 1 <= len(rows) <= _MOST_TENSORS:
             raise _core.InputError(f"{self._op} must be given 1 to {_MOST_TENSORS} tensors, and {len(rows)} were drawn")
         order = {each.name: at for at, each in enumerate(parameters)}
-        return dict(sorted(rows.items(), key=lambda row: order.get(row[0], order.get(row[0].rpartition("_")[0], 0))))
+        names = sorted(rows, key=lambda name: order.get(name, order.get(name.rpartition("_")[0], 0)))
+        # The library needs a first input that is always there.
+        first = max(names, key=lambda name: sum(name in each.tensors for each in calls))
+        return {first: (*rows[first][:3], False)} | {name: rows[name] for name in names if name != first}
 
     def _parts(self, drawn: _DrawnCall) -> tuple[list[Any], dict[str, Any]]:
         tensors, arguments = [drawn.tensors.get(name) for name in self._rows], drawn.call.arguments
@@ -158,7 +161,7 @@ class OwnSource:
     def draw(self, choices: _core.Choices) -> Case | None:
         choices.section(1)
         drawn = self._call(choices)
-        if drawn.tensors.keys() - self._rows.keys():
+        if drawn.tensors.keys() - self._rows.keys() or next(iter(self._rows)) not in drawn.tensors:
             return None
         sketch = Sketch.of(self.oracle, *self._parts(drawn))
         operands: list[Operand] = []

@@ -12,6 +12,7 @@ import torch
 from ... import _core
 from ..._draw import Draw
 from ..findings import Budget
+from ..operand import Operand
 from ..report import finding_text
 from ..search import Verdict
 from .case import Case
@@ -20,6 +21,10 @@ from .judge import Judge
 from .search import TorchSearch
 
 _MOST_LISTED = 12
+_ABOUT_THE_CACHE = (
+    "A call that is wrong only after another was answered from DTensor's cache. register_sharding leaves out of its key"
+    " the arguments that come before the first int, so put an int before them."
+)
 
 
 class _CountingSearch(TorchSearch):
@@ -29,7 +34,7 @@ class _CountingSearch(TorchSearch):
 
     def attempt(self, tape: _core.Tape, case: Case, seed: int) -> Verdict:
         if (verdict := super().attempt(tape, case, seed)) is None:
-            self.passed.append(case)
+            self.passed.append(case.filled(seed))
         return verdict
 
 
@@ -41,6 +46,10 @@ def _sizes_split(case: Case) -> list[tuple[int, int]]:
         for placement, ranks in zip(map(_core.Placement, each.placements), case.mesh, strict=True)
         if placement.is_shard
     ]
+
+
+def _has_repeats(operand: Operand) -> bool:
+    return len(set(operand.values or ())) < operand.numel
 
 
 def _entry(search: _CountingSearch) -> dict[str, Any]:
@@ -60,7 +69,10 @@ def _entry(search: _CountingSearch) -> dict[str, Any]:
         "empty": sum(
             any(-(-size // ranks) * (ranks - 1) >= size for size, ranks in _sizes_split(case)) for case in cases
         ),
+        "colliding": sum(any(_has_repeats(each) for each in case.operands if not each.is_free) for case in cases),
+        "tied": sum(any(_has_repeats(each) for each in case.operands if each.is_free) for case in cases),
         "meshes": Counter(str(list(case.mesh)) for case in cases),
+        "patterns": {},
     }
     about = {"file": "verify", "line": 1, "rule": outcome.op, "op": outcome.op, "backend": "gloo", "program": True}
     return about | {"verdict": "holds", "checks": len(cases), "coverage": coverage, "notes": notes}
@@ -73,6 +85,7 @@ def verified(subject: Any, draw: Callable[[Draw], Any], budget: Budget) -> tuple
     with tempfile.TemporaryDirectory(prefix="spmdcheck-") as scratch, contextlib.closing(Judge(scratch)) as judge:
         outcome = (search := _CountingSearch(judge, source, budget)).run()
     problems = [finding_text(each) for each in sorted(outcome.findings, key=lambda each: each.kind == "exception")]
+    problems += [_ABOUT_THE_CACHE] * any("after-other" in each.cause for each in outcome.findings)
     problems += [f"a wrong strategy is offered: {claim['label']}" for claim in outcome.latent]
     if outcome.skipped:
         problems.append(f"nothing was checked, since {outcome.skipped}. {next(iter(outcome.unsupported), '')}")

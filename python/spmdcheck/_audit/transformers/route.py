@@ -20,7 +20,7 @@ def load(model: Any, mesh: Any, plan: str) -> Any:
     # In this thread and on the CPU, whatever else the machine has.
     os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
     torch._C._get_accelerator = lambda *_: torch.device("cpu")
-    options: dict[str, Any] = {"attn_implementation": "eager", "experts_implementation": "eager", "use_kernels": False}
+    options: dict[str, Any] = {"attn_implementation": "eager", "use_kernels": False}
     if mesh and mesh.size() > 1:
         sizes = {"tp_size": mesh.size(), "ep_size": mesh.size() if "ep" in plan else 1}
         options["distributed_config"] = transformers.DistributedConfig(**sizes, tp_plan=None if "tp" in plan else {})

@@ -27,6 +27,8 @@ from . import configs, route
 
 _RANKS = 2
 _TOKENS = (2, 7)
+_DRAWS_EACH = 6
+_SPLIT_HEAD = "it raises an exception where the ranks do not divide the heads"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Variant:
     def cost(self) -> list[int]:
         return [len(self.changes), len(self.plan)]
 
+    @property
+    def splits_a_head(self) -> bool:
+        return bool(self.changes.get("num_key_value_heads", 0) % _RANKS)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFault(Fault):
@@ -57,7 +63,8 @@ class ModelFault(Fault):
 def _symptom(found: judge.Fault) -> str:
     """Of the wrong tensor that is nearest the loss, since those before it only follow."""
     if not found.wrongs:
-        return first_words(found.message.partition(" raises ")[2]) or found.status
+        module = found.first_wrong.module.rpartition(".")[2] if found.first_wrong else ""
+        return f"{first_words(found.message.partition(' raises ')[2]) or found.status} in {module or 'the model'}"
     wrong = found.wrongs[-1]
     if wrong.label.is_output:
         return "no_grad-output" if wrong.label.kind == "inferred" else "output"
@@ -98,10 +105,14 @@ class ModelSearch(Search[Variant]):
         tape = _core.Tape()
         if number < len(self._planned):
             tape = tape.read(self.draw)[0].with_values(self._planned[number])
-        tape, variant = tape.read(self.draw, seed)
         # The dense model may not take some switches together.
-        while isinstance(self.attempt(tape, variant, seed), Unjudged) and variant.changes and seed % 16 < 2:
-            tape, variant = _core.Tape().read(self.draw, seed := seed + 1)
+        for each in range(seed, seed + _DRAWS_EACH):
+            drawn, variant = (tape if each == seed else _core.Tape()).read(self.draw, each)
+            is_futile = variant.key in self._verdicts or (
+                variant.splits_a_head and _SPLIT_HEAD in self.outcome.unsupported
+            )
+            if not is_futile and (not isinstance(self.attempt(drawn, variant, each), Unjudged) or not variant.changes):
+                break
         return bool(self._failures)
 
     def _program(self, variant: Variant) -> ModuleProgram:
@@ -128,8 +139,8 @@ class ModelSearch(Search[Variant]):
         if found.wrongs:
             traits = frozenset([variant.plan, symptom, *variant.changes])
             return ModelFault("wrong_value", variant, found.message, traits, symptom=symptom, found=found)
-        if found.status == "rank_error" and variant.changes.get("num_key_value_heads", 0) % _RANKS:
-            return Refused("it raises an exception where the ranks do not divide the heads")
+        if found.status == "rank_error" and variant.splits_a_head:
+            return Refused(_SPLIT_HEAD)
         return ModelFault("exception", variant, found.message, frozenset([symptom]), symptom=symptom, found=found)
 
     def texts(self, fault: Fault) -> tuple[str, str]:
