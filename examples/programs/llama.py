@@ -110,7 +110,7 @@ def inputs(draw):
 def test_llama():
     result = check_module(Llama, parallelize, inputs, MESHES, step)
     print(result)
-    assert result, result
+    assert result, result.text
 
 
 if __name__ == "__main__":

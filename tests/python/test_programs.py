@@ -140,7 +140,7 @@ def test_scale():
     def sharded(mesh, x):
         return x * factor * mesh.size()
     result = check_sharded(sharded, lambda x: x * factor, lambda draw: draw.tensor(4), "S(0) -> S(0)")
-    assert result, result
+    assert result, result.text
 """)
     shown = python.run("-m", "pytest", "-q", "test_mine.py").stdout
     assert "output is 2 times too large, which is the number of ranks" in shown
@@ -180,7 +180,8 @@ def test_bad_input_is_named(python, arguments, part):
 
 
 def processes_in(folder):
-    return [each.parent.name for each in Path("/proc").glob("[0-9]*/cwd") if each.exists() and each.samefile(folder)]
+    links = subprocess.run(["find", *Path("/proc").glob("[0-9]*/cwd"), "-lname", folder], capture_output=True)
+    return links.stdout.split()
 
 
 def wait_until(is_so):

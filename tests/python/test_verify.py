@@ -72,7 +72,9 @@ def test_a_right_one_says_what_was_tried_and_a_wrong_one_fails(python, name):
     right, wrong = run(False), run(True)
     assert "holds on" in right.stdout, right.stderr
     assert "inputs were placed in" in right.stdout
-    assert ("it refused" in right.stdout) == ("refuses" in name or "pinned" in name), right.stdout
+    assert any(each in right.stdout for each in ("too few", "alike")) == ("refuses" in name or "pinned" in name), (
+        right.stdout
+    )
     assert ("placed in 1 ways, most often (S(0), S(0))" in right.stdout) == ("pinned" in name)
     assert "AssertionError" in wrong.stderr
     assert "wrong result" in wrong.stderr, wrong.stderr

@@ -77,7 +77,7 @@ def _telling(value: Any) -> Any:
 class Graph:
     def __init__(self, case: Case, dense: Sequence[Trace], ranks: Sequence[Trace]) -> None:
         """`dense` has the dense program, and if it gives the same, the parallel one on a single rank."""
-        self.case, self._ranks = case, ranks
+        self.case, self._ranks, self.has_alone = case, ranks, len(dense) > 1
         self._wholes = [value for each in dense for value in (*each.given, *(op.value for op in each.ops))]
         self._known = torch.cat([torch.tensor([-torch.inf, torch.inf]), *map(_telling, self._wholes)]).sort().values
         nodes: dict[Any, Node] = {}
@@ -95,7 +95,7 @@ class Graph:
         self.nodes = list(nodes.values())
         self._link_messages()
         alone = defaultdict(list)
-        for op in dense[1].ops if len(dense) > 1 else ():
+        for op in dense[1].ops if self.has_alone else ():
             alone[_key(op)].append(op.value)
         # An op in a loop over the ranks has no twin.
         for (key, count), node in nodes.items():

@@ -191,7 +191,7 @@ class Judge:
             return Fault("rank_error", f"rank {rank} raises {ending.text}", case, rank, first)
         return None
 
-    def _graph(self, case: Case) -> Graph | None:
+    def _graph(self, case: Case, *, may_run_alone: bool = True) -> Graph | None:
         dense = self._single.run(case, is_traced=True)
         run = self._ranks_for(case).run(case, _shapes(dense), is_traced=True)
         # Most faults vanish on one rank, and the program's own steps then show what each value should be.
@@ -199,14 +199,15 @@ class Judge:
         alone = self._single.run(single, _shapes(dense), is_traced=True)
         is_right = alone.done and not Comparison(self._program, single, dense.values[0], alone.values, None).wrongs()
         traces = [each.trace if isinstance(each, Done) else None for each in run.endings]
-        known = _traces(dense) + (_traces(alone) if is_right else [])
+        known = _traces(dense) + (_traces(alone) if is_right and may_run_alone else [])
         return Graph(case, known, [each or Trace() for each in traces]) if dense.done and any(traces) else None
 
     def explained(self, fault: Fault, traced: Fault, passing: Case | None) -> Fault:
         """With the first wrong op of `traced`, which is the same fault. `passing` is a case on the mesh of that."""
         if not fault.wrongs:
             return fault
-        graph, other = self._graph(traced.case), passing and self._graph(passing)
+        graph = self._graph(traced.case)
+        other = graph and passing and self._graph(passing, may_run_alone=graph.has_alone)
         innocent = other.unaccounted_lines() if other else set()
         culprits = [(node, each) for each in traced.wrongs if graph and (node := culprit(graph, each, innocent))]
         if not graph or not culprits:

@@ -7,7 +7,7 @@ import math
 import random
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -185,12 +185,19 @@ def randomise(module: Any, case: Case) -> None:
             parameter.data = _nudged(values, case)
 
 
-def _as_now(loaded: Mapping[str, Any], module: Any) -> Iterator[tuple[str, Any]]:
-    """A wrapper may have put others in their places, as DDP does with DTensors."""
-    present = dict(module.named_parameters())
-    for name, each in loaded.items():
-        other = present.get(name, each)
-        yield name, other if _local(other.detach()).shape == _local(each.detach()).shape else each
+def _storage_of(tensor: Any) -> tuple[int, Any]:
+    local = _local(tensor.detach())
+    return local.data_ptr(), local.shape
+
+
+def _leaves_behind(outputs: Iterable[Any]) -> dict[tuple[int, Any], Any]:
+    """By their storage. A wrapper may have put one in a parameter's place, as DDP does with DTensors."""
+    waiting, seen = [each.grad_fn for each in outputs], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [each for each, _ in node.next_functions]
+    return {_storage_of(node.variable): node.variable for node in seen if hasattr(node, "variable")}
 
 
 def _gradient(parameter: Any) -> Any:
@@ -223,9 +230,7 @@ class ModuleProgram:
             _start_round(case, number, arithmetic)
             if self.step:
                 _call(functools.partial(self.step, module), case, number, leaves)
-                yield from (
-                    (Label(number, "stepped", key), _local(each.detach())) for key, each in _as_now(loaded, module)
-                )
+                yield from ((Label(number, "stepped", key), _local(each.detach())) for key, each in loaded.items())
                 continue
             pairs, fits = [], True
             for name, whole in _whole_outputs(_call(module, case, number, leaves)).items():
@@ -236,9 +241,10 @@ class ModuleProgram:
             if not fits:
                 return
             if _run_backward(pairs):
-                yield from (
-                    (Label(number, "gradient", name), _gradient(each)) for name, each in _as_now(loaded, module)
-                )
+                lacking = [name for name, each in loaded.items() if each.grad is None and each.numel()]
+                others = _leaves_behind(output for output, _ in pairs) if lacking else {}
+                loaded |= {name: others.get(_storage_of(loaded[name]), loaded[name]) for name in lacking}
+                yield from ((Label(number, "gradient", name), _gradient(each)) for name, each in loaded.items())
                 yield from ((Label(number, "input gradient", name), each.grad) for name, each in leaves.items())
         # Many modules have other code for inference. One that is only for training may raise.
         inferred = {}

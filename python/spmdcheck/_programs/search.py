@@ -23,6 +23,7 @@ _LATER_CASES = 16
 _DRAWS_EACH = 8
 _SHRINKING_RUNS = 80
 _SHRINKING_SECONDS = 6
+_PASSING_TRIES = 8
 _SEED_BITS = 2**53
 
 
@@ -163,6 +164,14 @@ class ProgramSearch:
         if sketch.mesh not in self._passing or not any(0 in each for each in sizes):
             self._passing[sketch.mesh] = case
 
+    def _passing_case(self, mesh: NamedMesh) -> Case | None:
+        """It shows which values are not accounted for even when all is well."""
+        for seed in range(0 if mesh in self._passing else _PASSING_TRIES):
+            sketch = _core.Tape().read(functools.partial(self._sketcher.draw, mesh), seed)[1]
+            if sketch and isinstance((tried := self._verdict(sketch, seed))[1], Passed):
+                return tried[0]
+        return self._passing.get(mesh)
+
     def shrink(self, seconds: float = _SHRINKING_SECONDS) -> None:
         """Makes the failure small, and finds its first wrong op."""
         assert self.failure
@@ -195,5 +204,7 @@ class ProgramSearch:
         # Sizes of 1 hide steps, such as a softmax, so the first wrong op is sought in the case as it was found.
         is_same = {each.subject for each in found.fault.wrongs} >= {each.subject for each in best.fault.wrongs}
         traced = found if is_same else best
-        fault = self._judge.explained(best.fault, traced.fault, self._passing.get(traced.sketch.mesh))
+        fault = self._judge.explained(
+            best.fault, traced.fault, self._passing_case(traced.sketch.mesh) if best.fault.wrongs else None
+        )
         self.failure = replace(best, fault=fault)
