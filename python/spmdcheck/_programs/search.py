@@ -53,6 +53,11 @@ class Failure:
         return SavedCase(self.sketch.mesh, self.sketch.answers, self.seed)
 
 
+def _richness(case: Case) -> int:
+    """In a case with small sizes, many steps do nothing."""
+    return sum(min(size, 4) for each in tensors_in(case.rounds[0]).values() for size in each.shape)
+
+
 class ProgramSearch:
     def __init__(
         self,
@@ -160,16 +165,14 @@ class ProgramSearch:
         tally.compared |= passed.compared
         tally.random_ops |= passed.random_ops
         tally.changed |= set(passed.changed)
-        # The more ranks have something to do, the more it shows.
-        if sketch.mesh not in self._passing or not any(0 in each for each in sizes):
-            self._passing[sketch.mesh] = case
+        self._passing[sketch.mesh] = max(self._passing.get(sketch.mesh, case), case, key=_richness)
 
     def _passing_case(self, mesh: NamedMesh) -> Case | None:
         """It shows which values are not accounted for even when all is well."""
-        for seed in range(0 if mesh in self._passing else _PASSING_TRIES):
+        for seed in range(_PASSING_TRIES if self.tally.meshes[mesh] < _PASSING_TRIES else 0):
             sketch = _core.Tape().read(functools.partial(self._sketcher.draw, mesh), seed)[1]
             if sketch and isinstance((tried := self._verdict(sketch, seed))[1], Passed):
-                return tried[0]
+                self._passing[mesh] = max(self._passing.get(mesh, tried[0]), tried[0], key=_richness)
         return self._passing.get(mesh)
 
     def shrink(self, seconds: float = _SHRINKING_SECONDS) -> None:
