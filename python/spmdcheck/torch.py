@@ -1,6 +1,7 @@
 """Checks of your own PyTorch programs, ops and functions, for use in tests."""
 
 import contextlib
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -34,6 +35,11 @@ def _require_functions(**given: Any) -> None:
     for name, value in given.items():
         if not callable(value) or (name == "build" and isinstance(value, torch.nn.Module)):
             raise TypeError(f"{name}: expected a function, not {type(value).__name__}")
+        if name in ("inputs", "draw"):
+            try:
+                inspect.signature(value).bind(None)
+            except TypeError:
+                raise TypeError(f"{name}: expected a function of one argument, the Draw") from None
 
 
 def check_sharded(

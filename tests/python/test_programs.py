@@ -22,23 +22,29 @@ FAULTS = {
     "Norm": "even_width local_gradient epsilon",
     "Ring": "direction",
     "Grid": "no_dp_reduce wrong_axis",
-    "Gathered": "local_scan",
+    "Gathered": "local_scan returns_nothing",
     "Functional": "average",
     "Random": "shifted",
     "Trouble": "skips order uneven both_receive raises crashes",
     "ByHand": "fused_cut unreduced reduced_twice",
+    "Vocabulary": "plain first_slice cut_off inference padding_kept",
+    "Accumulated": "doubled",
     "Ddp": "untied averaged",
     "Fsdp": "averaged",
     "Replicated": "",
     "Clipped": "local_norm",
 }
-# These are refuted, but at another line. The last two lack a step, and no op of the user's is wrong.
-BLAMED_ELSEWHERE = {("Norm", "local_gradient"), ("Ddp", "averaged"), ("Fsdp", "averaged")}
+# These are refuted, but at another line. In all but the first, no op of the user's is wrong.
+BLAMED_ELSEWHERE = {"local_gradient", "averaged", "plain", "returns_nothing"}
 SHOWN = {
     "no_dp_reduce": "weight.grad is right as P(sum); it lacks an all-reduce over axis dp",
     "unreduced": "norm.weight.grad is right as P(sum); it lacks an all-reduce",
     "reduced_twice": "after the second backward pass",
     "averaged": "times too small, which is the number of ranks",
+    "plain": "no parameter on any rank",
+    "cut_off": "the gradient is cut off",
+    "padding_kept": "has shape [1, 13] on rank 1",
+    "returns_nothing": "rank 1 returns nothing",
     "untied": "no longer tied",
     "skips": "finished without it",
     "order": "calls barrier, at functions.py:",
@@ -100,7 +106,7 @@ def test_it_holds_and_each_fault_is_refuted_at_its_line(check, name):
     for fault, result in zip(faults, wrong, strict=True):
         assert result["verdict"] == "refuted", result["text"]
         marks = result["first_wrong"]["source"].partition("#")[2].split()
-        assert fault in marks or (name, fault) in BLAMED_ELSEWHERE, result["text"]
+        assert fault in marks or fault in BLAMED_ELSEWHERE, result["text"]
         assert SHOWN.get(fault, "") in result["text"]
 
 
@@ -132,19 +138,30 @@ def test_a_saved_case_comes_first_and_a_damaged_one_is_named(python, check):
     assert f"{first['saved']}:1: it lacks the key 'mesh'" in done.stderr
 
 
-def test_local_functions_are_copied_into_the_script(python):
-    (python.folder / "test_mine.py").write_text("""from spmdcheck.torch import check_sharded
+@pytest.mark.parametrize(("head", "run"), [("def test_scale():", "-m pytest -q"), ("if __name__ == '__main__':", "")])
+def test_a_script_follows_a_function_that_cannot_be_imported(python, head, run):
+    text = f"""import dataclasses
+from spmdcheck.torch import check_sharded
 
-def test_scale():
-    factor = 3
+@dataclasses.dataclass
+class Config:
+    factor: int
+
+{head}
+    config = Config(3)
     def sharded(mesh, x):
-        return x * factor * mesh.size()
-    result = check_sharded(sharded, lambda x: x * factor, lambda draw: draw.tensor(4), "S(0) -> S(0)")
+        return x * config.factor * mesh.size()
+    result = check_sharded(sharded, lambda x: x * config.factor, lambda draw: draw.tensor(4), "S(0) -> S(0)")
     assert result, result.text
-""")
-    shown = python.run("-m", "pytest", "-q", "test_mine.py").stdout
+"""
+    (python.folder / "test_mine.py").write_text(text)
+    done = python.run(*run.split(), "test_mine.py")
+    shown = done.stdout + done.stderr
     assert "output is 2 times too large, which is the number of ranks" in shown
-    assert reproduce(python, {"reproducer": re.search(r"reproduce +python (\S+)", shown)[1]}) == (1, "fault reproduced")
+    result = {"reproducer": re.search(r"reproduce +python (\S+)", shown)[1]}
+    assert reproduce(python, result) == (1, "fault reproduced")
+    (python.folder / "test_mine.py").write_text(text.replace(" * mesh.size()", ""))
+    assert reproduce(python, result) == (0, "no fault")
 
 
 def test_refusals_are_counted_and_alone_prove_nothing(check):

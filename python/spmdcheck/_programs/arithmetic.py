@@ -26,6 +26,7 @@ def configure_torch() -> None:
     torch.compiler.set_stance("force_eager")
     # On CPU DTensors, the fused attention takes a minute to be planned.
     torch.backends.cuda.enable_flash_sdp(False)
+    torch.backends.mha.set_fastpath_enabled(False)
     for name in ("param_dtype", "reduce_dtype", "output_dtype"):
         setattr(MixedPrecisionPolicy, name, property(lambda _: None, lambda _, __: None))
 
@@ -64,6 +65,8 @@ class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
         self.round = -1
         self.chance: float | None = None
         self.random_ops: set[str] = set()
+        self.is_training = False
+        """Whether autograd has been asked to follow a parameter."""
         self.epsilon = torch.finfo(torch.float64).eps
         """Of the narrowest floats that were computed all the same."""
 
@@ -72,6 +75,8 @@ class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
         is_planning = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
         if is_planning or not isinstance(op, torch._ops.OpOverload):
             return op(*args, **kwargs)
+        if not self.is_training and self.round >= 0 and torch.is_grad_enabled() and "detach" not in op.name():
+            self.is_training = any(isinstance(each, torch.nn.Parameter) and each.requires_grad for each in args)
         if kwargs.get("dtype") in NARROW_DTYPES and _is_users_call(sys._getframe(1)):
             with self:
                 return op(*args, **kwargs | {"dtype": torch.float64})

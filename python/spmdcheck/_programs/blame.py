@@ -13,6 +13,7 @@ from .._results import FirstWrong
 from .compare import Wrong, axes_text
 from .graph import Graph, Node
 from .places import Place, short_path
+from .run import Label
 
 _MOST_INDEX_LINES = 6
 
@@ -38,7 +39,8 @@ def _maker(node: Node) -> Node:
 def culprit(graph: Graph, wrong: Wrong, innocent: set[tuple[Any, ...]]) -> Node | None:
     """`innocent` are the lines whose values are not accounted for even in a case that passes."""
     if not (ends := graph.writers_of(wrong.label, wrong.rank)):
-        return None
+        # A parameter that gets no gradient is blamed on the op that first uses it.
+        return next(iter(graph.writers_of(Label(0, "loaded", wrong.label.name), wrong.rank)), None)
     wrongs = graph.reach(ends, lambda node: graph.standing(node) == "wrong")
     # Where none is the user's, a wrapper such as DDP has reduced the gradient.
     suspects = [node for node in wrongs if node.is_users] or [node for node in wrongs if node.op.is_collective]
@@ -62,6 +64,8 @@ def _callers(node: Node) -> tuple[Place, ...]:
 
 def _place_of(graph: Graph, node: Node) -> Place | None:
     op, callers = node.op, _callers(node)
+    if op.stack.helpers and not op.is_collective and op.name not in ("aten.clone", "aten.copy_"):
+        return callers[0]
     if not op.stack.places or not (op.is_collective or op.phase == "backward"):
         return op.stack.place or op.forward.place
     # A helper that is right for its other callers is not the place.

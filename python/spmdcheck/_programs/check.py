@@ -117,6 +117,10 @@ def _module_subject(program: ModuleProgram, request: Request) -> _Subject:
     module = program.build()
     if not isinstance(module, torch.nn.Module):
         raise _core.InputError(f"build: it must return an nn.Module, not {type(module).__name__}")
+    if any(each.is_meta for each in module.parameters()):
+        raise _core.InputError(
+            "build: its module is on the meta device; it needs real parameters, which parallelize keeps"
+        )
     name, constants = type(module).__name__, constants_in(program.parallelize, program.step, type(module))
     sketcher = Sketcher(request.inputs, program.step or module.forward, bool(program.step), constants, [])
     return _Subject(program.parallelize, name, f"{name} under {_name_of(program.parallelize)}", sketcher, constants)
@@ -142,7 +146,9 @@ def _passing_entry(tally: Tally, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
         0, "compared on every rank: " + "; ".join(text for kind, text in _COMPARED.items() if kind in tally.compared)
     )
     if tally.compared <= {"output", "inferred", "loaded"}:
-        notes.insert(1, "it has no gradients to compare")
+        notes.insert(1, "no gradient reaches its outputs, so none was compared")
+    if not tally.collectives:
+        notes.append("no rank ever communicated with another")
     if tally.kinds["padded"]:
         notes.append(f"{tally.kinds['padded']} cases had ignored labels")
     if untried := [str(list(each.shape)) for each in meshes if each not in tally.meshes]:
@@ -175,6 +181,8 @@ def _failing_entry(request: Request, failure: Failure, failures: Failures) -> di
     }
     try:
         entry["saved"] = failures.save(failure.saved)
+        if not fault.is_visible:
+            raise NoSource("gloo itself lets this pass")
         path = failures.stem_of(failure.saved) + ".py"
         _core.write_file(path, script_text(request.program, fault, Sources(request.folder)))
         entry["reproducer"] = path

@@ -161,11 +161,13 @@ class Ledger:
 
     def __init__(self) -> None:
         self._queues: dict[Any, dict[Any, list[Call]]] = defaultdict(lambda: defaultdict(list))
+        self.count = 0
         self.conflict: Disagreement | None = None
         self.divergence: Disagreement | None = None
         """The first calls that matched, and yet came from different lines."""
 
     def add(self, call: Call) -> None:
+        self.count += 1
         if call.kind in ("send", "recv"):
             receiver = call.rank if call.kind == "recv" else call.peer
             queues = self._queues[call.group, receiver, call.tag]
@@ -190,15 +192,15 @@ class Ledger:
                 a.sent[j : j + 1] == b.expected[i : i + 1] for i, a in enumerate(calls) for j, b in enumerate(calls)
             )
             odd = None if all(fits) else first
-        if odd:
+        behind = min(calls, key=lambda each: (each.round, each.phase == "backward"))
+        if first.kind != "send" and (ahead := [each.rank for each in calls if each.round > behind.round]):
+            lines = [*_listed([each for each in calls if each.round == behind.round]), _finished_text(ahead)]
+            self.conflict = self.conflict or self._with_divergence(["only some ranks make a call:", *lines], behind)
+        elif odd:
+            odd = odd if odd.phase == behind.phase == first.phase else behind
             self.conflict = self.conflict or Disagreement("\n".join(["the ranks' calls differ:", *_listed(calls)]), odd)
         elif first.kind == "send":
             return
-        elif any(each.round != first.round for each in calls):
-            behind = min(calls, key=lambda each: each.round)
-            ahead = [each.rank for each in calls if each.round > behind.round]
-            lines = [*_listed([each for each in calls if each.round == behind.round]), _finished_text(ahead)]
-            self.conflict = self.conflict or self._with_divergence(["only some ranks make a call:", *lines], behind)
         elif not self.divergence and any(each.places != first.places for each in calls):
             self.divergence = Disagreement("\n".join(_listed(calls)), first)
 

@@ -89,6 +89,13 @@ class Comparison:
             for each in ranks
         ]
         """For each rank's parameters: where each element is among all the dense ones, or -1."""
+        self.is_held = torch.zeros(len(self._values), dtype=torch.bool)
+        self.changed: set[str] = set()
+        """The parameters with values that the dense module lacks. Zeros are padding."""
+        for values, own in zip(ranks, self.origins, strict=True):
+            for name, origins in own.items():
+                self.is_held[origins[origins >= 0]] = True
+                self.changed |= {name} if values[Label(0, "loaded", name)].flatten()[origins < 0].any() else set()
 
     def _origins(self, piece: Any) -> Any:
         if not self._values.numel():
@@ -199,7 +206,19 @@ class Comparison:
             alone = each.offsets[~torch.isin(each.offsets, torch.cat([each.offsets[:0], *(h.offsets for h in held)]))]
             if largest(whole.flatten()[alone]) > self._allowed(label):
                 return self._lost(each.label, subject, each.rank)
+        if self._is_dropped(label, start, end):
+            message = f"{label.name} is trained in the plain module, and some of it is no parameter on any rank"
+            return Wrong("wrong_values", label, 0, subject, message)
         return self._judge(label, subject, whole, held)
+
+    def _is_dropped(self, label: Label, start: int, end: int) -> bool:
+        """Where a parameter has been given new values, any other may be hidden in it."""
+        given = [value for each in self._ranks for own, value in each.items() if own[:2] == label[:2]]
+        if self._dense[label] is None or self.changed or all(each is None for each in given):
+            return False
+        loaded = self._loaded[label.name].flatten()
+        effect = self._dense[label].flatten() - (loaded if label.kind == "stepped" else 0)
+        return largest(effect[~self.is_held[start:end] & (loaded != 0)]) > self._allowed(label)
 
     def _lost(self, label: Label, subject: str, rank: int) -> Wrong:
         message = f"{subject} is None on rank {rank}, and should not be 0: the gradient is cut off on the way"

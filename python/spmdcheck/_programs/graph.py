@@ -174,7 +174,8 @@ class Graph:
     def writers_of(self, label: Label, first: int) -> list[Node]:
         """On each rank, starting with `first`."""
         ranks = sorted(range(len(self._ranks)), key=lambda rank: rank != first)
-        return [self._nodes[rank][at] for rank in ranks if (at := self._ranks[rank].writers.get(label)) is not None]
+        places = ((self._nodes[rank], self._ranks[rank].writers.get(label)) for rank in ranks)
+        return [nodes[at] for nodes, at in places if at is not None and at < len(nodes)]
 
     def reach(self, starts: Iterable[Node], admits: Callable[[Node], bool]) -> list[Node]:
         """Those that they follow from, through only such nodes. The earliest comes first."""

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import torch
-
 from .._results import FirstWrong
 from .blame import culprit, describe, first_wrong_at
 from .collectives import Disagreement
@@ -30,6 +28,7 @@ class Passed:
     """Of each parameter, over the ranks."""
     changed: list[str]
     """The parameters that hold values which the dense module does not."""
+    collectives: int
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,8 @@ class Fault:
     wrongs: list[Wrong] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     nudge: float = _LEAST_NUDGE
+    is_visible: bool = True
+    """To a script, as a call that is never matched and never waited for is not."""
 
 
 Verdict = Passed | Unjudged | Fault
@@ -95,12 +96,15 @@ class Judge:
         endings = [each for each in run.endings if isinstance(each, Raised)]
         if refusal := next((each for each in endings if each.is_refusal), None):
             return Unjudged(refusal.text + _at(refusal.places), is_refusal=True)
-        if run.ledger.conflict:
-            return self._disagreement("mismatched_collective", run.ledger.conflict, case)
-        if run.stall:
-            return self._disagreement("hang", run.stall, case)
         comparison = Comparison(self._program, case, dense.values[0], run.values, None)
-        if comparison.wrongs():
+        wrongs = comparison.wrongs()
+        # A rank whose output has the wrong shape goes no further, and the others then wait for it.
+        if not any(each.status == "wrong_shape" for each in wrongs):
+            if run.ledger.conflict:
+                return self._disagreement("mismatched_collective", run.ledger.conflict, case)
+            if run.stall:
+                return replace(self._disagreement("hang", run.stall, case), is_visible=None in run.endings)
+        if wrongs:
             epsilon = max(each.epsilon for each in (*dense.endings, *run.endings) if isinstance(each, Done))
             nudged = self._single.run(replace(case, nudge=(nudge := max(epsilon, _LEAST_NUDGE))))
             comparison = Comparison(self._program, case, dense.values[0], run.values, nudged.values[0])
@@ -122,7 +126,8 @@ class Judge:
             frozenset(compared & {label.kind for label in dense.values[0]}),
             frozenset(name for each in (*dense.done, *run.done) for name in each.random_ops),
             [{each[name].numel() for each in loaded if name in each} for name in loaded[0]],
-            self._changed(comparison, loaded),
+            sorted(comparison.changed),
+            run.ledger.count,
         )
 
     def _flaw_of(self, dense: Run) -> Unjudged | None:
@@ -139,6 +144,15 @@ class Judge:
             return Unjudged(
                 f"the reference returns {len(results)} tensors, and the rule has {len(self._program.outputs)}"
             )
+        if isinstance(self._program, FunctionProgram):
+            for (label, value), placements in zip(results.items(), self._program.outputs, strict=False):
+                if any(each.is_shard() and not -value.ndim <= each.dim < value.ndim for each in placements):
+                    return Unjudged(
+                        f"{label.name} has shape {list(value.shape)}, which lacks the dim that the rule shards"
+                    )
+        gradients = [value for label, value in dense.values[0].items() if label.kind == "gradient"]
+        if any(label.kind == "stepped" for label in results) and gradients and all(each is None for each in gradients):
+            return Unjudged("the step changes no parameter, and leaves no gradient")
         if not any(value.numel() for value in results.values()):
             return Unjudged(f"{name} gives no values")
         # An infinity may be a mask. A program is free to guard against the rest.
@@ -149,25 +163,10 @@ class Judge:
             return Unjudged(f"{name} gives NaN")
         return None
 
-    def _changed(self, comparison: Comparison, loaded: Sequence[dict[str, Any]]) -> list[str]:
-        """Zeros are padding."""
-        pairs = zip(comparison.origins, loaded, strict=True)
-        return sorted(
-            {
-                name
-                for origins, own in pairs
-                for name in origins
-                if ((origins[name] < 0) & (own[name].flatten() != 0)).any()
-            }
-        )
-
     def _loading_notes(self, comparison: Comparison) -> list[str]:
-        held = torch.cat(
-            [torch.empty(0, dtype=torch.int64), *(each for own in comparison.origins for each in own.values())]
-        )
         notes = []
         for name, start, end in comparison.spans():
-            if lost := int((~torch.isin(torch.arange(start, end), held)).sum()):
+            if lost := int((~comparison.is_held[start:end]).sum()):
                 notes.append(f"once it is parallelised, no rank has {lost} of the {end - start} values of {name}")
         return notes[:3]
 

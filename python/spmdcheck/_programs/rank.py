@@ -28,7 +28,7 @@ from .trace import Trace, Tracer
 
 _DELIBERATE = (AssertionError, ValueError, NotImplementedError)
 _ABOUT_SIZES = r"(?i)divisible|evenly|multiple of|must be|must have|requires?|at least|at most"
-_NEEDS_A_GPU = r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs"
+_NEEDS_A_GPU = r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|require[sd]? CUDA"
 
 
 @dataclass(frozen=True)

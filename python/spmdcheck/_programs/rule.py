@@ -19,10 +19,12 @@ class NamedMesh(NamedTuple):
     axes: tuple[str, ...] | None
 
 
-def read_meshes(meshes: Iterable[int | Sequence[int] | Mapping[str, int]] | None, axes: int = 1) -> list[NamedMesh]:
+def read_meshes(
+    meshes: int | Iterable[int | Sequence[int] | Mapping[str, int]] | None, axes: int = 1
+) -> list[NamedMesh]:
     usual: list[Sequence[int]] = [(2,), (3,), (4,)] if axes == 1 else [(2,) * axes, (3,) + (2,) * (axes - 1)]
     found = []
-    for each in usual if meshes is None else [meshes] if isinstance(meshes, Mapping) else meshes:
+    for each in usual if meshes is None else [meshes] if isinstance(meshes, Mapping | int) else meshes:
         shape = tuple(each.values() if isinstance(each, Mapping) else [each] if isinstance(each, int) else each)
         ranks = 1
         for size in shape:

@@ -1,6 +1,5 @@
 """Runs a program on one case, on a rank or on one device, and gives each tensor that is to be compared."""
 
-import contextlib
 import dataclasses
 import functools
 import math
@@ -156,6 +155,7 @@ class FunctionProgram:
             function = (lambda *args, **named: self.sharded(mesh, *args, **named)) if mesh else self.reference
             outputs = [_local(each) for each in _outputs_in(_call(function, case, number, leaves)).values()]
             pairs, fits = [], len(outputs) == len(self.outputs)
+            yield from [(Label(number, "output", "nothing"), None)] * bool(mesh and not outputs)
             for at, output in enumerate(outputs):
                 label = Label(number, "output", "output" if len(self.outputs) == 1 == at + 1 else f"output{at}")
                 yield label, output
@@ -183,6 +183,16 @@ def randomise(module: Any, case: Case) -> None:
             elif not name.endswith("bias"):
                 values = (values / 3).exp()
             parameter.data = _nudged(values, case)
+    # Such as a router's bias. Any other buffer may be a table that the parallel form computes for itself.
+    stored = module.state_dict()
+    for name, buffer in module.named_buffers():
+        if (
+            name in stored
+            and buffer.is_floating_point()
+            and buffer.numel() > 1
+            and buffer.unique().tolist() in ([0], [1])
+        ):
+            buffer.data = buffer + torch.rand(buffer.shape, generator=generator) / 4
 
 
 def _storage_of(tensor: Any) -> tuple[int, Any]:
@@ -208,6 +218,23 @@ def _gradient(parameter: Any) -> Any:
     return gradient if gradient is None else _local(gradient).to_dense()
 
 
+def _has(labels: Iterable[Label], kind: str) -> bool:
+    return any(each.kind == kind for each in labels)
+
+
+def _inferred(call: Callable[[], Any], must_work: bool) -> dict[str, Any]:
+    """Many modules have other code for inference. One that is only for training may say so, or miss its gradients."""
+    try:
+        with torch.no_grad():
+            return _whole_outputs(call())
+    except (AssertionError, NotImplementedError, ValueError):
+        return {}
+    except Exception as error:
+        if must_work and "grad" not in str(error):
+            raise
+        return {}
+
+
 @dataclass(frozen=True)
 class ModuleProgram:
     build: Callable[[], Any]
@@ -225,33 +252,43 @@ class ModuleProgram:
             module = parallel
         loaded = {name: each for name, each in module.named_parameters() if each.is_floating_point()}
         yield from ((Label(0, "loaded", name), _local(each.detach())) for name, each in loaded.items())
+        rounds = self._steps if self.step else self._passes
+        yield from rounds(module, loaded, case, shapes if mesh else None, arithmetic)
+
+    def _steps(self, module: Any, loaded: dict[str, Any], case: Case, shapes: Any, arithmetic: Arithmetic) -> Observed:
+        assert self.step
+        before = [] if shapes else [each.detach().clone() for each in loaded.values()]
         for number, arguments in enumerate(case.rounds):
-            leaves = _leaves(tensors_in(arguments), case, case.input_gradients and not self.step)
+            leaves = _leaves(tensors_in(arguments), case, wanted=False)
             _start_round(case, number, arithmetic)
-            if self.step:
-                _call(functools.partial(self.step, module), case, number, leaves)
-                yield from ((Label(number, "stepped", key), _local(each.detach())) for key, each in loaded.items())
-                continue
+            _call(functools.partial(self.step, module), case, number, leaves)
+            yield from ((Label(number, "stepped", name), _local(each.detach())) for name, each in loaded.items())
+            # A step that has no optimiser is judged by its gradients.
+            if _has(shapes, "gradient") if shapes else all(map(torch.equal, before, loaded.values())):
+                yield from ((Label(number, "gradient", name), _gradient(each)) for name, each in loaded.items())
+
+    def _passes(self, module: Any, loaded: dict[str, Any], case: Case, shapes: Any, arithmetic: Arithmetic) -> Observed:
+        for number, arguments in enumerate(case.rounds):
+            leaves = _leaves(tensors_in(arguments), case, case.input_gradients)
+            _start_round(case, number, arithmetic)
             pairs, fits = [], True
             for name, whole in _whole_outputs(_call(module, case, number, leaves)).items():
                 label = Label(number, "output", name)
                 yield label, whole
-                fits &= whole.shape == shapes.get(label, whole.shape)
+                fits &= not shapes or whole.shape == shapes.get(label, whole.shape)
                 pairs.append((whole, _weights(whole.shape, case, number, name)))
             if not fits:
                 return
-            if _run_backward(pairs):
+            if _run_backward(pairs) or (pairs and arithmetic.is_training):
                 lacking = [name for name, each in loaded.items() if each.grad is None and each.numel()]
                 others = _leaves_behind(output for output, _ in pairs) if lacking else {}
                 loaded |= {name: others.get(_storage_of(loaded[name]), loaded[name]) for name in lacking}
                 yield from ((Label(number, "gradient", name), _gradient(each)) for name, each in loaded.items())
                 yield from ((Label(number, "input gradient", name), each.grad) for name, each in leaves.items())
-        # Many modules have other code for inference. One that is only for training may raise.
-        inferred = {}
-        _start_round(case, number, arithmetic)
-        with contextlib.suppress(Exception), torch.no_grad():
-            inferred = {} if self.step else _whole_outputs(_call(module, case, number, leaves))
-        yield from ((Label(number, "inferred", name), whole) for name, whole in inferred.items())
+        if not shapes or _has(shapes, "inferred"):
+            _start_round(case, number, arithmetic)
+            outputs = _inferred(functools.partial(_call, module, case, number, leaves), must_work=bool(shapes))
+            yield from ((Label(number, "inferred", name), whole) for name, whole in outputs.items())
 
 
 Program = FunctionProgram | ModuleProgram

@@ -38,6 +38,7 @@ class Tally:
     compared: set[str] = field(default_factory=set)
     random_ops: set[str] = field(default_factory=set)
     changed: set[str] = field(default_factory=set)
+    collectives: int = 0
     replayed: list[str] = field(default_factory=list)
 
 
@@ -156,6 +157,7 @@ class ProgramSearch:
                 )
         indices = [tensors[name] for name, each in drawn_in(sketch.arguments) if each.domain == "index"]
         tally.passed += 1
+        tally.collectives += passed.collectives
         tally.meshes[sketch.mesh] += 1
         tally.kinds["uneven"] += any(len(each) > 1 for each in sizes)
         tally.kinds["empty"] += any(0 in each for each in sizes)
@@ -173,7 +175,9 @@ class ProgramSearch:
             sketch = _core.Tape().read(functools.partial(self._sketcher.draw, mesh), seed)[1]
             if sketch and isinstance((tried := self._verdict(sketch, seed))[1], Passed):
                 self._passing[mesh] = max(self._passing.get(mesh, tried[0]), tried[0], key=_richness)
-        return self._passing.get(mesh)
+        # Some faults show in every case on three ranks, and in none on two.
+        others = (case for each, case in self._passing.items() if len(each.shape) == len(mesh.shape))
+        return self._passing.get(mesh) or max(others, key=lambda case: math.prod(case.mesh), default=None)
 
     def shrink(self, seconds: float = _SHRINKING_SECONDS) -> None:
         """Makes the failure small, and finds its first wrong op."""

@@ -49,8 +49,12 @@ def _node_of(value: Any, code: Any) -> Any:
     return found[0]
 
 
+def _is_ours(value: Any) -> bool:
+    return bool(value.__module__.partition(".")[0] == __name__.partition(".")[0])
+
+
 class Sources:
-    """The expressions use `load`, `define` and `unpickle`, which a reproducer in that folder has."""
+    """The expressions use `load`, `define`, `instance` and `unpickle`, which a reproducer in that folder has."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -87,6 +91,8 @@ class Sources:
             return f"{self.of(value.__self__)}.{value.__name__}"
         if inspect.isfunction(value) or inspect.isclass(value):
             return self._definition(value)
+        if type(value).__module__ == "__main__" and hasattr(value, "__dict__"):
+            return f"instance({self.of(type(value))}, {self.of(vars(value))})"
         try:
             data = pickle.dumps(value)
         except Exception as error:
@@ -109,11 +115,14 @@ class Sources:
         own = [each for each in functions if inspect.isfunction(each) and each.__module__ == value.__module__]
         names = own[0].__globals__ if own else vars(sys.modules.get(value.__module__, sys))
         first, *rest = value.__qualname__.split(".")
-        is_ours = value.__module__.partition(".")[0] == __name__.partition(".")[0]
         is_reachable = (
             functools.reduce(lambda holder, name: getattr(holder, name, None), rest, names.get(first)) is value
         )
-        if is_reachable and not is_ours and (names.get("__file__") or names.get("__name__") != "__main__"):
+        if names.get("__name__") == "__main__" and (file := names.get("__file__")):
+            # What stands under `if __name__ == "__main__"` is not there once the file is imported.
+            statements = ast.parse("".join(linecache.getlines(file))).body
+            is_reachable &= any(getattr(each, "name", "") == first for each in statements)
+        if is_reachable and not _is_ours(value) and (names.get("__file__") or names.get("__name__") != "__main__"):
             return f"{self._module(names)}.{value.__qualname__}"
         if not own:
             raise NoSource(f"the source of {value.__qualname__} cannot be found")
@@ -135,4 +144,7 @@ class Sources:
         locals_ = {name for each in functions for name in each.__code__.co_varnames} if len(functions) == 1 else set()
         used = sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)} & known.keys() - locals_)
         names = {name: known[name] for name in used if known[name] is not value}
-        return f"define({ast.unparse(node)!r}, {self.of(names)})"
+        parts = [repr(ast.unparse(node)), self.of(names)]
+        if not isinstance(node, ast.Lambda) and ", " in (module := self._module(functions[0].__globals__)):
+            parts += [module, repr(value.__qualname__.replace(".<locals>", ""))] * (not _is_ours(value))
+        return f"define({', '.join(parts)})"

@@ -39,6 +39,7 @@ class Trace:
     given: list[Any] = field(default_factory=list)
     """What ops read that no op had written."""
     writers: dict[Label, int] = field(default_factory=dict)
+    """For a loaded parameter, the op that first reads it."""
 
 
 def _storage(tensor: Any) -> Any:
@@ -64,6 +65,7 @@ class Tracer(Arithmetic):
         self._pending: dict[Any, list[tuple[Op, Any]]] = {}
         """A collective's result is there only once it is waited for, so it is copied when it is next read."""
         self._forward: dict[int, Stack] = {}
+        self._unread: dict[Any, Label] = {}
         self._root: Any = None
         self._stepping_in = -1
         self._room = _MOST_ELEMENTS
@@ -106,6 +108,9 @@ class Tracer(Arithmetic):
             else tensors_in([args, {k: v for k, v in kwargs.items() if k != "out"}]).values()
         )
         inputs = [writer for tensor in read if (writer := self._read(tensor)) is not None]
+        for tensor in read if stack.module is not None or stack.places else ():
+            if label := self._unread.pop(_storage(tensor), None):
+                self._trace.writers[label] = len(self._trace.ops)
         result = super().compute(op, args, kwargs)
         node = torch._C._current_autograd_node() if phase == "backward" else None
         forward = self._forward.get(node._sequence_nr(), Stack()) if node else Stack()
@@ -135,7 +140,9 @@ class Tracer(Arithmetic):
 
     def observe(self, label: Label, tensor: Any) -> None:
         with _disable_current_modes():
-            if tensor is not None and (writer := self._read(tensor)) is not None:
+            if label.kind == "loaded":
+                self._unread[_storage(tensor)] = label
+            elif tensor is not None and (writer := self._read(tensor)) is not None:
                 self._trace.writers[label] = writer
 
     def finish(self) -> Trace:

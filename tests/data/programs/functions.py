@@ -138,6 +138,8 @@ class Gathered:
         group = mesh.get_group()
         whole = gather(x.cumsum(0) if fault == "local_scan" else x, 0, group)  # local_scan
         whole = whole if fault == "local_scan" else whole.cumsum(0)
+        if fault == "returns_nothing" and group.rank() == 1:
+            return None
         return Copy.apply(whole, group) @ weight, x.square().sum()
 
 

@@ -55,6 +55,50 @@ class ByHand:
         return module
 
 
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.weight = nn.Parameter(torch.ones(4)), nn.Parameter(torch.ones(12, 4))
+        self.register_buffer("shift", torch.zeros(12))
+
+    def forward(self, x):
+        return F.linear(x * self.scale, self.weight) + self.shift
+
+
+class SplitHead(nn.Module):
+    def __init__(self, head, mesh, fault):
+        super().__init__()
+        self.fault, self.group, self.scale = fault, mesh.get_group(), head.scale
+        weight = head.weight.detach().chunk(mesh.size())[mesh.get_rank()]
+        self.weight = weight if fault == "plain" else nn.Parameter(weight)
+        self.shift = head.shift.chunk(mesh.size())[0 if fault == "first_slice" else mesh.get_rank()]
+
+    def forward(self, x):
+        x = Copy.apply(x * self.scale, self.group)  # cut_off
+        y = F.linear(x, self.weight) + self.shift  # plain first_slice cut_off
+        if self.fault == "inference" and not torch.is_grad_enabled():
+            y = y.local  # inference
+        y = gather(y, 1, self.group)
+        if self.fault == "padding_kept" and self.group.rank() == 1:
+            y = F.pad(y, (0, 1))  # padding_kept
+        return y.detach() if self.fault == "cut_off" else y
+
+
+class Vocabulary:
+    build = Head
+
+    def inputs(draw):
+        return draw.tensor(draw.size(1), 4)
+
+    def parallelize(module, mesh, fault=""):
+        return SplitHead(module, mesh, fault)
+
+
+class Accumulated(Vocabulary):
+    def step(module, x):
+        (module(x).square().sum() * (2 if getattr(module, "fault", "") == "doubled" else 1)).backward()  # doubled
+
+
 class Net(nn.Module):
     def __init__(self):
         super().__init__()

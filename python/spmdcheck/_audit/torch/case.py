@@ -69,6 +69,8 @@ class Call:
         positional, named = self._parted()
         function = function or overload_named(self.op)
         result = function(*mapped(positional, real), **{name: mapped(value, real) for name, value in named.items()})
+        if self.op in FUNCTIONS and result is None:
+            return list(tensors.values())
         if self.op.startswith("aten.") or not self.writes:
             return result
         written = (each for each in function._schema.arguments if each.alias_info and each.alias_info.is_write)

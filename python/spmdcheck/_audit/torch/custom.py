@@ -63,7 +63,8 @@ def _drawn_call(op: str, draw: Callable[[Draw], Any], choices: _core.Choices) ->
     if not isinstance(drawn, dict):
         values = drawn if isinstance(drawn, tuple | list) else [drawn]
         if len(values) > len(parameters):
-            raise _core.InputError(f"{op} takes {len(parameters)} arguments, and {len(values)} were drawn")
+            hint = "; name another overload if you meant that" * op.endswith(".default")
+            raise _core.InputError(f"{op} takes {len(parameters)} arguments, and {len(values)} were drawn{hint}")
         drawn = dict(zip((each.name for each in parameters), values, strict=False))
     if unknown := drawn.keys() - {each.name for each in parameters}:
         raise _core.InputError(f"{op} has no argument {min(map(repr, unknown))}")
@@ -112,7 +113,9 @@ class OwnSource:
         if not count and not calls[0].call.writes:
             raise _core.InputError(f"{op} must return its results, or write to its inputs")
         name = parts[-2:][0]
-        self.oracle = name if name not in _core.op_names() else re.sub(r"\W", "_", f"{parts[0]}_{name}")
+        self.oracle = (
+            name if name not in _core.op_names() else re.sub(r"\W", "_", f"{parts[0] if parts[1:] else 'your'}_{name}")
+        )
         outputs = [f"output{number}" for number in range(count)] if count > 1 else ["output"]
         run = with_deadline(self._run) if lost is None else IsolatedOracle(self.oracle, self._run, lost)
         attrs = [(name, kind or "text") for name, kind in self._kinds.items()]

@@ -26,6 +26,8 @@ def from_torch(tensor: Any) -> Tensor:
 
 
 def outputs_in(result: Any) -> list[Any]:
+    if isinstance(result, dict):
+        return outputs_in(list(result.values()))
     if isinstance(result, list | tuple):
         return [output for each in result for output in outputs_in(each)]
     return [] if result is None else [result if isinstance(result, torch.Tensor) else torch.tensor(result)]
