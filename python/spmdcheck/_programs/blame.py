@@ -36,11 +36,17 @@ def _maker(node: Node) -> Node:
     return next((each for each in reversed(own) if is_copy_of(each)), own[0] if own else node)
 
 
+def _cut_of(graph: Graph, wrong: Wrong) -> Node | None:
+    """For a gradient that is missing: the last op to leave autograd, or else the first to use the parameter."""
+    uses = graph.writers_of(Label(0, "loaded", wrong.label.name), wrong.rank)[:1]
+    cuts = [node for node in graph.nodes if node.op.cuts and wrong.phase == "backward"]
+    return next(iter(cuts[-1:] + uses), None)
+
+
 def culprit(graph: Graph, wrong: Wrong, innocent: set[tuple[Any, ...]]) -> Node | None:
     """`innocent` are the lines whose values are not accounted for even in a case that passes."""
     if not (ends := graph.writers_of(wrong.label, wrong.rank)):
-        # A parameter that gets no gradient is blamed on the op that first uses it.
-        return next(iter(graph.writers_of(Label(0, "loaded", wrong.label.name), wrong.rank)), None)
+        return _cut_of(graph, wrong)
     wrongs = graph.reach(ends, lambda node: graph.standing(node) == "wrong")
     # Where none is the user's, a wrapper such as DDP has reduced the gradient.
     suspects = [node for node in wrongs if node.is_users] or [node for node in wrongs if node.op.is_collective]

@@ -1,5 +1,7 @@
 """Records each op of a run: its values, where they came from, and the line that made it."""
 
+import linecache
+import re
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +33,8 @@ class Op:
     inputs: list[int]
     is_collective: bool
     value: Any = None
+    cuts: bool = False
+    """Whether it reads a tensor that autograd follows, and gives one that autograd does not."""
 
 
 @dataclass
@@ -54,6 +58,11 @@ def _written(op: Any, args: Any, kwargs: Any, result: Any) -> list[Any]:
     given = dict(zip((each.name for each in arguments), args, strict=False)) | kwargs
     changed = [given.get(each.name) for each in arguments if each.alias_info and each.alias_info.is_write]
     return list(tensors_in(changed or result).values())
+
+
+def _is_written_out(stack: Stack) -> bool:
+    """Autograd detaches tensors of its own accord too, when it saves them."""
+    return bool(re.search(r"\.(detach|data)\b", linecache.getline(*stack.places[0])))
 
 
 class Tracer(Arithmetic):
@@ -100,6 +109,9 @@ class Tracer(Arithmetic):
         self._forward.setdefault(torch.autograd._get_sequence_nr() - 1, stack)
         if self._root is None and phase == "forward":
             self._root = stack.root
+        is_followed = phase == "forward" and torch.is_grad_enabled() and bool(stack.places)
+        if is_followed and name == "detach" and args[0].requires_grad and _is_written_out(stack):
+            self._trace.ops.append(Op("aten.detach", 0, phase, stack, Stack(), [], is_collective=False, cuts=True))
         if op.is_view or name in ("_unsafe_view", "wait_tensor", "_wrap_tensor_autograd", "lift_fresh"):
             return super().compute(op, args, kwargs)
         read = (
@@ -129,6 +141,12 @@ class Tracer(Arithmetic):
             # A piece of a buffer may be written while the rest keeps its values.
             earlier = [writer for writer in [self._writers.get(storage)] if writer is not None and writer not in inputs]
             record = Op(title, output, phase, stack, forward, inputs + earlier, is_collective)
+            record.cuts = (
+                is_followed
+                and op.namespace == "c10d"
+                and not tensor.requires_grad
+                and any(each.requires_grad for each in read)
+            )
             if is_collective and title != "send":
                 self._pending.setdefault(storage, []).append((record, tensor))
             else:

@@ -74,14 +74,14 @@ class SplitHead(nn.Module):
         self.shift = head.shift.chunk(mesh.size())[0 if fault == "first_slice" else mesh.get_rank()]
 
     def forward(self, x):
-        x = Copy.apply(x * self.scale, self.group)  # cut_off
-        y = F.linear(x, self.weight) + self.shift  # plain first_slice cut_off
+        x = Copy.apply(x * self.scale, self.group)
+        y = F.linear(x, self.weight) + self.shift  # plain first_slice
         if self.fault == "inference" and not torch.is_grad_enabled():
             y = y.local  # inference
         y = gather(y, 1, self.group)
         if self.fault == "padding_kept" and self.group.rank() == 1:
             y = F.pad(y, (0, 1))  # padding_kept
-        return y.detach() if self.fault == "cut_off" else y
+        return y.detach() if self.fault == "cut_off" else y  # cut_off
 
 
 class Vocabulary:
