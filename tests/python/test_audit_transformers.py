@@ -1,4 +1,4 @@
-"""A few of transformers' models: a right one, and one for each kind of fault that it ships."""
+"""A few of transformers' models: right ones, and ones with faults that it ships."""
 
 import importlib.metadata
 import importlib.util
