@@ -30,7 +30,7 @@ foreach(package fmt Eigen3 nlohmann_json CLI11 pugixml)
   if(NOT ${package}_FOUND)
     message(FATAL_ERROR "spmdcheck needs ${package}, which is missing or too old. On Debian or Ubuntu:\n"
             "  apt install libfmt-dev libeigen3-dev nlohmann-json3-dev libcli11-dev libpugixml-dev"
-            " libboost-context-dev libdw-dev")
+            " libdw-dev")
   endif()
 endforeach()
 find_package(rapidcheck QUIET)

@@ -1,9 +1,9 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
-                  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libopenmpi-dev libpugixml-dev libdw-dev
+                  libgtest-dev libgmock-dev librapidcheck-dev libopenmpi-dev libpugixml-dev libdw-dev
 BENCH_PACKAGES := libhwy-dev libtbb-dev libbenchmark-dev libjs-chart.js
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
 TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev chromium chromium-driver fonts-dejavu-core
-LINT_PACKAGES := git python3-venv clang-format-19 clang-tidy-19
+LINT_PACKAGES := git python3-venv clang-19 clang-format-19 clang-tidy-19
 
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
@@ -19,16 +19,23 @@ with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build program fuzzer verify gate test test-near gpu-test gpu-bench gpu-program gpu-bundle kernel-coverage lint format bench rates program-time install clean configure configure-python
+.PHONY: build nvcc program fuzzer verify gate test test-nightly test-near gpu-test gpu-bench gpu-program gpu-bundle lint format bench rates program-time install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
-build: program
+build: program nvcc
 	@if scripts/install-packages $(FUZZ_PACKAGES) && command -v clang++-19 >/dev/null; then $(MAKE) --no-print-directory fuzzer; \
 	else echo "spmdcheck-fuzzer is left out. It needs: $(FUZZ_PACKAGES)" >&2; fi
 
 program: configure
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_cli
+
+# The emulator runs what nvcc compiles. Where the machine has none, spmdcheck finds PyPI's in its cache.
+NVCC_FOLDER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/spmdcheck/nvcc
+nvcc:
+	@command -v nvcc >/dev/null || [ -e /usr/local/cuda/bin/nvcc ] || [ -e "$(NVCC_FOLDER)/nvidia/cu13/bin/nvcc" ] || { \
+	  scripts/install-packages python3-pip && \
+	  python3 -m pip install --quiet --target "$(NVCC_FOLDER)" 'cuda-toolkit[nvcc,cccl]==13.0.*'; }
 
 fuzzer:
 	@scripts/install-packages $(BUILD_PACKAGES) $(FUZZ_PACKAGES)
@@ -42,15 +49,19 @@ verify: program
 gate: program
 	build/release/spmdcheck gate rules/catalog --junit build/gate.xml --markdown build/gate.md
 
-test: configure-python fuzzer
+test: configure-python fuzzer nvcc
 	cmake --build --preset release -j $(JOBS)
 	ctest --preset release -j $(JOBS)
-	$(with_python) $(pytest)
+	$(with_python) $(pytest) -m 'not nightly'
 	cmake --build --preset debug -j $(JOBS)
 	ctest --preset debug -j $(JOBS)
-	$(with_python) SPMDCHECK_BUILD=build/debug $(pytest) -m 'not slow'
+	$(with_python) SPMDCHECK_BUILD=build/debug $(pytest) -m 'not slow and not nightly'
 
-test-near: configure-python
+test-nightly: configure-python fuzzer nvcc
+	cmake --build --preset release -j $(JOBS)
+	$(with_python) $(pytest) -m nightly
+
+test-near: configure-python nvcc
 	cmake --build --preset release -j $(JOBS)
 	$(with_python) $$bin/python scripts/test_near.py $(BASE)
 
@@ -70,10 +81,6 @@ endif
 gpu-bundle: program
 	python3 scripts/gpu_bundle.py build/release build
 
-kernel-coverage: program
-	cmake --build --preset release -j $(JOBS) --target spmdcheck_counted_kernels
-	python3 scripts/kernel_coverage.py build/release
-
 lint: configure-python
 	@scripts/install-packages $(LINT_PACKAGES)
 	clang-format-19 --dry-run --Werror $(SOURCES)
@@ -89,7 +96,7 @@ format:
 bench: rates
 	$(with_python) $$bin/python bench/aims.py build/release/spmdcheck --backend cpu
 
-rates: program
+rates: program nvcc
 	@scripts/install-packages $(TEST_PACKAGES)
 	$(with_python) $$bin/python bench/rates/check_rate.py build/release/spmdcheck
 	cmake --build --preset release -j $(JOBS) --target emulator_rate

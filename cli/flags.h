@@ -35,7 +35,7 @@ inline double seconds_in(const std::string& text) {
 /// A flag with one value, which `take` reads.
 inline CLI::Option* add_parsed(CLI::App& app, const std::string& name, const std::string& value,
                                const std::string& help, const std::function<void(const std::string&)>& take) {
-  return app.add_option(name, help)->type_name(value)->expected(1)->each(take);
+  return app.add_option(name)->description(help)->type_name(value)->expected(1)->each(take);
 }
 
 /// Every command takes these, before or after its name. Its help lists only `shown`.
@@ -75,7 +75,28 @@ inline void add_text(CLI::App& app, const std::string& name, const std::string& 
 }
 
 inline void add_source_flags(CLI::App& app, KernelRequest& request) {
-  add_text(app, "--source", "FILE.cu", "Your own kernel; --rule is then its rule", request.source);
+  const auto add_each = [&](const char* name, const char* value, const char* help,
+                            std::function<void(const std::string&)> take) {
+    app.add_option(name)
+        ->description(help)
+        ->type_name(value)
+        ->expected(1)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->check([](const std::string& text) { return text.empty() ? "it may not be empty" : ""; })
+        ->each(std::move(take));
+  };
+  std::vector<std::string>& flags = request.compile.flags;
+  add_each("--source", "FILE.cu", "Your own kernel; --rule is then its rule. Repeat it for more files",
+           [&](const std::string& path) {
+             (request.source.empty() ? request.source : request.compile.more_sources.emplace_back()) = path;
+           });
+  add_each("-I", "DIR", "A folder of headers, as for nvcc",
+           [&](const std::string& text) { flags.push_back("-I" + text); });
+  add_each("-D", "NAME[=VALUE]", "A macro, as for nvcc",
+           [&](const std::string& text) { flags.push_back("-D" + text); });
+  add_each("--nvcc-flag", "FLAG", "Any other, as in --nvcc-flag=--use_fast_math",
+           [&](const std::string& text) { flags.push_back(text); });
+  app.add_flag("--strided", request.is_strided, "Inputs may be views, with any strides and any start");
   add_text(app, "--op", "OP", "The op that it computes", request.op);
   add_text(app, "--if", "GUARD", "Only the cases that it supports", request.guard);
 }
@@ -87,6 +108,7 @@ inline void add_kernel_flags(CLI::App& app, KernelRequest& request) {
            "For a sharded kernel, in place of --op: how its inputs and outputs are placed", request.rule);
   add_text(app, "--replay", "PATH", "Run saved counterexamples, or other claims, in place of a search",
            request.replay);
+  add_text(app, "--coverage", "FILE", "Write which device code ran, as an lcov tracefile", request.coverage);
   app.add_flag("--no-fork", request.no_fork, "Run kernels in this process, for a debugger or a sanitizer");
   add_parsed(app, "--backend", "NAME", "Where kernels run: emulator (default), cpu or cuda",
              [&](const std::string& text) {

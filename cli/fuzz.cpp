@@ -21,7 +21,7 @@ TargetList targets_of(const Invocation& invocation, Console& console) {
   if (console.had_errors()) return target_list;
   target_list.add_sources(sources, split);
   if (!invocation.arguments.empty()) return target_list;
-  if (!resource("emulator").empty()) target_list.add_kernels({}, split);
+  if (!resource("emulator").empty() && find_nvcc()) target_list.add_kernels({}, split);
   target_list.add_own_code();
   return target_list;
 }

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "commands.h"
 
 namespace spmdcheck::cli {
@@ -5,6 +7,9 @@ namespace spmdcheck::cli {
 ExitStatus kernels_command(const Invocation& invocation) {
   Options options = invocation.options;
   options.save_in = kFailuresFolder;
+  // Each case allocates much the same as the last, and fresh pages are slow to get.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
   Console console;
   const TimeBudget clock(options, 1);
   const auto results = verify_kernels(

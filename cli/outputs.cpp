@@ -15,6 +15,8 @@ namespace fs = std::filesystem;
 std::vector<std::string> inputs_of(const Invocation& invocation) {
   std::vector<std::string> inputs = invocation.plugins;
   inputs.insert(inputs.end(), {invocation.gate.known, invocation.kernels.source, invocation.kernels.replay});
+  const std::vector<std::string>& sources = invocation.kernels.compile.more_sources;
+  inputs.insert(inputs.end(), sources.begin(), sources.end());
   for (const Argument& argument : invocation.arguments) {
     if (!argument.is_rule) inputs.push_back(argument.text);
   }
@@ -40,6 +42,7 @@ void vet_outputs(const Invocation& invocation) {
   const std::string& markdown = invocation.gate.markdown;
   vet_file(invocation, "--junit", invocation.junit, "a JUnit report", "<testsuite");
   vet_file(invocation, "--markdown", markdown, "a summary that spmdcheck wrote", "### spmdcheck: ");
+  vet_file(invocation, "--coverage", invocation.kernels.coverage, "an lcov tracefile", "TN:");
   std::error_code ignored;
   const auto place = [&](const std::string& path) {
     return fs::weakly_canonical(fs::absolute(path, ignored), ignored);

@@ -10,7 +10,7 @@ endmacro()
 
 set(no_coverage $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize-coverage=inline-8bit-counters>)
 # A module is loaded on demand, so the program starts without the libraries that the module needs.
-# Sanitizers are kept out of modules: they know nothing of fibers, and a user's kernel links to the emulator.
+# Sanitizers are kept out of modules: a user's kernel links to the emulator, and has none.
 macro(add_module name)
   add_library(spmdcheck_module_${name} SHARED ${ARGN})
   set_target_properties(spmdcheck_module_${name} PROPERTIES

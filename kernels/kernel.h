@@ -12,6 +12,10 @@
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+
+#include <cassert>
+#include <cstdio>
+#include <cstring>
 #if __has_include(<nccl.h>)
 #include <nccl.h>
 #endif
@@ -19,7 +23,8 @@
 
 namespace spmdcheck {
 
-/// One rank's piece of a tensor: contiguous, row-major, and in device memory.
+/// One rank's piece of a tensor, in device memory. It is contiguous and row-major, but for an input under
+/// `--strided`.
 /// A dim may count from the end. A 0-dim tensor has size 1 along dim 0.
 class DeviceTensor {
  public:
@@ -42,7 +47,10 @@ class DeviceTensor {
   int ndim() const { return piece_->shape.size(); }
   int64_t numel() const { return piece_->present ? spmdcheck::numel(piece_->shape) : 0; }
   int64_t size(int64_t dim) const { return along(piece_->shape, dim, 1); }
-  int64_t stride(int64_t dim) const { return Lanes(piece_->shape, wrapped(dim)).inner; }
+  /// In elements.
+  int64_t stride(int64_t dim) const {
+    return piece_->is_view ? along(piece_->strides, dim, 1) : Lanes(piece_->shape, wrapped(dim)).inner;
+  }
 
   /// The size of the whole tensor, and where this piece starts in it.
   int64_t global_size(int64_t dim) const { return along(piece_->global_shape, dim, 1); }

@@ -130,6 +130,9 @@ struct Result {
   /// Whether it is the result of a parallel program. If that is refuted, it has this and no `counterexample`.
   bool is_program = false;
   std::optional<ProgramFault> program_fault;
+  /// Of a user's kernel that holds in the emulator: its device code that never ran, as "file:line" or
+  /// "file:first-last".
+  std::vector<std::string> unreached_lines;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.

@@ -72,7 +72,7 @@ Result check_function(std::string_view op, const Function& function, std::string
   const Rule rule = whole_rule(op_named(op), guard);
   const int threads = thread_count(options.jobs);
   const KernelHarness harness(
-      isolated([&] { return std::make_unique<FunctionExecutor>(function); }, threads, kSecondsEach), "", "");
+      isolated([&] { return std::make_unique<FunctionExecutor>(function); }, threads, kSecondsEach), "");
   const KernelSubject subject{.kernel = "",
                               .space = {{&rule}, options.split, /*most_ranks=*/1},
                               .cases = kCases,

@@ -35,6 +35,8 @@ struct Claim {
   std::optional<uint64_t> seed = {};
   /// Whether it is the counterexample to a kernel, and so says nothing against a rule.
   bool refutes_kernel = false;
+  /// Of such a counterexample: its tensors are too large to store, so it has no values.
+  bool is_sampled = false;
 
   Layout layout(const Placements& placements) const { return {mesh, placements, split}; }
 };

@@ -20,6 +20,7 @@ FILES = [
     "docs/gpu.md",
     "examples/kernels/scatter_add.cu",
     "examples/kernels/sharded_topk.cu",
+    *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("tests/data/kernels/*"))),
 ]
 # The other machine's own. Its libstdc++ must be the one that its g++ compiles a user's kernel for.
 LEFT_OUT = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|nccl|spmdcheck_\w+)\.so")

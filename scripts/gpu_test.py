@@ -1,4 +1,4 @@
-"""Runs the kernels on a real GPU, in steps that together take at most 8 minutes. It needs only Python's own library.
+"""Runs the kernels on a real GPU, in steps that together take at most 13 minutes. It needs only Python's own library.
 
 A step that this machine cannot run is skipped. `--backend emulator` rehearses those that can do without a GPU.
 """
@@ -9,6 +9,7 @@ import importlib.util
 import json
 import math
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -22,6 +23,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = ROOT / "examples/kernels"
+DATA = ROOT / "tests/data/kernels"
 MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -113,6 +115,19 @@ def steps(folder: Path) -> list[Step]:
     illegal = scatter("illegal", add, "if (i > 0) out[i << 44] = 0; else " + add)
     refused = scatter("refused", ", 64, 0,", ", 2048, 0,")
     unsent = topk("unsent", "ncclAllGather(own, all, bytes, ncclChar, call.comm(), stream)", "(void)0")
+    # The instructions that convert fp8 need an sm_89.
+    instructions = ["kernels", "--source", str(DATA / "instructions.cu"), "-DNO_FP8_INSTRUCTIONS", "--op", "argsort"]
+    instructions += ["--if", "input.shape == (1,) and input.dtype == 'float32'"]
+    pairs = []
+    for name, (old, new, failure) in json.loads((DATA / "faults.json").read_text()).items():
+        right, wrong = DATA / f"{name}.cu", folder / f"wrong_{name}.cu"
+        wrong.write_text(right.read_text().replace(old, new))
+        flags = shlex.split(right.read_text().splitlines()[0].removeprefix("// args:"))
+        pairs.append(Step(name, "a kernel that holds in the emulator", 20, ["kernels", "--source", str(right), *flags]))
+        # A GPU may hide a race, and has no room for a tensor whose offsets overflow.
+        if failure == "wrong_values":
+            command = ["kernels", "--source", str(wrong), *flags]
+            pairs.append(Step(f"{name}-fault", "the same, with its planted fault", 25, command, finds(failure)))
     nccl, mpirun = ["kernels", "--comm", "nccl"], ["mpirun", "-n", "2"]
     bench = ["bench", "gather/rows", "topk/experts", "--sweep", "ranks", "--ranks", "2", "--time", "2s"]
     bench += ["--vs", "torch", "--python", sys.executable] if importlib.util.find_spec("torch") else []
@@ -130,8 +145,10 @@ def steps(folder: Path) -> list[Step]:
         Step("lost-update", "the same, with lost updates", 25, racing, lost),
         Step("illegal", "the same, with an illegal address", 40, illegal, finds("bad_access")),
         Step("launch", "the same, with too many threads", 20, refused, finds("refused_launch")),
+        Step("instructions", "each PTX instruction, against the host", 40, instructions, cases=40),
         Step("sharded", "a user's sharded kernel", 30, topk(), holds_across_ranks),
         Step("unsent", "the same, without its all_gather", 30, unsent, garbage),
+        *pairs,
         *map(sanitized, ["memcheck", "racecheck", "synccheck"]),
         Step("bench", "two workloads, with their baselines", 40, bench, is_timed, 8, gpus=1),
     ]

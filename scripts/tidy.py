@@ -1,7 +1,7 @@
 """Runs clang-tidy on each source that has not yet passed with the same content, includes, flags and settings.
 
 Usage: tidy.py BUILD_FOLDER FILE...
-Headers are checked through the sources that include them. CUDA is checked as C++, against the emulator's headers.
+Headers are checked through the sources that include them. CUDA is checked against the headers of nvcc.
 
 Most of the time goes on the standard headers, so sources are checked several at a time, as one file. If that fails,
 they are checked in parts; only a source that fails alone counts.
@@ -13,6 +13,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,6 @@ from pathlib import Path
 
 TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parents[1]
-LAUNCH = re.compile(r"([\w:]+(?:<[^;{}<]*>)?)<<<(.*?)>>>", re.DOTALL)
 # CUDA's indices are unsigned, and its arithmetic is mostly in int. The analyzer follows one thread alone, so to it
 # shared memory is never written.
 CUDA_CHECKS = (
@@ -33,18 +33,9 @@ CUDA_CHECKS = (
 DECLARED = re.compile(
     r"^(?!namespace|TEST|RC_|#|//)[\w\[][^(={;\n]*?(?<![:\w])(\w+) *(?:final )?(?:[(={;]|: )", re.MULTILINE
 )
-# CUB's headers need nvcc, so the calls to it are checked against this.
-CUB = """namespace cub {
-struct DeviceRadixSort {
-  static cudaError_t SortPairs(void*, size_t&, ...), SortPairsDescending(void*, size_t&, ...);
-};
-struct DeviceSegmentedSort {
-  static cudaError_t StableSortPairs(void*, size_t&, ...), StableSortPairsDescending(void*, size_t&, ...);
-};
-}
-cudaError_t cudaMemcpy2DAsync(void*, size_t, const void*, size_t, size_t, size_t, cudaMemcpyKind, cudaStream_t);
-"""
-MOST_TOGETHER = 12
+# Every file for `spmdcheck kernels` defines this, so each is put in a namespace of its own.
+ENTRY_POINT = 'extern "C" void launch('
+MOST_TOGETHER = 24
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spmdcheck/tidy"
 
 
@@ -64,31 +55,18 @@ def files_read(command: list[str], folder: str) -> list[Path]:
     return [Path(folder, name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
 
 
-def cuda_as_cpp(build: Path, files: list[Path]) -> Path:
-    """An overlay in which each launch is a plain call. Lines keep their numbers."""
-    folder = build / "tidy"
-    (folder / "cub/device").mkdir(parents=True, exist_ok=True)
-    (folder / "cub/device/device_radix_sort.cuh").write_text(CUB)
-    (folder / "cub/device/device_segmented_sort.cuh").write_text("")
-    roots = []
-    for number, path in enumerate(files):
-        copy = folder / f"{number}{path.suffix}"
-        copy.write_text(LAUNCH.sub(r"static_cast<void>(spmdcheck::emulator::Grid(\2)), \1", path.read_text()))
-        roots.append({"type": "file", "name": str(path), "external-contents": str(copy)})
-    overlay = folder / "overlay.json"
-    overlay.write_text(json.dumps({"version": 0, "use-external-names": False, "roots": roots}))
-    return overlay
-
-
-def cuda_entry(build: Path, source: Path) -> dict[str, str]:
-    flags = ["-x", "c++", "-std=gnu++20", "-isystem", str(ROOT / "kernels/emulator/include"), f"-I{build}/include"]
-    flags += ["-isystem", f"{build}/tidy"]
-    flags += ["-include", "cuda_runtime.h", "-D__CUDACC__", "-D__global__=", "-D__shared__="]
-    flags += ["-D__launch_bounds__(...)="]
+def cuda_entry(build: Path, source: Path, toolkit: Path) -> dict[str, str]:
+    # Clang 19 includes two headers that not every toolkit has.
+    (build / "tidy").mkdir(exist_ok=True)
+    for name in ("texture_fetch_functions.h", "curand_mtgp32_kernel.h"):
+        (build / "tidy" / name).touch()
+    flags = ["-x", "cuda", "--cuda-host-only", f"--cuda-path={toolkit}", "--no-cuda-version-check", "-nocudalib"]
+    flags += ["-std=gnu++20", "-w", f"-I{build}/include", "-isystem", str(ROOT / "kernels/runtime/include")]
+    flags += ["-isystem", f"{build}/tidy", "-isystem", f"{toolkit}/include/cccl"]
     return {
         "file": str(source),
         "directory": str(build),
-        "command": shlex.join(["c++", *flags, str(source), "-o", "-"]),
+        "command": shlex.join(["clang++-19", *flags, str(source), "-o", "-"]),
     }
 
 
@@ -115,8 +93,8 @@ def batches(units: list[Unit]) -> list[list[Unit]]:
     for unit in units:
         text = unit.source.read_text()
         # Highway includes a source again for each instruction set, and only one can do so.
-        kinds = {"cuda"} if unit.source.suffix == ".cu" else {"highway"} if "HWY_TARGET_INCLUDE" in text else set()
-        names = set(DECLARED.findall(text)) | kinds
+        kinds = {"highway"} if "HWY_TARGET_INCLUDE" in text else set()
+        names = set() if ENTRY_POINT in text else set(DECLARED.findall(text)) | kinds
         for members, taken in groups:
             is_alike = (members[0].flags, members[0].settings) == (unit.flags, unit.settings)
             if is_alike and len(members) < MOST_TOGETHER and not names & taken:
@@ -128,24 +106,34 @@ def batches(units: list[Unit]) -> list[list[Unit]]:
     return sorted((members for members, _ in groups), key=len, reverse=True)
 
 
-def run_tidy(units: list[Unit], overlay: Path) -> subprocess.CompletedProcess[str]:
+def joined(units: list[Unit]) -> str:
+    first, rest = [], []
+    for number, unit in enumerate(units):
+        text, line = unit.source.read_text(), f'#include "{unit.source}"  // NOLINT'
+        if ENTRY_POINT in text:
+            first += re.findall(r"^#include <.*", text, re.MULTILINE)
+            line = f"namespace n{number} {{\n#define launch launch_{number}\n{line}\n#undef launch\n}}"
+        rest.append(line)
+    return "\n".join([*dict.fromkeys(first), *rest, ""])
+
+
+def run_tidy(units: list[Unit]) -> subprocess.CompletedProcess[str]:
     first = units[0]
     with tempfile.TemporaryDirectory() as folder:
-        source, how = first.source, []
-        if source.suffix == ".cu":
-            how = [f"--vfsoverlay={overlay}", f"--checks={CUDA_CHECKS}"]
-        elif len(units) > 1:
+        source = first.source
+        how = [f"--checks={CUDA_CHECKS}"] if source.suffix == ".cu" else []
+        if len(units) > 1:
             # The analyzer looks into included sources only under this name. The folder decides the settings.
             source = source.with_name("UnifiedSource.cpp")
-            Path(folder, "all").write_text("".join(f'#include "{unit.source}"  // NOLINT\n' for unit in units))
+            Path(folder, "all").write_text(joined(units))
             roots = [{"type": "file", "name": str(source), "external-contents": f"{folder}/all"}]
             Path(folder, "overlay").write_text(json.dumps({"version": 0, "use-external-names": False, "roots": roots}))
-            how = [f"--vfsoverlay={folder}/overlay"]
+            how.append(f"--vfsoverlay={folder}/overlay")
         return subprocess.run([TIDY, "--quiet", str(source), *how, "--", *first.flags], capture_output=True, text=True)
 
 
-def failures(units: list[Unit], overlay: Path) -> int:
-    done = run_tidy(units, overlay)
+def failures(units: list[Unit]) -> int:
+    done = run_tidy(units)
     if done.returncode == 0:
         for unit in units:
             unit.stamp.touch()
@@ -157,7 +145,7 @@ def failures(units: list[Unit], overlay: Path) -> int:
     named = [unit for unit in units if re.search(rf"^{re.escape(str(unit.source))}:.* error:", done.stdout, re.M)]
     rest = [unit for unit in units if unit not in named]
     parts = [*([unit] for unit in named), rest] if named else [units[::2], units[1::2]]
-    return sum(failures(part, overlay) for part in parts if part)
+    return sum(failures(part) for part in parts if part)
 
 
 def main(build: Path, files: list[Path]) -> int:
@@ -167,21 +155,22 @@ def main(build: Path, files: list[Path]) -> int:
         for name in re.findall(r'#include "(.*)"', Path(file).read_text()) if "/Unity/" in file else [file]:
             entries[Path(name).resolve()] = entry | {"file": name, "command": entry["command"].replace(file, name)}
     sources = [path.resolve() for path in files if path.suffix in (".cpp", ".cu")]
-    # CUDA files are read with the emulator's headers, and this one wraps the real runtime.
-    sources = [path for path in sources if path != ROOT / "kernels/cuda/launches/log.cu"]
-    entries |= {source: cuda_entry(build, source) for source in sources if source.suffix == ".cu"}
-    overlay = cuda_as_cpp(build, [path.resolve() for path in files if path.suffix in (".cu", ".cuh")])
+    if nvcc := shutil.which("nvcc"):
+        toolkit = Path(nvcc).resolve().parents[1]
+        entries |= {source: cuda_entry(build, source, toolkit) for source in sources if source.suffix == ".cu"}
     if unbuilt := [path for path in sources if path not in entries]:
         print("Not part of the build, so not checked:", *unbuilt)
         # The modules for real GPUs are left out where there is no nvcc.
         folders = (ROOT / "kernels/cuda", ROOT / "tests/kernels/mock")
-        if any(path.parent not in folders and path.name != "gpu_clock.cpp" for path in unbuilt):
+        if any(
+            path.parent not in folders and path.name != "gpu_clock.cpp" and path.suffix != ".cu" for path in unbuilt
+        ):
             return 1
         sources = [path for path in sources if path in entries]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         units = [unit for unit in pool.map(unit_of, map(entries.__getitem__, sources)) if not unit.stamp.exists()]
-        failed = sum(pool.map(lambda batch: failures(batch, overlay), batches(units)))
+        failed = sum(pool.map(failures, batches(units)))
     print(f"clang-tidy: {len(sources) - failed} of {len(sources)} sources are clean")
     return 1 if failed else 0
 

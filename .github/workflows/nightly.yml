@@ -1,4 +1,4 @@
-name: Nightly fuzzing
+name: Nightly
 
 on:
   schedule:
@@ -11,6 +11,15 @@ permissions:
 concurrency: nightly
 
 jobs:
+  test:
+    runs-on: ubuntu-24.04
+    container: debian:12
+    timeout-minutes: 90
+    steps:
+      - run: apt-get update -qq && apt-get install -y -qq git make
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory "$PWD" && SPMDCHECK_REQUIRE_TORCH=1 make test-nightly
+
   fuzz:
     runs-on: ubuntu-24.04
     container: debian:12

@@ -144,12 +144,13 @@ BenchOutcome run_bench(const BenchRequest& request, const Options& options, cons
   keep_freed_memory();
 
   const Comm comm = kernels.rule.empty() ? kernels.comm.value_or(Comm::threads) : Comm::nccl;
-  const std::string module =
-      kernels.source.empty() ? std::string(builtin) : compile_kernel(kernels.source, backend).module;
+  const std::string module = kernels.source.empty()
+                                 ? std::string(builtin)
+                                 : compile_kernel(kernels.source, backend, kernels.compile).module;
   const int threads = backend == Backend::cpu ? thread_count(request.threads) : 0;
   std::unique_ptr<Executor> worker = timing_worker(backend, comm, module, threads);
   Executor& timer = *worker;
-  const KernelHarness harness(std::move(worker), module, std::string(name_of(comm)));
+  const KernelHarness harness(std::move(worker), std::string(name_of(comm)));
   if (std::erase_if(plan, [&](const Variant& variant) { return variant.ranks > harness.most_ranks(); }) > 0)
     listener.note(
         fmt::format("NCCL needs a GPU for each rank, so those past {} are left out", harness.most_ranks()));

@@ -167,7 +167,7 @@ void TimedCall::refute(const Variant& variant, KernelRun failure, bool shrinks) 
   result.line = 1;
   result.checks = 1;
   result.label = failing.label;
-  refute_with(result, setup_.harness, std::move(failing), failure);
+  refute_with(result, std::move(failing), failure);
   save_counterexample(result, setup_.options.save_in);
   if (result.counterexample) {
     result.counterexample->replay = replay_command(setup_.kernels, kernel, 0);

@@ -73,10 +73,11 @@ void TargetList::add_sources(const std::vector<Source>& sources, Split split) {
 
 void TargetList::add_kernels(const KernelRequest& request, Split split) {
   const KernelPlan plan(request, split);
-  builtin_module(Backend::emulator);  // This is what says that the build left the emulator out.
   const bool is_users = !request.source.empty();
+  // Each worker then finds them in the cache.
+  if (!is_users) builtin_module(Backend::emulator);
   const CompiledKernel compiled =
-      is_users ? compile_kernel(request.source, Backend::emulator) : CompiledKernel{};
+      is_users ? compile_kernel(request.source, Backend::emulator, request.compile) : CompiledKernel{};
   size_t target = 0;
   for (const KernelPlan::Item& item : plan.items) {
     const std::string& kernel = item.subject.kernel;
@@ -91,7 +92,9 @@ void TargetList::add_kernels(const KernelRequest& request, Split split) {
                      request.rule,
                      request.guard,
                      compiled.module,
-                     compiled.numbers});
+                     compiled.numbers,
+                     request.compile,
+                     request.is_strided});
     }
     const Rule& rule = item.subject.space.own();
     add(target, {item.file, is_users ? compiled.line : item.line, rule.text, rule.text, rule.op->name, "",
@@ -106,6 +109,7 @@ void TargetList::add_own_code() {
   add_one("redistribute", TargetKind::redistribute, "moving a tensor between placements keeps it");
   add_one("plan", TargetKind::plan, "a plan, carried out, gives the dense result");
   add_one("parser-rules", TargetKind::rule_parser, "any text is read as rules, or gets a clear error");
+  add_one("parser-ptx", TargetKind::ptx_parser, "any text is read as PTX, or gets a clear error");
   add_one("parser-claims", TargetKind::claim_parser, "any text is read as claims, or gets a clear error");
 }
 

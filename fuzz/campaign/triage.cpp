@@ -56,11 +56,7 @@ class Triage {
       });
       if (!answer.empty()) return unpacked_text<FuzzFinding>(answer);
     }
-    const std::string& module = incident_.config.target.module;
-    const std::string message = !is_kernel
-                                    ? ending_.report.message
-                                    : SourceLines(module.empty() ? builtin_module(Backend::emulator) : module)
-                                          .readable(ending_.report.message);
+    const std::string message = is_kernel ? readable(ending_.report.message) : ending_.report.message;
     FuzzFinding finding = shown(input, {ending_.report.status, message}, {"it could not be shrunk"});
     finding.subject = ending_.report.subject;
     return finding;

@@ -1,6 +1,4 @@
 // Each mutant is compiled and judged in a process of its own, since the emulator's workers are forked.
-#include <set>
-
 #include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/fuzz/mutate/mutate.h"
 #include "spmdcheck/fuzz/session/session.h"
@@ -34,51 +32,10 @@ std::vector<std::string> in_processes(size_t count, int jobs, const std::functio
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-/// The built-in kernels' files, compiled once each.
-class BuiltinFiles {
- public:
-  explicit BuiltinFiles(int jobs) {
-    for (const Resource& each : resources()) {
-      if (each.name.starts_with("kernels/cuda/"))
-        files.push_back({std::string(each.name), std::string(each.bytes)});
-    }
-    objects_.resize(files.size());
-    parallel_for(files.size(), jobs, [&](size_t i) {
-      if (files[i].path.ends_with(".cu")) objects_[i] = compile_object(files, files[i].path);
-    });
-  }
-
-  std::string module_with(const KernelEdit& edit) const {
-    std::vector<SourceFile> edited = files;
-    for (SourceFile& file : edited) {
-      if (file.path == edit.mutant.file) file.text = edit.applied_to(file.text);
-    }
-    std::vector<std::string> objects;
-    for (size_t i = 0; i < files.size(); ++i) {
-      if (!objects_[i].empty())
-        objects.push_back(reads(files[i], edit.mutant.file) ? compile_object(edited, files[i].path)
-                                                            : objects_[i]);
-    }
-    return link_objects(objects);
-  }
-
-  std::vector<SourceFile> files;
-
- private:
-  bool reads(const SourceFile& file, const std::string& path) const {
-    return file.path == path || std::ranges::any_of(files, [&](const SourceFile& other) {
-             const std::string line = "#include \"" + std::string(file_name(other.path)) + "\"";
-             return file.text.find(line) != std::string::npos && reads(other, path);
-           });
-  }
-
-  std::vector<std::string> objects_;
-};
-
 /// How one item of the plan fares unaltered.
 struct Baseline {
   std::string result;
-  /// The "file:line" of each basic block that it runs.
+  /// The "file:line" of the code that it runs.
   std::vector<std::string> lines;
   /// Why the emulator cannot run it, if it cannot.
   std::string refusal = {};
@@ -106,13 +63,13 @@ class KernelMutation {
       : request_(request),
         settings_(settings),
         jobs_(thread_count(settings.options.jobs)),
-        plan_(request, settings.options.split),
-        original_{std::string(builtin_module(Backend::emulator)), {}} {
+        plan_(request, settings.options.split) {
     if (request.source.empty()) {
-      files_ = builtin_.emplace(jobs_).files;
+      files_ = builtin_.emplace().files();
+      original_.module = builtin_module(Backend::emulator);
     } else {
       files_ = {read_source(request.source)};
-      original_ = compile_kernel(request.source, Backend::emulator);
+      original_ = compile_kernel(request.source, Backend::emulator, request.compile);
     }
   }
 
@@ -160,8 +117,9 @@ class KernelMutation {
   }
 
   std::string baseline(size_t item) const {
-    std::vector<TraceEvent> trace;
-    const KernelHarness harness = emulator_harness(original_.module, plan_.comm, builtin_ ? &trace : nullptr);
+    std::vector<std::string> lines;
+    const KernelHarness harness =
+        emulator_harness(original_.module, plan_.comm, request_.is_strided, builtin_ ? &lines : nullptr);
     Result result;
     try {
       result = judge_item(item, harness, original_, settings_.options, 1, /*shrinks=*/true);
@@ -170,12 +128,9 @@ class KernelMutation {
     }
     result.file = plan_.items[item].file;
     result.line = builtin_ ? plan_.items[item].line : original_.line;
-    std::set<uint32_t> places;
-    for (const TraceEvent& step : trace) places.insert(step.place);
-    std::set<std::string> lines;
-    for (const Frames& frames : SourceLines(original_.module).frames_of({places.begin(), places.end()}))
-      lines.insert(frames.begin(), frames.end());
-    return packed_text(Baseline{result_json(result).text(), {lines.begin(), lines.end()}});
+    for (const uint32_t point : harness.reach().points)
+      lines.push_back(harness.points()[point].file + ":" + std::to_string(harness.points()[point].line));
+    return packed_text(Baseline{result_json(result).text(), lines});
   }
 
   /// The others would get the very cases that they passed, and run the same code on them.
@@ -196,10 +151,11 @@ class KernelMutation {
   }
 
   MutantVerdict judge(const KernelEdit& edit) const {
-    const CompiledKernel compiled = builtin_
-                                        ? CompiledKernel{builtin_->module_with(edit), {}}
-                                        : compile_edited({files_[0].path, edit.applied_to(files_[0].text)});
-    const KernelHarness harness = emulator_harness(compiled.module, plan_.comm, nullptr);
+    SourceFile file = builtin_ ? *std::ranges::find(files_, edit.mutant.file, &SourceFile::path) : files_[0];
+    file.text = edit.applied_to(file.text);
+    const CompiledKernel compiled =
+        builtin_ ? CompiledKernel{builtin_->module(file), {}} : compile_edited(file, request_.compile);
+    const KernelHarness harness = emulator_harness(compiled.module, plan_.comm, request_.is_strided);
     std::vector<size_t> items = items_reaching(edit);
     // A function that leaves no trace was folded into its callers, and may be anyone's.
     for (size_t i = 0, all = items.empty() ? baselines_.size() : 0; i < all; ++i) items.push_back(i);
@@ -227,7 +183,7 @@ class KernelMutation {
   int jobs_;
   KernelPlan plan_;
   CompiledKernel original_;
-  std::optional<BuiltinFiles> builtin_;
+  std::optional<BuiltinSources> builtin_;
   std::vector<SourceFile> files_;
   std::vector<Baseline> baselines_;
 };

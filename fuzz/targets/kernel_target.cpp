@@ -12,15 +12,20 @@ constexpr int64_t kStepsOfLargeCase = 12'000'000;
 constexpr uint64_t kMostRepeats = 255;
 
 KernelRequest request_of(const TargetSpec& spec) {
-  KernelRequest request{.source = spec.source, .op = spec.op, .rule = spec.rule, .guard = spec.guard};
+  KernelRequest request{.source = spec.source,
+                        .op = spec.op,
+                        .rule = spec.rule,
+                        .guard = spec.guard,
+                        .compile = spec.compile,
+                        .is_strided = spec.is_strided};
   if (!spec.kernel.empty()) request.names = {spec.kernel};
   return request;
 }
 
-/// The kind of failure, and one place in the kernel that it names.
+/// The kind of failure, and one line of the kernel that it names.
 std::string cause_of(const Outcome& outcome) {
-  const std::vector<uint32_t> places = places_in(outcome.message);
-  return std::string(name_of(outcome.status)) + " " + (places.empty() ? "" : std::to_string(places.front()));
+  const std::vector<std::string> lines = lines_in(outcome.message);
+  return std::string(name_of(outcome.status)) + " " + (lines.empty() ? "" : lines.front());
 }
 
 /// One kernel, under each of its rules.
@@ -32,7 +37,7 @@ class KernelTarget final : public StructureTarget {
         plan_(request_, spec.split),
         harness_(emulator_harness(
             spec.kernel.empty() ? spec.module : std::string(builtin_module(Backend::emulator)), plan_.comm,
-            &trace_)) {
+            spec.is_strided)) {
     std::erase_if(plan_.items,
                   [&](const KernelPlan::Item& item) { return item.subject.kernel != spec.kernel; });
     for (const KernelPlan::Item& item : plan_.items) {
@@ -61,12 +66,12 @@ class KernelTarget final : public StructureTarget {
     return generator.fill_harshly(seed);
   }
 
-  KernelRun run_case(Attempt& attempt) {
-    trace_.clear();
+  KernelRun run_case(Attempt& attempt, const ReachedCode* reach = nullptr) {
     const int64_t steps = attempt.structure.footprint <= kSmallFootprint
                               ? KernelHarness::kMostSteps
                               : kStepsOfLargeCase / rank_count(attempt.instance.mesh);
-    KernelRun run = harness_.run(plan_.items[0].subject.kernel, attempt.instance, 0, steps);
+    KernelRun run = harness_.run(plan_.items[0].subject.kernel, attempt.instance,
+                                 {.most_steps = steps, .traces = true, .reach = reach});
     attempt.outcome = run.outcome;
     // A kernel may return early on empty tensors, whatever their dtype.
     if (!run.outcome.failed() && !run.has_output) attempt.outcome.status = Status::skipped;
@@ -74,9 +79,9 @@ class KernelTarget final : public StructureTarget {
   }
 
   void examine(Attempt& attempt, const Features& features, InputResult& tried) override {
-    const KernelRun run = run_case(attempt);
+    const KernelRun run = run_case(attempt, &harness_.reach());
     tried.is_useful = run.fault != FaultKind::too_slow && run.fault != FaultKind::stuck;
-    for (const TraceEvent& step : trace_) {
+    for (const TraceEvent& step : run.trace) {
       features.add(step.place,
                    std::bit_width(step.is_comparison ? step.amount : std::min(step.amount, kMostRepeats)));
       if (step.is_comparison && tried.is_useful) note_gap(step.place, step.amount, attempt);
@@ -86,7 +91,6 @@ class KernelTarget final : public StructureTarget {
 
   KernelRequest request_;
   KernelPlan plan_;
-  std::vector<TraceEvent> trace_;
   KernelHarness harness_;
 };
 

@@ -13,6 +13,7 @@ std::unique_ptr<Target> redistribute_target();
 std::unique_ptr<Target> plan_target();
 std::unique_ptr<Target> rule_parser_target();
 std::unique_ptr<Target> claim_parser_target();
+std::unique_ptr<Target> ptx_parser_target();
 
 /// For a property of spmdcheck's own.
 inline void insist(bool holds, const char* otherwise) {

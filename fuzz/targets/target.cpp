@@ -28,6 +28,8 @@ std::unique_ptr<Target> make_target(const TargetSpec& spec, const std::vector<ui
       return plan_target();
     case TargetKind::rule_parser:
       return rule_parser_target();
+    case TargetKind::ptx_parser:
+      return ptx_parser_target();
     case TargetKind::claim_parser:
       break;
   }

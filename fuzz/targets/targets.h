@@ -14,7 +14,16 @@ namespace spmdcheck::detail {
 
 inline constexpr size_t kLongestInput = 4096;
 
-enum class TargetKind : uint8_t { rules, claims, kernel, redistribute, plan, rule_parser, claim_parser };
+enum class TargetKind : uint8_t {
+  rules,
+  claims,
+  kernel,
+  redistribute,
+  plan,
+  rule_parser,
+  claim_parser,
+  ptx_parser
+};
 
 /// One line of the report: a rule, a claim, a kernel under a rule, or a part of spmdcheck.
 struct TargetSubject {
@@ -50,10 +59,12 @@ struct TargetSpec {
   std::string guard = {};
   std::string module = {};
   std::vector<int64_t> numbers = {};
+  CompileOptions compile = {};
+  bool is_strided = false;
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.kind, self.split, self.subjects, self.kernel, self.source, self.op, self.rule,
-          self.guard, self.module, self.numbers);
+          self.guard, self.module, self.numbers, self.compile, self.is_strided);
   }
 };
 
@@ -155,8 +166,9 @@ void stir(Tape& tape, std::span<const double> mentioned, Rng& rng);
 /// The input with each of `simpler_tapes`; its tape must have been replayed.
 std::vector<std::string> simpler_inputs(TapeInput input);
 
-/// Runs a module's kernels in the emulator, in one child process, and adds what they do to `trace`, if there
-/// is one. It forks, so call it while no other thread is at work.
-KernelHarness emulator_harness(const std::string& module, Comm comm, std::vector<TraceEvent>* trace);
+/// Runs a module's kernels in the emulator, in one child process. If there are `host_lines`, it adds those
+/// that run.
+KernelHarness emulator_harness(const std::string& module, Comm comm, bool is_strided,
+                               std::vector<std::string>* host_lines = nullptr);
 
 }  // namespace spmdcheck::detail

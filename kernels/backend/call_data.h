@@ -24,6 +24,9 @@ struct Piece {
   Shape shape = {};
   Shape global_shape = {};
   Shape offsets = {};
+  /// If it is not a view, it is contiguous and has no `strides`.
+  bool is_view = false;
+  Shape strides = {};
 };
 
 struct AttrData {

@@ -53,12 +53,13 @@ enum class LoopProgress : uint8_t {
   none,  ///< none did, and no thread moved on through memory
 };
 
-/// A process that has no rank to give that fault to prints its message, and exits with this.
-inline constexpr int kUnsupportedStatus = 78;
+/// A process that has no rank to give that fault to prints its message, and exits with this. So does the
+/// loader, when a function that nothing defines is called.
+inline constexpr int kUnsupportedStatus = 127;
 
-/// In a message, a place in the kernel's module is its offset in hex between these. See `SourceLines`.
-inline constexpr char kPlaceBegins = '\x01';
-inline constexpr char kPlaceEnds = '\x02';
+/// In a message, each "file:line" of the kernel's source stands between these.
+inline constexpr char kLineBegins = '\x01';
+inline constexpr char kLineEnds = '\x02';
 
 struct Fault {
   FaultKind kind = FaultKind::none;
@@ -114,12 +115,22 @@ class Device {
   virtual int64_t first_unwritten(const Piece& /*piece*/) { return -1; }
 };
 
-struct RankSetup {
+/// How the emulator is to run a case.
+struct Emulation {
+  /// Otherwise it runs the PTX that nvcc makes without its optimiser, which is slower but hides nothing.
+  bool is_optimised = true;
+  /// Whether races, reads of garbage and divergent barriers are findings.
+  bool checks_order = true;
+  /// The tensors are too large to store, and only a few blocks are run.
+  bool is_sampled = false;
+  bool traces = false;
+};
+
+struct RankSetup : Emulation {
   int rank = 0;
   /// Picks the order of blocks and threads.
   uint64_t schedule = 0;
   int64_t most_steps = 0;
-  bool traces = false;
   /// Of the largest tensor.
   int64_t elements = 0;
   /// Called now and then during a wait for the device. It throws if the wait is in vain.
@@ -128,11 +139,21 @@ struct RankSetup {
 
 /// Something that the kernel's own code did, for a fuzzer.
 struct TraceEvent {
-  /// The offset of a basic block or a comparison in the kernel's module.
+  /// A number for a basic block or a comparison.
   uint32_t place;
   bool is_comparison;
   /// How often the block ran, or the least gap between the numbers compared.
   uint64_t amount;
+};
+
+/// A line of device code, or one way out of a branch on it.
+struct CoveragePoint {
+  std::string file;
+  uint32_t line = 0;
+  /// -1 for the line itself.
+  int way = -1;
+
+  static void fields(auto& self, auto& visit) { visit(self.file, self.line, self.way); }
 };
 
 /// What may explain a fault.
@@ -146,7 +167,7 @@ struct Hint {
 
 struct RankReport {
   Fault fault;
-  /// Basic blocks run, which unlike time is the same on every run. 0 on a GPU.
+  /// A measure of work, which unlike time is the same on every run. 0 on a GPU.
   int64_t steps = 0;
   int64_t threads = 0;
   LoopProgress progress = LoopProgress::unknown;
@@ -157,10 +178,14 @@ struct RankReport {
   bool spoiled = false;
   /// Only from the emulator, and if the setup `traces`.
   std::vector<TraceEvent> trace = {};
+  /// If it does: the "file:line" of host code that this process had not run before.
+  std::vector<std::string> new_host_lines = {};
+  /// Sorted. Of optimised code, the basic blocks that ran; of unoptimised code, the coverage points.
+  std::vector<uint32_t> reached = {};
 
   static void fields(auto& self, auto& visit) {
     visit(self.fault, self.steps, self.threads, self.progress, self.hints, self.empty_launch, self.spoiled,
-          self.trace);
+          self.trace, self.new_host_lines, self.reached);
   }
 };
 
@@ -175,6 +200,8 @@ class Platform {
   virtual std::string name() = 0;
   /// The GPU's model, if there is one.
   virtual std::string card() { return ""; }
+  /// Only the emulator has any. The first is none.
+  virtual std::vector<CoveragePoint> coverage_points() { return {}; }
   /// How many ranks can each have a device to themselves.
   virtual int devices() = 0;
   /// Whether an NCCL communicator outlives the case that made it.
@@ -189,7 +216,8 @@ class Platform {
   virtual void describe_crash(std::span<void* const> /*frames*/, std::span<char> /*text*/) {}
 };
 
-/// A module exports this as "spmdcheck_platform". `module` is the image of the shared library of kernels.
+/// A module exports this as "spmdcheck_platform". `module` is the image of the shared library of kernels,
+/// or for the emulator a packed `EmulatedImage`.
 using MakePlatform = Platform*(std::string_view module);
 
 /// Device memory that is released with its owner.

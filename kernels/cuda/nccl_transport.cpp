@@ -117,6 +117,8 @@ class NcclTransport final : public Transport {
 
 }  // namespace
 
-extern "C" Transport* spmdcheck_nccl_transport() { return new NcclTransport; }
+extern "C" __attribute__((visibility("default"))) Transport* spmdcheck_nccl_transport() {
+  return new NcclTransport;
+}
 
 }  // namespace spmdcheck::detail

@@ -13,8 +13,7 @@ namespace {
 
 std::string_view image_of(std::string_view name) {
   if (const std::string_view image = module_image(name, resources()); !image.empty()) return image;
-  const char* needed = name.starts_with("emulat")
-                           ? "GCC, Boost.Context and libdw (libboost-context-dev libdw-dev)"
+  const char* needed = name == "emulator"        ? "libdw (libdw-dev)"
                        : name.starts_with("cpu") ? "Highway and oneTBB (libhwy-dev libtbb-dev)"
                        : name == "mpi"           ? "MPI (libopenmpi-dev)"
                        : name == "nccl"          ? "the CUDA Toolkit and NCCL"
@@ -63,6 +62,10 @@ void* library_of(std::string_view module) {
     const std::string path = path_of_image(image_of(module));
     try {
       if (module == "nccl") load_nccl();
+#ifdef __x86_64__
+      if (module == "emulator" && !__builtin_cpu_supports("avx2"))
+        throw std::runtime_error("the processor lacks AVX2");
+#endif
       // MPI's own plugins look for its symbols among the program's.
       library = open_library(path, module == "mpi" ? RTLD_GLOBAL : RTLD_LOCAL);
     } catch (const std::runtime_error& error) {
@@ -88,10 +91,16 @@ std::string_view module_image(std::string_view name, std::span<const Resource> a
 
 std::string_view builtin_module(Backend backend) {
   if (backend == Backend::cuda) return image_of("cuda_kernels");
-  const bool on_cpu = backend == Backend::cpu;
-  const std::string_view other = replacement(on_cpu ? "SPMDCHECK_CPU_KERNELS" : "SPMDCHECK_EMULATED_KERNELS");
-  return !other.empty() ? other : image_of(on_cpu ? "cpu_kernels" : "emulated_kernels");
+  if (backend == Backend::cpu) {
+    const std::string_view other = replacement("SPMDCHECK_CPU_KERNELS");
+    return !other.empty() ? other : image_of("cpu_kernels");
+  }
+  require_backend(backend);
+  static const std::string kCompiled = BuiltinSources().module();
+  return kCompiled;
 }
+
+void require_backend(Backend backend) { image_of(name_of(backend)); }
 
 std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module) {
   return std::unique_ptr<Platform>(entry_of<MakePlatform>(name_of(backend), "spmdcheck_platform")(module));
@@ -105,8 +114,6 @@ std::unique_ptr<Transport> open_nccl(Backend backend) {
 std::unique_ptr<Wire> open_mpi() {
   return std::unique_ptr<Wire>(entry_of<MakeWire>("mpi", "spmdcheck_mpi_wire")());
 }
-
-FindFrames* frame_finder() { return entry_of<FindFrames>("debug_info", "spmdcheck_frames"); }
 
 bool under_mpirun() {
   return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr ||

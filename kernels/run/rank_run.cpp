@@ -48,10 +48,17 @@ RankCall::Placed::Placed(const Job& job, const std::vector<JobTensor>& tensors, 
     piece.global_shape = tensor.shape;
     for (int dim = 0; dim < tensor.shape.size(); ++dim)
       piece.offsets.push_back(local_extent(tensor.shape, layout, rank, dim).offset);
-    piece.data = buffers.emplace_back(device, bytes_of(piece)).data();
     const bool is_input = !tensor.pieces.empty();
-    if (is_input) device.upload(piece.data, tensor.pieces[rank].data(), bytes_of(piece));
+    piece.is_view = !tensor.views.empty();
+    piece.data =
+        buffers.emplace_back(device, piece.is_view ? std::ssize(tensor.pieces[rank]) : bytes_of(piece))
+            .data();
+    if (is_input) device.upload(piece.data, tensor.pieces[rank].data(), tensor.pieces[rank].size());
     device.label(piece, is_input);
+    if (piece.is_view) {
+      piece.data = buffers.back().data() + tensor.views[rank].start * width_of(piece.dtype);
+      piece.strides = tensor.views[rank].strides;
+    }
   }
 }
 
@@ -115,7 +122,11 @@ Fault RankCall::check_inputs() const {
     const Piece& piece = inputs_.pieces[i];
     if (!piece.present || bytes_of(piece) == 0) continue;
     const Bytes& given = job_.inputs[i].pieces[world_.rank()];
-    if (std::memcmp(downloaded(device_, piece).data(), given.data(), given.size()) != 0)
+    Bytes now(given.size());
+    const int64_t start =
+        piece.is_view ? job_.inputs[i].views[world_.rank()].start * width_of(piece.dtype) : 0;
+    device_.download(now.data(), static_cast<const std::byte*>(piece.data) - start, now.size());
+    if (std::memcmp(now.data(), given.data(), given.size()) != 0)
       return {FaultKind::bad_access, fmt::format("it changes {}, which is an input", piece.name)};
   }
   return {};
@@ -128,6 +139,7 @@ Fault run_on_device(const Job& job, Device& device, Communicator& world, bool wi
     reply.traffic.clear();
     Fault fault = call.launch();
     if (fault.kind != FaultKind::declined) device.finish();
+    if (job.emulation.is_sampled) return fault;
     const std::vector<Bytes> earlier = std::move(reply.outputs);
     if (!fault) fault = call.collect(reply.outputs);
     if (fault) return fault;

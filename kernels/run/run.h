@@ -28,17 +28,25 @@ constexpr std::string_view name_of(Comm comm) {
   return comm == Comm::threads ? "threads" : comm == Comm::mpi ? "mpi" : "nccl";
 }
 
+/// In elements.
+struct View {
+  int64_t start;
+  Shape strides;
+};
+
 struct JobTensor {
   std::string name;
   bool present = false;
   DType dtype = DType::float32;
   Shape shape = {};
   Placements placements = {};
-  /// An input's bytes on each rank.
+  /// An input's bytes on each rank. In a sampled case, only the first few.
   std::vector<Bytes> pieces = {};
+  /// If there are any, each of `pieces` is the storage that its view is of.
+  std::vector<View> views = {};
 
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.present, self.dtype, self.shape, self.placements, self.pieces);
+    visit(self.name, self.present, self.dtype, self.shape, self.placements, self.pieces, self.views);
   }
 };
 
@@ -76,7 +84,7 @@ struct Job {
   int64_t most_steps = 0;
   /// A second run shows what the first left behind, and whether a kernel is deterministic.
   int runs = 1;
-  bool traces = false;
+  Emulation emulation;
   /// In place of a worker's usual time limit, if not 0.
   unsigned seconds = 0;
   /// Packed, for an executor that does more than run the kernel. It gives the reply an `answer`.
@@ -84,7 +92,7 @@ struct Job {
 
   static void fields(auto& self, auto& visit) {
     visit(self.kernel, self.claim, self.mesh, self.split, self.attrs, self.inputs, self.outputs,
-          self.schedule, self.most_steps, self.runs, self.traces, self.seconds, self.request);
+          self.schedule, self.most_steps, self.runs, self.emulation, self.seconds, self.request);
   }
 };
 
@@ -116,10 +124,12 @@ struct Reply {
   std::string backend = {};
   std::string card = {};
   int most_ranks = 0;
+  std::vector<CoveragePoint> points = {};
   Bytes answer = {};
 
   static void fields(auto& self, auto& visit) {
-    visit(self.ranks, self.died, self.printed, self.backend, self.card, self.most_ranks, self.answer);
+    visit(self.ranks, self.died, self.printed, self.backend, self.card, self.most_ranks, self.points,
+          self.answer);
   }
 };
 
@@ -261,15 +271,14 @@ inline std::string_view resource(std::string_view name) { return resource(name, 
 /// libspmdcheck_NAME.so if the folder SPMDCHECK_MODULES has one, and otherwise the build's, or empty.
 std::string_view module_image(std::string_view name, std::span<const Resource> among);
 
-/// The image of the built-in kernels.
+/// The image of the built-in kernels. For the emulator they are compiled, or found in the cache.
 std::string_view builtin_module(Backend backend);
+void require_backend(Backend backend);
 
 std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module);
 std::unique_ptr<Transport> open_nccl(Backend backend);
 /// Once in a process.
 std::unique_ptr<Wire> open_mpi();
-
-FindFrames* frame_finder();
 
 /// Whether mpirun or the like started this process.
 bool under_mpirun();

@@ -60,7 +60,7 @@ RankReply Runner::run_rank(const Job& job, Wire& wire, std::unique_ptr<Transport
   Ledger ledger(wire, rank_count(job.mesh));
   // Only there can a rank wait for another where the ledger does not see it.
   const bool may_block = uses_real_nccl() && rank_count(job.mesh) > 1;
-  RankSetup setup{wire.rank(), derive_seed(job.schedule, wire.rank()), job.most_steps, job.traces,
+  RankSetup setup{job.emulation, wire.rank(), derive_seed(job.schedule, wire.rank()), job.most_steps,
                   elements_of(job)};
   if (may_block) setup.while_waiting = [&] { require_hope(*transport, ledger); };
   try {
@@ -150,7 +150,8 @@ Reply Runner::run(const Job& job) {
     return {.ranks = {},
             .backend = platform_->name(),
             .card = platform_->card(),
-            .most_ranks = std::min(most, kMaxRanks)};
+            .most_ranks = std::min(most, kMaxRanks),
+            .points = platform_->coverage_points()};
   }
   if (spoiled_) return failed_with(spoiled_);
   const int others = processes_ != nullptr ? rank_count(job.mesh) - 1 : 0;

@@ -96,6 +96,8 @@ void stop_at_memory_limit() {
       alarm(log_page->seconds);
       if (!own) executor = (own = start()).get();
       reply = own->run(job);
+    } catch (const FaultError& error) {
+      reply = failed_with(error.fault());
     } catch (const std::exception& error) {
       reply = failed_with({FaultKind::broken, error.what()});
     }
@@ -118,12 +120,21 @@ Fault cause_of_death(const Termination& end) {
   return {FaultKind::stuck, "it is still running after " + std::to_string(log_page->seconds) + " s" + in};
 }
 
+/// The loader's own words name the program and a path that mean nothing to a user.
+std::string refusal_in(const std::string& line) {
+  constexpr std::string_view kMissing = "undefined symbol: ";
+  const size_t at = line.rfind(kMissing);
+  return at == std::string::npos ? line
+                                 : "the emulator cannot run a call to " + line.substr(at + kMissing.size());
+}
+
 Reply reply_for_dead(const Termination& end, const Fault& pending_fault) {
   Reply reply = failed_with(cause_of_death(end));
   reply.printed = take_printed();
   reply.died = true;
   RankReport& report = reply.ranks[0].report;
-  if (end.code == kUnsupportedStatus) report.fault = {FaultKind::unsupported, reply.printed};
+  if (end.code == kUnsupportedStatus)
+    report.fault = {FaultKind::unsupported, refusal_in(last_line(reply.printed))};
   if (pending_fault && (report.fault.kind == FaultKind::stuck || pending_fault.kind <= report.fault.kind)) {
     report.fault = pending_fault;
     report.spoiled = true;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 
 #include "spmdcheck/kernels/source/source.h"
 
@@ -37,29 +36,14 @@ size_t token_length(std::string_view text) {
   return end_of(text, ")" + std::string(text.substr(at + 1, open - at - 2)) + "\"", open);
 }
 
-/// As in `# 12 "file" 2 3`, where flag 3 marks a system header.
-void follow_marker(std::string_view marker, CppToken& where) {
-  const size_t open = marker.find('"');
-  const size_t close = marker.rfind('"');
-  std::from_chars(marker.data() + 2, marker.data() + marker.size(), where.line);
-  if (open == close) return;
-  where.file = marker.substr(open + 1, close - open - 1);
-  where.in_system_header = marker.find('3', close) != std::string_view::npos;
-}
-
 }  // namespace
 
 bool CppToken::is_word() const { return is_word_character(text[0]) && !is_digit(text[0]); }
 
 std::vector<CppToken> cpp_tokens(std::string_view text) {
   std::vector<CppToken> tokens;
-  CppToken where{{}, {}, 1, false};
+  CppToken where{{}, 1};
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
-    if (text.size() > 2 && text.starts_with("# ") && is_digit(text[2])) {
-      length = end_of(text, "\n", 0);
-      follow_marker(text.substr(0, length), where);
-      continue;
-    }
     if (text.starts_with("//") || text.starts_with("#pragma")) {
       length = end_of(text, "\n", 0);
     } else if (text.starts_with("/*")) {

@@ -16,11 +16,7 @@ namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
 constexpr const char* kNccl = "libnccl.so.2";
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+constexpr const char* kPipsNvcc = "nvidia/cu13/bin/nvcc";
 
 /// Each folder of a list, with `below` appended.
 Paths within(const std::string& folders, char separator, const char* below) {
@@ -47,10 +43,10 @@ std::optional<fs::path> nccl_under(const Paths& roots) {
   return std::nullopt;
 }
 
-Paths pip_folders() {
+Paths pip_folders(const char* below) {
   try {
     return within(run_program({"python3", "-c", "import sys; print(*sys.path, sep='\\n')"}).output, '\n',
-                  "nvidia/nccl");
+                  below);
   } catch (const std::system_error&) {
     return {};
   }
@@ -65,31 +61,57 @@ std::optional<fs::path> nccl_of_loader() {
 }
 
 std::optional<fs::path> find_nccl() {
-  if (const std::string root = variable("SPMDCHECK_NCCL"); !root.empty()) {
+  if (const std::string root = environment_variable("SPMDCHECK_NCCL"); !root.empty()) {
     if (auto found = nccl_under({root})) return found;
     throw std::runtime_error("SPMDCHECK_NCCL names " + root + ", which has no lib/" + kNccl);
   }
-  Paths roots = pip_folders();
+  Paths roots = pip_folders("nvidia/nccl");
   std::error_code error;
-  if (const fs::path compiler = fs::canonical(nvcc(), error); !error)
+  if (const fs::path compiler = fs::canonical(find_nvcc().value_or(""), error); !error)
     roots.push_back(compiler.parent_path().parent_path());
   const std::optional<fs::path> found = nccl_under(roots);
   return found ? found : nccl_of_loader();
 }
 
+std::optional<fs::path> look_for_nvcc() {
+  if (std::string chosen = environment_variable("SPMDCHECK_NVCC"); !chosen.empty()) return chosen;
+  Paths places = within(
+      environment_variable("PATH") + ":" + environment_variable("CUDA_HOME") + "/bin:/usr/local/cuda/bin",
+      ':', "nvcc");
+  places.insert(places.begin(), toolchain().nvcc);
+  if (std::optional<fs::path> found = first_file(places)) return found;
+  places = pip_folders(kPipsNvcc);
+  places.push_back(fs::path(cache_folder()) / "nvcc" / kPipsNvcc);
+  return first_file(places);
+}
+
 }  // namespace
 
-std::string emulator_compiler() {
-  const std::string chosen = variable("SPMDCHECK_CXX");
-  return !chosen.empty() ? chosen : first_file({toolchain().compiler}).value_or("g++").string();
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string cache_folder() {
+  const std::string chosen = environment_variable("XDG_CACHE_HOME");
+  return (!chosen.empty() ? chosen : environment_variable("HOME") + "/.cache") + "/spmdcheck";
+}
+
+std::string host_compiler() {
+  const std::string chosen = environment_variable("SPMDCHECK_CXX");
+  return !chosen.empty() ? chosen : "g++";
+}
+
+const std::optional<std::string>& find_nvcc() {
+  static const std::optional<std::string> kFound = look_for_nvcc();
+  return kFound;
 }
 
 std::string nvcc() {
-  if (std::string chosen = variable("SPMDCHECK_NVCC"); !chosen.empty()) return chosen;
-  Paths places =
-      within(variable("PATH") + ":" + variable("CUDA_HOME") + "/bin:/usr/local/cuda/bin", ':', "nvcc");
-  places.insert(places.begin(), toolchain().nvcc);
-  return first_file(places).value_or("nvcc");
+  if (const std::optional<std::string>& found = find_nvcc()) return *found;
+  throw std::runtime_error(
+      "CUDA files are compiled by nvcc, and there is none. It needs no GPU: "
+      "pip install 'cuda-toolkit[nvcc,cccl]==13.0.*', or name one in SPMDCHECK_NVCC");
 }
 
 const std::optional<std::string>& nccl_library() {

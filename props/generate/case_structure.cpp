@@ -66,7 +66,7 @@ void draw_structure(const Space& space, Choices& choices, Aim aim, CaseStructure
     if (const auto& input = structure.sketch.inputs[i])
       structure.footprint += footprint(input->shape, mesh, structure.binding.inputs[i]);
   }
-  limit(structure.binding, structure.footprint, kLargestFootprint);
+  limit(structure.binding, structure.footprint, space.most_footprint);
 }
 
 void replay_structure(const Space& space, const Tape& tape, RandomChoices* fresh, Aim aim,

@@ -118,6 +118,9 @@ int64_t peak_bytes(int64_t footprint);
 /// The least of the machine's memory, the container's and the process's limits.
 int64_t usable_bytes();
 
+/// Only a guard that asks for large sizes gets near this, which takes about 100 MB.
+inline constexpr int64_t kLargestFootprint = int64_t{1} << 22;
+
 /// The cases of some rules for one op, one rule on each mesh axis. The last is the rule on trial.
 struct Space {
   InlineVector<const Rule*, kMaxAxes> rules;
@@ -128,12 +131,10 @@ struct Space {
   void (*adapt)(const Op&, Sketch&) = nullptr;
   /// The most ranks on one axis.
   int widest_axis = kMaxRanks;
+  int64_t most_footprint = kLargestFootprint;
 
   const Rule& own() const { return *rules.back(); }
 };
-
-/// Only a guard that asks for large sizes gets near this, which takes about 100 MB.
-inline constexpr int64_t kLargestFootprint = int64_t{1} << 22;
 
 /// A point in a space: all of a case but its values.
 struct CaseStructure {

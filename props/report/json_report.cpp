@@ -164,6 +164,7 @@ Json result_json(const Result& result) {
       .set_if_any("label", result.label);
   if (result.verdict == Verdict::holds) json.set("coverage", coverage_json(result.coverage));
   json.set_if_any("dtypes", Json::list(names_of(result.dtypes)));
+  json.set_if_any("unreached_lines", Json::list(result.unreached_lines));
   if (result.counterexample) add_counterexample(json, *result.counterexample);
   if (result.program_fault) add_program_fault(json, *result.program_fault);
   json.set_if_any("other_findings", Json::list(result.other_findings, finding_json));

@@ -215,6 +215,8 @@ Result result_of(const JsonNode& node) {
   const auto text = [](const JsonNode& each) { return each.text(); };
   result.notes = list_at(node, "notes", text);
   result.replayed_files = list_at(node, "replayed_files", text);
+  result.unreached_lines =
+      list_at(node, "unreached_lines", [](const JsonNode& each) { return std::string(each.text()); });
   result.dtypes =
       list_at(node, "dtypes", [](const JsonNode& each) { return named(each, each.text(), kDTypes.back()); });
   result.other_findings = list_at(node, "other_findings", [&](const JsonNode& each) {

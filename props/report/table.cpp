@@ -147,6 +147,7 @@ std::string case_table(const Case& exact, const std::string& variables, int focu
 }
 
 std::string kernel_table(const Case& c, const std::string& variables, int focus, const Pieces& outputs) {
+  if (c.is_sampled) return heading(c, variables, /*with_mesh=*/false) + "  shapes: " + shapes_text(c) + "\n";
   ByRank by_rank;
   for (int rank = 0; rank < rank_count(c.mesh) && !outputs.empty(); ++rank) {
     Outputs own;

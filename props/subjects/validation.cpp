@@ -124,7 +124,11 @@ std::optional<Claim> load_claim(const Excerpt& text, const ReadOptions& options,
                                 const ErrorSink& errors) {
   std::vector<Problem> problems;
   std::optional<ReadClaim> read = read_claim(text.text, options, problems);
-  if (const auto fault = read && vet ? vet_claim(*read) : std::nullopt) {
+  if (read && read->claim.is_sampled) {
+    if (!options.allow_sampled)
+      problems.push_back(
+          problem_at(text.text, "/sampled", "only `spmdcheck kernels --replay` can run a case this large"));
+  } else if (const auto fault = read && vet ? vet_claim(*read) : std::nullopt) {
     problems.push_back(problem_at(text.text, fault->path, fault->message));
   }
   for (const Problem& problem : problems) errors(format_problem(text, problem));

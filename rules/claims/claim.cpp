@@ -89,6 +89,7 @@ Json detail::claim_json(const Claim& claim) {
       .set("outputs", Json::list(claim.outputs, output_json));
   if (claim.seed) json.set("seed", *claim.seed);
   json.set_if_any("label", claim.label).set_if_any("refutes_kernel", claim.refutes_kernel);
+  json.set_if_any("sampled", claim.is_sampled);
   return json;
 }
 

@@ -17,8 +17,9 @@ class ClaimReader {
     // The keys of a later format would only be noise.
     if (!attempt([&] { read_format(root); })) return;
     // `plan` writes the last two, and a claim to plan may carry the answer that a test wants.
-    std::vector<std::string> keys = {"op",    "attrs",  "mesh",        "inputs", "outputs", "split",
-                                     "label", "format", "collectives", "kernel", "seed",    "refutes_kernel"};
+    std::vector<std::string> keys = {"op",    "attrs",          "mesh",   "inputs",      "outputs",
+                                     "split", "label",          "format", "collectives", "kernel",
+                                     "seed",  "refutes_kernel", "sampled"};
     if (options_.to_plan) keys.emplace_back("want");
     if (!attempt([&] { note(root.unknown_keys(keys)); })) return;
     attempt([&] { read_split(root); });
@@ -27,6 +28,7 @@ class ClaimReader {
       // Files that were saved before there was a key for this have it in their label.
       claim().refutes_kernel =
           root.flag_at("refutes_kernel") || claim().label.starts_with("a kernel's fault, under ");
+      claim().is_sampled = root.flag_at("sampled") && claim().refutes_kernel;
     });
     attempt([&] {
       const auto seed = root.find("seed");
@@ -117,7 +119,7 @@ class ClaimReader {
     const bool placed = !claim().mesh.empty() && attempt([&] {
       layout = claim().layout(read_placements(tensor, claim().mesh, options_.placed));
     });
-    const TensorType type = read_type(tensor, spec);
+    const TensorType type = read_type(tensor, spec, claim().is_sampled);
     if (const auto mapping = tensor.find("dims_mapping"); placed && mapping) {
       if (mapping->size() != static_cast<size_t>(type.shape.size())) {
         mapping->fail(

@@ -23,6 +23,8 @@ struct ReadOptions {
   bool to_plan = false;
   /// If false, a plan that needs a sharded kernel is refused.
   bool allow_kernel = true;
+  /// If false, a kernel's counterexample that is too large to store is refused.
+  bool allow_sampled = false;
 };
 
 struct ReadClaim {
@@ -48,12 +50,12 @@ Mesh read_mesh(const JsonNode& node);
 /// From a tensor's `placements`, or its `dims_mapping` and `partial`. Unless `required`, they default to R.
 Placements read_placements(const JsonNode& tensor, const Mesh& mesh, bool required);
 
-Shape read_shape(const JsonNode& sizes);
+Shape read_shape(const JsonNode& sizes, bool is_sampled = false);
 
 /// From a call's `attrs`, with defaults. The faults of single attributes are added to `faults`.
 Attrs read_attrs(const JsonNode& call, const Op& op, std::vector<JsonFault>& faults);
 
-TensorType read_type(const JsonNode& tensor, const InputSpec& spec);
+TensorType read_type(const JsonNode& tensor, const InputSpec& spec, bool is_sampled);
 
 /// An input of the given type and layout, with whatever values and pieces it fixes.
 Operand read_operand(const JsonNode& tensor, const TensorType& type, const Layout& layout);

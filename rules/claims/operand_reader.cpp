@@ -137,7 +137,7 @@ Placements read_placements(const JsonNode& tensor, const Mesh& mesh, bool requir
   return listed || required ? listed_placements(tensor.at("placements"), mesh) : replicated(mesh);
 }
 
-Shape read_shape(const JsonNode& sizes) {
+Shape read_shape(const JsonNode& sizes, bool is_sampled) {
   if (sizes.size() > kMaxDims)
     sizes.fail(fmt::format("{} dims is past the limit of {} dims a tensor", sizes.size(), kMaxDims));
   Shape shape;
@@ -145,7 +145,9 @@ Shape read_shape(const JsonNode& sizes) {
     shape.push_back(sizes[dim].integer());
     if (shape.back() < 0) sizes[dim].fail("a size cannot be negative");
   }
-  if (volume(shape) > kMaxElements) {
+  double count = 1;
+  for (const int64_t size : shape) count *= static_cast<double>(std::max<int64_t>(size, 1));
+  if (volume(shape) > kMaxElements && !(is_sampled && count < 0x1p40)) {
     sizes.fail(fmt::format("shape {} is past the limit of 2^26 ({}) elements a tensor", to_string(shape),
                            kMaxElements));
   }
@@ -177,8 +179,9 @@ Attrs read_attrs(const JsonNode& call, const Op& op, std::vector<JsonFault>& fau
   return attrs;
 }
 
-TensorType read_type(const JsonNode& tensor, const InputSpec& spec) {
-  TensorType type{read_shape(tensor.at("shape")), is_index(spec.domain) ? DType::int64 : DType::float64};
+TensorType read_type(const JsonNode& tensor, const InputSpec& spec, bool is_sampled) {
+  TensorType type{read_shape(tensor.at("shape"), is_sampled),
+                  is_index(spec.domain) ? DType::int64 : DType::float64};
   if (spec.domain == Domain::mask) type.dtype = DType::boolean;
   if (const auto name = tensor.find("dtype")) {
     const auto dtype = dtype_named(name->text());

@@ -37,7 +37,15 @@ def wait_for(condition):
 
 def test_every_target_runs_from_a_fixed_seed(spmdcheck):
     names = spmdcheck.run("fuzz", "--list").stdout.split()
-    assert {"rules-sorting-topk", "kernel-sort", "redistribute", "plan", "parser-rules", "parser-claims"} < set(names)
+    assert {
+        "rules-sorting-topk",
+        "kernel-sort",
+        "redistribute",
+        "plan",
+        "parser-rules",
+        "parser-claims",
+        "parser-ptx",
+    } < set(names)
     report = fuzz(spmdcheck, "--cases", 30, "--seed", 1)
     assert [result for result in report["results"] if result["verdict"] != "holds"] == []
     assert [target["name"] for target in report["targets"]] == names
@@ -188,8 +196,8 @@ def test_bad_usage(spmdcheck):
 
 def test_a_kernel_that_the_emulator_cannot_run_gets_no_verdict(spmdcheck, root):
     text = (root / "examples/kernels/scatter_add.cu").read_text()
-    nested = text.replace("if (i < n)", "if (n == 1) add_updates<<<1, 1>>>(out, index, src, 0);\n  if (i < n)")
-    flags = ["--source", spmdcheck.write("mine.cu", nested), "--op", "scatter_add", "--cases", 100]
+    unknown = text.replace("if (i < n)", 'if (n == 1) asm volatile("pmevent 1;");\n  if (i < n)')
+    flags = ["--source", spmdcheck.write("mine.cu", unknown), "--op", "scatter_add", "--cases", 100]
     for command in ("fuzz", "mutate"):
         assert "so there is no verdict" in spmdcheck.errors(command, *flags, "--if", "input.ndim == 1")
 

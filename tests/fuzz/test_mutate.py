@@ -54,6 +54,7 @@ def test_a_users_kernel(spmdcheck, root):
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_a_built_in_kernel(spmdcheck):
     report = mutate(spmdcheck, "--kernels", "sort_backward", "--cases", 60, "--recheck", 0)
     bounds = [each for each in report["mutants"] if "i <= picks.count" in each["mutant"]]

@@ -46,7 +46,8 @@ struct Moved {
 class Traffics : public testing::TestWithParam<Comm> {
  protected:
   static Moved moved_by(const Case& c) {
-    const KernelRun run = KernelHarness(emulator(GetParam()), "", "").run(c.op->name, c, 0, INT64_MAX);
+    const KernelRun run =
+        KernelHarness(emulator(GetParam()), "").run(c.op->name, c, {.most_steps = INT64_MAX});
     EXPECT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
     Moved moved;
     for (const Traffic& traffic : run.traffic.at(0)) ++moved.calls[traffic.kind];
@@ -132,11 +133,12 @@ TEST(Builtin, OnlyTheDeterministicScatterGivesTheSameBitsUnderEverySchedule) {
     c.inputs[1]->values->set(i, i % 50 == 0 ? 1 : 0);
     c.inputs[2]->values->set(i, round_to(DType::float32, std::sin(i) * (i + 1)));
   }
-  const KernelHarness harness(emulator(), "", "");
+  const KernelHarness harness(emulator(), "");
   const auto varies = [&](const std::string& kernel) {
     bool varies = false;
-    const Pieces first = harness.run(kernel, c, 0).outputs;
-    for (uint64_t salt = 1; salt < 12; ++salt) varies |= harness.run(kernel, c, salt).outputs != first;
+    const Pieces first = harness.run(kernel, c, {.salt = 0}).outputs;
+    for (uint64_t salt = 1; salt < 12; ++salt)
+      varies |= harness.run(kernel, c, {.salt = salt}).outputs != first;
     EXPECT_EQ(first.size(), 1);
     return varies;
   };
@@ -151,11 +153,12 @@ TEST(Builtin, GatherReachesPastTwoToThe32) {
   std::array<uint16_t, 2> got{};
   const auto replies =
       emulator()->run_here(job, [&](Device& device, Communicator& /*world*/, RankReply& /*reply*/) {
-        // The emulator's memory is the host's, and only the pages that are touched exist.
+        // Only the pages that are touched exist.
         constexpr int64_t kRow = (int64_t{1} << 31) + 8;
         const DeviceBuffer memory(device, 2 * kRow * 2);
-        memory.data<uint16_t>()[kRow - 1] = 11;
-        memory.data<uint16_t>()[2 * kRow - 2] = 22;
+        const std::array<uint16_t, 2> planted = {11, 22};
+        device.upload(memory.data<uint16_t>() + kRow - 1, planted.data(), 2);
+        device.upload(memory.data<uint16_t>() + 2 * kRow - 2, &planted[1], 2);
         const Piece input{"input", true, memory.data(), DType::bfloat16, {2, kRow}};
         device.label(input, /*is_input=*/true);
         const DeviceBuffer index(device, std::vector{kRow - 1, kRow - 2});

@@ -18,7 +18,7 @@ class Cpu : public testing::Test {
     if (resource("cpu").empty()) GTEST_SKIP() << "the cpu back end was not built";
     auto runner = std::make_unique<Runner>(Backend::cpu, Comm::threads, builtin_module(Backend::cpu));
     runner_ = runner.get();
-    harness_ = std::make_unique<KernelHarness>(std::move(runner), "", "");
+    harness_ = std::make_unique<KernelHarness>(std::move(runner), "");
     on_device([&](Device& device) { controls_ = static_cast<CpuControls*>(device.symbol(kCpuControls)); });
   }
   void TearDown() override {

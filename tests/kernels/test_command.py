@@ -16,6 +16,17 @@ SHARDED_FLAGS = ["--rule", "topk(S(dim)) -> R, R", "--if", "dim == input.ndim - 
 LOST_UPDATES = ("atomicAdd(&out[index[i]], src[i])", "out[index[i]] += src[i]")
 
 
+def points_in(tracefile):
+    """For each line and each way out of a branch, whether it was reached."""
+    points, file = {}, ""
+    for record in tracefile.read_text().splitlines():
+        if record.startswith("SF:"):
+            file = record[3:]
+        elif record.startswith(("DA:", "BRDA:")):
+            points[f"{file} {record[:-2]}"] = record.endswith(",1")
+    return points
+
+
 def assert_all_hold_under_every_rule(spmdcheck, results, comm):
     assert [result for result in results if result["verdict"] != "holds"] == []
     assert {(result["backend"], result["comm"]) for result in results} == {("emulator", comm)}
@@ -32,8 +43,14 @@ def assert_all_hold_under_every_rule(spmdcheck, results, comm):
 
 
 @pytest.mark.slow
-def test_builtin_kernels_hold(spmdcheck, kernels):
-    assert_all_hold_under_every_rule(spmdcheck, kernels.results(), "threads")
+def test_builtin_kernels_hold_and_all_their_device_code_runs(spmdcheck, kernels, data):
+    assert_all_hold_under_every_rule(spmdcheck, kernels.results("--coverage", "search.info"), "threads")
+    # The search seldom draws an index with eight dims that are all longer than 1.
+    rare = kernels.results("--replay", data / "kernels/eight_dims.json", "--coverage", "rare.info")
+    assert {result["verdict"] for result in rare} == {"holds"}
+    search, replay = (points_in(spmdcheck.folder / name) for name in ("search.info", "rare.info"))
+    assert len(search) > 500
+    assert [point for point in search if not search[point] and not replay[point]] == []
 
 
 def test_builtin_kernels_hold_over_nccl(spmdcheck, kernels):
@@ -41,6 +58,7 @@ def test_builtin_kernels_hold_over_nccl(spmdcheck, kernels):
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_builtin_kernels_hold_over_mpi(spmdcheck, tmp_path):
     command = [*MPIRUN, spmdcheck.path, "kernels", "--comm", "mpi", "--json"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
@@ -162,14 +180,16 @@ def test_a_kernel_that_takes_no_dtype_is_vacuous(kernels):
 @pytest.mark.parametrize(
     ("old", "new", "parts"),
     [
-        ("src[i]);", "sorce[i]);", ["mine.cu:8:", "error:", "sorce"]),
+        ("src[i]);", "sorce[i]);", ["mine.cu(8)", "error:", "sorce"]),
         ("<spmdcheck/kernel.h>", '"absent.h"', ["mine.cu:4:", "absent.h: No such file"]),
         ("void launch(", "void start(", ['must define: extern "C" void launch']),
-        ("if (i < n)", 'asm volatile("membar.gl;"); if (i < n)', ["mine.cu:8:", "cannot run inline PTX"]),
-        ("<spmdcheck/kernel.h>", "<cub/cub.cuh>", ["mine.cu:4:", "no verdict"]),
-        ("if (n == 0) return;", "atomicAdd(out, 1.0f);", ["mine.cu:18:", "in host code"]),
-        ("if (i < n)", "out = new float[n]; if (i < n)", ["mine.cu:8", "no verdict"]),
-        ("if (i < n)", "add_updates<<<1, 1>>>(out, index, src, 0); if (i < n)", ["mine.cu:8:", "no verdict"]),
+        (
+            "if (i < n)",
+            'asm volatile("pmevent 1;"); if (i < n)',
+            ["mine.cu:8:", "the instruction pmevent", "no verdict"],
+        ),
+        ("if (i < n)", 'asm volatile("add.u32 [;"); if (i < n)', ["of the PTX: expected a number", "no verdict"]),
+        ("if (n == 0) return;", "cudaGraph_t graph; cudaGraphCreate(&graph, 0);", ["cudaGraphCreate", "no verdict"]),
     ],
 )
 def test_a_file_that_cannot_be_run_gets_no_verdict(spmdcheck, kernels, old, new, parts):
@@ -197,6 +217,7 @@ def test_a_kernel_for_an_op_that_has_no_built_in_one(kernels, op):
         (["--comm", "gloo"], "unknown communicator"),
         (["--op", "gather"], "need --source"),
         (["--source", "a.cu"], "needs --op"),
+        (["--strided"], "need --source"),
         (["--source", "a.cu", "--op", "gather"], "a.cu: cannot read it"),
         (["--source", ".", "--op", "gather"], "it is no file"),
         (["--source", "a.cu", "--op", "gather", "--if", "inpt.ndim == 1"], "--if:1:1:"),

@@ -156,13 +156,14 @@ def test_on_a_gpu(spmdcheck):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.nightly
 def test_the_steps_pass_in_the_emulator(spmdcheck):
     done = run_steps(spmdcheck, "--backend", "emulator", "--cases", 16)
-    assert "11 passed, 0 failed, 5 skipped; nothing ran on a GPU" in done.stdout, done.stdout + done.stderr
+    assert "22 passed, 0 failed, 5 skipped; nothing ran on a GPU" in done.stdout, done.stdout + done.stderr
 
 
-def test_the_steps_fit_in_eight_minutes_and_one_that_overruns_fails(spmdcheck, tmp_path):
-    assert sum(step.seconds for step in gpu_test.steps(tmp_path)) < 8 * 60
+def test_the_steps_fit_in_thirteen_minutes_and_one_that_overruns_fails(spmdcheck, tmp_path):
+    assert sum(step.seconds for step in gpu_test.steps(tmp_path)) < 13 * 60
     done = run_steps(spmdcheck, "--backend", "emulator", "--steps", "kernels", "--cases", 10**9, "--limit", 0.5)
     assert (done.returncode, "ran past its limit" in done.stdout) == (1, True)
 

@@ -69,15 +69,20 @@ BUBBLES = """for (int i = 0; i < n; ++i) sink[i] = n - i;
   }"""
 
 
-def source(kernels, device, host):
-    return kernels.program.write("mine.cu", FRAME.format(device=device, host=host))
+WANDERS = "for (unsigned long h = n; h != 0; h = (h * 6364136223846793005 + 1) | 1) sink[(h >> 33) % n] = h;"
+LOOPS = [*ENDLESS.values(), *SLOW.values(), (BUBBLES, ONE), (WANDERS, ONE)]
+TEXTS = [FRAME.format(device=device, host=host) for device, host in LOOPS]
+
+
+def check(kernels, device, host, *flags):
+    return kernels.one_of("loops", TEXTS, FRAME.format(device=device, host=host), *flags)
 
 
 def run_once(kernels, device, host, size):
     claim = {"op": "clone", "mesh": [1], "outputs": [{"placements": ["R"]}]}
     claim["inputs"] = [{"shape": [size], "dtype": "float32", "placements": ["R"]}]
     path = kernels.program.write("claim.json", json.dumps(claim))
-    return kernels.source(source(kernels, device, host), "--replay", path, "--cases", 1)
+    return check(kernels, device, host, "--replay", path, "--cases", 1)
 
 
 @pytest.mark.parametrize("name", ENDLESS)
@@ -94,18 +99,17 @@ def test_a_long_loop_is_given_up_and_not_accused(kernels, name):
 
 
 def test_the_search_finds_an_endless_loop_and_shrinks_it(kernels):
-    result = kernels.source(source(kernels, *ENDLESS["steps_over_its_end"]), *FLOATS)
+    result = check(kernels, *ENDLESS["steps_over_its_end"], *FLOATS)
     assert (result["failure"], result["counterexample"]["inputs"][0]["shape"]) == ("hang", [301])
 
 
 @pytest.mark.parametrize("loop", [SLOW["cubic"], (BUBBLES, ONE)], ids=["counted", "until_sorted"])
 def test_a_slow_kernel_holds(kernels, loop):
-    result = kernels.source(source(kernels, *loop), *FLOATS)
+    result = check(kernels, *loop, *FLOATS)
     assert result["verdict"] == "holds", result
     assert any("gave up" in note for note in result["notes"])
 
 
 def test_a_loop_that_cannot_be_told_does_not_hold(kernels):
-    wanders = "for (unsigned long h = n; h != 0; h = (h * 6364136223846793005 + 1) | 1) sink[(h >> 33) % n] = h;"
-    result = kernels.source(source(kernels, wanders, ONE), *FLOATS, "--cases", 200)
+    result = check(kernels, WANDERS, ONE, *FLOATS, "--cases", 200)
     assert (result["verdict"], "it may never end" in result["notes"][0]) == ("vacuous", True), result

@@ -86,6 +86,12 @@ FINDINGS = {
         "crash",
         LINE,
     ),
+    "used_on_another_stream": (
+        "cudaStream_t s; cudaStreamCreateWithFlags(&s, cudaStreamNonBlocking); "
+        "ncclAllGather(a, b, 1, ncclInt, comm, s); got(1);",
+        "data_race",
+        f"ncclAllGather at {LINE}, on the stream made at",
+    ),
     "open_group": ("ncclGroupStart();", "bad_call", f"{LINE} is never ended"),
     "no_such_peer": ("ncclSend(a, 1, ncclInt, 4, comm, 0);", "bad_call", "names a rank outside"),
     "short_buffer": ("ncclAllGather(a, b, 2, ncclInt, comm, 0);", "bad_access", "32 bytes from"),
@@ -96,7 +102,8 @@ FINDINGS = {
 
 
 def check(kernels, body):
-    return kernels.source(kernels.program.write("mine.cu", FRAME.format(body=body)), "--rule", RULE, "--cases", 32)
+    texts = [FRAME.format(body=each) for each in (EVERY_CALL, AVERAGES, *(body for body, *_ in FINDINGS.values()))]
+    return kernels.one_of("collectives", texts, FRAME.format(body=body), "--rule", RULE, "--cases", 32)
 
 
 def test_every_call(kernels):

@@ -94,7 +94,13 @@ def test_right_kernel_holds(kernels, root, name):
     assert result["backend"] == "emulator"
 
 
-@pytest.mark.parametrize("name", FAULTS)
+def first_of_its_failure(name):
+    return name == next(other for other in FAULTS if FAULTS[other][3] == FAULTS[name][3])
+
+
+@pytest.mark.parametrize(
+    "name", [name if first_of_its_failure(name) else pytest.param(name, marks=pytest.mark.nightly) for name in FAULTS]
+)
 def test_planted_fault_is_caught_shrunk_and_replayed(kernels, name):
     right, old, new, failure, most_elements = FAULTS[name]
     path, *flags = RIGHT[right]

@@ -39,9 +39,7 @@ def test_a_wrong_rule_in_the_catalog_turns_ci_red(root, build, tmp_path):
         shutil.copy(root / name, tmp_path / name)
     (tmp_path / "build/release").mkdir(parents=True)
     (tmp_path / "build/release/spmdcheck").symlink_to(build / "spmdcheck")
-    (tmp_path / "make").write_text(
-        f'#!/bin/sh\nexec {shutil.which("make")} -o program -o lint -o test -o kernel-coverage "$@"'
-    )
+    (tmp_path / "make").write_text(f'#!/bin/sh\nexec {shutil.which("make")} -o program -o lint -o test "$@"')
     (tmp_path / "make").chmod(0o755)
 
     def ci():

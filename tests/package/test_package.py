@@ -36,6 +36,7 @@ def test_find_package(root, build, tmp_path):
     run("c++", "-std=c++20", "-fsyntax-only", "-I", prefix / "include", "-x", "c++", "-", input=headers)
 
 
+@pytest.mark.nightly
 def test_fetch_content(root, build, tmp_path):
     # A repository of the working tree, so that what is tested is what is about to be committed.
     origin = tmp_path / "origin"

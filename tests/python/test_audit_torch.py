@@ -39,6 +39,7 @@ def planted(python, fault, *args):
 
 
 @pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
+@pytest.mark.nightly
 def test_the_faults_that_ship(python):
     (python.folder / "known.txt").write_text("# accepted\r\nscatter_add wrong_value\r\nexp\r\n", encoding="utf-8-sig")
     ops = "gather_backward,scatter_add,topk,exp,scatter_reduce"

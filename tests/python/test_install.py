@@ -11,6 +11,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.nightly
 def test_a_wheel_from_a_git_url(root, package, tmp_path):
     def run(*command, cwd=tmp_path, status=0):
         done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)

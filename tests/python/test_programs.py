@@ -34,6 +34,7 @@ FAULTS = {
     "Replicated": "",
     "Clipped": "local_norm",
 }
+NIGHTLY = {"Norm", "Gathered", "Functional", "Vocabulary", "Accumulated", "Ddp", "Replicated", "Clipped"}
 # These are refuted, but at another line. In all but the first, no op of the user's is wrong.
 BLAMED_ELSEWHERE = {"local_gradient", "averaged", "plain", "returns_nothing"}
 SHOWN = {
@@ -97,7 +98,9 @@ def reproduce(python, result, **env):
     return done.returncode, done.stdout.decode().splitlines()[-1].partition(" on ")[0]
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.nightly) if name in NIGHTLY else name for name in FAULTS]
+)
 def test_it_holds_and_each_fault_is_refuted_at_its_line(check, name):
     faults = FAULTS[name].split()
     right, *wrong = check(f"check({name!r}, '', cases=20)", *(f"check({name!r}, {each!r})" for each in faults))
@@ -218,6 +221,7 @@ def test_no_process_is_left_behind(python, ending):
     wait_until(lambda: not processes_in(python.folder))
 
 
+@pytest.mark.nightly
 def test_the_examples(python, root):
     shutil.copy(root / "examples/programs/llama.py", python.folder)
     code = "from llama import *; print(check_module(Llama, parallelize, inputs, MESHES, step, cases=4))"

@@ -94,7 +94,7 @@ TEST(Plans, AreNotBlamedForATieThatRoundingBreaks) {
 
 TEST(Plans, WithShardedKernelsRunAndSendWhatTheySay) {
   const KernelHarness harness(
-      std::make_unique<Runner>(Backend::emulator, Comm::threads, builtin_module(Backend::emulator)), "", "");
+      std::make_unique<Runner>(Backend::emulator, Comm::threads, builtin_module(Backend::emulator)), "");
   for (const char* name :
        {"topk", "sort", "argsort", "gather", "scatter_add", "instance_norm", "instance_norm_backward"}) {
     const Op& op = op_named(name);
@@ -109,7 +109,7 @@ TEST(Plans, WithShardedKernelsRunAndSendWhatTheySay) {
       if (!source || rank_count(source->mesh) > 8) continue;
       const Plan plan = plan_cheapest(plan_request(*source), rules_of(op));
       if (!plan.needs_kernel || has_partial(source->inputs[0]->placements)) continue;
-      const KernelRun run = harness.run(name, carry_out(*source, plan), 0, INT64_MAX);
+      const KernelRun run = harness.run(name, carry_out(*source, plan), {.most_steps = INT64_MAX});
       ASSERT_EQ(run.outcome.status, Status::passed) << run.outcome.message << to_json(plan.claim);
       int64_t sent = 0;
       int64_t planned = 0;

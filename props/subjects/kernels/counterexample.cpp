@@ -36,12 +36,14 @@ class Retrier {
                   int64_t& spent = spent_[outline(c)];
                   if (budget_ <= 0 || spent >= steps_per_call || (stays_finite() && !has_finite_inputs(c)))
                     return Outcome{Status::skipped};
-                  KernelRun next = harness_.run(subject_.kernel, c);
+                  KernelRun next =
+                      harness_.run(subject_.kernel, c, {.reach = run.needs_unoptimised ? nullptr : &reach_});
+                  reach_ += next.reach;
                   budget_ -= next.steps;
                   spent += next.steps;
                   if (!next.outcome.failed()) return next.outcome;
                   if (next.outcome.status != run.outcome.status ||
-                      (keeps_places_ && places_in(next.outcome.message) != places_in(run.outcome.message))) {
+                      (keeps_places_ && lines_in(next.outcome.message) != lines_in(run.outcome.message))) {
                     return Outcome{Status::skipped};
                   }
                   failure = c;
@@ -81,21 +83,21 @@ class Retrier {
   const KernelHarness& harness_;
   const KernelSubject& subject_;
   bool keeps_places_;
+  ReachedCode reach_;
   int64_t budget_ = 0;
   std::map<uint64_t, int64_t> spent_;
 };
 
 }  // namespace
 
-void refute_with(Result& result, const KernelHarness& harness, Case c, const KernelRun& run,
-                 std::string variables) {
+void refute_with(Result& result, Case c, const KernelRun& run, std::string variables) {
   Outcome outcome = run.outcome;
-  outcome.lines = harness.lines_in(outcome.message);
-  outcome.message = harness.readable(outcome.message);
+  outcome.lines = lines_in(outcome.message);
+  outcome.message = readable(outcome.message);
   const bool unexplained =
       outcome.status == Status::wrong_values || outcome.status == Status::unwritten_output;
   for (const Hint& hint : run.hints) {
-    if (unexplained || !hint.is_routine) result.notes.push_back(harness.readable(hint.text));
+    if (unexplained || !hint.is_routine) result.notes.push_back(readable(hint.text));
   }
   if (!run.printed.empty()) result.notes.push_back("it printed last: " + last_line(run.printed));
   std::string table = kernel_table(c, variables, outcome.rank, run.outputs);
@@ -110,7 +112,7 @@ void refute_with(Result& result, const KernelHarness& harness, Case c, const Ker
 void refute_kernel(Result& result, const KernelHarness& harness, const KernelSubject& subject,
                    const GuardSampler& sampler, Attempt failure, KernelRun run, uint64_t seed,
                    bool keeps_places) {
-  if (!subject.shrinks) return refute_with(result, harness, std::move(failure.instance), run);
+  if (!subject.shrinks) return refute_with(result, std::move(failure.instance), run);
   const bool affordable = run.steps < 4 * KernelHarness::kMostSteps;
   Retrier retrier(harness, subject, failure.instance, std::move(run), keeps_places);
   const CaseRunner shapes =
@@ -136,7 +138,7 @@ void refute_kernel(Result& result, const KernelHarness& harness, const KernelSub
   retrier.failure.label = "a kernel's fault, under " + rule.text;
   retrier.failure.refutes_kernel = true;
   std::optional<Claim> recipe = recipe_for(retrier.failure, open, best.value_seed, /*is_kernel=*/true);
-  refute_with(result, harness, std::move(retrier.failure), retrier.run, join(variables));
+  refute_with(result, std::move(retrier.failure), retrier.run, join(variables));
   if (result.counterexample) result.counterexample->recipe = std::move(recipe);
 }
 

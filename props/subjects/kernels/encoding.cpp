@@ -61,27 +61,38 @@ Tensor decode(const Bytes& bytes, const Shape& shape, DType dtype) {
   return tensor;
 }
 
-Job job_of(const Case& c, const Outputs& dense) {
+Job outline_job(const Claim& claim, const OutputTypes& outputs) {
   Job job;
-  job.mesh = c.mesh;
-  job.split = c.split;
-  for (const AttrSpec& spec : c.op->attrs) {
-    if (auto attr = attr_of(c, spec)) job.attrs.push_back(std::move(*attr));
+  job.mesh = claim.mesh;
+  job.split = claim.split;
+  for (const AttrSpec& spec : claim.op->attrs) {
+    if (auto attr = attr_of(claim, spec)) job.attrs.push_back(std::move(*attr));
   }
-  const Pieces pieces = split_inputs(c);
-  Claim outline{c.op, c.attrs, c.mesh, c.split, {}, c.outputs, ""};
-  for (size_t i = 0; i < c.inputs.size(); ++i) {
-    const std::optional<Operand>& input = c.inputs[i];
-    JobTensor& tensor = job.inputs.emplace_back(JobTensor{c.op->inputs[i].name});
+  Claim outline{claim.op, claim.attrs, claim.mesh, claim.split, {}, claim.outputs, ""};
+  for (size_t i = 0; i < claim.inputs.size(); ++i) {
+    const std::optional<Operand>& input = claim.inputs[i];
+    JobTensor& tensor = job.inputs.emplace_back(JobTensor{claim.op->inputs[i].name});
     outline.inputs.emplace_back();
     if (!input) continue;
     outline.inputs.back() = Operand{input->type, input->placements};
     tensor = {tensor.name, true, input->type.dtype, input->type.shape, input->placements};
-    for (const Tensor& piece : pieces[i]) tensor.pieces.push_back(encode(piece));
   }
-  for (size_t o = 0; o < dense.size(); ++o)
-    job.outputs.push_back({c.op->outputs[o], true, dense[o].dtype(), dense[o].shape(), c.outputs[o]});
+  for (const TensorType& type : outputs) {
+    const size_t o = job.outputs.size();
+    job.outputs.push_back({claim.op->outputs[o], true, type.dtype, type.shape, claim.outputs[o]});
+  }
   job.claim = to_json(outline);
+  return job;
+}
+
+Job job_of(const Case& c, const Outputs& dense) {
+  OutputTypes types;
+  for (const Tensor& output : dense) types.push_back(output.type());
+  Job job = outline_job(c, types);
+  const Pieces pieces = split_inputs(c);
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    for (const Tensor& piece : pieces[i]) job.inputs[i].pieces.push_back(encode(piece));
+  }
   return job;
 }
 

@@ -47,14 +47,10 @@ bool KernelFindings::has_wrong_values_like(const Case& c) const {
   });
 }
 
-KernelFindings::Cause KernelFindings::cause_of(const Case& c, const Outcome& outcome) {
-  const auto [entry, is_new] = lines_.try_emplace(places_in(outcome.message));
-  if (is_new) entry->second = harness_.lines_in(outcome.message);
-  return {outcome.status, outcome.status != Status::wrong_values || has_finite_inputs(c), entry->second};
-}
-
 void KernelFindings::add(Attempt failure, KernelRun run, int64_t checks) {
-  Cause cause = cause_of(failure.instance, run.outcome);
+  const Status status = run.outcome.status;
+  Cause cause{status, status != Status::wrong_values || has_finite_inputs(failure.instance),
+              lines_in(run.outcome.message)};
   int64_t alike = 0;
   for (const Failure& each : failures_) {
     if (each.cause == cause) return;

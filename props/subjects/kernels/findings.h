@@ -1,7 +1,6 @@
 // The distinct ways in which one kernel fails.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -46,11 +45,8 @@ class KernelFindings {
     int64_t checks;
   };
 
-  Cause cause_of(const Case& c, const Outcome& outcome);
-
   const KernelHarness& harness_;
   std::vector<Failure> failures_;
-  std::map<std::vector<uint32_t>, std::vector<std::string>> lines_;
 };
 
 /// Decides whether the cases that a kernel never finished stand in the way of `holds`.
@@ -61,7 +57,7 @@ class UnfinishedCases {
  public:
   /// For every run, finished or not.
   void learn(const KernelRun& run);
-  /// Why the kernel cannot be said to hold, if it cannot. It has places in it; see `KernelHarness::readable`.
+  /// Why the kernel cannot be said to hold, if it cannot. It has marks in it; see `readable`.
   std::optional<std::string> doubt() const;
 
  private:

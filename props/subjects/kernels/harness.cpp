@@ -17,6 +17,10 @@ constexpr int64_t kStepsPerDeath = 400'000;
 constexpr int64_t kStepsPerRestart = 10'000'000;
 constexpr int64_t kStepsPerTimeout = 1'000'000'000;
 
+/// Unoptimised code takes about this many times the steps.
+constexpr int64_t kUnoptimisedFactor = 8;
+constexpr int64_t kCheapSteps = 3'000;
+
 /// Even a kernel that takes cubic time is done with this many elements long before the limit.
 constexpr int64_t kSmallCase = 100;
 
@@ -43,6 +47,21 @@ void blame_empty_launch(const Reply& reply, KernelRun& run) {
     // It may have checked the launch's error.
     run.hints.push_back({launch});
   }
+}
+
+void require_support(const Fault& fault) {
+  if (fault.kind == FaultKind::unsupported)
+    throw InputError(readable(fault.message) + ", so there is no verdict");
+}
+
+/// The optimiser may load a value that the source does not, and then discard it.
+bool may_be_the_optimisers(Status status) {
+  return status == Status::data_race || status == Status::uninitialised_read ||
+         status == Status::divergent_barrier;
+}
+
+bool is_unexplained(Status status) {
+  return status == Status::wrong_values || status == Status::unwritten_output;
 }
 
 uint64_t fingerprint_of(const Job& job) {
@@ -89,10 +108,14 @@ Status status_of(FaultKind kind) {
   return Status::skipped;
 }
 
-KernelHarness::KernelHarness(std::unique_ptr<Executor> executor, std::string module, std::string comm)
-    : executor_(std::move(executor)), module_(std::move(module)), comm_(std::move(comm)) {
+KernelHarness::KernelHarness(std::unique_ptr<Executor> executor, std::string comm, bool is_strided)
+    : executor_(std::move(executor)), comm_(std::move(comm)), is_strided_(is_strided) {
   const Reply reply = executor_->run({});
-  if (!reply.ranks.empty()) throw std::runtime_error(reply.ranks[0].report.fault.message);
+  if (!reply.ranks.empty()) {
+    require_support(reply.ranks[0].report.fault);
+    throw std::runtime_error(reply.ranks[0].report.fault.message);
+  }
+  points_ = reply.points;
   backend_ = reply.backend;
   card_ = reply.card;
   most_ranks_ = reply.most_ranks;
@@ -104,8 +127,7 @@ KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& d
   const Fault& fault = reply.ranks[worst].report.fault;
   if (fault.kind <= FaultKind::killed || fault.kind == FaultKind::cut_off)
     throw FaultError(fault.kind, fault.message);
-  if (fault.kind == FaultKind::unsupported)
-    throw InputError(readable(fault.message) + ", so there is no verdict");
+  require_support(fault);
 
   KernelRun run{.outcome = {},
                 .fault = fault.kind,
@@ -119,7 +141,11 @@ KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& d
     run.steps += rank.report.steps + kStepsPerRank +
                  kStepsPerPeer * std::max<int64_t>(std::ssize(reply.ranks) - kWidestCheapMesh, 0);
     run.traffic.push_back(std::move(rank.traffic));
+    run.trace.insert(run.trace.end(), rank.report.trace.begin(), rank.report.trace.end());
+    (job.emulation.is_optimised ? run.reach.blocks : run.reach.points)
+        .insert(rank.report.reached.begin(), rank.report.reached.end());
   }
+  for (const Tensor& output : dense) run.steps += kStepsPerElement * output.numel();
   if (is_spoiled(reply)) run.steps += kStepsPerRestart;
   if (reply.died) run.steps += fault.kind == FaultKind::stuck ? kStepsPerTimeout : kStepsPerDeath;
   run.has_output = std::ranges::any_of(dense, [](const Tensor& output) { return output.numel() > 0; });
@@ -135,27 +161,15 @@ KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& d
     if (compares) run.outcome = accept_outputs(c, dense, run.outputs);
   }
   run.hints = std::move(reply.ranks[std::max(run.outcome.rank, 0)].report.hints);
+  for (Hint& hint : view_hints(job, std::max(run.outcome.rank, 0))) run.hints.push_back(std::move(hint));
   blame_empty_launch(reply, run);
   return run;
 }
 
-KernelRun KernelHarness::run(const std::string& kernel, const Case& c, uint64_t salt, int64_t most_steps,
-                             bool compares) const {
-  Outputs dense;
-  try {
-    dense = dense_outputs(c);
-  } catch (const OpError& error) {
-    return {{Status::skipped, fmt::format("{} rejects the inputs: {}", c.op->name, error.what())}};
-  }
-  if (auto outcome = placement_fault(c, dense)) return {*outcome};
-
-  Job job = job_of(c, dense);
-  job.schedule = derive_seed(fingerprint_of(job), salt);
-  job.kernel = kernel;
-  job.most_steps = most_steps;
-  job.runs = job.schedule % 8 == 0 ? 2 : 1;
+KernelRun KernelHarness::run_form(Job job, const Case& c, const Outputs& dense, bool compares) const {
   KernelRun run = run_job(job, c, dense, compares);
-  if (run.fault == FaultKind::stuck && !run.died && most_steps < kMostSteps) {
+  if (run.fault == FaultKind::stuck && !run.died && job.most_steps < kMostSteps &&
+      job.emulation.is_optimised) {
     job.most_steps = kMostSteps;
     const int64_t spent = run.steps;
     run = run_job(job, c, dense, compares);
@@ -173,6 +187,66 @@ KernelRun KernelHarness::run(const std::string& kernel, const Case& c, uint64_t 
   run.hints.insert(run.hints.begin(),
                    {"this is the second of two calls on the same inputs, and the first was right"});
   return run;
+}
+
+KernelRun KernelHarness::run_both_forms(Job job, const Case& c, const Outputs& dense,
+                                        const RunOptions& options) const {
+  KernelRun run = run_form(job, c, dense, options.compares);
+  const bool is_doubted = may_be_the_optimisers(run.outcome.status);
+  const int64_t own_steps = run.steps / rank_count(job.mesh) - kStepsPerRank;
+  const bool is_wanted = options.reach == nullptr || own_steps < kCheapSteps || job.schedule / 8 % 16 == 0 ||
+                         !std::ranges::includes(options.reach->blocks, run.reach.blocks);
+  const bool has_finished = run.outcome.status == Status::passed || is_unexplained(run.outcome.status);
+  if (!is_doubted && !(has_finished && is_wanted)) return run.reach = {}, run;
+
+  Job unoptimised = job;
+  unoptimised.emulation.is_optimised = false;
+  unoptimised.most_steps = std::min(job.most_steps, kMostSteps / kUnoptimisedFactor) * kUnoptimisedFactor;
+  KernelRun plain = run_form(unoptimised, c, dense, /*compares=*/false);
+  if (plain.outcome.status == Status::passed && run.outcome.status == Status::passed && options.compares &&
+      plain.outputs != run.outputs)
+    plain.outcome = accept_outputs(c, dense, plain.outputs);
+  int64_t steps = run.steps + plain.steps;
+  ReachedCode reach = std::move(run.reach += plain.reach);
+  // Code that has ended once is only slow without the optimiser.
+  if (plain.outcome.failed() && plain.fault != FaultKind::endless) {
+    plain.needs_unoptimised = !is_doubted;
+    if (is_unexplained(plain.outcome.status) && !is_doubted)
+      plain.hints.push_back(
+          {"this shows only without nvcc's optimiser, as a variable that is never set may"});
+    if (!is_unexplained(plain.outcome.status) || !is_unexplained(run.outcome.status)) run = std::move(plain);
+  } else if (is_doubted && plain.outcome.status == Status::passed) {
+    job.emulation.checks_order = false;
+    run = run_form(job, c, dense, options.compares);
+    steps += run.steps;
+  } else {
+    run.trace.insert(run.trace.end(), plain.trace.begin(), plain.trace.end());
+  }
+  run.steps = steps;
+  run.reach = std::move(reach);
+  const std::lock_guard lock(mutex_);
+  reach_ += run.reach;
+  return run;
+}
+
+KernelRun KernelHarness::run(const std::string& kernel, const Case& c, const RunOptions& options) const {
+  Outputs dense;
+  try {
+    dense = dense_outputs(c);
+  } catch (const OpError& error) {
+    return {{Status::skipped, fmt::format("{} rejects the inputs: {}", c.op->name, error.what())}};
+  }
+  if (auto outcome = placement_fault(c, dense)) return {*outcome};
+
+  Job job = job_of(c, dense);
+  job.schedule = derive_seed(fingerprint_of(job), options.salt);
+  job.kernel = kernel;
+  job.most_steps = options.most_steps;
+  job.runs = job.schedule % 8 == 0 ? 2 : 1;
+  job.emulation.traces = options.traces;
+  if (is_strided_) make_views(job);
+  return is_emulator() ? run_both_forms(std::move(job), c, dense, options)
+                       : run_form(std::move(job), c, dense, options.compares);
 }
 
 }  // namespace spmdcheck::detail

@@ -54,6 +54,10 @@ void vet(const KernelRequest& request) {
   const bool mine = !request.source.empty();
   require_flags(mine || (request.op.empty() && request.rule.empty() && request.guard.empty()),
                 "--op, --rule and --if describe your own kernel, so they need --source");
+  require_flags(mine || (request.compile.flags.empty() && !request.is_strided),
+                "--strided and nvcc's flags are for your own kernel, so they need --source");
+  require_flags(request.coverage.empty() || request.backend == Backend::emulator,
+                "only the emulator measures --coverage");
   require_flags(!mine || request.names.empty(), "with --source, name the op with --op");
   require_flags(!mine || !request.op.empty() || !request.rule.empty() || !request.replay.empty(),
                 "--source needs --op, or --rule for a sharded kernel");
@@ -121,7 +125,8 @@ void KernelPlan::add_claims(const KernelRequest& request, const std::vector<cons
   for (const Source& source : Source::at_path(request.replay, errors)) {
     if (source.holds_rules()) continue;
     source.read_claims(errors, [&](const Excerpt& text) {
-      const std::optional<Claim> claim = load_claim(text, {split_}, /*vet=*/true, errors);
+      const std::optional<Claim> claim =
+          load_claim(text, {.split = split_, .allow_sampled = true}, /*vet=*/true, errors);
       if (!claim) return;
       if (!request.source.empty() && (op.empty() || op == claim->op->name))
         items.push_back({source.name(), text.line, {}, claim});
@@ -138,6 +143,10 @@ std::string replay_command(const KernelRequest& request, const std::string& kern
   std::string command =
       processes > 0 ? fmt::format("mpirun -n {} spmdcheck kernels ", processes) : "spmdcheck kernels ";
   command += request.source.empty() ? kernel : "--source " + shell_word(request.source);
+  for (const std::string& source : request.compile.more_sources) command += " --source " + shell_word(source);
+  for (const std::string& flag : request.compile.flags)
+    command += (flag.starts_with("-I") || flag.starts_with("-D") ? " " : " --nvcc-flag=") + shell_word(flag);
+  if (request.is_strided) command += " --strided";
   if (!request.rule.empty() || request.comm)
     command += fmt::format(" --comm {}", name_of(request.comm.value_or(Comm::nccl)));
   if (request.backend != Backend::emulator) command += fmt::format(" --backend {}", name_of(request.backend));

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <functional>
+#include <mutex>
 #include <optional>
 
 #include "spmdcheck/kernels/run/run.h"
@@ -11,6 +12,7 @@
 #include "spmdcheck/props/generate/generate.h"
 #include "spmdcheck/props/search/search.h"
 #include "spmdcheck/props/shrink/shrink.h"
+#include "spmdcheck/props/subjects/kernels/reach.h"
 #include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
@@ -21,15 +23,26 @@ namespace spmdcheck::detail {
 Bytes encode(const Tensor& tensor);
 Tensor decode(const Bytes& bytes, const Shape& shape, DType dtype);
 
+/// All but the values.
+Job outline_job(const Claim& claim, const OutputTypes& outputs);
 /// The outputs are to have the shapes and dtypes of `dense`.
 Job job_of(const Case& c, const Outputs& dense);
+
+/// Makes most inputs views, as the job's schedule picks.
+void make_views(Job& job);
+/// They say what a rank's views are.
+std::vector<Hint> view_hints(const Job& job, int rank);
+
+/// A case like this one with a tensor of over 2^31 elements, if the op and the guard allow one. Each `number`
+/// tries other sizes.
+std::optional<Claim> draw_sampled(const GuardSampler& sampler, CaseStructure structure, int number, Rng& rng);
 
 /// Every rank must have finished.
 Pieces outputs_of(const Job& job, const Reply& reply);
 
 /// One case, run by a kernel and judged.
 struct KernelRun {
-  /// Its message has places in it; see `KernelHarness::readable`.
+  /// Its message has marks in it; see `readable`.
   Outcome outcome;
   /// Why it was skipped, or how the kernel itself went wrong. A case that is skipped as `stuck` may never
   /// end; see `UnfinishedCases`.
@@ -47,6 +60,28 @@ struct KernelRun {
   std::string printed = {};
   /// For each rank.
   std::vector<std::vector<Traffic>> traffic = {};
+  ReachedCode reach = {};
+  /// Of all ranks, if it was asked for.
+  std::vector<TraceEvent> trace = {};
+  /// Whether only the unoptimised code shows its failure.
+  bool needs_unoptimised = false;
+};
+
+/// How one case is run.
+struct RunOptions {
+  /// Past this, a case is given up as too slow.
+  static constexpr int64_t kMostSteps = 60'000'000;
+
+  /// The schedule follows from the case and this alone, so a saved case fails again.
+  uint64_t salt = 0;
+  /// A case that may never end gets more.
+  int64_t most_steps = kMostSteps;
+  /// Otherwise any values pass.
+  bool compares = true;
+  bool traces = false;
+  /// The emulator runs a case unoptimised too. If this is set, it does so only for cheap cases, for one in
+  /// sixteen of the rest, and for those that go beyond this.
+  const ReachedCode* reach = nullptr;
 };
 
 /// `skipped` for a fault that gives no verdict.
@@ -55,42 +90,45 @@ Status status_of(FaultKind kind);
 /// Some kernels, and where they run. Threads may share it if they may share its executor.
 class KernelHarness {
  public:
-  /// Past this, a case is given up as too slow.
-  static constexpr int64_t kMostSteps = 60'000'000;
+  static constexpr int64_t kMostSteps = RunOptions::kMostSteps;
 
-  /// Throws std::runtime_error if the back end cannot run here.
-  KernelHarness(std::unique_ptr<Executor> executor, std::string module, std::string comm);
+  /// Throws std::runtime_error if the back end cannot run here. If `is_strided`, inputs may be views.
+  KernelHarness(std::unique_ptr<Executor> executor, std::string comm, bool is_strided = false);
 
   const std::string& backend() const { return backend_; }
   /// Empty without a GPU.
   const std::string& card() const { return card_; }
   const std::string& comm() const { return comm_; }
   int most_ranks() const { return most_ranks_; }
+  bool is_emulator() const { return backend_ == name_of(Backend::emulator); }
+  const std::vector<CoveragePoint>& points() const { return points_; }
+  /// Of all runs so far. No other thread may be running a case.
+  const ReachedCode& reach() const { return reach_; }
 
-  /// `kernel` is a built-in one's name, or empty. The schedule follows from the case and `salt` alone, so a
-  /// saved case fails again. A case that may never end gets more than `most_steps`. Throws InputError if the
-  /// back end cannot run the kernel. Unless it `compares`, any values pass.
-  KernelRun run(const std::string& kernel, const Case& c, uint64_t salt = 0, int64_t most_steps = kMostSteps,
-                bool compares = true) const;
+  /// `kernel` is a built-in one's name, or empty. Throws InputError if the back end cannot run the kernel.
+  KernelRun run(const std::string& kernel, const Case& c, const RunOptions& options = {}) const;
+
+  /// For a claim that `is_sampled`. It fails only by an access out of bounds, or by an offset that has
+  /// wrapped at 32 bits.
+  KernelRun run_sampled(const std::string& kernel, const Claim& claim) const;
 
   /// For a caller that has the case's job and its dense result already.
   KernelRun run_job(const Job& job, const Case& c, const Outputs& dense, bool compares = true) const;
 
-  /// With "file:line" for each place.
-  std::string readable(std::string message) const {
-    return SourceLines(module_).readable(std::move(message));
-  }
-  std::vector<std::string> lines_in(std::string_view message) const {
-    return SourceLines(module_).lines_in(message);
-  }
-
  private:
+  /// With a second try at a case that ran out of steps, and at one whose second call failed.
+  KernelRun run_form(Job job, const Case& c, const Outputs& dense, bool compares) const;
+  KernelRun run_both_forms(Job job, const Case& c, const Outputs& dense, const RunOptions& options) const;
+
   std::unique_ptr<Executor> executor_;
-  std::string module_;
   std::string comm_;
+  bool is_strided_;
   std::string backend_;
   std::string card_;
   int most_ranks_;
+  std::vector<CoveragePoint> points_;
+  mutable std::mutex mutex_;
+  mutable ReachedCode reach_;
 };
 
 /// A small case gets all the steps, since it is a hang if it runs out of them.
@@ -137,8 +175,7 @@ void refute_kernel(Result& result, const KernelHarness& harness, const KernelSub
                    bool keeps_places = false);
 
 /// The same, with this very case.
-void refute_with(Result& result, const KernelHarness& harness, Case c, const KernelRun& run,
-                 std::string variables = {});
+void refute_with(Result& result, Case c, const KernelRun& run, std::string variables = {});
 
 // `spmdcheck kernels`, from what was asked for to its results.
 
@@ -156,6 +193,10 @@ struct KernelRequest {
   std::optional<Comm> comm = {};
   /// For a debugger or a sanitizer. A crash then ends the run.
   bool no_fork = false;
+  CompileOptions compile = {};
+  bool is_strided = false;
+  /// A file to write the coverage of device code to.
+  std::string coverage = {};
 };
 
 inline void require_flags(bool condition, const char* problem) {

@@ -27,11 +27,11 @@ class Replays final : public Subject {
     result.checks = tally_.failure ? *tally_.failure + 1 : tally_.passed;
     result.coverage = tally_.coverage;
     if (tally_.passed > 0 && run.fault != FaultKind::stuck) result.verdict = Verdict::holds;
-    if (tally_.failure) refute_with(result, harness_, generator_.current(), run);
+    if (tally_.failure) refute_with(result, generator_.current(), run);
     if (run.outcome.status == Status::skipped) {
       result.notes = {run.fault == FaultKind::declined
                           ? "it does not take the dtype of " + run.outcome.message
-                          : harness_.readable(run.outcome.message)};
+                          : readable(run.outcome.message)};
     }
     return labelled(std::move(result), harness_, *claim_.op, to_string(claim_));
   }
@@ -40,7 +40,8 @@ class Replays final : public Subject {
   /// Whether it passed.
   bool run(int64_t i, Tally& tally) {
     const uint64_t seed = i == 0 && claim_.seed ? *claim_.seed : derive_seed(options_.seed, i);
-    const KernelRun& run = last_.emplace(harness_.run(kernel_, generator_.fill_harshly(seed), i));
+    const KernelRun& run = last_.emplace(
+        harness_.run(kernel_, generator_.fill_harshly(seed), {.salt = static_cast<uint64_t>(i)}));
     return tally.count(i, run.outcome) && run.outcome.status == Status::passed;
   }
 
@@ -65,7 +66,19 @@ Result labelled(Result result, const KernelHarness& harness, const Op& op, std::
 
 Result replay_claim(const KernelHarness& harness, const std::string& kernel, const Claim& claim,
                     const Options& options) {
-  return search(std::make_unique<Replays>(harness, kernel, claim, options), /*threads=*/1);
+  if (!claim.is_sampled)
+    return search(std::make_unique<Replays>(harness, kernel, claim, options), /*threads=*/1);
+  const KernelRun run = harness.run_sampled(kernel, claim);
+  Result result;
+  result.checks = run.outcome.status == Status::skipped ? 0 : 1;
+  if (run.outcome.failed()) {
+    refute_with(result, claim, run);
+  } else {
+    result.verdict = result.checks > 0 ? Verdict::holds : Verdict::vacuous;
+    result.notes = {result.checks > 0 ? "the case is too large to store, so only its offsets were checked"
+                                      : readable(run.outcome.message)};
+  }
+  return labelled(std::move(result), harness, *claim.op, to_string(claim));
 }
 
 }  // namespace spmdcheck::detail

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/subjects/kernels/kernels.h"
 #include "spmdcheck/props/subjects/subjects.h"
@@ -30,10 +31,9 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
   std::vector<Item>& items = plan.items;
   const Comm comm = plan.comm;
   const bool on_gpu = request.backend == Backend::cuda;
-  // For a user's file too, since this is what says that the build left the back end out.
-  const std::string_view builtin = builtin_module(request.backend);
-  const CompiledKernel compiled = request.source.empty() ? CompiledKernel{std::string(builtin), {}}
-                                                         : compile_kernel(request.source, request.backend);
+  const CompiledKernel compiled = request.source.empty()
+                                      ? CompiledKernel{std::string(builtin_module(request.backend)), {}}
+                                      : compile_kernel(request.source, request.backend, request.compile);
 
   const bool in_processes = comm == Comm::mpi || (comm == Comm::nccl && on_gpu && under_mpirun());
   const std::unique_ptr<Wire> processes = in_processes ? open_mpi() : nullptr;
@@ -53,8 +53,8 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
     executor.reset();
     executor = isolated([&] { return two_ranks_on_one_gpu(compiled.module); }, 1, seconds);
   }
-  const KernelHarness harness(std::move(executor), compiled.module,
-                              has_comm ? std::string(name_of(comm)) : "");
+  const KernelHarness harness(std::move(executor), has_comm ? std::string(name_of(comm)) : "",
+                              request.is_strided);
   for (Item& item : items) fit_to(harness, item);
   if (!request.source.empty() && !items[0].claim) {
     items[0].line = compiled.line;
@@ -85,6 +85,7 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
     for (OtherFinding& other : result.other_findings) other.counterexample.replay = replay;
     save_counterexample(result, options.save_in);
   });
+  if (!request.coverage.empty()) write_file(request.coverage, lcov_text(harness.points(), harness.reach()));
   return results;
 }
 

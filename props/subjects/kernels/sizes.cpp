@@ -82,6 +82,16 @@ bool has_index(const Op& op) {
 
 }  // namespace
 
+std::optional<CaseStructure> with_only_size(const Space& space, Tape tape, size_t position, int64_t size) {
+  for (Step& step : tape) {
+    if (is_extent(step.choice)) step.value = step.choice.simplest;
+  }
+  tape[position].value = size;
+  CaseStructure structure;
+  replay_structure(space, tape, nullptr, kAnyWay, structure);
+  return structure.applies() ? std::optional(std::move(structure)) : std::nullopt;
+}
+
 SizePlan::SizePlan(std::vector<int64_t> numbers, int64_t cases, int64_t steps, int64_t most_footprint)
     : numbers_(std::move(numbers)), cases_(cases), steps_(steps), most_footprint_(most_footprint) {
   for (int kind = 0; kind < kKinds; ++kind) {

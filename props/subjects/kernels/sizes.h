@@ -18,6 +18,10 @@ struct Sizing {
   int64_t most_steps = 0;
 };
 
+/// With this size at that position of the tape, and the others as small as they can be; if the guard allows
+/// it.
+std::optional<CaseStructure> with_only_size(const Space& space, Tape tape, size_t position, int64_t size);
+
 /// Shares a kernel's steps among kinds of case: as drawn, or with the op's own dim or another one near a
 /// warp, a block, a tile, or a number in the kernel's source.
 ///

@@ -5,6 +5,7 @@
 
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/report/report.h"
+#include "spmdcheck/props/subjects/kernels/aimed_cases.h"
 #include "spmdcheck/props/subjects/kernels/findings.h"
 #include "spmdcheck/props/subjects/kernels/kernels.h"
 #include "spmdcheck/props/subjects/kernels/sizes.h"
@@ -19,6 +20,8 @@ constexpr int64_t kSmallCasesFirst = 16;
 constexpr int64_t kMostDeclined = 200;
 constexpr int64_t kStepsPerSecond = 50'000'000;
 constexpr int kCombinedPercent = 20;
+constexpr int kRedraws = 60;
+constexpr int64_t kAimedSteps = 10'000'000;
 /// One case in this many is on a wide axis.
 constexpr int64_t kWideEvery = 24;
 /// Ranks that each send to every other take about a second a case on this many.
@@ -59,6 +62,14 @@ struct Drawn {
 };
 
 double share(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
+
+std::string unreached_note(std::vector<std::string> lines) {
+  constexpr size_t kMostShown = 8;
+  const size_t more = lines.size() - std::min(lines.size(), kMostShown);
+  lines.resize(lines.size() - more);
+  return "this device code never ran: " + join(lines) +
+         (more > 0 ? fmt::format(", and {} more in the JSON", more) : "");
+}
 
 /// How far one kernel's search goes.
 struct Limits {
@@ -107,6 +118,7 @@ class KernelSearch final : public Subject {
 
   Result result() override {
     if (limits_.is_default && subject_.space.most_ranks == 1) visit_landmarks();
+    if (is_users_in_emulator()) aim_at_unreached_lines();
     budget_.advance(1 - done_);
     Result result;
     bool has_output = false;
@@ -125,9 +137,16 @@ class KernelSearch final : public Subject {
     result.notes = notes(has_output);
     if (const std::optional<std::string> doubt = unfinished_.doubt()) {
       result.verdict = Verdict::vacuous;
-      result.notes.insert(result.notes.begin(), harness_.readable(*doubt));
+      result.notes.insert(result.notes.begin(), readable(*doubt));
     }
+    if (result.verdict != Verdict::holds) return result;
+    if (harness_.is_emulator() && subject_.space.most_ranks == 1)
+      try_sampled_cases(result, harness_, subject_.kernel, sampler_, taken_structures(),
+                        derive_seed(seed_, 4));
     if (result.verdict == Verdict::holds) result.dtypes = value_dtypes();
+    if (result.verdict == Verdict::holds && is_users_in_emulator())
+      result.unreached_lines = unreached_lines(harness_.points(), reach_);
+    if (!result.unreached_lines.empty()) result.notes.push_back(unreached_note(result.unreached_lines));
     return result;
   }
 
@@ -155,6 +174,33 @@ class KernelSearch final : public Subject {
     }
   }
 
+  bool is_users_in_emulator() const { return subject_.kernel.empty() && harness_.is_emulator(); }
+
+  /// Of dtypes that the kernel takes, if one turns up soon.
+  FindStructure taken_structures() const {
+    return [this](Rng& rng) {
+      CaseStructure structure = sampler_.find(rng);
+      for (int draws = 0; draws < kRedraws && declined_.contains(signature_of(structure.sketch)); ++draws)
+        structure = sampler_.find(rng);
+      return structure;
+    };
+  }
+
+  void aim_at_unreached_lines() {
+    const auto run = [this](CaseStructure structure, uint64_t value_seed, bool traces) {
+      Drawn drawn = run_case(sampler_.space(), std::move(structure), value_seed,
+                             {.most_steps = kAimedSteps, .traces = traces});
+      std::vector<TraceEvent> trace = std::move(drawn.run.trace);
+      const Outcome& outcome = drawn.run.outcome;
+      if (outcome.failed() || (!traces && outcome.status == Status::passed)) learn_from(std::move(drawn));
+      return trace;
+    };
+    const auto is_wanted = [this] {
+      return can_go_on() && !unreached_lines(harness_.points(), reach_).empty();
+    };
+    aim_at_comparisons(sampler_.space(), taken_structures(), run, is_wanted, derive_seed(seed_, 3));
+  }
+
   bool ends_search(const KernelRun& run) const {
     return run.outcome.failed() && (!subject_.shrinks || (run.steps >= kMostFailingSteps &&
                                                           run.outcome.status != Status::wrong_values));
@@ -166,7 +212,6 @@ class KernelSearch final : public Subject {
 
   /// `stage` is how many cases have been judged before it.
   Drawn draw(int64_t number, int64_t stage, int landmark = -1) const {
-    constexpr int kRedraws = 60;
     constexpr int kReruns = 4;
     Rng rng(derive_seed(derive_seed(seed_, 1), number));
     const bool combined = rng.percent(kCombinedPercent);
@@ -188,28 +233,36 @@ class KernelSearch final : public Subject {
       const int64_t most_steps = structure.footprint <= kSmallFootprint
                                      ? std::max(sizing.most_steps, KernelHarness::kMostSteps)
                                      : sizing.most_steps / structure.axes.back().ranks;
-      ValueGenerator generator(to_claim(space, structure));
-      const uint64_t value_seed = rng.next();
-      const Case& c = generator.fill_harshly(value_seed);
-      // Not within the braces below: if it threw there, GCC 12 would destroy the structure twice.
-      KernelRun run =
-          harness_.run(subject_.kernel, c, 0, most_steps, /*compares=*/!findings_.has_wrong_values_like(c));
-      Drawn drawn{{space, std::move(structure), {}, {}, value_seed}, std::move(run), {}, sizing};
-      const Status status = drawn.run.outcome.status;
-      if (status == Status::skipped && drawn.run.fault == FaultKind::none && ++runs < kReruns) continue;
-      if (status == Status::passed) {
-        generator.count(drawn.coverage);
-        drawn.run.outputs.clear();
-      } else {
-        drawn.attempt.instance = generator.current();
-        drawn.attempt.outcome = drawn.run.outcome;
-      }
+      Drawn drawn = run_case(space, std::move(structure), rng.next(), {.most_steps = most_steps});
+      drawn.sizing = sizing;
+      if (drawn.run.outcome.status == Status::skipped && drawn.run.fault == FaultKind::none &&
+          ++runs < kReruns)
+        continue;
       return drawn;
     }
   }
 
+  Drawn run_case(const Space& space, CaseStructure structure, uint64_t value_seed, RunOptions options) const {
+    ValueGenerator generator(to_claim(space, structure));
+    const Case& c = generator.fill_harshly(value_seed);
+    options.compares = !findings_.has_wrong_values_like(c);
+    options.reach = &reach_;
+    // Not within the braces below: if it threw there, GCC 12 would destroy the structure twice.
+    KernelRun run = harness_.run(subject_.kernel, c, options);
+    Drawn drawn{{space, std::move(structure), {}, {}, value_seed}, std::move(run), {}, {}};
+    if (drawn.run.outcome.status == Status::passed) {
+      generator.count(drawn.coverage);
+      drawn.run.outputs.clear();
+    } else {
+      drawn.attempt.instance = generator.current();
+      drawn.attempt.outcome = drawn.run.outcome;
+    }
+    return drawn;
+  }
+
   void learn_from(Drawn drawn) {
     const KernelRun& run = drawn.run;
+    reach_ += run.reach;
     const Signature signature = signature_of(drawn.attempt.structure.sketch);
     unfinished_.learn(run);
     const bool too_slow = run.fault == FaultKind::too_slow || run.fault == FaultKind::stuck;
@@ -301,7 +354,7 @@ class KernelSearch final : public Subject {
       notes.push_back(fmt::format("the longest dim tried had size {}", longest_));
     if (too_slow_ > 0 && subject_.kernel.empty()) {
       notes.push_back(fmt::format("gave up on {} as too slow to emulate; in the smallest, with {}",
-                                  counted(too_slow_, "case"), harness_.readable(too_slow_text_)));
+                                  counted(too_slow_, "case"), readable(too_slow_text_)));
     }
     if (!has_output && !skipped_.empty())
       notes.push_back("no case with an output could be checked; in one, " + skipped_);
@@ -332,6 +385,7 @@ class KernelSearch final : public Subject {
   int64_t smallest_too_slow_ = 0;
   std::string too_slow_text_;
   std::string skipped_;
+  ReachedCode reach_;
   UnfinishedCases unfinished_;
   KernelFindings findings_{harness_};
   int64_t failed_ = 0;

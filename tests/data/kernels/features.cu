@@ -136,7 +136,7 @@ struct Zeros {
 extern "C" void launch(const spmdcheck::Call& call) {
   const auto numbered = std::make_shared<Zeros<int>>(12 * 24);
   const dim3 gridDim(2, 3, 2);
-  ::shapes::number<2><<<gridDim, dim3(4, 3, 2), 0, call.stream()>>>(numbered->data);
+  shapes::number<2><<<gridDim, dim3(4, 3, 2), 0, call.stream()>>>(numbered->data);
   const std::vector<int> got = numbered->read();
   for (int i = 0; i < 12 * 24; ++i) assert(got[i] == 2 * i);
 

@@ -1,0 +1,157 @@
+#include "spmdcheck/kernels/analysis/sampler.h"
+
+#include <algorithm>
+
+#include "spmdcheck/kernels/analysis/accesses.h"
+#include "spmdcheck/kernels/runtime/rank.h"
+
+namespace spmdcheck::emulator {
+namespace {
+
+constexpr int64_t kStepsToFollow = 15;
+constexpr uint64_t kWrap = uint64_t{1} << 32;
+
+bool is_access(const Instruction& instruction) {
+  return instruction.role >= Role::load && instruction.role <= Role::update;
+}
+
+}  // namespace
+
+std::vector<uint64_t> Sampler::blocks() const {
+  const Dim3 grid = launch_.grid;
+  std::vector<uint64_t> numbers;
+  for (const uint64_t z : {grid.z - 1, 0U}) {
+    for (const uint64_t y : {grid.y - 1, 0U}) {
+      for (const uint64_t x : {grid.x - 1, 0U}) {
+        const uint64_t number = (z * grid.y + y) * grid.x + x;
+        if (std::ranges::count(numbers, number) == 0) numbers.push_back(number);
+      }
+    }
+  }
+  return numbers;
+}
+
+void Sampler::start_block() {
+  const Rank& rank = launch_.rank;
+  shadows_.clear();
+  is_lost_ = has_stored_unknown_ = has_met_unknown_ = false;
+  deadline_ = rank.steps() + (rank.setup.most_steps - rank.steps()) / 2;
+}
+
+bool Sampler::has_lost_track() const { return is_lost_ || launch_.rank.steps() > deadline_; }
+
+Sampler::Shadow& Sampler::shadow_of(Operand operand) {
+  if (operand.bank == Bank::constants) return constant_;
+  if (operand.bank == Bank::temporary) return shadows_[{nullptr, operand.bank, operand.offset}];
+  return shadows_[{launch_.warp, operand.bank,
+                   operand.offset + launch_.frame->banks[static_cast<size_t>(operand.bank)]}];
+}
+
+Lanes Sampler::unknown_in(std::span<const Operand> operands, Lanes lanes) {
+  Lanes unknown = 0;
+  for (const Operand operand : operands) unknown |= shadow_of(operand).unknown;
+  return unknown & lanes;
+}
+
+Lanes Sampler::check_access(const Instruction& instruction, Lanes lanes) {
+  const Addresses addresses = addresses_of(launch_, instruction);
+  const Shadow& base = shadow_of(instruction.inputs()[0]);
+  Lanes unknown = 0;
+  for_each_lane(lanes, [&](unsigned lane) {
+    const uint64_t at = addresses[lane];
+    if (!Memory::is_device_address(at)) {
+      has_stored_unknown_ |= unknown_in(instruction.inputs(), Lanes{1} << lane) != 0;
+      unknown |= Lanes{has_stored_unknown_ || at > kGlobalWindow} << lane;
+      return;
+    }
+    const Region* region = launch_.rank.memory.find(at, 1);
+    if (region == nullptr) return;
+    unknown |= Lanes{region->read_only == nullptr} << lane;
+    const uint64_t meant = at + base.excess[lane];
+    if (meant <= at || !region->holds(meant, 1)) return;
+    fail(fault_at(
+        *region, at, FaultKind::bad_access,
+        lane_text(launch_, lane) + (instruction.role == Role::load ? " reads " : " writes ") +
+            address_text(*region, at) + ", at " + place_text(launch_, launch_.place_of(instruction)) +
+            "\nits offset has wrapped at 32 bits; without that, it is " + address_text(*region, meant)));
+  });
+  return unknown;
+}
+
+/// A 32-bit result counts as signed unless its instruction says otherwise.
+void Sampler::set_outputs(const Instruction& instruction, Lanes lanes, Lanes unknown) {
+  const bool is_unsigned =
+      instruction.type == Type::u32 && instruction.role == Role::other && !instruction.inputs().empty();
+  for (const Operand output : std::span(instruction.operands).first(instruction.outputs)) {
+    Shadow& shadow = shadow_of(output);
+    shadow.unknown = (shadow.unknown & ~lanes) | unknown;
+    for_each_lane(lanes, [&](unsigned lane) {
+      shadow.excess[lane] =
+          output.bytes == 4 && !is_unsigned && launch_.read(output, lane) >> 31 != 0 ? -kWrap : 0;
+    });
+  }
+}
+
+void Sampler::run(const Instruction& instruction, Lanes lanes) {
+  const std::span<const Operand> inputs = instruction.inputs();
+  launch_.rank.fuel -= kStepsToFollow;
+  Lanes unknown = unknown_in(inputs, lanes);
+  // Only arithmetic that cannot fail may go on with what is unknown, and so may a store of it.
+  const bool is_harmless = instruction.scalar != nullptr || instruction.is_pure || is_access(instruction);
+  is_lost_ |= (unknown != 0 && !is_harmless) ||
+              (is_access(instruction) && unknown_in(inputs.first(1), lanes) != 0) ||
+              (instruction.role == Role::store && instruction.variant != 0 && unknown != 0);
+  if (is_lost_) return;
+  if (is_access(instruction)) unknown = check_access(instruction, lanes);
+  // An asynchronous copy is not followed.
+  has_stored_unknown_ |= instruction.role == Role::store && instruction.variant != 0;
+
+  const bool is_followed = instruction.role >= Role::copy;
+  std::array<std::array<uint64_t, kLanes>, 3> values{};
+  for (size_t i = 0; is_followed && i < inputs.size(); ++i) {
+    const Shadow& shadow = shadow_of(inputs[i]);
+    const bool is_signed_constant =
+        inputs[i].bank == Bank::constants && inputs[i].bytes == 4 && instruction.type != Type::u32;
+    for_each_lane(lanes, [&](unsigned lane) {
+      const uint64_t bits = launch_.read(inputs[i], lane);
+      values[i][lane] = bits + shadow.excess[lane] - (is_signed_constant && bits >> 31 != 0 ? kWrap : 0);
+    });
+  }
+  instruction.run(launch_, instruction, lanes);
+  set_outputs(instruction, lanes, unknown);
+  if (!is_followed) return;
+  Shadow& shadow = shadow_of(instruction.operands[0]);
+  for_each_lane(lanes, [&](unsigned lane) {
+    const uint64_t a = values[0][lane];
+    const uint64_t b = values[1][lane];
+    const uint64_t c = values[2][lane];
+    const Role role = instruction.role;
+    const uint64_t result = role == Role::sum          ? a + b
+                            : role == Role::difference ? a - b
+                            : role == Role::product    ? a * b + c
+                            : role == Role::shift      ? a << (b & 63)
+                            : role == Role::choice     ? (c != 0 ? a : b)
+                                                       : a;
+    shadow.excess[lane] = result - launch_.read(instruction.operands[0], lane);
+  });
+}
+
+void Sampler::before_exit(const BasicBlock& code, Lanes lanes) {
+  const Instruction& last = code.last;
+  const Lanes unknown = unknown_in(last.inputs(), lanes);
+  // Values that pass between frames or between lanes that wait are not followed.
+  const bool passes_values =
+      code.exit == Exit::call || (code.exit == Exit::back && launch_.frame->caller != nullptr);
+  const bool is_whole_shuffle = code.exit == Exit::warp_operation && last.role == Role::other &&
+                                last.space == Space::generic && unknown_in(last.inputs().last(1), lanes) == 0;
+  is_lost_ |= (unknown != 0 && !is_whole_shuffle) ||
+              (passes_values &&
+               std::ranges::any_of(shadows_, [](const auto& entry) { return entry.second.unknown != 0; }));
+  is_lost_ |= code.exit == Exit::warp_operation && (is_access(last) || last.space == Space::shared);
+  has_met_unknown_ |= unknown != 0;
+  if (passes_values) shadows_.clear();
+  for (const Operand output : std::span(last.operands).first(last.outputs))
+    shadow_of(output) = {shadow_of(output).unknown | (has_met_unknown_ ? lanes : 0)};
+}
+
+}  // namespace spmdcheck::emulator

@@ -1,0 +1,53 @@
+// Runs a few blocks of a launch on tensors too large to store, to see whether its offsets overflow.
+//
+// Each input holds one value throughout. What was computed by the blocks that are left out is unknown, so a
+// block is given up as soon as its path or an address depends on memory that is not an input.
+//
+// An offset that wraps below zero is out of bounds like any other. One that wraps at 2^32 lands inside its
+// tensor, so each integer is followed by how far it is from what unbounded arithmetic would give.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "spmdcheck/kernels/ptx/launch.h"
+
+namespace spmdcheck::emulator {
+
+class Sampler {
+ public:
+  explicit Sampler(Launch& launch) : launch_(launch) {}
+
+  /// The numbers of those to run: the corners of the grid, the last first.
+  std::vector<uint64_t> blocks() const;
+  void start_block();
+  bool has_lost_track() const;
+
+  void run(const Instruction& instruction, Lanes lanes);
+  void before_exit(const BasicBlock& code, Lanes lanes);
+
+ private:
+  struct Shadow {
+    Lanes unknown = 0;
+    /// The true value less the register's bits, read as unsigned.
+    std::array<uint64_t, kLanes> excess = {};
+  };
+
+  Shadow& shadow_of(Operand operand);
+  Lanes unknown_in(std::span<const Operand> operands, Lanes lanes);
+  /// The lanes that load something unknown.
+  Lanes check_access(const Instruction& instruction, Lanes lanes);
+  void set_outputs(const Instruction& instruction, Lanes lanes, Lanes unknown);
+
+  Launch& launch_;
+  std::map<std::tuple<const Warp*, Bank, uint32_t>, Shadow> shadows_;
+  Shadow constant_;
+  int64_t deadline_ = 0;
+  bool is_lost_ = false;
+  /// Something unknown has been stored in shared or local memory.
+  bool has_stored_unknown_ = false;
+  /// Something unknown has gone into a warp operation.
+  bool has_met_unknown_ = false;
+};
+
+}  // namespace spmdcheck::emulator

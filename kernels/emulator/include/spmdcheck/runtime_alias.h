@@ -1,2 +1,0 @@
-// Stands in for the headers that cuda_runtime.h covers.
-#include <cuda_runtime.h>
