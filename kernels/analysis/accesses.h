@@ -1,7 +1,7 @@
 // Judges every access to memory: its bounds, its races, and whether it reads garbage.
 #pragma once
 
-#include "spmdcheck/kernels/ptx/launch.h"
+#include "spmdcheck/kernels/ptx/launch/launch.h"
 
 namespace spmdcheck::emulator {
 

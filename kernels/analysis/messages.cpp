@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "spmdcheck/kernels/backend/memory_limit.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "spmdcheck/kernels/backend/platform.h"
-#include "spmdcheck/kernels/ptx/launch.h"
+#include "spmdcheck/kernels/ptx/launch/launch.h"
 
 namespace spmdcheck::emulator {
 

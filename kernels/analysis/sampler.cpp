@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "spmdcheck/kernels/analysis/accesses.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

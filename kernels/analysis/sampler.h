@@ -10,7 +10,7 @@
 #include <map>
 #include <vector>
 
-#include "spmdcheck/kernels/ptx/launch.h"
+#include "spmdcheck/kernels/ptx/launch/launch.h"
 
 namespace spmdcheck::emulator {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "spmdcheck/kernels/analysis/memory.h"
+#include "spmdcheck/kernels/analysis/memory/memory.h"
 
 namespace spmdcheck::emulator {
 

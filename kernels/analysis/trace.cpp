@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "spmdcheck/kernels/analysis/accesses.h"
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

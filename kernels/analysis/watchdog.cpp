@@ -4,7 +4,7 @@
 // and for all of the second half of its steps.
 #include <algorithm>
 
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

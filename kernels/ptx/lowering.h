@@ -5,7 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "spmdcheck/kernels/ptx/program.h"
+#include "spmdcheck/kernels/ptx/ptx.h"
 
 namespace spmdcheck::emulator {
 

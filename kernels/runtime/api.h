@@ -4,7 +4,7 @@
 // A call that is undefined on a GPU is a finding; one that CUDA refuses with an error code gets that code.
 #pragma once
 
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 #define SPMDCHECK_API extern "C" __attribute__((visibility("default")))
 /// Of the enclosing function.

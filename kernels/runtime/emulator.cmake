@@ -13,6 +13,8 @@ target_link_libraries(${emulator} PRIVATE "${LIBDW}" elf Threads::Threads ${CMAK
 set_target_properties(${emulator} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
+  # Compiled as one, the checks of an access are inlined into each other, which is a third faster.
+  string(REGEX REPLACE "/analysis/[a-z]+$" "/analysis" folder "${folder}")
   cmake_path(GET folder FILENAME group)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()

@@ -1,7 +1,7 @@
 // Allocations, copies and memsets.
 #include <cstring>
 
-#include "spmdcheck/kernels/analysis/accesses.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
 #include "spmdcheck/kernels/backend/memory_limit.h"
 #include "spmdcheck/kernels/runtime/api.h"
 

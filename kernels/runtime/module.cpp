@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "spmdcheck/kernels/backend/image.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

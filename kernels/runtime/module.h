@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "spmdcheck/kernels/backend/emulated_image.h"
-#include "spmdcheck/kernels/ptx/program.h"
+#include "spmdcheck/kernels/ptx/ptx.h"
 
 namespace spmdcheck::emulator {
 

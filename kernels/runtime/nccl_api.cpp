@@ -2,7 +2,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "spmdcheck/kernels/analysis/accesses.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
 #include "spmdcheck/kernels/runtime/api.h"
 
 namespace spmdcheck::emulator {

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "spmdcheck/kernels/backend/reduce.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

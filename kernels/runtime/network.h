@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "spmdcheck/kernels/analysis/memory.h"
+#include "spmdcheck/kernels/analysis/memory/memory.h"
 
 struct ncclComm {  // NOLINT(readability-identifier-naming): NCCL's name
   uint64_t id;

@@ -1,7 +1,7 @@
 // Instructions on the bits and bytes within an integer.
 #include <algorithm>
 
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
 #include "spmdcheck/kernels/ptx/lowering.h"
 
 namespace spmdcheck::emulator {

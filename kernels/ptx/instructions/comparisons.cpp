@@ -1,6 +1,6 @@
 // `setp`, `set` and `slct`. Every comparison is one of a few, perhaps swapped and perhaps negated.
 #include "spmdcheck/kernels/ptx/instructions/formats.h"
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
 #include "spmdcheck/kernels/ptx/lowering.h"
 
 namespace spmdcheck::emulator {

@@ -1,10 +1,10 @@
 // The functions that CUDA supplies to device code, and the ways in which a thread ends a run.
 #include <cstdio>
 
-#include "spmdcheck/kernels/analysis/accesses.h"
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
 #include "spmdcheck/kernels/ptx/lowering.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

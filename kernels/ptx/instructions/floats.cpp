@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "spmdcheck/kernels/ptx/instructions/formats.h"
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
 #include "spmdcheck/kernels/ptx/lowering.h"
 
 namespace spmdcheck::emulator {

@@ -1,7 +1,7 @@
 // The bits of each floating-point type, with a GPU's rounding.
 #pragma once
 
-#include "spmdcheck/kernels/ptx/program.h"
+#include "spmdcheck/kernels/ptx/ptx.h"
 
 namespace spmdcheck::emulator {
 

@@ -1,11 +1,11 @@
 // Loads, stores, atomics and fences.
 #include <algorithm>
 
-#include "spmdcheck/kernels/analysis/accesses.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
 #include "spmdcheck/kernels/ptx/instructions/formats.h"
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
 #include "spmdcheck/kernels/ptx/lowering.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

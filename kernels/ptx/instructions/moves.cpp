@@ -1,9 +1,9 @@
 // Copies between registers, packing, addresses and special registers.
 #include <algorithm>
 
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
 #include "spmdcheck/kernels/ptx/lowering.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

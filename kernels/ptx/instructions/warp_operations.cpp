@@ -2,8 +2,8 @@
 // handler gets the lanes that have met.
 #include <algorithm>
 
-#include "spmdcheck/kernels/analysis/messages.h"
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
 #include "spmdcheck/kernels/ptx/lowering.h"
 
 namespace spmdcheck::emulator {

@@ -7,10 +7,8 @@
 #include <utility>
 
 #include "spmdcheck/core/rng.h"
-#include "spmdcheck/kernels/analysis/loops.h"
-#include "spmdcheck/kernels/analysis/messages.h"
-#include "spmdcheck/kernels/analysis/streams.h"
-#include "spmdcheck/kernels/ptx/launch.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
+#include "spmdcheck/kernels/ptx/launch/launch.h"
 #include "spmdcheck/kernels/runtime/module.h"
 #include "spmdcheck/kernels/runtime/network.h"
 

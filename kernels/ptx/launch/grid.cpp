@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "spmdcheck/kernels/analysis/sampler.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "spmdcheck/kernels/ptx/launch.h"
+#include "spmdcheck/kernels/ptx/launch/launch.h"
 
 namespace spmdcheck::emulator {
 

@@ -2,8 +2,8 @@
 // place run together, and those that are furthest behind go first, so that they soon are.
 #include <algorithm>
 
-#include "spmdcheck/kernels/analysis/sampler.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

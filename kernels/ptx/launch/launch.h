@@ -4,7 +4,7 @@
 #include <bit>
 #include <deque>
 
-#include "spmdcheck/kernels/analysis/ordering.h"
+#include "spmdcheck/kernels/analysis/ordering/ordering.h"
 
 namespace spmdcheck::emulator {
 

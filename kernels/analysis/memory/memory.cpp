@@ -1,10 +1,10 @@
-#include "spmdcheck/kernels/analysis/memory.h"
+#include "spmdcheck/kernels/analysis/memory/memory.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "spmdcheck/kernels/analysis/messages.h"
+#include "spmdcheck/kernels/analysis/analysis.h"
 
 namespace spmdcheck::emulator {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "spmdcheck/kernels/ptx/program.h"
+#include "spmdcheck/kernels/ptx/ptx.h"
 
 namespace spmdcheck::emulator {
 

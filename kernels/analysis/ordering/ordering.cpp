@@ -1,9 +1,9 @@
-#include "spmdcheck/kernels/analysis/ordering.h"
+#include "spmdcheck/kernels/analysis/ordering/ordering.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

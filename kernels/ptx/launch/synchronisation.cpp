@@ -1,8 +1,8 @@
 // Where threads wait for each other: barriers, and warp operations such as shuffles.
 #include <algorithm>
 
-#include "spmdcheck/kernels/ptx/instructions/lanewise.h"
-#include "spmdcheck/kernels/runtime/rank.h"
+#include "spmdcheck/kernels/ptx/instructions/instructions.h"
+#include "spmdcheck/kernels/runtime/runtime.h"
 
 namespace spmdcheck::emulator {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "spmdcheck/kernels/analysis/memory.h"
+#include "spmdcheck/kernels/analysis/memory/memory.h"
 
 namespace spmdcheck::emulator {
 
