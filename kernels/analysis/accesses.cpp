@@ -171,11 +171,10 @@ struct Visit {
         if (tolerates(earlier, is_store) || is_settled(earlier, !is_store) || was_observed(earlier) ||
             !rank.setup.checks_order)
           return;
-        if (!overwrites || !cell_written || earlier.time() == Access::kInFlight)
+        if (!overwrites || !is_store || !cell_written || earlier.time() == Access::kInFlight)
           report_race(region, earlier, is_store);
         located.suspect |= Lanes{1} << lane;
         located.rivals[lane] = earlier;
-        located.rival_stores = (located.rival_stores & ~(Lanes{1} << lane)) | Lanes{is_store} << lane;
       };
       judge(store, true);
       if (instruction.is_noncoherent && store.time() >= launch.began) {
@@ -317,7 +316,7 @@ void store_lane(Launch& launch, const Instruction& instruction, const Addresses&
                 const Located& located, unsigned lane, const void* from, unsigned bytes) {
   if ((located.suspect >> lane & 1) != 0 && std::memcmp(located.data[lane], from, bytes) != 0) {
     const Visit visit{launch, instruction, Use::store, lane, addresses[lane], bytes};
-    visit.report_race(visit.find_region(), located.rivals[lane], (located.rival_stores >> lane & 1) != 0);
+    visit.report_race(visit.find_region(), located.rivals[lane], true);
   }
   std::memcpy(located.data[lane], from, bytes);
 }

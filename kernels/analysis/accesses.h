@@ -20,7 +20,6 @@ struct Located {
   /// Stores that race unless they change nothing, as when many threads set a flag.
   Lanes suspect = 0;
   std::array<Access, kLanes> rivals;
-  Lanes rival_stores = 0;
 };
 
 /// Fails at the first fault. `bytes` is a power of two, and the alignment too.
