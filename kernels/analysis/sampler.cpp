@@ -28,17 +28,46 @@ std::vector<uint64_t> Sampler::blocks() const {
       }
     }
   }
+  if (grid.count() > 2 * numbers.size()) {
+    const uint64_t within = (grid.z / 2 * uint64_t{grid.y} + grid.y / 2) * grid.x + (grid.x / 2 | 1) % grid.x;
+    if (std::ranges::count(numbers, within) == 0) numbers.push_back(within);
+  }
   return numbers;
 }
 
 void Sampler::start_block() {
   const Rank& rank = launch_.rank;
   shadows_.clear();
+  fast_forwards_.clear();
+  stored_.clear();
   is_lost_ = has_stored_unknown_ = has_met_unknown_ = false;
   deadline_ = rank.steps() + (rank.setup.most_steps - rank.steps()) / 2;
 }
 
 bool Sampler::has_lost_track() const { return is_lost_ || launch_.rank.steps() > deadline_; }
+
+void Sampler::end_block() {
+  launch_.rank.has_counted_stores &= launch_.block->live == 0 && !is_lost_;
+  for (const auto& [region, bytes] : stored_) most_stored_[region] = std::max(most_stored_[region], bytes);
+}
+
+void Sampler::end_launch() const {
+  for (const auto& [region, bytes] : most_stored_)
+    region->most_stored += bytes * static_cast<double>(launch_.grid.count());
+}
+
+FastForward& Sampler::fast_forward() {
+  return fast_forwards_.try_emplace(launch_.warp, launch_).first->second;
+}
+
+void Sampler::enter(Lanes lanes) {
+  const std::optional<FastForward::Skip> skip = fast_forward().enter(lanes);
+  if (!skip) return;
+  for (const Operand operand : skip->unknown) shadow_of(operand).unknown |= lanes;
+  for (const auto& [region, bytes] : skip->stored) stored_[region] += bytes;
+  has_stored_unknown_ |= skip->stores_locally;
+  launch_.rank.has_counted_stores &= !skip->may_store_more;
+}
 
 Sampler::Shadow& Sampler::shadow_of(Operand operand) {
   if (operand.bank == Bank::constants) return constant_;
@@ -56,24 +85,34 @@ Lanes Sampler::unknown_in(std::span<const Operand> operands, Lanes lanes) {
 Lanes Sampler::check_access(const Instruction& instruction, Lanes lanes) {
   const Addresses addresses = addresses_of(launch_, instruction);
   const Shadow& base = shadow_of(instruction.inputs()[0]);
+  const auto bytes =
+      static_cast<double>((instruction.inputs().size() - 1) * ptx::bits_of(instruction.type) / 8);
+  FastForward& loops = fast_forward();
   Lanes unknown = 0;
   for_each_lane(lanes, [&](unsigned lane) {
     const uint64_t at = addresses[lane];
-    if (!Memory::is_device_address(at)) {
+    Region* region = launch_.rank.memory.find(at, 1);
+    if (instruction.role != Role::load) {
+      loops.note_store(region, bytes);
+      if (region != nullptr) stored_[region] += bytes;
+    }
+    const uint64_t meant = at + base.excess[lane];
+    if (const Region* own = meant > at ? launch_.rank.memory.find(meant, 1) : nullptr) {
+      const int64_t element = static_cast<int64_t>(at - own->begin) / static_cast<int64_t>(own->element);
+      const std::string object =
+          own == region ? address_text(*own, at) : "what would be element " + std::to_string(element);
+      fail(fault_at(*own, own == region ? at : meant, FaultKind::bad_access,
+                    lane_text(launch_, lane) + (instruction.role == Role::load ? " reads " : " writes ") +
+                        object + ", at " + place_text(launch_, launch_.place_of(instruction)) +
+                        "\nits offset has wrapped at 32 bits; without that, it is " +
+                        address_text(*own, meant)));
+    }
+    if (Memory::is_device_address(at)) {
+      unknown |= Lanes{region != nullptr && region->read_only == nullptr} << lane;
+    } else {
       has_stored_unknown_ |= unknown_in(instruction.inputs(), Lanes{1} << lane) != 0;
       unknown |= Lanes{has_stored_unknown_ || at > kGlobalWindow} << lane;
-      return;
     }
-    const Region* region = launch_.rank.memory.find(at, 1);
-    if (region == nullptr) return;
-    unknown |= Lanes{region->read_only == nullptr} << lane;
-    const uint64_t meant = at + base.excess[lane];
-    if (meant <= at || !region->holds(meant, 1)) return;
-    fail(fault_at(
-        *region, at, FaultKind::bad_access,
-        lane_text(launch_, lane) + (instruction.role == Role::load ? " reads " : " writes ") +
-            address_text(*region, at) + ", at " + place_text(launch_, launch_.place_of(instruction)) +
-            "\nits offset has wrapped at 32 bits; without that, it is " + address_text(*region, meant)));
   });
   return unknown;
 }
@@ -117,7 +156,7 @@ void Sampler::run(const Instruction& instruction, Lanes lanes) {
       values[i][lane] = bits + shadow.excess[lane] - (is_signed_constant && bits >> 31 != 0 ? kWrap : 0);
     });
   }
-  instruction.run(launch_, instruction, lanes);
+  fast_forward().run(instruction, lanes);
   set_outputs(instruction, lanes, unknown);
   if (!is_followed) return;
   Shadow& shadow = shadow_of(instruction.operands[0]);
@@ -137,6 +176,7 @@ void Sampler::run(const Instruction& instruction, Lanes lanes) {
 }
 
 void Sampler::before_exit(const BasicBlock& code, Lanes lanes) {
+  fast_forward().before_exit(code, lanes);
   const Instruction& last = code.last;
   const Lanes unknown = unknown_in(last.inputs(), lanes);
   // Values that pass between frames or between lanes that wait are not followed.

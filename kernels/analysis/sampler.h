@@ -10,7 +10,7 @@
 #include <map>
 #include <vector>
 
-#include "spmdcheck/kernels/ptx/launch/launch.h"
+#include "spmdcheck/kernels/analysis/fast_forward.h"
 
 namespace spmdcheck::emulator {
 
@@ -18,11 +18,15 @@ class Sampler {
  public:
   explicit Sampler(Launch& launch) : launch_(launch) {}
 
-  /// The numbers of those to run: the corners of the grid, the last first.
+  /// The numbers of those to run: the corners of the grid, the last first, and one within it.
   std::vector<uint64_t> blocks() const;
   void start_block();
   bool has_lost_track() const;
+  void end_block();
+  /// Adds to each allocation's `most_stored`, as if every block stored as much as the busiest.
+  void end_launch() const;
 
+  void enter(Lanes lanes);
   void run(const Instruction& instruction, Lanes lanes);
   void before_exit(const BasicBlock& code, Lanes lanes);
 
@@ -34,6 +38,7 @@ class Sampler {
   };
 
   Shadow& shadow_of(Operand operand);
+  FastForward& fast_forward();
   Lanes unknown_in(std::span<const Operand> operands, Lanes lanes);
   /// The lanes that load something unknown.
   Lanes check_access(const Instruction& instruction, Lanes lanes);
@@ -42,6 +47,10 @@ class Sampler {
   Launch& launch_;
   std::map<std::tuple<const Warp*, Bank, uint32_t>, Shadow> shadows_;
   Shadow constant_;
+  std::map<const Warp*, FastForward> fast_forwards_;
+  /// By the running block, and by the busiest.
+  StoredBytes stored_;
+  StoredBytes most_stored_;
   int64_t deadline_ = 0;
   bool is_lost_ = false;
   /// Something unknown has been stored in shared or local memory.

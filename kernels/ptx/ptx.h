@@ -97,7 +97,7 @@ enum class Role : uint8_t {
   difference,
   product,  ///< plus its third input, if it has one
   shift,
-  truncation,  ///< an `and` that keeps the low 32 bits
+  truncation,  ///< an `and` that keeps 32 bits of an offset
 };
 
 struct Launch;

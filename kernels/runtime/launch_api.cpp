@@ -64,13 +64,23 @@ size_t most_dynamic_bytes(const Function& kernel) {
   return allowed != current->shared_bytes_allowed.end() ? std::max(allowed->second, usual) : usual;
 }
 
+/// How many threads a multiprocessor has registers for. Each of its quarters gives them to whole warps, in
+/// eights for each thread.
+unsigned threads_by_registers(const Function& kernel) {
+  constexpr unsigned kRegistersPerQuarter = 16'384;
+  const unsigned registers = (std::max(current->module.registers_of(kernel), 1U) + 7) / 8 * 8;
+  return kRegistersPerQuarter / (registers * kLanes) * 4 * kLanes;
+}
+
 unsigned most_threads_of(const Function& kernel) {
-  return kernel.most_threads > 0 ? std::min<int64_t>(kernel.most_threads, kMostThreads) : kMostThreads;
+  const unsigned most = std::min(kMostThreads, threads_by_registers(kernel));
+  return kernel.most_threads > 0 ? std::min<int64_t>(kernel.most_threads, most) : most;
 }
 
 unsigned blocks_per_multiprocessor(const Function& kernel, uint64_t threads, size_t dynamic_bytes) {
   if (threads == 0 || threads > most_threads_of(kernel) || dynamic_bytes > kMostSharedBytes) return 0;
-  const uint64_t by_threads = kThreadsPerMultiprocessor / ((threads + kLanes - 1) / kLanes * kLanes);
+  const uint64_t by_threads = std::min(kThreadsPerMultiprocessor, threads_by_registers(kernel)) /
+                              ((threads + kLanes - 1) / kLanes * kLanes);
   const uint64_t bytes = static_shared_bytes(kernel) + dynamic_bytes + kReservedSharedBytes;
   return std::min({uint64_t{kBlocksPerMultiprocessor}, by_threads, kSharedBytesPerMultiprocessor / bytes});
 }
@@ -83,6 +93,10 @@ std::string refusal(const Function& kernel, const Configuration& how) {
   if (x == 0 || y == 0 || z == 0) return "its blocks have no threads";
   if (std::max(x, y) > kMostThreads || z > 64 || x * y * z > kMostThreads)
     return "a block may have at most 1024 threads, and 64 along z";
+  if (x * y * z > threads_by_registers(kernel))
+    return "each thread takes " + std::to_string(current->module.registers_of(kernel)) +
+           " registers, so a block may have at most " + std::to_string(threads_by_registers(kernel)) +
+           " threads";
   if (x * y * z > most_threads_of(kernel))
     return "its __launch_bounds__ allow " + std::to_string(kernel.most_threads) + " threads in a block";
   const size_t fixed = static_shared_bytes(kernel);
@@ -243,7 +257,7 @@ SPMDCHECK_API CudaError cudaFuncGetAttributes(FunctionAttributes* attributes, co
                  0,
                  kernel.stack_bytes,
                  static_cast<int>(most_threads_of(kernel)),
-                 32,
+                 static_cast<int>(current->module.registers_of(kernel)),
                  80,
                  80,
                  0,

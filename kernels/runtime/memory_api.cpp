@@ -115,6 +115,7 @@ Range device_range(const void* data, size_t bytes, bool writes, const ApiCall& c
   if (writes && region->read_only != nullptr)
     fail(FaultKind::bad_access,
          call.text() + deed + address_text(*region, at) + ", which is " + region->read_only);
+  if (writes) region->most_stored += static_cast<double>(bytes);
   if (region->has_storage()) rank.fuel -= static_cast<int64_t>(bytes / kBytesPerStep);
   return {region, at};
 }

@@ -50,6 +50,10 @@ Module::Module(detail::EmulatedImage own)
       optimised(image.optimised, true, lines),
       unoptimised(image.unoptimised, false, lines),
       host_lines_(image.library) {
+  for (size_t unit = 0; unit < image.registers.size(); ++unit) {
+    for (const auto& [symbol, count] : image.registers[unit])
+      registers_[optimised.kernel(unit, symbol)] = count;
+  }
   const std::string_view library = image.library;
   const auto header = entry_of<ElfW(Ehdr)>(library, 0, 0);
   size_t variables_begin = 0;
@@ -71,6 +75,12 @@ Module::Module(detail::EmulatedImage own)
         host_variables.push_back({begin, static_cast<uint32_t>(begin + symbol.st_size)});
     }
   }
+}
+
+uint32_t Module::registers_of(const Function& kernel) const {
+  constexpr uint32_t kUsualRegisters = 32;
+  const auto found = registers_.find(&kernel);
+  return found != registers_.end() ? found->second : kUsualRegisters;
 }
 
 const std::vector<std::string>& Module::host_lines_at(uint64_t offset) const {

@@ -37,6 +37,9 @@ struct Module {
   /// The user's lines at an offset of the library, as "file:line", innermost first. Any thread may call it.
   const std::vector<std::string>& host_lines_at(uint64_t offset) const;
 
+  /// For each thread of an optimised kernel.
+  uint32_t registers_of(const Function& kernel) const;
+
   detail::EmulatedImage image;
   Lines lines;
   Program optimised;
@@ -46,6 +49,7 @@ struct Module {
   std::vector<Extent> host_variables;
 
  private:
+  std::unordered_map<const Function*, uint32_t> registers_;
   HostLines host_lines_;
   mutable std::mutex mutex_;
   mutable std::unordered_map<uint64_t, std::vector<std::string>> known_lines_;

@@ -17,6 +17,18 @@ namespace {
 
 using detail::Piece;
 
+/// Only a few blocks were run, so only a wide shortfall is a finding.
+void require_filled(const Region* output) {
+  constexpr double kMargin = 16;
+  constexpr size_t kLeastElements = 1024;
+  const size_t elements = output->size / output->element;
+  if (elements < kLeastElements || output->most_stored * kMargin >= static_cast<double>(output->size)) return;
+  fail(FaultKind::unwritten_output,
+       output->name + " has " + std::to_string(elements) + " elements, and only about " +
+           std::to_string(static_cast<size_t>(output->most_stored) / output->element) +
+           " are written; a size may have been cut to 32 bits");
+}
+
 class EmulatedDevice final : public detail::Device {
  public:
   explicit EmulatedDevice(Rank& rank) : rank_(rank) {}
@@ -43,6 +55,7 @@ class EmulatedDevice final : public detail::Device {
   void finish() override {
     require_no_group();
     synchronise(stream(), kCall);
+    if (rank_.setup.is_sampled && rank_.has_counted_stores) std::ranges::for_each(outputs_, require_filled);
   }
   void* symbol(const char* name) override { return rank_.host.symbol(name); }
 
@@ -51,6 +64,7 @@ class EmulatedDevice final : public detail::Device {
     region.name = (piece.is_view ? "the storage of " : "") + std::string(piece.name);
     region.element = detail::width_of(piece.dtype);
     region.read_only = is_input ? "an input" : nullptr;
+    if (!is_input && rank_.setup.is_sampled) outputs_.push_back(&region);
   }
 
   int64_t first_unwritten(const Piece& piece) override {
@@ -65,6 +79,7 @@ class EmulatedDevice final : public detail::Device {
   Region& region_of(void* data) { return *rank_.memory.nearest(reinterpret_cast<uint64_t>(data)); }
 
   Rank& rank_;
+  std::vector<const Region*> outputs_;
 };
 
 struct sigaction earlier_action;
@@ -99,7 +114,7 @@ void reset(Rank& rank, const detail::RankSetup& setup) {
   static_cast<CaseState&>(rank) = {};
   rank.setup = setup;
   rank.program = setup.is_optimised ? &rank.module.optimised : &rank.module.unoptimised;
-  rank.memory.reset(rank.program, setup.is_sampled);
+  rank.memory.reset(rank.program, setup);
   rank.runs.resize(std::max(rank.runs.size(), rank.program->blocks.size()));
   rank.ways_taken.resize(rank.module.lines.points.size());
 }
@@ -183,7 +198,7 @@ class Emulator final : public detail::Platform {
     rank.loops.reset();
     forget_group();
     leave_network(failed);
-    rank.memory.reset(rank.program, false);
+    rank.memory.reset(rank.program, {});
     current = nullptr;
   }
 

@@ -42,6 +42,8 @@ struct CaseState {
 
   /// It is reported at the end of its launch, unless a racing write shows the better explanation first.
   Fault uninitialised_read;
+  /// In a sampled case: no block was given up, so each allocation's `most_stored` is complete.
+  bool has_counted_stores = true;
   int last_error = 0;
   /// The dynamic shared memory that each kernel has opted in to.
   std::unordered_map<const Function*, size_t> shared_bytes_allowed;

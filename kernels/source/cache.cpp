@@ -18,7 +18,7 @@ namespace spmdcheck::detail {
 namespace {
 
 /// Raise it when `compile_unit` changes what it makes.
-constexpr uint64_t kCacheFormat = 1;
+constexpr uint64_t kCacheFormat = 2;
 constexpr uintmax_t kMostCacheBytes = uintmax_t{1} << 30;
 
 /// Of all that a compilation depends on besides its own files and flags.

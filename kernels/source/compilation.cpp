@@ -3,13 +3,13 @@
 #include <filesystem>
 #include <future>
 #include <set>
+#include <sstream>
 
 #include "spmdcheck/core/error.h"
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/packing.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/core/support/text.h"
-#include "spmdcheck/kernels/backend/emulated_image.h"
 #include "spmdcheck/kernels/run/run.h"
 
 namespace spmdcheck::detail {
@@ -40,6 +40,42 @@ void run_or_throw(const std::vector<std::string>& words) {
     message += "The file must define: extern \"C\" void launch(const spmdcheck::Call& call)";
   while (message.ends_with('\n')) message.pop_back();
   throw InputError(message.empty() ? words.front() + " failed, and did not say why" : message);
+}
+
+/// The emulator is one kind of GPU, and compiles each file whole and in both forms, whatever a build asks
+/// for.
+std::vector<std::string> without_targets(const std::vector<std::string>& flags) {
+  static const std::set<std::string> kWithValue = {
+      "-gencode", "--generate-code", "-arch", "--gpu-architecture",
+      "-code",    "--gpu-code",      "-rdc",  "--relocatable-device-code"};
+  std::vector<std::string> kept;
+  for (size_t i = 0; i < flags.size(); ++i) {
+    const std::string name = flags[i].substr(0, flags[i].find('='));
+    if (kWithValue.contains(name)) {
+      i += name == flags[i] ? 1 : 0;
+    } else if (name != "-G" && name != "--device-debug") {
+      kept.push_back(flags[i]);
+    }
+  }
+  return kept;
+}
+
+/// ptxas refuses a whole file for one instruction of a later GPU, which matters only if it is reached. There
+/// are then no counts.
+RegisterCounts count_registers(const std::string& ptx, const std::vector<std::string>& flags) {
+  std::vector<std::string> words = {nvcc(), "-cubin", "-arch=sm_80", "-Xptxas=-v", "-o", ptx + ".cubin", ptx};
+  words.insert(words.end(), flags.begin(), flags.end());
+  std::istringstream printed(run_program(words).output);
+  RegisterCounts counts;
+  std::string kernel;
+  for (std::string line; std::getline(printed, line);) {
+    const size_t quote = line.find('\'');
+    if (line.find("Compiling entry function") != std::string::npos)
+      kernel = line.substr(quote + 1, line.find('\'', quote + 1) - quote - 1);
+    if (const size_t used = line.find(": Used "); used != std::string::npos)
+      counts.emplace_back(kernel, std::stoi(line.substr(used + 7)));
+  }
+  return counts;
 }
 
 }  // namespace
@@ -82,8 +118,10 @@ void run_nvcc(std::vector<std::string> words) {
 }
 
 CompiledUnit compile_unit(const ScratchFolder& folder, const std::string& source,
-                          const std::vector<std::string>& flags) {
-  const std::string own = folder / std::to_string(fingerprint(source));
+                          const std::vector<std::string>& asked) {
+  const std::vector<std::string> flags = without_targets(asked);
+  const std::string name = std::to_string(fingerprint(source));
+  const std::string own = folder / name;
   std::filesystem::create_directory(own);
   const auto run = [&](std::vector<std::string> words) {
     words.insert(words.end(), {"-I", folder.headers("emulator"), "-I", folder.headers("include"), "-include",
@@ -100,10 +138,11 @@ CompiledUnit compile_unit(const ScratchFolder& folder, const std::string& source
        "-fsanitize-coverage=trace-pc,-fsanitize-coverage=trace-cmp"});
   unoptimised.get();
 
-  CompiledUnit unit{contents_at(own + "/object"), "", contents_at(own + "/plain"), {}};
+  CompiledUnit unit{contents_at(own + "/object"), "", contents_at(own + "/plain"), {}, {}};
   for (const auto& entry : std::filesystem::directory_iterator(own)) {
     if (entry.path().extension() == ".ptx") unit.optimised = contents_at(entry.path());
   }
+  unit.registers = count_registers(folder.write(name + "/counted.ptx", unit.optimised), flags);
   std::set<std::string> seen;
   for (const std::string& path : prerequisites_in(contents_at(own + "/rule"))) {
     if (!path.starts_with(folder / "") && seen.insert(path).second)
@@ -127,6 +166,7 @@ std::string link_units(const ScratchFolder& folder, std::vector<CompiledUnit> un
     words.push_back(folder.write(std::to_string(image.optimised.size()) + ".o", unit.object));
     image.optimised.push_back(std::move(unit.optimised));
     image.unoptimised.push_back(std::move(unit.unoptimised));
+    image.registers.push_back(std::move(unit.registers));
     for (const auto& [path, contents] : unit.inputs) {
       if (image.toolkit.empty() && path.ends_with("/cuda_runtime.h"))
         image.toolkit = std::filesystem::canonical(path).parent_path();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "spmdcheck/kernels/backend/emulated_image.h"
 #include "spmdcheck/kernels/source/source.h"
 
 namespace spmdcheck::detail {
@@ -37,16 +38,17 @@ struct CompiledUnit {
   std::string object;
   std::string optimised;
   std::string unoptimised;
+  RegisterCounts registers;
   /// Every file that it read outside the scratch folder, with the fingerprint of its contents.
   std::vector<std::pair<std::string, uint64_t>> inputs;
 
   static void fields(auto& self, auto& visit) {
-    visit(self.object, self.optimised, self.unoptimised, self.inputs);
+    visit(self.object, self.optimised, self.unoptimised, self.registers, self.inputs);
   }
 };
 
 CompiledUnit compile_unit(const ScratchFolder& folder, const std::string& source,
-                          const std::vector<std::string>& flags);
+                          const std::vector<std::string>& asked);
 
 /// A packed `EmulatedImage`. `entry` is a symbol that one of them must define.
 std::string link_units(const ScratchFolder& folder, std::vector<CompiledUnit> units,

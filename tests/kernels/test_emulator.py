@@ -188,6 +188,25 @@ FINDINGS = {
     "long_memset": ("", "cudaMemset(scratch, 0, 1025);", "bad_access", f"memset at {HOST}"),
     "double_free": ("", "cudaFree(scratch); cudaFree(scratch);", "bad_call", HOST),
     "too_many_threads": ("", "kernel<<<1, dim3(64, 32)>>>(0, 0);", "refused_launch", f"{HOST} .* at most 1024"),
+    "too_many_registers": (
+        "float a[96]; for (int i = 0; i < 96; ++i) a[i] = ((volatile int*)scratch)[i]; "
+        "for (int i = 0; i < 96; ++i) if (((volatile int*)scratch)[i] == a[95 - i] + 1) __trap();",
+        "kernel<<<1, 1024>>>(0, scratch);",
+        "refused_launch",
+        r"each thread takes \d+ registers, so a block may have at most \d+ threads",
+    ),
+    "unset_least": (
+        "int least; for (int i = 0; i < t; ++i) least = min(least, i); assert(!t || !least);",
+        "",
+        "crash",
+        "",
+    ),
+    "garbage_times_zero": (
+        "float a[4]; a[t % 2] = 1; const float x = a[t % 4] * scratch[0]; assert(x == 0);",
+        "",
+        "crash",
+        DEVICE,
+    ),
     "no_threads": ("", "kernel<<<1, 0>>>(0, 0);", "refused_launch", "no threads"),
     "tall_grid": ("", "kernel<<<dim3(1, 65536), 1>>>(0, 0); cudaGetLastError();", "refused_launch", "65535"),
     "too_much_shared": ("", "kernel<<<1, 1, 49153>>>(0, 0);", "refused_launch", "49153 bytes .* may have 49152"),

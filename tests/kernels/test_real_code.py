@@ -72,6 +72,7 @@ def test_headers_macros_sources_views_and_coverage(kernels):
     write = kernels.program.write
     write("my headers/scale.h", HEADER)
     files = [write("entry.cu", ENTRY), "--source", write("negate.cu", KERNEL), "-I", "my headers", "-DSCALE=-1"]
+    files += [f"--nvcc-flag={flag}" for flag in ("-gencode=arch=compute_90,code=sm_90", "-arch", "sm_86", "-O3", "-G")]
 
     result = kernels.source(
         *files, "-DCOLUMN_STRIDE=col_stride", "-DRARE=0", *MATRIX, "--strided", "--coverage", "a.info"

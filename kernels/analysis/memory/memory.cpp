@@ -67,15 +67,18 @@ void inherit_written(Range to, std::span<const Range> from, size_t bytes) {
   }
 }
 
-Buffer<std::byte> fresh_bytes(size_t bytes) {
+Buffer<std::byte> Memory::fresh_bytes(size_t bytes) const {
   void* data = bytes > kLarge ? std::calloc(bytes, 1) : std::malloc(bytes + 1);
-  if (data != nullptr && bytes <= kLarge) std::memset(data, detail::kPoison, bytes);
+  if (data != nullptr && bytes <= kLarge) std::memset(data, garbage_, bytes);
   return Buffer<std::byte>(static_cast<std::byte*>(data));
 }
 
-void Memory::reset(const Program* program, bool is_sampled) {
+void Memory::reset(const Program* program, const detail::RankSetup& setup) {
+  // Huge, huge and negative, NaN or -1, and zero.
+  constexpr std::array<uint8_t, 5> kGarbage = {detail::kPoison, detail::kPoison, 0xfb, 0xff, 0};
+  garbage_ = kGarbage[setup.schedule % kGarbage.size()];
   program_ = program;
-  is_sampled_ = is_sampled;
+  is_sampled_ = setup.is_sampled;
   slots_.clear();
   mapped_.clear();
   next_slot_ = live_ = 0;

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "spmdcheck/kernels/backend/platform.h"
 #include "spmdcheck/kernels/ptx/ptx.h"
 
 namespace spmdcheck::emulator {
@@ -94,6 +95,8 @@ struct Region {
   Buffer<std::array<Access, 2>> others = {};
   int shift = 0;
   std::vector<RangeUse> ranges = {};
+  /// In a sampled case, about the most bytes that can have been stored in it.
+  double most_stored = 0;
 
   bool is_shared = false;
   /// Why it may not be written, as in "an input"; or null.
@@ -125,18 +128,19 @@ struct Range {
 /// Marks each byte of `to` as written if it is so in all of `from`.
 void inherit_written(Range to, std::span<const Range> from, size_t bytes);
 
-/// Poison, unless it is large. Null if there is no room.
-Buffer<std::byte> fresh_bytes(size_t bytes);
-
 /// A device's global memory, for one case.
 class Memory {
  public:
   static bool is_device_address(uint64_t at) { return at - kGlobalWindow < kSlots << kSlotBits; }
 
   /// Forgets everything. In a sampled case, nothing has storage.
-  void reset(const Program* program, bool is_sampled);
+  void reset(const Program* program, const detail::RankSetup& setup);
   bool is_empty() const { return live_ == 0 && mapped_.empty(); }
 
+  /// The byte that fills whatever nothing has written. No one value shows every use of it, so cases differ.
+  uint8_t garbage() const { return garbage_; }
+  /// Garbage, unless it is large. Null if there is no room.
+  Buffer<std::byte> fresh_bytes(size_t bytes) const;
   /// Null if there is no room.
   Region* allocate(size_t bytes);
   /// Of memory that the host has already, or else of new memory.
@@ -162,6 +166,7 @@ class Memory {
 
   const Program* program_ = nullptr;
   bool is_sampled_ = false;
+  uint8_t garbage_ = 0;
   /// A freed region keeps its slots until they come round again, so that a late use of it is seen.
   std::vector<std::shared_ptr<Region>> slots_;
   uint64_t next_slot_ = 0;

@@ -117,7 +117,10 @@ class IntegerLowering {
       return true;
     }
     if (opcode == "and") {
-      const bool truncates = ptx::bits_of(type) == 64 && lowering_.term(2).number == UINT32_MAX;
+      // The optimiser may scale an offset to bytes first.
+      const uint64_t mask = lowering_.term(2).number;
+      const int scale = std::countr_zero(mask);
+      const bool truncates = ptx::bits_of(type) == 64 && scale <= 4 && mask >> scale == UINT32_MAX;
       return pure(SPMDCHECK_BY_WIDTH(both), {in(1), in(2)}, truncates ? Role::truncation : Role::other);
     }
     if (opcode == "or") return pure(SPMDCHECK_BY_WIDTH(either), {in(1), in(2)});

@@ -38,7 +38,7 @@ void shuffle(Launch& launch, const Instruction& instruction, Lanes lanes) {
   undefined &= lanes;
   if (undefined == 0) return;
   for_each_lane(undefined, [&](unsigned lane) {
-    launch.write(instruction.operands[0], lane, uint64_t{0x01010101} * detail::kPoison);
+    launch.write(instruction.operands[0], lane, uint64_t{0x01010101} * launch.rank.memory.garbage());
   });
   if (std::exchange(launch.has_shuffled_from_nobody, true)) return;
   hint("the shuffle at " + place_text(launch, launch.place_of(instruction)) +

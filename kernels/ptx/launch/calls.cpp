@@ -109,19 +109,19 @@ Frame& root_frame(CallTree& tree, const Function& kernel) {
 }
 
 void open_frame(Launch& launch, Warp& warp, Frame& frame, Lanes lanes) {
-  static constexpr auto kGarbage = [] {
-    std::array<uint64_t, kLanes> words{};
-    words.fill(0x0101010101010101 * detail::kPoison);
-    return words;
-  }();
   if (warp.frames != launch.tree.frames.size()) make_room(launch, warp);
   launch.enter(warp, frame);
   const Function& function = *frame.function;
-  for (const Operand& operand : function.unset) copy_lanes(launch, operand, kGarbage.data(), lanes);
+  const uint8_t garbage = launch.rank.memory.garbage();
+  for (const Operand& operand : function.unset) {
+    std::array<uint64_t, kLanes> words;
+    words.fill(operand.bytes == 0 && garbage != 0 ? UINT64_MAX : 0x0101010101010101 * garbage);
+    copy_lanes(launch, operand, words.data(), lanes);
+  }
   if (function.stack_bytes == 0) return;
   launch.rank.fuel -= 8 + function.stack_bytes / 16;
   for_each_lane(lanes, [&](unsigned lane) {
-    std::memset(launch.stack_of(lane) + frame.stack, detail::kPoison, function.stack_bytes);
+    std::memset(launch.stack_of(lane) + frame.stack, garbage, function.stack_bytes);
   });
 }
 

@@ -31,6 +31,7 @@ bool is_resting(const Warp& warp, const Group& group) { return (group.lanes & ~w
 
 [[gnu::noinline]] void run_observed(Launch& launch, const BasicBlock& code, Lanes lanes) {
   launch.warp->logged |= lanes;
+  if (launch.sampler) launch.sampler->enter(lanes);
   for (const Instruction& instruction : code.instructions) {
     observe(launch, instruction, lanes);
     launch.sampler ? launch.sampler->run(instruction, lanes) : instruction.run(launch, instruction, lanes);

@@ -22,7 +22,7 @@ Block& add_seat(Launch& launch) {
     const size_t bytes = number == kDynamicShared ? launch.shared_bytes : variable.bytes;
     block.shared.push_back({.begin = kSharedWindow + (uint64_t{number} << kSharedBits),
                             .size = bytes,
-                            .data = fresh_bytes(bytes),
+                            .data = launch.rank.memory.fresh_bytes(bytes),
                             .is_shared = true,
                             .name = variable.name});
     if (!block.shared.back().data) fail_for_memory();
@@ -128,7 +128,9 @@ void run_samples(Launch& launch) {
     launch.sampler->start_block();
     start_block(launch, block, serial);
     while (block.live > 0 && !launch.sampler->has_lost_track()) run_block(launch, block);
+    launch.sampler->end_block();
   }
+  launch.sampler->end_launch();
 }
 
 }  // namespace

@@ -35,12 +35,15 @@ void try_sampled_cases(Result& result, const KernelHarness& harness, const std::
                        const GuardSampler& sampler, const FindStructure& find, uint64_t seed) {
   constexpr int kTries = 240;
   constexpr int kEnough = 18;
+  constexpr int64_t kMostSteps = 24'000'000;
   Rng rng(seed);
-  for (int number = 0, tried = 0; number < kTries && tried < kEnough; ++number) {
+  int64_t steps = 0;
+  for (int number = 0, tried = 0; number < kTries && tried < kEnough && steps < kMostSteps; ++number) {
     const std::optional<Claim> claim = draw_sampled(sampler, find(rng), number, rng);
     if (!claim) continue;
     const KernelRun run = harness.run_sampled(kernel, *claim);
     ++tried;
+    steps += run.steps;
     if (!run.outcome.failed()) continue;
     result.notes.clear();
     result.coverage = {};

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kLeastSampled = int64_t{1} << 31;
 constexpr int64_t kMostSampled = int64_t{1} << 33;
-constexpr int64_t kSampledSteps = 1'500'000;
+constexpr int64_t kSampledSteps = 3'000'000;
 constexpr int64_t kPatternBytes = 64;
 
 /// Their products are just past 2^31 and 2^32, so that the last row starts beyond them.
@@ -116,14 +116,16 @@ KernelRun KernelHarness::run_sampled(const std::string& kernel, const Claim& cla
   const Reply reply = executor_->run(*job);
   const Fault& fault = reply.ranks[0].report.fault;
   // An assertion, an exception or a launch that fails is a refusal of such sizes.
-  if (fault.kind != FaultKind::bad_access)
-    return {{fault ? Status::skipped : Status::passed, fault.message}, fault.kind};
+  if (fault.kind != FaultKind::bad_access && fault.kind != FaultKind::unwritten_output)
+    return {.outcome = {fault ? Status::skipped : Status::passed, fault.message},
+            .fault = fault.kind,
+            .steps = reply.ranks[0].report.steps};
   return {.outcome = {status_of(fault.kind), fault.message},
           .fault = fault.kind,
-          .hints = {{fmt::format(
-              "a tensor has {} elements, and only the first and last blocks of each launch were run; if the "
-              "kernel is not meant for that many, limit `numel` in its guard",
-              elements_of(*job))}}};
+          .hints = {
+              {fmt::format("a tensor has {} elements, and only a few blocks of each launch were run; if the "
+                           "kernel is not meant for that many, limit `numel` in its guard",
+                           elements_of(*job))}}};
 }
 
 }  // namespace spmdcheck::detail
