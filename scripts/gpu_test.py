@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,9 @@ MPI_SETTINGS = {
 }
 # No rank can get this right by itself.
 EXCHANGING_RULE = "topk(S(dim)) -> R, R"
+# Wrong values that depend on what a register held, or on how threads contend.
+BY_CHANCE = {"uninitialised_local", "no_retry"}
+HIDDEN = "hidden"
 
 Report = dict[str, Any]
 
@@ -90,6 +94,41 @@ class Step:
     """In place of the run's."""
     gpus: int = 0
     """That it needs, even in a rehearsal."""
+    parts: "list[Step]" = field(default_factory=list)
+    """They run side by side, in place of its own command."""
+
+
+def agrees(failure: str | None, is_certain: bool) -> Callable[[Report], str]:
+    """Judges a kernel that the emulator refutes. A GPU may hide a race or garbage, and skips tensors of gigabytes."""
+
+    def judge(report: Report) -> str:
+        if any(each["verdict"] == "refuted" for each in report["results"]):
+            return summary(report)
+        if is_certain and failure in ("wrong_values", "refused_launch", "unwritten_output"):
+            raise Failure(f"the emulator finds {failure}, and here it is not refuted")
+        return HIDDEN
+
+    return judge
+
+
+def planted(folder: Path) -> list[Step]:
+    """The kernels that the tests hold the emulator to, at default settings."""
+    tables = json.loads((DATA / "planted.json").read_text())
+    right, faults = tables["right"], tables["faults"]
+    for name, edit in json.loads((DATA / "faults.json").read_text()).items():
+        path = DATA / f"{name}.cu"
+        right[name] = [path, *shlex.split(path.read_text().splitlines()[0].removeprefix("// args:"))]
+        faults[f"wrong_{name}"] = [name, *edit]
+
+    def part(name: str, path: Path, flags: list[str], judge: Callable[[Report], str]) -> Step:
+        return Step(name, "", 0, ["kernels", "--source", str(path), "--jobs", "2", *flags], judge, cases=0)
+
+    parts = [part(name, ROOT / path, flags, holds) for name, (path, *flags) in right.items()]
+    for name, (kernel, old, new, failure, *_) in faults.items():
+        path, *flags = right[kernel]
+        (folder / f"{name}.cu").write_text((ROOT / path).read_text().replace(old, new))
+        parts.append(part(name, folder / f"{name}.cu", flags, agrees(failure, name not in BY_CHANCE)))
+    return parts
 
 
 def steps(folder: Path) -> list[Step]:
@@ -118,16 +157,6 @@ def steps(folder: Path) -> list[Step]:
     # The instructions that convert fp8 need an sm_89.
     instructions = ["kernels", "--source", str(DATA / "instructions.cu"), "-DNO_FP8_INSTRUCTIONS", "--op", "argsort"]
     instructions += ["--if", "input.shape == (1,) and input.dtype == 'float32'"]
-    pairs = []
-    for name, (old, new, failure) in json.loads((DATA / "faults.json").read_text()).items():
-        right, wrong = DATA / f"{name}.cu", folder / f"wrong_{name}.cu"
-        wrong.write_text(right.read_text().replace(old, new))
-        flags = shlex.split(right.read_text().splitlines()[0].removeprefix("// args:"))
-        pairs.append(Step(name, "a kernel that holds in the emulator", 20, ["kernels", "--source", str(right), *flags]))
-        # A GPU may hide a race, and has no room for a tensor whose offsets overflow.
-        if failure == "wrong_values":
-            command = ["kernels", "--source", str(wrong), *flags]
-            pairs.append(Step(f"{name}-fault", "the same, with its planted fault", 25, command, finds(failure)))
     nccl, mpirun = ["kernels", "--comm", "nccl"], ["mpirun", "-n", "2"]
     bench = ["bench", "gather/rows", "topk/experts", "--sweep", "ranks", "--ranks", "2", "--time", "2s"]
     bench += ["--vs", "torch", "--python", sys.executable] if importlib.util.find_spec("torch") else []
@@ -148,7 +177,7 @@ def steps(folder: Path) -> list[Step]:
         Step("instructions", "each PTX instruction, against the host", 40, instructions, cases=40),
         Step("sharded", "a user's sharded kernel", 30, topk(), holds_across_ranks),
         Step("unsent", "the same, without its all_gather", 30, unsent, garbage),
-        *pairs,
+        Step("planted", "every planted kernel, against the emulator's verdict", 260, [], parts=planted(folder)),
         *map(sanitized, ["memcheck", "racecheck", "synccheck"]),
         Step("bench", "two workloads, with their baselines", 40, bench, is_timed, 8, gpus=1),
     ]
@@ -201,7 +230,9 @@ def run(step: Step, options: argparse.Namespace, gpus: int, folder: Path) -> tup
     backend, seconds = step.backend or options.backend, options.limit or step.seconds
     if reason := obstacle(step, backend, gpus):
         return "skipped", reason
-    flags = ["--json", "--backend", backend, "--cases", str(options.cases or step.cases)]
+    if step.parts:
+        return run_parts(step, options, gpus, folder)
+    flags = ["--json", "--backend", backend, *(["--cases", str(options.cases or step.cases)] if step.cases else [])]
     log = folder / "sanitizer.log"
     log.write_text("")
     try:
@@ -219,6 +250,23 @@ def run(step: Step, options: argparse.Namespace, gpus: int, folder: Path) -> tup
         return "passed", step.judge(json.loads(done.stdout))
     except Failure as failure:
         return "FAILED", str(failure)
+
+
+def run_parts(step: Step, options: argparse.Namespace, gpus: int, folder: Path) -> tuple[str, str]:
+    deadline = time.monotonic() + (options.limit or step.seconds)
+
+    def run_part(part: Step) -> tuple[str, str]:
+        left = deadline - time.monotonic()
+        own = argparse.Namespace(**vars(options) | {"limit": left})
+        return run(part, own, gpus, folder) if left > 0 else ("FAILED", "there was no time left for it")
+
+    with ThreadPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
+        endings = dict(zip((part.name for part in step.parts), pool.map(run_part, step.parts), strict=True))
+    failed = [f"{name}: {detail}" for name, (ending, detail) in endings.items() if ending != "passed"]
+    hidden = [name for name, (_, detail) in endings.items() if detail == HIDDEN]
+    text = f"{len(endings) - len(failed) - len(hidden)} of {len(endings)} verdicts are the emulator's"
+    text += f"; hidden here: {', '.join(hidden)}" if hidden else ""
+    return "FAILED" if failed else "passed", "\n".join([text, *failed])
 
 
 def main() -> int:

@@ -158,14 +158,23 @@ def test_on_a_gpu(spmdcheck):
 
 @pytest.mark.nightly
 def test_the_steps_pass_in_the_emulator(spmdcheck):
-    done = run_steps(spmdcheck, "--backend", "emulator", "--cases", 16)
-    assert "22 passed, 0 failed, 5 skipped; nothing ran on a GPU" in done.stdout, done.stdout + done.stderr
+    done = run_steps(spmdcheck, "--backend", "emulator", "--cases", 16, "--limit", 1800)
+    assert "13 passed, 0 failed, 5 skipped; nothing ran on a GPU" in done.stdout, done.stdout + done.stderr
+    assert "55 of 55 verdicts" in done.stdout
 
 
 def test_the_steps_fit_in_thirteen_minutes_and_one_that_overruns_fails(spmdcheck, tmp_path):
     assert sum(step.seconds for step in gpu_test.steps(tmp_path)) < 13 * 60
     done = run_steps(spmdcheck, "--backend", "emulator", "--steps", "kernels", "--cases", 10**9, "--limit", 0.5)
     assert (done.returncode, "ran past its limit" in done.stdout) == (1, True)
+
+
+def test_a_card_may_hide_a_race_but_not_a_wrong_value(tmp_path):
+    parts = {part.name: part for part in gpu_test.planted(tmp_path)}
+    report = {"backend": "cuda", "checks": 5, "results": [{"verdict": "holds"}]}
+    assert parts["plain_add"].judge(report) == gpu_test.HIDDEN
+    with pytest.raises(gpu_test.Failure, match="the emulator finds wrong_values"):
+        parts["unstable_sort"].judge(report)
 
 
 def test_a_step_that_exchanged_nothing_fails():
