@@ -60,8 +60,13 @@ struct MutationSettings {
   TimeBudget::Progress progress;
 };
 
+struct RuleMutant {
+  Mutant mutant;
+  Rule rule;
+};
+
 /// Each differs from the rule and from the others, and can be read. They lack their file.
-std::vector<Mutant> mutants_of(const Rule& rule);
+std::vector<RuleMutant> mutants_of(const Rule& rule);
 
 /// The sources must hold vetted rules.
 Mutation mutate_rules(const std::vector<Source>& sources, const MutationSettings& settings);

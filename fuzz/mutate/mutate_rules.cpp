@@ -15,8 +15,7 @@ Result judge_alone(const Rule& rule, Options options, const CheckPolicy& policy)
   return judge_rules({&rule, 1}, options, budget, policy).front();
 }
 
-void settle(Mutant& mutant, const MutationSettings& settings) {
-  const Rule rule = only_rule(mutant.text);
+void settle(Mutant& mutant, const Rule& rule, const MutationSettings& settings) {
   Result result = judge_alone(rule, settings.options, {.shrink = false});
   mutant.fate = result.verdict == Verdict::refuted ? Fate::caught
                 : result.verdict == Verdict::holds ? Fate::survived
@@ -37,7 +36,7 @@ void settle(Mutant& mutant, const MutationSettings& settings) {
 
 Mutation mutate_rules(const std::vector<Source>& sources, const MutationSettings& settings) {
   Mutation mutation{{}, {}, settings.recheck};
-  std::vector<Mutant> offered;
+  std::vector<RuleMutant> offered;
   // A mutant that is one of the rules, or another's mutant, would only be counted twice.
   std::set<std::string> seen;
   for (const Source& source : sources) {
@@ -52,20 +51,21 @@ Mutation mutate_rules(const std::vector<Source>& sources, const MutationSettings
         continue;
       }
       seen.insert(identity_of(rules[i]));
-      for (Mutant& mutant : mutants_of(rules[i]))
-        offered.emplace_back(std::move(mutant)).file = source.name();
+      for (RuleMutant& each : mutants_of(rules[i]))
+        offered.emplace_back(std::move(each)).mutant.file = source.name();
     }
   }
-  for (Mutant& mutant : offered) {
+  std::vector<Rule> altered;
+  for (auto& [mutant, rule] : offered) {
     // That a clause is not needed is worth saying of every rule that has it.
-    if (seen.insert(identity_of(only_rule(mutant.text))).second ||
-        mutant.change == Alteration::dropped_clause)
-      mutation.mutants.push_back(std::move(mutant));
+    if (!seen.insert(identity_of(rule)).second && mutant.change != Alteration::dropped_clause) continue;
+    mutation.mutants.push_back(std::move(mutant));
+    altered.push_back(std::move(rule));
   }
 
   TimeBudget budget({}, std::ssize(mutation.mutants), settings.progress);
   parallel_for(mutation.mutants.size(), thread_count(settings.options.jobs), [&](size_t i) {
-    settle(mutation.mutants[i], settings);
+    settle(mutation.mutants[i], altered[i], settings);
     budget.advance(1);
   });
   return mutation;

@@ -15,7 +15,7 @@ class RuleMutator {
     patterns_.insert(patterns_.end(), rule.outputs.begin(), rule.outputs.end());
   }
 
-  std::vector<Mutant> all() {
+  std::vector<RuleMutant> all() {
     if (rule_.guard) {
       if (rule_.guard->kind != Kind::conjunction)
         offer(Alteration::dropped_clause, with_guard(rule_, std::nullopt));
@@ -32,16 +32,11 @@ class RuleMutator {
  private:
   void offer(Alteration change, const Rule& rule) {
     if (seen_.insert(identity_of(rule)).second)
-      mutants_.push_back({"", rule_.line, change, rule_.text, rule.text});
+      mutants_.push_back({{"", rule_.line, change, rule_.text, rule.text}, rule});
   }
 
-  /// A guard is edited where it is written, so that the rest of it reads as it did.
-  void offer_edit(Alteration change, size_t begin, size_t end, const std::string& with) {
-    if (!rule_.guard) return;
-    std::vector<Problem> ignored;
-    const std::string text = rule_.guard->text().replace(begin - rule_.guard->begin, end - begin, with);
-    if (const std::optional<Expr> guard = parse_expr(*rule_.op, text, ignored))
-      offer(change, with_guard(rule_, guard));
+  void offer_edit(Alteration change, const Expr& node, const Expr& replacement) {
+    if (rule_.guard) offer(change, with_guard(rule_, replaced(*rule_.guard, node, replacement)));
   }
 
   /// Only those whose loss lets in more calls: a rule that lets in fewer is right if this one is.
@@ -49,19 +44,19 @@ class RuleMutator {
     if (expr.kind == Kind::negation) drop_clauses(expr.args[0], !truth);
     if (expr.kind != Kind::conjunction && expr.kind != Kind::disjunction) return;
     for (size_t i = 0; i < expr.args.size(); ++i) {
-      const Expr& arg = expr.args[i];
+      std::vector<Expr> others = expr.args;
+      others.erase(others.begin() + static_cast<ptrdiff_t>(i));
+      const Expr rest = joined(expr.kind, others);
       if (truth == (expr.kind == Kind::conjunction))
-        offer_edit(Alteration::dropped_clause, i == 0 ? arg.begin : expr.args[i - 1].end,
-                   i == 0 ? expr.args[1].begin : arg.end, "");
-      drop_clauses(arg, truth);
+        offer_edit(Alteration::dropped_clause, expr, expr.in_parentheses ? parenthesised(rest) : rest);
+      drop_clauses(expr.args[i], truth);
     }
   }
 
   void shift_in_guard(const Expr& expr) {
     if (expr.kind != Kind::d && expr.kind != Kind::e && expr.kind != Kind::dim && expr.kind != Kind::new_dim)
       return;
-    for (const char* by : {" + 1)", " - 1)"})
-      offer_edit(Alteration::shifted_dim, expr.begin, expr.end, "(" + expr.text() + by);
+    for (const int by : {1, -1}) offer_edit(Alteration::shifted_dim, expr, parenthesised(shifted(expr, by)));
   }
 
   void offer_placement(Alteration change, size_t at, const Pattern& pattern) {
@@ -89,22 +84,20 @@ class RuleMutator {
     const Pattern& pattern = patterns_[at];
     if (!pattern.placement.is_shard()) return;
     for (const int by : {1, -1}) {
-      std::vector<Problem> ignored;
-      const std::string text = pattern.dim ? pattern.dim->text() + (by > 0 ? " + 1" : " - 1")
-                                           : std::to_string(pattern.placement.dim() + by);
-      if (const std::optional<Expr> dim = parse_expr(*rule_.op, text, ignored))
-        offer_placement(Alteration::shifted_dim, at, shard_along(*dim));
+      offer_placement(Alteration::shifted_dim, at,
+                      pattern.dim ? shard_along(shifted(*pattern.dim, by))
+                                  : Pattern{Placement::shard(pattern.placement.dim() + by)});
     }
   }
 
   const Rule& rule_;
   std::set<std::string> seen_;
   std::vector<Pattern> patterns_;
-  std::vector<Mutant> mutants_;
+  std::vector<RuleMutant> mutants_;
 };
 
 }  // namespace
 
-std::vector<Mutant> mutants_of(const Rule& rule) { return RuleMutator(rule).all(); }
+std::vector<RuleMutant> mutants_of(const Rule& rule) { return RuleMutator(rule).all(); }
 
 }  // namespace spmdcheck::detail

@@ -82,6 +82,35 @@ Expr parenthesised(Expr expr) {
   return expr;
 }
 
+Expr shifted(Expr expr, int64_t by) {
+  const Operator sign = by < 0 ? Operator::subtract : Operator::add;
+  Expr amount{.type = Expr::Type::number, .constant = {std::abs(by)}};
+  set_text(amount, std::to_string(std::abs(by)));
+  if (expr.kind >= Expr::Kind::negation && expr.kind != Expr::Kind::arithmetic) expr = parenthesised(expr);
+  // A sum is one node, however many terms it has.
+  const bool is_sum = expr.kind == Expr::Kind::arithmetic && !expr.in_parentheses &&
+                      expr.operators[0] <= Operator::subtract && !expr.text().starts_with('-');
+  Expr sum = is_sum ? expr : Expr{.kind = Expr::Kind::arithmetic, .type = Expr::Type::number, .args = {expr}};
+  set_text(sum, fmt::format("{} {} {}", expr.text(), spelling(sign), amount.text()));
+  sum.args.push_back(std::move(amount));
+  sum.operators.push_back(sign);
+  return sum;
+}
+
+Expr replaced(const Expr& whole, const Expr& node, Expr replacement) {
+  if (&whole == &node) return replacement;
+  Expr copy = whole;
+  for (size_t i = 0; i < whole.args.size(); ++i) {
+    bool holds = false;
+    for_each_node(whole.args[i], [&](const Expr& each) { holds |= &each == &node; });
+    if (!holds) continue;
+    const Expr& old = whole.args[i];
+    copy.args[i] = replaced(old, node, replacement);
+    set_text(copy, whole.text().replace(old.begin - whole.begin, old.end - old.begin, copy.args[i].text()));
+  }
+  return copy;
+}
+
 std::string identity_of(const Rule& rule) {
   const auto pattern = [](const Pattern& p) { return p.dim ? identity_of(*p.dim) : to_string(p.placement); };
   return rule.op->name + join(rule.inputs, ",", pattern) + ">" + join(rule.outputs, ",", pattern) +

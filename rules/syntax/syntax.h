@@ -113,6 +113,12 @@ Expr joined(Expr::Kind kind, const std::vector<Expr>& operands);
 
 Expr parenthesised(Expr expr);
 
+/// `expr + by`, or for a negative number, a difference.
+Expr shifted(Expr expr, int64_t by);
+
+/// With `replacement` in the place of `node`, which is part of it. The rest reads as it did.
+Expr replaced(const Expr& whole, const Expr& node, Expr replacement);
+
 /// The same for two rules that differ only in spacing, parentheses, quotes or the spelling of placements.
 std::string identity_of(const Rule& rule);
 
