@@ -1,4 +1,4 @@
 """`check_sharded` and `check_module`. Every module here imports torch.
 
-Each reproducer has a copy of `arithmetic`, `pieces`, `run` and `compare`, so those import only each other.
+Each reproducer has a copy of the modules that `script` lists, so those import only each other.
 """

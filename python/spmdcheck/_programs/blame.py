@@ -1,65 +1,24 @@
-"""Finds the first wrong op, from the traces of a case that fails.
-
-It is the earliest from which the wrong result follows with no value in between that is accounted for.
-"""
+"""Says where the first wrong op is: its line, its module, and what else points at the fault."""
 
 import linecache
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
 from .._results import FirstWrong
-from .compare import Wrong, axes_text
+from .difference import axes_text
 from .graph import Graph, Node
 from .places import Place, short_path
-from .run import Label
+from .suspects import is_half
+from .trace import Op
 
 _MOST_INDEX_LINES = 6
+_COPIES = {"aten.clone", "aten.copy_", "aten.cat", "aten.stack"}
 
 
 def first_wrong_at(op: str, module: str, phase: str, place: Place, clues: Sequence[str] = ()) -> FirstWrong:
     source = linecache.getline(place.file, place.line).strip()
     return FirstWrong(op, module, phase, short_path(place.file), place.line, source, list(clues))
-
-
-def _maker(node: Node) -> Node:
-    """Of a result whose values are all right, but are the wrong ones for their places."""
-
-    def is_copy_of(other: Node) -> bool:
-        pairs = [(op.value, other.ops[rank].value) for rank, op in node.ops.items() if rank in other.ops]
-        return bool(pairs) and all(
-            a is not None and b is not None and a.dtype == b.dtype and a.flatten().equal(b.flatten()) for a, b in pairs
-        )
-
-    own = [each for each in node.ancestry() if each.is_users]
-    return next((each for each in reversed(own) if is_copy_of(each)), own[0] if own else node)
-
-
-def _cut_of(graph: Graph, wrong: Wrong) -> Node | None:
-    """For a gradient that is missing: the last op to leave autograd, or else the first to use the parameter."""
-    uses = graph.writers_of(Label(0, "loaded", wrong.label.name), wrong.rank)[:1]
-    cuts = [node for node in graph.nodes if node.op.cuts and wrong.phase == "backward"]
-    return next(iter(cuts[-1:] + uses), None)
-
-
-def culprit(graph: Graph, wrong: Wrong, innocent: set[tuple[Any, ...]]) -> Node | None:
-    """`innocent` are the lines whose values are not accounted for even in a case that passes."""
-    if not (ends := graph.writers_of(wrong.label, wrong.rank)):
-        return _cut_of(graph, wrong)
-    wrongs = graph.reach(ends, lambda node: graph.standing(node) == "wrong")
-    # Where none is the user's, a wrapper such as DDP has reduced the gradient.
-    suspects = [node for node in wrongs if node.is_users] or [node for node in wrongs if node.op.is_collective]
-    first = next((node for node in suspects if node.line not in innocent), next(iter(suspects), None))
-    is_deliberate = first and (first.op.is_collective or (first.op.phase == "backward" and first.op.stack.places))
-    # A gradient that is left unreduced goes wrong far from where it should have been reduced.
-    starts = [] if is_deliberate else first.inputs if first else wrongs + ends
-    for node in graph.reach(starts, lambda node: graph.standing(node) == "partial"):
-        if node.op.phase == "backward" and node.is_users:
-            return node
-    first = first or _maker(ends[0])
-    misplaced = graph.reach([first, *first.inputs], lambda node: graph.is_misplaced(node) and node.line not in innocent)
-    return next((node for node in misplaced if node.is_users), first)
 
 
 def _callers(node: Node) -> tuple[Place, ...]:
@@ -68,15 +27,24 @@ def _callers(node: Node) -> tuple[Place, ...]:
     return node.op.stack.places + forward.places[forward.helpers :]
 
 
+def _is_in_plumbing(graph: Graph, op: Op) -> bool:
+    """Whether it is in an autograd.Function that only moves data, which is right or wrong by where it is applied."""
+    stack = op.stack if op.stack.helpers else op.forward
+    call = stack.places[stack.helpers :]
+    within = (each.op for each in graph.nodes if each.op.stack.helpers and each.standing != "constant")
+    names = {each.name for each in within if each.stack.places[each.stack.helpers :] == call and not each.is_collective}
+    return names <= _COPIES
+
+
 def _place_of(graph: Graph, node: Node) -> Place | None:
     op, callers = node.op, _callers(node)
-    if op.stack.helpers and not op.is_collective and op.name not in ("aten.clone", "aten.copy_"):
+    if op.stack.helpers and not op.is_collective and op.name not in _COPIES:
         return callers[0]
     if not op.stack.places or not (op.is_collective or op.phase == "backward"):
         return op.stack.place or op.forward.place
     # A helper that is right for its other callers is not the place.
     others = [_callers(each) for each in graph.nodes if each.op.name == op.name and graph.standing(each) == "right"]
-    for depth in range(op.stack.helpers + 1, len(callers)):
+    for depth in range(1 + op.stack.helpers * _is_in_plumbing(graph, op), len(callers)):
         if not any(other[:depth] == callers[:depth] and other != callers for other in others):
             return callers[depth - 1]
     return callers[-1]
@@ -100,7 +68,12 @@ def describe(graph: Graph, node: Node, fallback: Place) -> FirstWrong:
     at = callers.index(place) if place in callers else 0
     clues = [f"by way of {each}" for each in callers[:at][:1]]
     clues += [f"called from {each}" for each in callers[at + 1 :][:1]]
-    if graph.standing(node) == "partial" and op.phase == "backward":
+    if graph.case.is_random:
+        seeds = [each.seed for each in node.ops.values() if each.seed is not None]
+        clues += [f"the ranks' generators were seeded with {seeds}"] * (len(set(seeds)) > 1)
+    elif graph.case.default_dtype:
+        clues += [f"it rounds to {op.value.dtype}, which is narrower than in the dense form"] if is_half(node) else []
+    elif graph.standing(node) == "partial" and op.phase == "backward":
         name, axes = node.partial
         clues.append(f"from here the gradient is P({name}) over {axes_text(axes, graph.case)}, and nothing reduces it")
     else:

@@ -12,7 +12,7 @@ import torch
 from .. import _core
 from .._draw import Draw, Drawn, slots_of
 from .rule import NamedMesh
-from .run import Case
+from .values import Case
 
 IGNORED_LABEL = -100
 _ROUNDS = 2

@@ -27,12 +27,14 @@ from .cases import Sketcher, case_of
 from .constants import constants_in
 from .judge import TOO_NOISY, Judge
 from .places import Place, short_path
+from .reruns import Floats, Reruns
 from .rule import NamedMesh
-from .run import FunctionProgram, ModuleProgram, Program, tensors_in
+from .run import FunctionProgram, ModuleProgram, Program
 from .saved import Failures
 from .script import example_text, script_text
 from .search import FIRST_CASES, Failure, ProgramSearch, Tally
 from .source import NoSource, Sources
+from .values import tensors_in
 
 _USUAL_CASES = 300
 _USUAL_SECONDS = 25
@@ -41,6 +43,7 @@ _COMPARED = {
     "input gradient": "inputs' gradients",
     "gradient": "parameters' gradients, over two rounds",
     "inferred": "outputs under no_grad()",
+    "evaluated": "outputs in eval mode",
     "stepped": "parameters after each of two steps",
 }
 
@@ -103,6 +106,7 @@ class _Subject(NamedTuple):
     title: str
     sketcher: Sketcher
     constants: set[int | str]
+    input_dtype: Any
 
 
 def _function_subject(program: FunctionProgram, request: Request) -> _Subject:
@@ -110,11 +114,14 @@ def _function_subject(program: FunctionProgram, request: Request) -> _Subject:
     sketcher = Sketcher(request.inputs, program.reference, 0, constants, program.inputs)
     _vet_rule(program, sketcher, request.meshes[0])
     rule = request.rule.strip()
-    return _Subject(program.sharded, name, name + ": " * (not rule.startswith("(")) + rule, sketcher, constants)
+    title = name + ": " * (not rule.startswith("(")) + rule
+    return _Subject(program.sharded, name, title, sketcher, constants, torch.float64)
 
 
-def _module_subject(program: ModuleProgram, request: Request) -> _Subject:
+def _module_subject(program: ModuleProgram, request: Request, default_dtype: Any) -> _Subject:
+    torch.set_default_dtype(default_dtype)
     module = program.build()
+    torch.set_default_dtype(torch.float64)
     if not isinstance(module, torch.nn.Module):
         raise _core.InputError(f"build: it must return an nn.Module, not {type(module).__name__}")
     if any(each.is_meta for each in module.parameters()):
@@ -123,7 +130,9 @@ def _module_subject(program: ModuleProgram, request: Request) -> _Subject:
         )
     name, constants = type(module).__name__, constants_in(program.parallelize, program.step, type(module))
     sketcher = Sketcher(request.inputs, program.step or module.forward, bool(program.step), constants, [])
-    return _Subject(program.parallelize, name, f"{name} under {_name_of(program.parallelize)}", sketcher, constants)
+    dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), default_dtype)
+    title = f"{name} under {_name_of(program.parallelize)}"
+    return _Subject(program.parallelize, name, title, sketcher, constants, dtype)
 
 
 def _unjudged_notes(tally: Tally) -> list[str]:
@@ -136,7 +145,7 @@ def _unjudged_notes(tally: Tally) -> list[str]:
     return notes
 
 
-def _passing_entry(tally: Tally, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
+def _passing_entry(tally: Tally, reruns: Reruns, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
     notes = _unjudged_notes(tally)
     if tally.passed <= 50 * tally.unjudged[TOO_NOISY] or tally.passed < tally.unjudged.total() // 9:
         return {"verdict": "vacuous", "notes": notes}
@@ -145,7 +154,7 @@ def _passing_entry(tally: Tally, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
     notes.insert(
         0, "compared on every rank: " + "; ".join(text for kind, text in _COMPARED.items() if kind in tally.compared)
     )
-    if tally.compared <= {"output", "inferred", "loaded"}:
+    if not tally.compared & {"input gradient", "gradient", "stepped"}:
         notes.insert(1, "no gradient reaches its outputs, so none was compared")
     if not tally.collectives:
         notes.append("no rank ever communicated with another")
@@ -153,8 +162,12 @@ def _passing_entry(tally: Tally, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
         notes.append(f"{tally.kinds['padded']} cases had ignored labels")
     if untried := [str(list(each.shape)) for each in meshes if each not in tally.meshes]:
         notes.append(f"no case was judged on mesh {', '.join(untried)}")
+    notes.append(f"all was computed in float64, and {reruns.own_dtypes} of the cases in its own dtypes too")
     if tally.random_ops:
-        notes.append(f"random ops gave constants: {', '.join(sorted(tally.random_ops))}")
+        names = ", ".join(sorted(tally.random_ops))
+        notes.append(
+            f"random ops gave constants: {names}; with real draws, replicas agreed in {reruns.random} of the cases"
+        )
     if tally.changed:
         changed = ", ".join(sorted(tally.changed)[:4])
         notes.append(f"parallelize computes new values for {changed}, so only their effect is compared")
@@ -192,18 +205,21 @@ def _failing_entry(request: Request, failure: Failure, failures: Failures) -> di
 
 
 def _entry(request: Request, scratch: str) -> dict[str, Any]:
-    start, program = time.monotonic(), request.program
+    start, program, default_dtype = time.monotonic(), request.program, torch.get_default_dtype()
     prepare_process()
     subject = (
         _function_subject(program, request)
         if isinstance(program, FunctionProgram)
-        else _module_subject(program, request)
+        else _module_subject(program, request, default_dtype)
     )
     place = place_of(subject.function)
     identity = f"{short_path(place.file)} {getattr(_plain(subject.function), '__qualname__', '')} {subject.title}"
     failures = Failures(request.folder, subject.name, identity)
     with contextlib.closing(Judge(program, place, scratch)) as judge:
-        search = ProgramSearch(program, judge, subject.sketcher, request.meshes, request.seed, subject.constants)
+        floats = Floats(subject.input_dtype, default_dtype)
+        search = ProgramSearch(
+            program, judge, subject.sketcher, request.meshes, request.seed, subject.constants, floats
+        )
         for path, saved in failures.load().items():
             search.replay(path, saved)
         if request.cases is None and request.seconds is None:
@@ -223,7 +239,9 @@ def _entry(request: Request, scratch: str) -> dict[str, Any]:
         "program": True,
     }
     entry |= {"checks": tally.passed + bool(failure), "replayed": len(tally.replayed), "replayed_files": tally.replayed}
-    return entry | (_failing_entry(request, failure, failures) if failure else _passing_entry(tally, request.meshes))
+    if failure:
+        return entry | _failing_entry(request, failure, failures)
+    return entry | _passing_entry(tally, search.reruns, request.meshes)
 
 
 def check_program(request: Request) -> Result:

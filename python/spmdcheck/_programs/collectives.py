@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .places import Place, path_of, phase_of, stack_at
-from .run import tensors_in
+from .values import tensors_in
 
 # The start of an op's name, and what a user calls it.
 _KINDS = {
@@ -29,6 +30,7 @@ _KINDS = {
     "recv": "recv",
 }
 _REDUCTIONS = ("sum", "avg", "product", "min", "max", "band", "bor", "bxor", "premul_sum")
+_CARRIERS = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send")
 
 
 def kind_of(op: str) -> str | None:
@@ -55,6 +57,8 @@ class Call:
     module: str
     phase: str
     round: int
+    digest: float | None
+    """Of the floats that the rank puts in, in a forward pass."""
 
     @property
     def terms(self) -> tuple[Any, ...]:
@@ -82,6 +86,12 @@ def _counts(tensors: Any, splits: list[int] | None, ranks: int) -> tuple[int, ..
     return tuple(size * row for size in splits) if splits else (tensors.numel() // ranks,) * ranks
 
 
+def _digest(tensors: list[Any]) -> float | None:
+    floats = [each.detach() for each in tensors if each.is_floating_point()]
+    with _disable_current_modes():
+        return sum(float(each.nan_to_num(0, 0, 0).sum()) for each in floats) if floats else None
+
+
 def _call_of(kind: str, given: dict[str, Any], round: int) -> Call:
     group = dist.ProcessGroup.unbox(given["process_group"])
     members = tuple(dist.get_process_group_ranks(group))
@@ -92,7 +102,7 @@ def _call_of(kind: str, given: dict[str, Any], round: int) -> Call:
     detail = f" by {_REDUCTIONS[given['reduce_op'].op()]}" if "reduce_op" in given else ""
     detail += f" with root {members[given['root_rank']]}" if 0 <= given.get("root_rank", -1) < len(members) else ""
     peer = given.get("dst", given.get("src", -1))
-    stack = stack_at(sys._getframe())
+    stack, phase = stack_at(sys._getframe()), phase_of(round)
     sent: tuple[int, ...] = ()
     expected = sent
     if kind == "all_to_all":
@@ -113,8 +123,9 @@ def _call_of(kind: str, given: dict[str, Any], round: int) -> Call:
         stack.places,
         stack.place,
         path_of(stack.module, stack.root),
-        phase_of(round),
+        phase,
         round,
+        _digest(tensors) if phase == "forward" and kind in _CARRIERS else None,
     )
 
 
@@ -161,6 +172,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self._queues: dict[Any, dict[Any, list[Call]]] = defaultdict(lambda: defaultdict(list))
+        self._digests: dict[tuple[int, ...], dict[int, set[float]]] = defaultdict(lambda: defaultdict(set))
         self.count = 0
         self.conflict: Disagreement | None = None
         self.divergence: Disagreement | None = None
@@ -168,6 +180,8 @@ class Ledger:
 
     def add(self, call: Call) -> None:
         self.count += 1
+        if call.digest is not None:
+            self._digests[call.members if call.peer is None else (call.rank, call.peer)][call.round].add(call.digest)
         if call.kind in ("send", "recv"):
             receiver = call.rank if call.kind == "recv" else call.peer
             queues = self._queues[call.group, receiver, call.tag]
@@ -208,6 +222,14 @@ class Ledger:
         if self.divergence:
             lines += ["before that, these calls were paired:", self.divergence.message]
         return Disagreement("\n".join(lines), self.divergence.call if self.divergence else call)
+
+    def teams(self, ranks: int) -> tuple[tuple[int, ...], ...]:
+        """The sets of ranks that exchange activations. Unlike parameters, those differ between the two rounds."""
+        teams = [{rank} for rank in range(ranks)]
+        for members in (members for members, rounds in self._digests.items() if rounds[0] - rounds[1]):
+            joined = {rank for team in teams if team & set(members) for rank in team}
+            teams = [joined, *(team for team in teams if not team & joined)]
+        return tuple(tuple(sorted(team)) for team in teams)
 
     def unmatched(self) -> Iterator[Call]:
         return (call for queues in self._queues.values() for queue in queues.values() for call in queue)

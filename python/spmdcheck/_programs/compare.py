@@ -1,71 +1,17 @@
-"""Compares what the ranks gave with what one device did, and says in what way it is wrong."""
+"""Finds which elements of each dense tensor the ranks hold, and compares them."""
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
-from .pieces import Mesh, combined, peers, piece_of
-from .run import Case, FunctionProgram, Label, Program, tensors_in
-
-Values = Mapping[Label, Any]
-
-_RELATIVE = 1e-9
-_RELATIVE_TO_ALL = 1e-11
-# An optimiser that divides by a gradient's size makes much of the rounding in one that should be 0.
-_RELATIVE_TO_UPDATE = 1e-7
-_NOISE_FACTOR = 100
-_WIDEST = 1e-2
-"""A tolerance past this fraction of a tensor's values would let faults through."""
-
-
-@dataclass(frozen=True)
-class Wrong:
-    status: str
-    label: Label
-    """As the rank gave it."""
-    rank: int
-    subject: str
-    """As in "norm.weight.grad"."""
-    message: str
-    got: Any = None
-    wanted: Any = None
-    is_unreduced: bool = False
-
-    @property
-    def phase(self) -> str:
-        return "forward" if self.label.is_output else "step" if self.label.kind == "stepped" else "backward"
-
-
-@dataclass(frozen=True)
-class _Held:
-    """Some elements of a whole tensor, as a rank has them."""
-
-    rank: int
-    label: Label
-    offsets: Any
-    values: Any
-
-
-def largest(tensor: Any) -> float:
-    if tensor is None or not tensor.numel():
-        return 0.0
-    return float(
-        (torch.view_as_real(tensor) if tensor.is_complex() else tensor).double().nan_to_num(0, 0, 0).abs().max()
-    )
-
-
-def axes_text(axes: Sequence[int], case: Case) -> str:
-    names = [case.axes[axis] if case.axes else str(axis) for axis in axes]
-    return f"axis {names[0]}" if len(names) == 1 else f"axes {' and '.join(names)}"
-
-
-def axis_sets(mesh: Mesh) -> list[tuple[int, ...]]:
-    axes = [axis for axis, ranks in enumerate(mesh) if ranks > 1]
-    return [each for count in range(1, len(axes) + 1) for each in itertools.combinations(axes, count)]
+from .difference import Difference, Divergence, Held, Standard, Wrong, largest
+from .pieces import combined, piece_of
+from .run import FunctionProgram, Program
+from .state import buffer_wrongs, evaluated_wrong, places_among, returned_wrong
+from .values import Case, Label, Values, tensors_in
 
 
 def _offsets(whole: Any) -> Any:
@@ -73,22 +19,21 @@ def _offsets(whole: Any) -> Any:
 
 
 class Comparison:
-    """`nudged` is a second run of the dense program, on floats moved a little. It shows what rounding can do."""
-
-    def __init__(self, program: Program, case: Case, dense: Values, ranks: Sequence[Values], nudged: Values | None):
-        self._program, self._case, self._dense, self._ranks, self._nudged = program, case, dense, ranks, nudged
-        self._scale = max([1, *map(largest, dense.values())])
-        self.is_too_noisy = False
-        """Whether something that differs was let pass by a tolerance too wide to mean anything."""
+    def __init__(
+        self,
+        program: Program,
+        case: Case,
+        dense: Values,
+        ranks: Sequence[Values],
+        standard: Standard,
+        nudged: Values | None = None,
+    ) -> None:
+        self._program, self._case, self._dense, self._ranks = program, case, dense, ranks
+        self.difference = (Divergence if case.is_random else Difference)(case, dense, nudged, standard)
         self._loaded = {label.name: value for label, value in dense.items() if label.kind == "loaded"}
-        self._values, self._order = torch.cat(
-            [torch.empty(0), *(each.flatten() for each in self._loaded.values())]
-        ).sort()
-        self.origins = [
-            {label.name: self._origins(value) for label, value in each.items() if label.kind == "loaded"}
-            for each in ranks
-        ]
-        """For each rank's parameters: where each element is among all the dense ones, or -1."""
+        self._values = torch.cat([torch.empty(0), *(each.flatten() for each in self._loaded.values())])
+        self.origins = [self._origins(each) for each in ranks]
+        """For each rank's parameters: where each element is among all the dense ones; negative if that is unknown."""
         self.is_held = torch.zeros(len(self._values), dtype=torch.bool)
         self.changed: set[str] = set()
         """The parameters with values that the dense module lacks. Zeros are padding."""
@@ -97,12 +42,10 @@ class Comparison:
                 self.is_held[origins[origins >= 0]] = True
                 self.changed |= {name} if values[Label(0, "loaded", name)].flatten()[origins < 0].any() else set()
 
-    def _origins(self, piece: Any) -> Any:
-        if not self._values.numel():
-            return torch.full([piece.numel()], -1)
-        at = torch.searchsorted(self._values, piece.flatten().double()).clamp(max=self._values.numel() - 1)
-        is_alone = torch.searchsorted(self._values, self._values[at], right=True) == at + 1
-        return torch.where((self._values[at] == piece.flatten()) & is_alone, self._order[at], -1)
+    def _origins(self, values: Values) -> dict[str, Any]:
+        own = {label.name: value.flatten() for label, value in values.items() if label.kind == "loaded"}
+        places = places_among(self._values, torch.cat([torch.empty(0), *own.values()]))
+        return dict(zip(own, places.split([len(each) for each in own.values()]), strict=True)) if own else {}
 
     def spans(self) -> Iterator[tuple[str, int, int]]:
         """Where each dense parameter lies among all of them."""
@@ -112,7 +55,7 @@ class Comparison:
     def wrongs(self) -> list[Wrong]:
         """All that is wrong at the first point where anything is."""
         for number in range(len(self._case.rounds)):
-            for check in (self._outputs, self._gradients, self._inferred):
+            for check in (self._outputs, self._gradients, self._state, self._inferred):
                 if found := [each for each in check(number) if each]:
                     return found
         return []
@@ -134,7 +77,15 @@ class Comparison:
             yield self._placed(label, label.name, placements)
 
     def _inferred(self, number: int) -> Iterator[Wrong | None]:
-        return (self._placed(label, label.name, []) for label in self._labels(self._dense, number, "inferred"))
+        for kind in ("inferred", "evaluated"):
+            yield from (self._placed(label, label.name, []) for label in self._labels(self._dense, number, kind))
+        if number == len(self._case.rounds) - 1:
+            yield evaluated_wrong(self.difference, self._dense, self._ranks)
+
+    def _state(self, number: int) -> Iterator[Wrong | None]:
+        yield from buffer_wrongs(self.difference, self._dense, self._ranks, number)
+        for label in self._labels(self._dense, number, "returned"):
+            yield returned_wrong(self.difference, self._dense, self._ranks, label, self._case.mesh)
 
     def _gradients(self, number: int) -> Iterator[Wrong | None]:
         for kind, suffix in (("gradient", ".grad"), ("stepped", "")):
@@ -156,7 +107,7 @@ class Comparison:
         if placements:
             offsets = [piece_of(each, placements, mesh, rank) for rank, each in enumerate(offsets)]
         given = {rank: piece for rank, piece in pieces.items() if piece is not None}
-        if pieces and not given and largest(whole) > self._allowed(label):
+        if pieces and not given and largest(whole) > self.difference.allowed(label):
             return self._lost(label, subject, next(iter(pieces)))
         for rank, piece in given.items():
             if piece.shape != offsets[rank].shape:
@@ -167,13 +118,18 @@ class Comparison:
                 message = f"{subject} is {piece.dtype} on rank {rank}, and should be {whole.dtype}"
                 return Wrong("wrong_shape", label, rank, subject, message)
         if placements and not is_output:
-            given = {rank: given.get(rank, torch.zeros(offsets[rank].shape)) for rank in pieces}
+            # A rank with no backward pass loses a gradient too, unless the others hold those elements.
+            held_at = torch.cat([torch.arange(0), *(offsets[rank].flatten() for rank in pieces)])
+            owing = [rank for rank, own in enumerate(offsets) if rank in pieces or not torch.isin(own, held_at).all()]
+            given = {rank: given.get(rank, torch.zeros(offsets[rank].shape)) for rank in owing if pieces}
         if is_output and any(each.is_partial() for each in placements):
             given = (
                 dict(enumerate(combined(list(given.values()), placements, mesh))) if len(given) == len(offsets) else {}
             )
-        held = [_Held(rank, label, offsets[rank].flatten(), piece.flatten()) for rank, piece in given.items()]
-        wrongs = [self._judge(label, subject, whole * factor, held) for factor in self._factors(label, placements)]
+        held = [Held(rank, label, offsets[rank].flatten(), piece.flatten()) for rank, piece in given.items()]
+        wrongs = [
+            self.difference.judge(label, subject, whole * factor, held) for factor in self._factors(label, placements)
+        ]
         return wrongs[0] if all(wrongs) else None
 
     def _factors(self, label: Label, placements: Sequence[Any]) -> list[float]:
@@ -198,18 +154,18 @@ class Comparison:
                 if own in values and is_its.any():
                     piece = values[own]
                     if piece is None or piece.numel() != origins.numel():
-                        lacking.append(_Held(rank, own, origins[is_its] - start, None))
+                        lacking.append(Held(rank, own, origins[is_its] - start, None))
                     else:
-                        held.append(_Held(rank, own, origins[is_its] - start, piece.flatten()[is_its]))
+                        held.append(Held(rank, own, origins[is_its] - start, piece.flatten()[is_its]))
         # A rank may keep a copy that it never uses, so long as another has the gradient.
         for each in lacking:
             alone = each.offsets[~torch.isin(each.offsets, torch.cat([each.offsets[:0], *(h.offsets for h in held)]))]
-            if largest(whole.flatten()[alone]) > self._allowed(label):
+            if largest(whole.flatten()[alone]) > self.difference.allowed(label):
                 return self._lost(each.label, subject, each.rank)
         if self._is_dropped(label, start, end):
             message = f"{label.name} is trained in the plain module, and some of it is no parameter on any rank"
             return Wrong("wrong_values", label, 0, subject, message)
-        return self._judge(label, subject, whole, held)
+        return self.difference.judge(label, subject, whole, held)
 
     def _is_dropped(self, label: Label, start: int, end: int) -> bool:
         """Where a parameter has been given new values, any other may be hidden in it."""
@@ -218,84 +174,8 @@ class Comparison:
             return False
         loaded = self._loaded[label.name].flatten()
         effect = self._dense[label].flatten() - (loaded if label.kind == "stepped" else 0)
-        return largest(effect[~self.is_held[start:end] & (loaded != 0)]) > self._allowed(label)
+        return largest(effect[~self.is_held[start:end] & (loaded != 0)]) > self.difference.allowed(label)
 
     def _lost(self, label: Label, subject: str, rank: int) -> Wrong:
         message = f"{subject} is None on rank {rank}, and should not be 0: the gradient is cut off on the way"
         return Wrong("wrong_values", label, rank, subject, message)
-
-    def _allowed(self, label: Label) -> float:
-        whole = self._dense[label]
-        if whole is not None and not (whole.is_floating_point() or whole.is_complex()):
-            return 0
-        allowed = _RELATIVE * largest(whole) + _RELATIVE_TO_ALL * self._scale
-        if label.kind == "stepped":
-            updates = (self._dense[label._replace(name=name)] - each for name, each in self._loaded.items())
-            allowed = _RELATIVE_TO_ALL * self._scale + _RELATIVE_TO_UPDATE * max(map(largest, updates))
-        return allowed
-
-    def _judge(self, label: Label, subject: str, whole: Any, held: list[_Held]) -> Wrong | None:
-        flat, allowed = whole.flatten(), self._allowed(label)
-
-        def misses(values: Any, wanted: Any) -> Any:
-            if not allowed:
-                return values != wanted
-            return ~((values == wanted) | ((values - wanted).abs() <= allowed) | (values.isnan() & wanted.isnan()))
-
-        if not any(misses(each.values, flat[each.offsets]).any() for each in held):
-            return None
-        if self._nudged is not None and self._dense[label] is not None:
-            other: Any = self._nudged.get(label)
-            is_alike = other is not None and other.shape == whole.shape
-            allowed += _NOISE_FACTOR * (largest(other * 1.0 - self._dense[label] * 1.0) if is_alike else math.inf)
-        each = next((each for each in held if misses(each.values, flat[each.offsets]).any()), None)
-        if each is None:
-            self.is_too_noisy |= allowed > _WIDEST * max(largest(whole), _WIDEST * self._scale)
-            return None
-        wanted = flat[each.offsets]
-        at = int(misses(each.values, wanted).nonzero()[0])
-        index = [int(part) for part in torch.unravel_index(each.offsets[at], whole.shape)] if whole.ndim else ""
-        got, right = each.values[at].item(), wanted[at].item()
-        digits = next((count for count in (4, 8, 12) if f"{got:.{count}g}" != f"{right:.{count}g}"), 17)
-        when = {
-            "stepped": f" after step {label.round + 1}",
-            "inferred": " under no_grad()",
-            "gradient": " after the second backward pass" * label.round,
-        }
-        message = f"{subject}{index} is {got:.{digits}g} on rank {each.rank} and should be {right:.{digits}g}"
-        message += when.get(label.kind, " in the second round" * label.round)
-
-        def fits(guesses: list[Any]) -> bool:
-            return not any(misses(guess, flat[one.offsets]).any() for guess, one in zip(guesses, held, strict=True))
-
-        may_hint = 0 < allowed < _WIDEST * largest(whole) and label.kind != "stepped"
-        hint, is_unreduced = self._hint(flat, held, fits) if may_hint else ("", False)
-        message += f"\n{subject} {hint}" if hint else ""
-        is_whole = each.offsets.numel() == whole.numel() and each.offsets.equal(torch.arange(whole.numel()))
-        shape = whole.shape if is_whole else [-1]
-        got, wanted = each.values.reshape(shape), wanted.reshape(shape)
-        return Wrong("wrong_values", each.label, each.rank, subject, message, got, wanted, is_unreduced)
-
-    def _hint(self, flat: Any, held: list[_Held], fits: Any) -> tuple[str, bool]:
-        mesh = self._case.mesh
-        for axes in axis_sets(mesh):
-            ranks = math.prod(mesh[axis] for axis in axes)
-            for factor, word in ((1 / ranks, "large"), (ranks, "small")):
-                if fits([each.values * factor for each in held]):
-                    return (
-                        f"is {ranks} times too {word}, which is the number of ranks on {axes_text(axes, self._case)}",
-                        False,
-                    )
-        terms = [torch.zeros_like(flat) for _ in self._ranks]
-        for each in held:
-            terms[each.rank].index_add_(0, each.offsets, each.values.to(flat.dtype))
-        if fits([terms[each.rank][each.offsets] for each in held]):
-            return "is right only as the sum of its copies, which are no longer tied", False
-        for axes, reduction in itertools.product(axis_sets(mesh), ("sum", "mean", "amax", "amin")):
-            groups = (
-                torch.stack([terms[peer][each.offsets] for peer in peers(mesh, each.rank, axes)]) for each in held
-            )
-            if fits([getattr(group, reduction)(0) for group in groups]):
-                partial = "avg" if reduction == "mean" else reduction.removeprefix("a")
-                return f"is right as P({partial}); it lacks an all-reduce over {axes_text(axes, self._case)}", True
-        return "", False

@@ -5,18 +5,20 @@ mesh axes. Values are random doubles, so that does not happen by chance.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from .compare import axes_text, axis_sets
+from .difference import axes_text, axis_sets
 from .pieces import peers
-from .run import Case, Label
 from .trace import Op, Trace
+from .values import Case, Label
 
 _NEAR = 1e-9
+_COUNTS = 720720
+"""Every number up to 16 divides it."""
 _REDUCTIONS: dict[str, Callable[[Any], Any]] = {
     "sum": lambda terms: terms.sum(0),
     "avg": lambda terms: terms.mean(0),
@@ -38,6 +40,9 @@ class Node:
     partial: tuple[str, tuple[int, ...]] = ("", ())
     alone: Any = None
     """What it gave when the program ran on one rank."""
+    is_lacking: bool = False
+    """Whether its values are right, and yet no rank gets some that its line gave on one rank."""
+    users: list["Node"] = field(default_factory=list)
 
     @property
     def op(self) -> Op:
@@ -63,15 +68,50 @@ class Node:
 
 
 def _key(op: Op) -> tuple[Any, ...]:
-    return op.name, op.output, op.phase, op.stack, op.forward
+    return op.name, op.output, op.round, op.phase, op.stack, op.forward
 
 
-def _telling(value: Any) -> Any:
-    """The elements that depend on the random values. Constants, masks and padding have few digits."""
+def _is_ratio(values: Any) -> Any:
+    whole = (values * _COUNTS).round()
+    return (whole != 0) & ((values * _COUNTS - whole).abs() < 1e-6)
+
+
+def telling(value: Any) -> Any:
+    """The elements that depend on the random values. Constants, masks and padding have few digits, or are ratios."""
     if value is None or not value.is_floating_point():
         return torch.empty(0)
     flat = value.flatten().double()
-    return flat[flat.isfinite() & (flat.float() != flat)]
+    return flat[flat.isfinite() & (flat.float() != flat) & ~_is_ratio(flat)]
+
+
+def _sorted(wholes: Iterable[Any]) -> Any:
+    return torch.cat([torch.tensor([-torch.inf, torch.inf]), *map(telling, wholes)]).sort().values
+
+
+def _is_among(known: Any, value: Any) -> bool:
+    values = telling(value)
+    if not values.numel():
+        return True
+    above = torch.searchsorted(known, values)
+    gap = torch.minimum(known[above] - values, values - known[above - 1])
+    return bool((gap <= _NEAR * values.abs() + 1e-13 * max(float(values.abs().max()), 1)).all())
+
+
+def _is_alike(first: Any, second: Any) -> bool:
+    return bool(first.shape == second.shape and first.double().allclose(second.double(), _NEAR, 1e-12, equal_nan=True))
+
+
+def _in_order(value: Any) -> Any:
+    return value.flatten().double().sort().values
+
+
+def _mark_if_lacking(nodes: list[Node], wholes: list[Any]) -> None:
+    values = [op.value for node in nodes for op in node.ops.values()]
+    if all(each is not None for each in values) and all(node.standing != "partial" for node in nodes):
+        given = _sorted(values)
+        if not all(_is_among(given, each) for each in wholes):
+            for node in nodes:
+                node.is_lacking = node.standing == "right"
 
 
 class Graph:
@@ -79,7 +119,9 @@ class Graph:
         """`dense` has the dense program, and if it gives the same, the parallel one on a single rank."""
         self.case, self._ranks, self.has_alone = case, ranks, len(dense) > 1
         self._wholes = [value for each in dense for value in (*each.given, *(op.value for op in each.ops))]
-        self._known = torch.cat([torch.tensor([-torch.inf, torch.inf]), *map(_telling, self._wholes)]).sort().values
+        self._known = _sorted(self._wholes)
+        self._has_nan = any(each is not None and each.isnan().any() for each in self._wholes)
+        self.dense_cuts = {op.stack.places[0] for op in dense[0].ops if op.cuts}
         nodes: dict[Any, Node] = {}
         self._nodes: list[list[Node]] = []
         for rank, trace in enumerate(ranks):
@@ -94,15 +136,28 @@ class Graph:
             self._nodes.append(own)
         self.nodes = list(nodes.values())
         self._link_messages()
-        alone = defaultdict(list)
-        for op in dense[1].ops if self.has_alone else ():
-            alone[_key(op)].append(op.value)
-        # An op in a loop over the ranks has no twin.
-        for (key, count), node in nodes.items():
-            if (key, len(alone[key])) in nodes and (key, len(alone[key]) + 1) not in nodes:
-                node.alone = alone[key][count - 1]
         for node in self.nodes:
             self.standing(node)
+            for each in node.inputs:
+                each.users.append(node)
+        if self.has_alone:
+            self._link_twins(dense[1])
+
+    def _link_twins(self, alone: Trace) -> None:
+        own, twins = defaultdict(list), defaultdict(list)
+        for node in self.nodes:
+            own[_key(node.op)].append(node)
+        # What these give is as many pieces as there are ranks.
+        for op in (op for op in alone.ops if op.name not in ("all_gather", "gather", "all_to_all")):
+            twins[_key(op)].append(op.value)
+        for key, wholes in twins.items():
+            is_paired = len(own[key]) == len(wholes)
+            for node, whole in zip(own[key], wholes, strict=True) if is_paired else ():
+                node.alone = whole
+                _mark_if_lacking([node], [whole])
+            # An op in a loop over the ranks has no twin of its own.
+            if not is_paired:
+                _mark_if_lacking(own[key], wholes)
 
     def _link_messages(self) -> None:
         """Ranks may reach one exchange by different lines. What one received, another's op had made."""
@@ -115,28 +170,39 @@ class Graph:
                     node.inputs += [each for each in other.inputs if each not in node.inputs and each is not node]
 
     def _is_known(self, value: Any) -> bool:
-        if value is not None and value.is_floating_point() and value.isnan().any():
-            return False
-        values = _telling(value)
-        if not values.numel():
+        return (self._has_nan or not value.isnan().any()) and _is_among(self._known, value)
+
+    def _stacks(self, node: Node, axes: Sequence[int]) -> list[Any]:
+        """Of the values of each set of ranks that differ only along these axes. None, if their shapes differ."""
+        values = {rank: op.value for rank, op in node.ops.items() if op.value is not None}
+        groups = {tuple(peer for peer in peers(self.case.mesh, rank, axes) if peer in values) for rank in values}
+        if any(len({values[peer].shape for peer in group}) > 1 for group in groups):
+            return []
+        return [torch.stack([values[peer].double() for peer in group]) for group in groups]
+
+    def _is_multiple(self, value: Any) -> bool:
+        if not (values := telling(value)).numel():
             return True
-        above = torch.searchsorted(self._known, values)
-        gap = torch.minimum(self._known[above] - values, values - self._known[above - 1])
-        return bool((gap <= _NEAR * values.abs() + 1e-13 * max(float(values.abs().max()), 1)).all())
+        ratios = self._known / values[values.abs().argmax()]
+        ratios = ratios[(ratios > 1e-3) & (ratios < 1e3) & (_is_ratio(ratios) | _is_ratio(1 / ratios))]
+        return any(self._is_known(values * each) for each in ratios.unique()[:20])
+
+    def is_scaled(self, node: Node) -> bool:
+        """Whether it is accounted for but for a factor that is a ratio of counts."""
+        ways = (self._stacks(node, axes) for axes in [(), *axis_sets(self.case.mesh)])
+        return any(stacks and all(self._is_multiple(terms.sum(0)) for terms in stacks) for stacks in ways)
 
     def standing(self, node: Node) -> str:
         if node.standing:
             return node.standing
         values = {rank: op.value for rank, op in node.ops.items() if op.value is not None}
         if all(map(self._is_known, values.values())):
-            node.standing = "right" if any(_telling(each).numel() for each in values.values()) else "constant"
+            node.standing = "right" if any(telling(each).numel() for each in values.values()) else "constant"
             return node.standing
         node.standing = "wrong"
         for axes in axis_sets(self.case.mesh):
-            groups = {tuple(peer for peer in peers(self.case.mesh, rank, axes) if peer in values) for rank in values}
-            if any(len({values[peer].shape for peer in group}) > 1 for group in groups):
+            if not (stacks := self._stacks(node, axes)):
                 continue
-            stacks = [torch.stack([values[peer].double() for peer in group]) for group in groups]
             # What ranks share after a collective is no term of a sum, even if it is too small by their number.
             is_settled = node.op.is_collective or any(each.standing == "wrong" for each in node.inputs)
             if is_settled and all((terms == terms[0]).all() for terms in stacks):
@@ -145,30 +211,52 @@ class Graph:
                 # The larger of two values that are known is known too, so it takes an op that reduces that way.
                 is_likely = name in ("sum", "avg") or name.rstrip("2") in node.op.name
                 is_likely |= any(each.partial[0] == name for each in node.inputs)
-                if is_likely and all(self._is_known(reduce(terms)) for terms in stacks):
+                wholes = [reduce(terms) for terms in stacks] if is_likely else []
+                if any(telling(each).numel() for each in wholes) and all(map(self._is_known, wholes)):
                     node.standing, node.partial = "partial", (name, axes)
                     return node.standing
         return node.standing
 
     def unaccounted_lines(self) -> set[tuple[Any, ...]]:
-        return {node.line for node in self.nodes if self.standing(node) == "wrong" or self.is_misplaced(node)}
+        return {
+            node.line for node in self.nodes if node.standing == "wrong" or self.is_misplaced(node) or node.is_lacking
+        }
 
-    def is_misplaced(self, node: Node) -> bool:
-        """Whether the pieces, in any order, fail to make what the same op gave when the program ran on one rank."""
+    def _pieces_and_whole(self, node: Node) -> tuple[list[Any], Any]:
+        """No pieces, unless every rank has one that can be compared with what the op gave on one rank."""
         whole, values = node.alone, [op.value for op in node.ops.values()]
         if whole is None or len(values) < len(self._ranks) or any(each is None for each in values):
+            return [], None
+        return (values, whole) if whole.is_floating_point() or whole.dtype == torch.bool else ([], None)
+
+    def is_in_place(self, node: Node) -> bool:
+        """Whether it is known to be what the op gave on one rank, whole or in pieces along a dim."""
+        values, whole = self._pieces_and_whole(node)
+        if not values or any(each.ndim != whole.ndim for each in values):
             return False
-        if not (whole.is_floating_point() or whole.dtype == torch.bool):
-            return False
+        dims = (d for d in range(whole.ndim) if len({each.shape[:d] + each.shape[d + 1 :] for each in values}) == 1)
+        ways = [values, *([torch.cat(values, dim)] for dim in dims)]
+        return any(all(_is_alike(each, whole) for each in way) for way in ways)
+
+    def is_shuffled(self, node: Node) -> bool:
+        """Whether each rank has all that the op gave on one rank, and some rank has it in another order."""
+        values, whole = self._pieces_and_whole(node)
+        is_all = all(each.shape == whole.shape and _is_alike(_in_order(each), _in_order(whole)) for each in values)
+        return is_all and not all(_is_alike(each, whole) for each in values)
+
+    def is_misplaced(self, node: Node) -> bool:
+        """Whether it is shuffled, or its pieces, in any order, fail to make what the op gave on one rank."""
+        values, whole = self._pieces_and_whole(node)
+        if not values or self.is_shuffled(node):
+            return bool(values)
         guesses = []
         for axes in [(), *axis_sets(self.case.mesh)]:
             own = [values[peer].flatten().double() for peer in peers(self.case.mesh, 0, axes)]
             guesses.append(torch.cat(own))
             if len({each.shape for each in own}) == 1:
                 guesses += [reduce(torch.stack(own)) for reduce in _REDUCTIONS.values()]
-        wanted = whole.flatten().double().sort().values
-        fitting = [each.sort().values for each in guesses if each.shape == wanted.shape]
-        is_alike = any(each.allclose(wanted, _NEAR, 1e-12, equal_nan=True) for each in fitting)
+        fitting = [each for each in guesses if len(each) == whole.numel()]
+        is_alike = any(_is_alike(_in_order(each), _in_order(whole)) for each in fitting)
         return bool(fitting) and not is_alike and len(axis_sets(self.case.mesh)) == 1
 
     def writers_of(self, label: Label, first: int) -> list[Node]:
@@ -176,6 +264,10 @@ class Graph:
         ranks = sorted(range(len(self._ranks)), key=lambda rank: rank != first)
         places = ((self._nodes[rank], self._ranks[rank].writers.get(label)) for rank in ranks)
         return [nodes[at] for nodes, at in places if at is not None and at < len(nodes)]
+
+    def labels_of(self, rank: int) -> Collection[Label]:
+        """Those that an op has written there."""
+        return self._ranks[rank].writers.keys()
 
     def reach(self, starts: Iterable[Node], admits: Callable[[Node], bool]) -> list[Node]:
         """Those that they follow from, through only such nodes. The earliest comes first."""

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._results import FirstWrong
-from .blame import culprit, describe, first_wrong_at
+from .blame import describe, first_wrong_at
 from .collectives import Disagreement
-from .compare import Comparison, Wrong
+from .compare import Comparison
+from .difference import Standard, Wrong
 from .graph import Graph
 from .places import Place
 from .rank import Done, Raised
 from .ranks import Ended, Ranks, Run
-from .run import Case, FunctionProgram, Label, Program
+from .run import FunctionProgram, Program
+from .standards import standard_for
+from .suspects import culprit
 from .trace import Trace
-
-_LEAST_NUDGE = 1e-12
+from .values import Case, Label
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Passed:
     changed: list[str]
     """The parameters that hold values which the dense module does not."""
     collectives: int
+    lacks_gradients: bool
+    """Whether the dense form has gradients, and no rank has a backward pass."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Fault:
     first_wrong: FirstWrong | None = None
     wrongs: list[Wrong] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    nudge: float = _LEAST_NUDGE
+    standard: Standard = field(default_factory=Standard)
     is_visible: bool = True
     """To a script, as a call that is never matched and never waited for is not."""
 
@@ -96,8 +100,11 @@ class Judge:
         endings = [each for each in run.endings if isinstance(each, Raised)]
         if refusal := next((each for each in endings if each.is_refusal), None):
             return Unjudged(refusal.text + _at(refusal.places), is_refusal=True)
-        comparison = Comparison(self._program, case, dense.values[0], run.values, None)
+        standard = standard_for(self._program, case, dense, run, lambda: self._single.run(case, is_traced=True))
+        comparison = Comparison(self._program, case, dense.values[0], run.values, standard)
         wrongs = comparison.wrongs()
+        if (case.default_dtype or case.is_random) and any(each.status == "wrong_shape" for each in wrongs):
+            return Unjudged("rounding or random numbers change its shapes")
         # A rank whose output has the wrong shape goes no further, and the others then wait for it.
         if not any(each.status == "wrong_shape" for each in wrongs):
             if run.ledger.conflict:
@@ -105,18 +112,20 @@ class Judge:
             if run.stall:
                 return replace(self._disagreement("hang", run.stall, case), is_visible=None in run.endings)
         if wrongs:
-            epsilon = max(each.epsilon for each in (*dense.endings, *run.endings) if isinstance(each, Done))
-            nudged = self._single.run(replace(case, nudge=(nudge := max(epsilon, _LEAST_NUDGE))))
-            comparison = Comparison(self._program, case, dense.values[0], run.values, nudged.values[0])
+            nudged = self._single.run(replace(case, nudge=standard.nudge))
+            comparison = Comparison(self._program, case, dense.values[0], run.values, standard, nudged.values[0])
             if wrongs := comparison.wrongs():
-                notes = self._loading_notes(comparison)
+                notes = [] if case.default_dtype else self._loading_notes(comparison)
                 if divergence := run.ledger.divergence:
                     notes.append("calls from different lines were paired: " + divergence.message.replace("\n", "; "))
-                return Fault(wrongs[0].status, wrongs[0].message, case, wrongs[0].rank, None, wrongs, notes, nudge)
+                return Fault(wrongs[0].status, wrongs[0].message, case, wrongs[0].rank, None, wrongs, notes, standard)
         if fault := self._ending_fault(run, case):
             return fault
-        if comparison.is_too_noisy:
+        if comparison.difference.is_too_noisy:
             return TOO_NOISY
+        outputs = [value for label, value in dense.values[0].items() if label.kind == "output"]
+        if outputs and all(each.isnan().all() for each in outputs):
+            return Unjudged("the dense form gives only NaN")
         given = (label for values in run.values for label, value in values.items() if value is not None)
         compared = {label.kind for label in given if label in dense.values[0] or not label.is_output}
         if "output" not in compared and "stepped" not in compared:
@@ -128,6 +137,7 @@ class Judge:
             [{each[name].numel() for each in loaded if name in each} for name in loaded[0]],
             sorted(comparison.changed),
             run.ledger.count,
+            any(label.kind == "input gradient" for label in dense.values[0]) and "input gradient" not in compared,
         )
 
     def _flaw_of(self, dense: Run) -> Unjudged | None:
@@ -155,12 +165,9 @@ class Judge:
             return Unjudged("the step changes no parameter, and leaves no gradient")
         if not any(value.numel() for value in results.values()):
             return Unjudged(f"{name} gives no values")
-        # An infinity may be a mask. A program is free to guard against the rest.
-        if any(
-            value is not None and (value.isnan() | (value.isinf() & (not label.is_output))).any()
-            for label, value in dense.values[0].items()
-        ):
-            return Unjudged(f"{name} gives NaN")
+        # A program is free to skip such a step.
+        if not all(value.isfinite().all() for label, value in results.items() if label.kind == "stepped"):
+            return Unjudged(f"{name} has NaN parameters after a step")
         return None
 
     def _loading_notes(self, comparison: Comparison) -> list[str]:
@@ -196,7 +203,9 @@ class Judge:
         # Most faults vanish on one rank, and the program's own steps then show what each value should be.
         single = replace(case, mesh=(1,) * len(case.mesh))
         alone = self._single.run(single, _shapes(dense), is_traced=True)
-        is_right = alone.done and not Comparison(self._program, single, dense.values[0], alone.values, None).wrongs()
+        is_right = (
+            alone.done and not Comparison(self._program, single, dense.values[0], alone.values, Standard()).wrongs()
+        )
         traces = [each.trace if isinstance(each, Done) else None for each in run.endings]
         known = _traces(dense) + (_traces(alone) if is_right and may_run_alone else [])
         return Graph(case, known, [each or Trace() for each in traces]) if dense.done and any(traces) else None

@@ -51,7 +51,8 @@ def piece_of(whole: Any, placements: Sequence[Any], mesh: Mesh, rank: int, seed:
             chunk = -(-size // ranks)
             whole = whole.narrow(placement.dim, min(chunk * at, size), max(min(chunk, size - chunk * at), 0))
         elif placement.is_partial() and seed is not None:
-            whole = _term(whole, placement.reduce_op, ranks, at, seed + axis)
+            with _disable_current_modes():
+                whole = _term(whole, placement.reduce_op, ranks, at, seed + axis).to(whole.dtype)
     return whole
 
 

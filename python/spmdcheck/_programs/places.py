@@ -56,10 +56,17 @@ def phase_of(round: int) -> str:
     return "backward" if torch._C._current_graph_task_id() != -1 else "loading" if round < 0 else "forward"
 
 
-def stack_at(frame: FrameType | None) -> Stack:
+def engine_at(frame: FrameType | None) -> FrameType | None:
+    """The frame that started the backward pass."""
+    while frame and frame.f_code.co_name != "_engine_run_backward":
+        frame = frame.f_back
+    return frame
+
+
+def stack_at(frame: FrameType | None, end: FrameType | None = None) -> Stack:
     places: list[Place] = []
     helpers, modules = 0, []
-    while frame and (code := frame.f_code).co_filename != _ENTRY:
+    while frame and frame is not end and (code := frame.f_code).co_filename != _ENTRY:
         if is_users(code.co_filename):
             places.append(Place(code.co_filename, frame.f_lineno))
             # That of an autograd.Function is static.

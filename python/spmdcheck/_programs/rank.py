@@ -23,8 +23,9 @@ from .._audit.torch.errors import REFUSAL, is_raised_by_statement
 from .arithmetic import Arithmetic
 from .collectives import watch
 from .places import Place, is_users, path_of, phase_of
-from .run import Case, Label, Program
+from .run import Program
 from .trace import Trace, Tracer
+from .values import Case, Label
 
 _DELIBERATE = (AssertionError, ValueError, NotImplementedError)
 _ABOUT_SIZES = r"(?i)divisible|evenly|multiple of|must be|must have|requires?|at least|at most"
@@ -34,7 +35,9 @@ _NEEDS_A_GPU = r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|require[sd]? 
 @dataclass(frozen=True)
 class Done:
     random_ops: set[str]
-    epsilon: float
+    epsilons: tuple[float, float]
+    """Of the narrowest floats outside a backward pass, and of any."""
+    is_mixed: bool
     trace: Trace | None
 
 
@@ -118,7 +121,7 @@ class Rank:
         shapes: Mapping[Label, Any] | None
         case, shapes, is_traced = pickle.loads(request)
         mesh = None if shapes is None else self._mesh_of(case)
-        arithmetic = self._arithmetic = Tracer() if is_traced else Arithmetic()
+        arithmetic = self._arithmetic = (Tracer if is_traced else Arithmetic)(case.default_dtype, case.is_random)
         try:
             with arithmetic:
                 for label, value in self._program.run(case, mesh, shapes or {}, arithmetic):
@@ -129,4 +132,5 @@ class Rank:
             self._tell(raised(error, arithmetic.round))
         else:
             trace = arithmetic.finish() if isinstance(arithmetic, Tracer) else None
-            self._tell(Done(arithmetic.random_ops, arithmetic.epsilon, trace))
+            epsilons = arithmetic.forward_epsilon, arithmetic.epsilon
+            self._tell(Done(arithmetic.random_ops, epsilons, arithmetic.is_mixed, trace))

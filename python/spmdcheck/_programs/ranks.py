@@ -18,7 +18,8 @@ from .._child import Child, Lost
 from .collectives import Call, Disagreement, Ledger
 from .places import Place, is_users
 from .rank import Done, Raised, Rank, pickled
-from .run import Case, Label, Program
+from .run import Program
+from .values import Case, Label
 
 _POLL_SECONDS = 0.02
 _DEADLOCK_SECONDS = 2

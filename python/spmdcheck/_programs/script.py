@@ -1,5 +1,6 @@
 """A failure as a few lines to read, and as a script that needs only PyTorch and the user's file."""
 
+import dataclasses
 import re
 import string
 import textwrap
@@ -11,10 +12,11 @@ import torch
 from .._audit.report import printable
 from .._audit.torch.tensors import placement_source, placement_text
 from .judge import Fault
-from .run import FunctionProgram, Program, tensors_in
+from .run import FunctionProgram, Program
 from .source import Sources
+from .values import tensors_in
 
-_LIBRARY = ("arithmetic.py", "pieces.py", "run.py", "compare.py")
+_LIBRARY = ("arithmetic", "pieces", "values", "parameters", "run", "difference", "state", "compare")
 _MOST_SHOWN = 12
 _HANG_SECONDS = 15
 _USUAL_SECONDS = 600
@@ -65,16 +67,16 @@ def script_text(program: Program, fault: Fault, sources: Sources) -> str:
         ]
     else:
         parts = list(map(sources.of, (program.build, program.parallelize, program.step, program.reloads)))
-    fields = [
-        f"{name}={sources.of(getattr(case, name))}"
-        for name in ("mesh", "axes", "seed", "rounds", "positional", "input_gradients")
-    ]
-    library = "\n\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in _LIBRARY)
+
+    def fields(value: Any) -> list[str]:
+        return [f"{each.name}={sources.of(getattr(value, each.name))}" for each in dataclasses.fields(value)]
+
+    library = "\n\n".join(Path(__file__).with_name(f"{name}.py").read_text(encoding="utf-8") for name in _LIBRARY)
     return string.Template(Path(__file__).with_name("script.py.in").read_text(encoding="utf-8")).substitute(
         about=textwrap.indent(printable(f"Seen on PyTorch {torch.__version__}:\n{fault.message}"), "# "),
         library=re.sub(r"^from \..*\n", "", library, flags=re.M),
         seconds=_HANG_SECONDS if fault.status in ("hang", "mismatched_collective") else _USUAL_SECONDS,
-        nudge=fault.nudge,
+        standard=f"Standard({', '.join(fields(fault.standard))})",
         program=type(program).__name__ + "(" + "".join(f"\n        {part}," for part in parts) + "\n    )",
-        case="Case(" + "".join(f"\n        {field}," for field in fields) + "\n    )",
+        case="Case(" + "".join(f"\n        {field}," for field in fields(case)) + "\n    )",
     )

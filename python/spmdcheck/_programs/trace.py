@@ -11,8 +11,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .arithmetic import Arithmetic
 from .collectives import kind_of
-from .places import Stack, phase_of, stack_at
-from .run import Label, tensors_in
+from .fused import values_within
+from .places import Stack, engine_at, phase_of, stack_at
+from .values import Label, tensors_in
 
 _MOST_ELEMENTS = 8_000_000
 _UNWRITTEN = ("empty", "new_empty", "resize", "set_")
@@ -25,23 +26,26 @@ class Op:
 
     name: str
     output: int
+    round: int
     phase: str
     stack: Stack
     """In a backward pass, there is one only where the user's own code runs."""
     forward: Stack
-    """In a backward pass, that of the op whose gradient this computes."""
+    """In a backward pass, that of the op whose gradient this computes, or else of the call of backward()."""
     inputs: list[int]
     is_collective: bool
     value: Any = None
     cuts: bool = False
     """Whether it reads a tensor that autograd follows, and gives one that autograd does not."""
+    seed: int | None = None
+    """Of the default generator, if it is a random op."""
 
 
 @dataclass
 class Trace:
     ops: list[Op] = field(default_factory=list)
     given: list[Any] = field(default_factory=list)
-    """What ops read that no op had written."""
+    """What ops read that no op had written, and what fused ops compute on the way."""
     writers: dict[Label, int] = field(default_factory=dict)
     """For a loaded parameter, the op that first reads it."""
 
@@ -66,8 +70,8 @@ def _is_written_out(stack: Stack) -> bool:
 
 
 class Tracer(Arithmetic):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, default_dtype: Any, is_random: bool) -> None:
+        super().__init__(default_dtype, is_random)
         self._trace = Trace()
         self._writers: dict[Any, int | None] = {}
         """By storage, which this keeps alive."""
@@ -75,6 +79,9 @@ class Tracer(Arithmetic):
         """A collective's result is there only once it is waited for, so it is copied when it is next read."""
         self._forward: dict[int, Stack] = {}
         self._unread: dict[Any, Label] = {}
+        self._numbers: list[int] = []
+        """The ops whose values were last read as Python floats."""
+        self._numbers_at: Stack | None = None
         self._root: Any = None
         self._stepping_in = -1
         self._room = _MOST_ELEMENTS
@@ -104,14 +111,18 @@ class Tracer(Arithmetic):
         return "step" if phase == "forward" and self._stepping_in == self.round and stack.module is None else phase
 
     def compute(self, op: Any, args: Any, kwargs: Any) -> Any:
-        stack = stack_at(sys._getframe())
+        engine = engine_at(sys._getframe()) if phase_of(self.round) == "backward" else None
+        stack = stack_at(sys._getframe(), engine)
         phase, name = self._phase(stack), op.overloadpacket.__name__
         self._forward.setdefault(torch.autograd._get_sequence_nr() - 1, stack)
         if self._root is None and phase == "forward":
             self._root = stack.root
         is_followed = phase == "forward" and torch.is_grad_enabled() and bool(stack.places)
         if is_followed and name == "detach" and args[0].requires_grad and _is_written_out(stack):
-            self._trace.ops.append(Op("aten.detach", 0, phase, stack, Stack(), [], is_collective=False, cuts=True))
+            source = [writer for writer in [self._read(args[0])] if writer is not None]
+            self._trace.ops.append(
+                Op("aten.detach", 0, self.round, phase, stack, Stack(), source, is_collective=False, cuts=True)
+            )
         if op.is_view or name in ("_unsafe_view", "wait_tensor", "_wrap_tensor_autograd", "lift_fresh"):
             return super().compute(op, args, kwargs)
         read = (
@@ -120,12 +131,22 @@ class Tracer(Arithmetic):
             else tensors_in([args, {k: v for k, v in kwargs.items() if k != "out"}]).values()
         )
         inputs = [writer for tensor in read if (writer := self._read(tensor)) is not None]
+        if name == "_local_scalar_dense" and args[0].is_floating_point() and stack.places:
+            self._numbers = (self._numbers if stack == self._numbers_at else []) + inputs
+            self._numbers_at = stack
+        # Python's arithmetic is not seen, so a float with many digits is taken to come from the last that were read.
+        elif any(type(each) is float and float(f"{each:.9g}") != each for each in (*args, *kwargs.values())):
+            inputs += self._numbers
         for tensor in read if stack.module is not None or stack.places else ():
             if label := self._unread.pop(_storage(tensor), None):
                 self._trace.writers[label] = len(self._trace.ops)
         result = super().compute(op, args, kwargs)
+        if op.namespace == "aten" and self.round >= 0:
+            self._trace.given += map(self._copy, values_within(name, args))
         node = torch._C._current_autograd_node() if phase == "backward" else None
         forward = self._forward.get(node._sequence_nr(), Stack()) if node else Stack()
+        if engine and not forward.places and forward.module is None:
+            forward = stack_at(engine)
         is_collective = op.namespace in ("c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor")
         title = (
             (kind_of(name.replace("all_", "all").replace("to_", "to")) or name)
@@ -140,7 +161,8 @@ class Tracer(Arithmetic):
                 continue
             # A piece of a buffer may be written while the rest keeps its values.
             earlier = [writer for writer in [self._writers.get(storage)] if writer is not None and writer not in inputs]
-            record = Op(title, output, phase, stack, forward, inputs + earlier, is_collective)
+            record = Op(title, output, self.round, phase, stack, forward, inputs + earlier, is_collective)
+            record.seed = torch.initial_seed() if torch.Tag.nondeterministic_seeded in op.tags else None
             record.cuts = (
                 is_followed
                 and op.namespace == "c10d"
@@ -162,6 +184,8 @@ class Tracer(Arithmetic):
                 self._unread[_storage(tensor)] = label
             elif tensor is not None and (writer := self._read(tensor)) is not None:
                 self._trace.writers[label] = writer
+            elif label.kind == "returned" and self._numbers:
+                self._trace.writers[label] = self._numbers[-1]
 
     def finish(self) -> Trace:
         """Modules are then named by their paths."""

@@ -16,9 +16,10 @@ from ... import _core
 from ..._programs import judge
 from ..._programs.check import prepare_process
 from ..._programs.places import Place
-from ..._programs.run import Case, ModuleProgram
+from ..._programs.run import ModuleProgram
 from ..._programs.script import script_text
 from ..._programs.source import Sources
+from ..._programs.values import Case
 from ..findings import Budget, Outcome
 from ..installed import first_line
 from ..search import Fault, Refused, Search, Unjudged, Verdict
@@ -67,7 +68,7 @@ def _symptom(found: judge.Fault) -> str:
         return f"{first_words(found.message.partition(' raises ')[2]) or found.status} in {module or 'the model'}"
     wrong = found.wrongs[-1]
     if wrong.label.is_output:
-        return "no_grad-output" if wrong.label.kind == "inferred" else "output"
+        return {"inferred": "no_grad-output", "evaluated": "eval-output"}.get(wrong.label.kind, "output")
     return "second-" * wrong.label.round + re.split(r"\.\d+\.", wrong.subject)[-1]
 
 

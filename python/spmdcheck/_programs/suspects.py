@@ -1,0 +1,192 @@
+"""Finds the first wrong op, from the traces of a case that fails.
+
+It is the earliest from which the wrong result follows with no value in between that is accounted for, leaving out
+those that something else shows to be innocent.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .difference import Wrong
+from .graph import Graph, Node, telling
+from .values import Label
+
+Lines = set[tuple[Any, ...]]
+
+_MOST_SCALED = 60
+_SCALERS = ("aten.mul", "aten.div", "aten.mean", "aten._foreach_mul", "aten._foreach_div")
+_MAXIMA = ("aten.amax", "aten.max", "aten.maximum")
+
+
+def is_half(node: Node) -> bool:
+    return node.op.value is not None and node.op.value.dtype in (torch.float16, torch.bfloat16)
+
+
+def _first_rounding(ends: list[Node]) -> Node | None:
+    """Of a result that is too far off only in the program's own dtypes."""
+    halves = (node for node in ends[0].ancestry() if node.is_users and is_half(node))
+    return min(halves, key=lambda node: node.time, default=None)
+
+
+def _first_draw(ends: list[Node], pair: tuple[int, int]) -> Node | None:
+    """Of two replicas that have drifted apart: the draw that differs, where their values had been the same."""
+
+    def is_alike(node: Node) -> bool:
+        first, second = (node.ops[rank].value if rank in node.ops else None for rank in pair)
+        return first is not None and second is not None and first.shape == second.shape and first.allclose(second)
+
+    def meets_replicas(node: Node) -> bool:
+        while node.users:
+            node, others = node.users[0], [each for each in node.users[0].inputs if each is not node]
+            if data := [each for each in others if telling(each.op.value).numel()]:
+                return all(map(is_alike, data))
+        return False
+
+    ancestry = sorted({node for end in ends for node in end.ancestry()}, key=lambda node: node.time)
+    draws = [node for node in ancestry if node.op.seed is not None and not is_alike(node)]
+    return next(filter(meets_replicas, draws), next(iter(draws), None))
+
+
+def _maker(node: Node) -> Node:
+    """Of a result whose values are all right, but are the wrong ones for their places."""
+
+    def is_copy_of(other: Node) -> bool:
+        pairs = [(op.value, other.ops[rank].value) for rank, op in node.ops.items() if rank in other.ops]
+        return bool(pairs) and all(
+            a is not None and b is not None and a.dtype == b.dtype and a.flatten().equal(b.flatten()) for a, b in pairs
+        )
+
+    own = [each for each in node.ancestry() if each.is_users]
+    return next((each for each in reversed(own) if is_copy_of(each)), own[0] if own else node)
+
+
+def _cuts(graph: Graph) -> list[Node]:
+    """The ops that leave autograd, but for those that the dense form has too, and those that usually should: a maximum
+    that is only there for stability, and what a stage of a pipeline sends on."""
+    usual = {node.op.stack.places for node in graph.nodes if node.op.name in (*_MAXIMA, "send")}
+    cuts = (node for node in graph.nodes if node.op.cuts and node.op.stack.places not in usual)
+    return [node for node in cuts if node.op.stack.places[0] not in graph.dense_cuts]
+
+
+def _cut_of(graph: Graph, wrong: Wrong) -> Node | None:
+    """For a gradient that is missing: the last op to leave autograd, or else the first to use the parameter."""
+    uses = graph.writers_of(Label(0, "loaded", wrong.label.name), wrong.rank)[:1]
+    cuts = (_cuts(graph) or [node for node in graph.nodes if node.op.cuts]) if wrong.phase == "backward" else []
+    return next(iter(cuts[-1:] + uses), None)
+
+
+def _is_computed(node: Node) -> bool:
+    """Whether it has new values, and not just some of its inputs'."""
+    for rank, op in node.ops.items():
+        given = [telling(each.ops[rank].value) for each in node.inputs if rank in each.ops]
+        if not torch.isin(telling(op.value), torch.cat([torch.empty(0), *given])).all():
+            return True
+    return False
+
+
+def _scales(node: Node) -> bool:
+    """Whether it can be the source of a wrong factor."""
+    if node.op.is_collective:
+        return all(each.standing != "wrong" for each in node.inputs)
+    return node.op.name.rstrip("_") in _SCALERS and sum(each.standing != "constant" for each in node.inputs) < 2
+
+
+def _cleared(graph: Graph, wrongs: list[Node], is_suspect: Callable[[Node], bool]) -> set[Node]:
+    """Steps that the dense form lacks, as those of an online softmax, and yet from which a right value is computed."""
+    rights = (node for node in graph.nodes if node.standing in ("right", "partial") and not is_suspect(node))
+    witnesses = [node for node in rights if any(map(is_suspect, node.inputs)) and _is_computed(node)]
+    cleared = set(graph.reach((each for node in witnesses for each in node.inputs), is_suspect))
+    # What leads to a value that is right but for a factor is right too, unless it brings in a factor.
+    scaled = [node for node in wrongs[:_MOST_SCALED] if node.standing == "wrong" and graph.is_scaled(node)]
+    leading = [node for node in graph.reach(scaled, is_suspect) if node not in cleared]
+    if any(_scales(each) for node in leading for each in (node, *node.users)):
+        cleared |= {node for node in leading if not _scales(node)}
+    return cleared | {node for node in scaled if _is_formula(node) and _scales(node) and _was_right(graph, node)}
+
+
+def _was_right(graph: Graph, node: Node) -> bool:
+    """Whether the line whose gradient it computes gave the right value."""
+    line = (
+        each for each in reversed(graph.nodes) if (each.op.round, each.op.stack) == (node.op.round, node.op.forward)
+    )
+    return next((each.standing == "right" for each in line if each.op.phase == "forward"), False)
+
+
+def _is_formula(node: Node) -> bool:
+    return node.op.phase == "backward" and not node.op.stack.places and not node.op.is_collective
+
+
+def _differs_from_alone(node: Node) -> bool:
+    values = (op.value for op in node.ops.values() if op.value is not None)
+    return node.alone is None or any(each.shape != node.alone.shape or not each.equal(node.alone) for each in values)
+
+
+def _wrong_factor(graph: Graph, first: Node) -> Node | None:
+    """Of a gradient that is off by a factor. PyTorch's own formulas are right, so one of them was given that factor.
+    And so is a collective, if the fault is there on one rank too."""
+    is_carrier = _is_formula(first) or (first.op.is_collective and not graph.has_alone)
+    if not is_carrier or first.standing != "wrong" or not graph.is_scaled(first):
+        return None
+    constants = (node for node in first.ancestry() if node.standing == "constant" and node.op.phase == "backward")
+    factors = [
+        node for node in constants if _scales(node) and _differs_from_alone(node) and not _was_right(graph, node)
+    ]
+    return factors[-1] if factors else first
+
+
+def _unreduced(graph: Graph, first: Node | None, ends: list[Node]) -> Node | None:
+    """A gradient that is left unreduced goes wrong far from where it should have been reduced."""
+    if first and (first.op.is_collective or (first.op.phase == "backward" and first.op.stack.places)):
+        return None
+    partials = graph.reach(first.inputs if first else ends, lambda node: node.standing == "partial")
+    # Where the backward pass leaves every gradient so, as under data parallelism, the step should have reduced it.
+    taken = [each for node in graph.nodes if node.op.phase == "step" and node.is_users for each in node.inputs]
+    gradients = (
+        [each for each in taken if each.op.phase == "backward" and each.op.round == partials[0].op.round]
+        if partials
+        else []
+    )
+    if gradients and all(each.standing != "right" for each in gradients):
+        is_in_step = (node for node in partials if node.op.phase == "step" and node.is_users)
+        return first or next(is_in_step, None)
+    return next((node for node in partials if node.op.phase == "backward" and node.is_users), None)
+
+
+def _misplacer(graph: Graph, first: Node, innocent: Lines, cleared: set[Node]) -> Node:
+    """Values that are right may have been in the wrong places for some time before anything wrong is made of them."""
+    loose = graph.reach(first.inputs, lambda node: node.standing == "right" and not graph.is_in_place(node))
+    starts = [first, *first.inputs, *filter(graph.is_shuffled, loose)]
+    misplaced = graph.reach(starts, lambda node: graph.is_misplaced(node) and node.line not in innocent)
+    return next((node for node in misplaced if node.is_users and (node is first or node not in cleared)), first)
+
+
+def culprit(graph: Graph, wrong: Wrong, innocent: Lines) -> Node | None:
+    """`innocent` are the lines whose values are not accounted for even in a case that passes."""
+    if not (ends := graph.writers_of(wrong.label, wrong.rank)):
+        return _cut_of(graph, wrong)
+    if wrong.peer is not None:
+        return _first_draw(ends, (wrong.rank, wrong.peer))
+    if graph.case.default_dtype:
+        return _first_rounding(ends)
+    if wrong.phase == "backward" and wrong.label not in graph.labels_of(wrong.rank) and (cut := _cut_of(graph, wrong)):
+        return cut
+
+    def is_suspect(node: Node) -> bool:
+        return node.standing == "wrong" or node.is_lacking
+
+    wrongs = graph.reach(ends, is_suspect)
+    # Where none is the user's, a wrapper such as DDP has reduced the gradient.
+    suspects = [node for node in wrongs if node.is_users] or [node for node in wrongs if node.op.is_collective]
+    cleared = _cleared(graph, suspects, is_suspect)
+    first = min(suspects, key=lambda node: (node in cleared) + (node.line in innocent), default=None)
+    if first and (factor := _wrong_factor(graph, first)):
+        return factor
+    if unreduced := _unreduced(graph, first, wrongs + ends):
+        return unreduced
+    first = first or (ends[0] if wrong.label.kind == "buffer" else _maker(ends[0]))
+    # A formula that is wrong in another way lacks what has been cut off in the forward.
+    if _is_formula(first) and (cuts := [each for each in _cuts(graph) if each.time < first.time]):
+        return cuts[-1]
+    return _misplacer(graph, first, innocent, cleared)
