@@ -73,7 +73,7 @@ std::string setting_text(const Counterexample& example) {
 Json& add_program_fault(Json& json, const ProgramFault& fault) {
   return json.set("failure", name_of(fault.outcome.status))
       .set("message", fault.outcome.message)
-      .set("setting", "mesh " + to_string(fault.mesh))
+      .set("setting", rank_count(fault.mesh) > 1 ? "mesh " + to_string(fault.mesh) : "")
       .set("table", (fault.first_wrong ? first_wrong_text(*fault.first_wrong) + "\n" : "") + fault.table)
       .set_if_any("replay", fault.reproducer.empty() ? "" : "python " + path_word(fault.reproducer));
 }
@@ -110,7 +110,8 @@ Json subject_json(const Judged& subject) {
       .set_if_any("backend", result.backend)
       .set_if_any("comm", result.comm)
       .set_if_any("isClaim", result.is_claim)
-      .set_if_any("isProgram", result.is_program)
+      .set_if_any("isProgram", result.is_program && !is_of_kernel(result))
+      .set_if_any("isFromPython", result.is_program)
       .set_if_any("verdict", name_of(result.verdict))
       .set_if_any("known", subject.known)
       .set("checks", result.checks)

@@ -50,7 +50,7 @@ struct Visit {
            place_text(launch, launch.place_of(instruction));
   }
 
-  [[noreturn, gnu::cold]] void report_race(const Region& region, Access earlier, bool is_store) const {
+  [[gnu::cold]] Fault race_with(const Region& region, Access earlier, bool is_store) const {
     const Use earlier_use = is_store                                 ? Use::store
                             : earlier.mode() == AccessMode::counting ? Use::update
                                                                      : Use::load;
@@ -64,14 +64,31 @@ struct Visit {
     const bool is_in_flight = earlier.time() == Access::kInFlight;
     const bool is_scope = earlier.mode() != AccessMode::plain && instruction.mode != AccessMode::plain &&
                           (earlier.scope() == Scope::block || instruction.scope == Scope::block);
-    const char* cause = is_in_flight ? ", with no wait for the copy between these:"
-                        : is_scope   ? ", where an atomic is only for its own block:"
-                                     : ", with no barrier between these:";
-    fail(fault_at(
+    const bool is_own_block = is_in_flight || block_at(launch, earlier.time()) == launch.block->serial;
+    const char* cause = is_in_flight    ? ", with no wait for the copy, or no barrier, between these:"
+                        : is_scope      ? ", where an atomic is only for its own block:"
+                        : !is_own_block ? ", which no atomic or fence for the whole device orders:"
+                                        : ", with no barrier between these:";
+    return fault_at(
         region, at, FaultKind::data_race,
         "data race on " + address_text(region, at) + " in " + launch.kernel->name + cause +
             line(earlier, is_in_flight ? "starts to copy to it" : deed(earlier_use, earlier.mode()) + " it") +
-            line(access(), deed(use, instruction.mode) + " it")));
+            line(access(), deed(use, instruction.mode) + " it"));
+  }
+
+  /// Notes a race of a Triton kernel, unless it is between two stores, whose values decide. The lanes of its
+  /// warps keep in step.
+  bool is_only_suspicious(TritonState& triton, const Region& region, Access earlier, bool is_store,
+                          bool overwrites) const {
+    constexpr size_t kMostRaces = 3;
+    const bool is_own_block = block_at(launch, earlier.time()) == launch.block->serial;
+    const bool is_own_warp = is_own_block && earlier.thread() / kLanes == launch.warp->first_thread / kLanes;
+    if (overwrites && is_store) return is_own_warp && earlier.place() != access().place();
+    triton.suspicions.has_race_between_blocks |= !is_own_block;
+    if (!is_own_warp && triton.races.size() < kMostRaces &&
+        triton.races.emplace(earlier.place(), access().place()).second)
+      triton.suspicions.races.push_back(race_with(region, earlier, is_store).message);
+    return true;
   }
 
   [[noreturn, gnu::cold]] void report_misaligned(const Region* region) const {
@@ -119,6 +136,9 @@ struct Visit {
     const bool writes = use != Use::load;
     if (!writes && !is_store && other < AccessMode::atomic) return true;
     if (earlier.time() == Access::kInFlight) return false;
+    if (instruction.may_collide && writes && is_store && earlier.time() == launch.rank.clock &&
+        earlier.thread() / kLanes == launch.warp->first_thread / kLanes)
+      return true;
     if (own == AccessMode::plain) return !writes && other == AccessMode::atomic;
     if (other == AccessMode::plain) return !is_store && own == AccessMode::atomic;
     if (own == AccessMode::as_volatile && other == AccessMode::as_volatile && writes && is_store)
@@ -169,10 +189,11 @@ struct Visit {
       };
       const auto judge = [&](Access earlier, bool is_store) {
         if (tolerates(earlier, is_store) || is_settled(earlier, !is_store) || was_observed(earlier) ||
-            !rank.setup.checks_order)
+            !rank.setup.checks_order ||
+            (rank.triton && is_only_suspicious(*rank.triton, region, earlier, is_store, overwrites)))
           return;
         if (!overwrites || !is_store || !cell_written || earlier.time() == Access::kInFlight)
-          report_race(region, earlier, is_store);
+          fail(race_with(region, earlier, is_store));
         located.suspect |= Lanes{1} << lane;
         located.rivals[lane] = earlier;
       };
@@ -195,8 +216,13 @@ struct Visit {
     if (use == Use::store || rank.uninitialised_read || instruction.may_read_garbage ||
         !rank.setup.checks_order)
       return;
-    rank.uninitialised_read = fault_at(region, at, FaultKind::uninitialised_read,
-                                       text(address_text(region, at) + ", which nothing has written"));
+    if (rank.triton && !rank.triton->suspicions.garbage_read.empty()) return;
+    const std::string message = text(address_text(region, at) + ", which nothing has written");
+    if (rank.triton) {
+      rank.triton->suspicions.garbage_read = message;
+    } else {
+      rank.uninitialised_read = fault_at(region, at, FaultKind::uninitialised_read, message);
+    }
   }
 };
 
@@ -293,7 +319,7 @@ void locate(Launch& launch, const Instruction& instruction, const Addresses& add
       continue;
     }
     Region& region = visit.find_region();
-    if (region.read_only != nullptr || launch.sampler) {
+    if (region.read_only != nullptr || region.is_unwatched || launch.sampler) {
       const uint64_t limit = region.size - bytes;
       for (; lanes != 0; lanes &= lanes - 1) {
         const unsigned each = std::countr_zero(lanes);
@@ -316,7 +342,7 @@ void store_lane(Launch& launch, const Instruction& instruction, const Addresses&
                 const Located& located, unsigned lane, const void* from, unsigned bytes) {
   if ((located.suspect >> lane & 1) != 0 && std::memcmp(located.data[lane], from, bytes) != 0) {
     const Visit visit{launch, instruction, Use::store, lane, addresses[lane], bytes};
-    visit.report_race(visit.find_region(), located.rivals[lane], true);
+    fail(visit.race_with(visit.find_region(), located.rivals[lane], true));
   }
   std::memcpy(located.data[lane], from, bytes);
 }

@@ -10,6 +10,8 @@ namespace spmdcheck::emulator {
 namespace {
 
 std::string in_block(const Launch& launch, unsigned thread, Dim3 block) {
+  if (launch.rank.triton)
+    return "program " + index_text(block, launch.grid) + " (warp " + std::to_string(thread / kLanes) + ")";
   return "thread " + index_text(launch.threads.at(thread), launch.threads) + " of block " +
          index_text(block, launch.grid);
 }

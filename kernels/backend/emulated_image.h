@@ -17,13 +17,13 @@ inline constexpr std::string_view kSourcesFolder = "/spmdcheck-sources/";
 using RegisterCounts = std::vector<std::pair<std::string, uint32_t>>;
 
 struct EmulatedImage {
-  /// A shared library of the host code.
+  /// A shared library of the host code, or empty.
   std::string library;
   /// The PTX of each source file, in the order in which they were linked.
   std::vector<std::string> optimised;
   std::vector<std::string> unoptimised;
   std::vector<RegisterCounts> registers;
-  /// Where CUDA's headers are.
+  /// Where CUDA's headers are, or Triton's own files.
   std::string toolkit;
 
   static void fields(auto& self, auto& visit) {

@@ -210,6 +210,7 @@ void Lowering::stamp(Instruction& instruction, const std::vector<Operand>& outpu
   instruction.place = place_;
   instruction.depth = std::min<size_t>(places.size(), UINT8_MAX);
   instruction.may_read_garbage = unit_.is_in_cub[statement_->index];
+  instruction.may_collide = unit_.is_in_groups[statement_->index];
   if (instruction.text.empty()) instruction.text = statement_->word;
 }
 

@@ -48,8 +48,10 @@ struct UnitContext {
   std::vector<std::vector<Place>> places = {};
   std::vector<bool> is_users = {};
   std::vector<bool> is_in_cub = {};
-  /// Its global variables, in the order of their slots.
-  std::vector<const ptx::Variable*> declared = {};
+  std::vector<bool> is_in_groups = {};
+  /// Its global variables, with their positions among the program's.
+  std::vector<std::pair<const ptx::Variable*, size_t>> declared = {};
+  std::vector<Function*> functions = {};
 
   Symbol add_variable(const ptx::Variable& variable);
   /// Its bits as a value of this type. A name must be among the symbols.

@@ -43,10 +43,12 @@ std::string short_name(std::string_view symbol) {
 void find_places(UnitContext& unit) {
   std::map<uint32_t, std::string> names;
   std::set<uint32_t> cub_files;
+  std::set<uint32_t> groups_files;
   for (const auto& [number, path] : unit.syntax.files) {
     names[number] = unit.lines.name_of(path);
     if (path.find("/cub/") != std::string::npos || path.find("/thrust/") != std::string::npos)
       cub_files.insert(number);
+    if (path.find("/cooperative_groups/details/") != std::string::npos) groups_files.insert(number);
   }
   for (const ptx::Location& location : unit.syntax.locations) {
     const bool is_inlined = location.caller != 0;
@@ -57,6 +59,7 @@ void find_places(UnitContext& unit) {
     if (is_users) places.insert(places.begin(), unit.lines.place(name, location.line));
     unit.places.push_back(std::move(places));
     unit.is_users.push_back(is_users);
+    unit.is_in_groups.push_back(name.empty() && groups_files.contains(location.file));
     unit.is_in_cub.push_back(name.empty() && (cub_files.contains(location.file) ||
                                               (is_inlined && unit.is_in_cub[location.caller])));
   }
@@ -76,7 +79,7 @@ void initialise(UnitContext& unit, const ptx::Variable& variable, GlobalVariable
 }
 
 /// Gives a kernel the shared variables and the habits of all that it may call.
-void gather_facts(Function& kernel, std::span<const Function* const> unit) {
+void gather_facts(Function& kernel, std::span<const Function* const> all) {
   std::vector<const Function*> reached = {&kernel};
   std::set<const Function*> seen = {&kernel};
   const auto reach = [&](const Function* function) {
@@ -92,7 +95,7 @@ void gather_facts(Function& kernel, std::span<const Function* const> unit) {
     kernel.has_strong_loads |= function.has_strong_loads;
     for (const BasicBlock& block : function.blocks) {
       if (block.exit != Exit::call) continue;
-      block.callee != nullptr ? reach(block.callee) : static_cast<void>(std::ranges::for_each(unit, reach));
+      block.callee != nullptr ? reach(block.callee) : static_cast<void>(std::ranges::for_each(all, reach));
     }
   }
   kernel.shared.assign(shared.begin(), shared.end());
@@ -127,7 +130,7 @@ Symbol UnitContext::add_variable(const ptx::Variable& variable) {
   if (program.variables.size() >= kSlots / 2) throw ptx::SyntaxError("the PTX has too many variables");
   program.variables.push_back(
       {stable_name(variable.name), short_name(variable.name), number, static_cast<size_t>(variable.bytes)});
-  declared.push_back(&variable);
+  declared.emplace_back(&variable, program.variables.size() - 1);
   symbol.value = address_of_slot(kArgumentSlot + program.variables.size());
   return symbol;
 }
@@ -146,13 +149,16 @@ uint64_t UnitContext::value_of(const ptx::Term& term, Type type) const {
 
 Program::Program(std::span<const std::string> units, bool is_optimised, Lines& lines)
     : is_optimised(is_optimised) {
+  std::deque<ptx::Unit> syntaxes;
+  std::deque<UnitContext> contexts;
+  std::vector<const Function*> all;
+  Symbols defined;
   for (size_t number = 0; number < units.size(); ++number) {
-    const ptx::Unit syntax = ptx::parse(units[number]);
-    UnitContext unit{syntax, number, *this, lines};
+    const ptx::Unit& syntax = syntaxes.emplace_back(ptx::parse(units[number]));
+    UnitContext& unit = contexts.emplace_back(UnitContext{syntax, number, *this, lines});
     find_places(unit);
-    std::vector<Function*> own;
     for (const ptx::Definition& definition : syntax.functions) {
-      Function& function = *own.emplace_back(&functions.emplace_back());
+      Function& function = *unit.functions.emplace_back(&functions.emplace_back());
       function.name = short_name(definition.name);
       function.is_kernel = definition.is_kernel;
       function.most_threads = definition.most_threads;
@@ -160,17 +166,23 @@ Program::Program(std::span<const std::string> units, bool is_optimised, Lines& l
                                        .value = kFunctionWindow + 16 * (functions.size() - 1),
                                        .function = &function};
       if (function.is_kernel) kernels_[{number, stable_name(definition.name)}] = &function;
+      all.push_back(&function);
     }
     for (const ptx::Variable& variable : syntax.variables) {
       if (variable.space == Space::shared || (variable.space > Space::shared && !variable.is_extern))
         unit.symbols[variable.name] = unit.add_variable(variable);
     }
-    for (size_t i = 0; i < own.size(); ++i) Lowering(unit, syntax.functions[i], *own[i]).run();
-    for (size_t i = 0; i < unit.declared.size(); ++i)
-      initialise(unit, *unit.declared[i], variables[variables.size() - unit.declared.size() + i]);
-    for (Function* function : own) {
-      if (function->is_kernel) gather_facts(*function, own);
-    }
+    defined.insert(unit.symbols.begin(), unit.symbols.end());
+  }
+  for (UnitContext& unit : contexts) {
+    // What it only declares may be another's, as with -rdc.
+    unit.symbols.insert(defined.begin(), defined.end());
+    for (size_t i = 0; i < unit.functions.size(); ++i)
+      Lowering(unit, unit.syntax.functions[i], *unit.functions[i]).run();
+    for (const auto& [variable, position] : unit.declared) initialise(unit, *variable, variables[position]);
+  }
+  for (Function& function : functions) {
+    if (function.is_kernel) gather_facts(function, all);
   }
 }
 

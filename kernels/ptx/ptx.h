@@ -148,6 +148,8 @@ struct Instruction {
   /// CUB and Thrust read memory that nothing has written, and then ignore it. A struct is copied with its
   /// padding.
   bool may_read_garbage = false;
+  /// In cooperative groups' reductions all lanes store their result, and a tie may differ in its bits.
+  bool may_collide = false;
   /// Unique in its program.
   uint32_t id = 0;
   /// An opcode or an external function, for messages.

@@ -106,6 +106,10 @@ std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module
   return std::unique_ptr<Platform>(entry_of<MakePlatform>(name_of(backend), "spmdcheck_platform")(module));
 }
 
+std::unique_ptr<PtxKernels> open_ptx_kernels() {
+  return std::unique_ptr<PtxKernels>(entry_of<MakePtxKernels>("emulator", "spmdcheck_ptx_kernels")());
+}
+
 std::unique_ptr<Transport> open_nccl(Backend backend) {
   return std::unique_ptr<Transport>(
       entry_of<MakeTransport>(backend == Backend::cuda ? "nccl" : "emulator", "spmdcheck_nccl_transport")());

@@ -138,7 +138,7 @@ Fault run_on_device(const Job& job, Device& device, Communicator& world, bool wi
     call.place_outputs();
     reply.traffic.clear();
     Fault fault = call.launch();
-    if (fault.kind != FaultKind::declined) device.finish();
+    if (job.emulation.is_sampled ? !fault : fault.kind != FaultKind::declined) device.finish();
     if (job.emulation.is_sampled) return fault;
     const std::vector<Bytes> earlier = std::move(reply.outputs);
     if (!fault) fault = call.collect(reply.outputs);

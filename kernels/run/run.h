@@ -7,6 +7,7 @@
 #include <set>
 
 #include "spmdcheck/core/support/resources.h"
+#include "spmdcheck/kernels/backend/ptx_kernel.h"
 #include "spmdcheck/kernels/comm/comm.h"
 #include "spmdcheck/kernels/sharded/sharded.h"
 #include "spmdcheck/kernels/source/source.h"
@@ -276,6 +277,7 @@ std::string_view builtin_module(Backend backend);
 void require_backend(Backend backend);
 
 std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module);
+std::unique_ptr<PtxKernels> open_ptx_kernels();
 std::unique_ptr<Transport> open_nccl(Backend backend);
 /// Once in a process.
 std::unique_ptr<Wire> open_mpi();

@@ -32,6 +32,19 @@ struct ApiCall {
   std::string text() const { return std::string(what) + (site.empty() ? "" : " at ") + std::string(site); }
 };
 
+// launch_api.cpp
+/// As cudaLaunchConfig_t begins.
+struct Configuration {
+  Dim3 grid;
+  Dim3 threads;
+  size_t shared_bytes;
+  CUstream_st* stream;
+};
+
+/// Runs `kernel`, within the limits of its `optimised` form.
+CudaError launch_kernel(const Function& optimised, const Function& kernel, const Configuration& how,
+                        void** arguments, bool is_cooperative, std::string_view site);
+
 // stream_api.cpp
 CUstream_st* handle_of(size_t stream);
 /// Fails unless the stream exists.

@@ -45,6 +45,12 @@ const std::map<int, int64_t>& attributes() {
   return kAttributes;
 }
 
+int asked_error() {
+  if (current == nullptr) return kSuccess;
+  if (!current->unnoticed_refusal.empty()) fail(FaultKind::too_slow, "it notices that a launch fails");
+  return current->last_error;
+}
+
 }  // namespace
 
 CudaError refuse(CudaError error, const std::string& reason) {
@@ -55,9 +61,9 @@ CudaError refuse(CudaError error, const std::string& reason) {
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names
 SPMDCHECK_API int cudaGetLastError() {
-  return current != nullptr ? std::exchange(current->last_error, kSuccess) : 0;
+  return asked_error() != kSuccess ? std::exchange(current->last_error, kSuccess) : kSuccess;
 }
-SPMDCHECK_API int cudaPeekAtLastError() { return current != nullptr ? current->last_error : 0; }
+SPMDCHECK_API int cudaPeekAtLastError() { return asked_error(); }
 
 SPMDCHECK_API const char* cudaGetErrorName(CudaError error) {
   switch (error) {

@@ -7,14 +7,6 @@
 namespace spmdcheck::emulator {
 namespace {
 
-/// As cudaLaunchConfig_t begins.
-struct Configuration {
-  Dim3 grid;
-  Dim3 threads;
-  size_t shared_bytes;
-  CUstream_st* stream;
-};
-
 struct LaunchAttribute {
   int id;
   alignas(8) std::array<int, 16> value;
@@ -121,12 +113,20 @@ std::vector<std::byte> packed_arguments(const Function& kernel, void** arguments
 
 CudaError launch(const void* stub, const Configuration& how, void** arguments, bool is_cooperative,
                  std::string_view site) {
+  const auto& forms = kernel_of(stub, site).forms;
+  return launch_kernel(*forms[0], *forms[current->program->is_optimised ? 0 : 1], how, arguments,
+                       is_cooperative, site);
+}
+
+size_t unit_of(void** handle) { return reinterpret_cast<uintptr_t>(handle) - 1; }
+
+}  // namespace
+
+CudaError launch_kernel(const Function& optimised, const Function& kernel, const Configuration& how,
+                        void** arguments, bool is_cooperative, std::string_view site) {
   constexpr int64_t kSteps = 200;
   constexpr size_t kWorkspaceBytes = 64;
   Rank& rank = *current;
-  const HostCode::Registered& registered = kernel_of(stub, site);
-  const Function& optimised = *registered.forms[0];
-  const Function& kernel = *registered.forms[rank.program->is_optimised ? 0 : 1];
   const std::string text = kernel.name + "<<<" + index_text(how.grid, how.grid) + ", " +
                            index_text(how.threads, how.threads) + ">>> at " + std::string(site);
   if (how.grid.x == 0 || how.grid.y == 0 || how.grid.z == 0) {
@@ -139,6 +139,11 @@ CudaError launch(const void* stub, const Configuration& how, void** arguments, b
   if (reason.empty() && is_cooperative && how.grid.count() > capacity)
     reason = "it is cooperative, and the device has room for " + std::to_string(capacity) +
              " of its blocks at once";
+  if (!reason.empty() && rank.setup.is_sampled && !rank.triton) {
+    rank.unnoticed_refusal = text + " does not run, and nothing checks for the error: " + reason;
+    rank.has_counted_stores = false;
+    return static_cast<CudaError>(rank.last_error = kInvalidConfiguration);
+  }
   if (!reason.empty()) fail(FaultKind::refused_launch, text + " does not run: " + reason);
   hint("it launches " + text, /*is_routine=*/true);
 
@@ -156,10 +161,6 @@ CudaError launch(const void* stub, const Configuration& how, void** arguments, b
   if (workspace != nullptr) rank.memory.release(*workspace);
   return kSuccess;
 }
-
-size_t unit_of(void** handle) { return reinterpret_cast<uintptr_t>(handle) - 1; }
-
-}  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier): CUDA's names
 SPMDCHECK_API void** __cudaRegisterFatBinary(void* /*image*/) {

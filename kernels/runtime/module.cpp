@@ -55,6 +55,7 @@ Module::Module(detail::EmulatedImage own)
       registers_[optimised.kernel(unit, symbol)] = count;
   }
   const std::string_view library = image.library;
+  if (library.empty()) return;
   const auto header = entry_of<ElfW(Ehdr)>(library, 0, 0);
   size_t variables_begin = 0;
   for (size_t i = 0; i < header.e_phnum; ++i) {
@@ -95,7 +96,8 @@ const std::vector<std::string>& Module::host_lines_at(uint64_t offset) const {
 }
 
 HostCode::HostCode(const Module& module)
-    : module_(module), path_(detail::path_of_image(module.image.library)) {}
+    : module_(module),
+      path_(module.image.library.empty() ? "" : detail::path_of_image(module.image.library)) {}
 
 HostCode::~HostCode() {
   if (library_ != nullptr) dlclose(library_);

@@ -55,6 +55,7 @@ class EmulatedDevice final : public detail::Device {
   void finish() override {
     require_no_group();
     synchronise(stream(), kCall);
+    if (!rank_.unnoticed_refusal.empty()) fail(FaultKind::refused_launch, rank_.unnoticed_refusal);
     if (rank_.setup.is_sampled && rank_.has_counted_stores) std::ranges::for_each(outputs_, require_filled);
   }
   void* symbol(const char* name) override { return rank_.host.symbol(name); }
@@ -110,15 +111,6 @@ void catch_host_accesses() {
   if (earlier.sa_sigaction != on_segmentation_fault) earlier_action = earlier;
 }
 
-void reset(Rank& rank, const detail::RankSetup& setup) {
-  static_cast<CaseState&>(rank) = {};
-  rank.setup = setup;
-  rank.program = setup.is_optimised ? &rank.module.optimised : &rank.module.unoptimised;
-  rank.memory.reset(rank.program, setup);
-  rank.runs.resize(std::max(rank.runs.size(), rank.program->blocks.size()));
-  rank.ways_taken.resize(rank.module.lines.points.size());
-}
-
 /// `fail` jumps back to here.
 void run_guarded(Rank& rank, const std::function<void(detail::Device&)>& body) {
   if (sigsetjmp(rank.way_out, 0) != 0) return;
@@ -171,7 +163,7 @@ class Emulator final : public detail::Platform {
                          const std::function<void(detail::Device&)>& body) override {
     // Under MPI a process has one rank, whatever its number.
     Rank& rank = *ranks_[ranks_[0]->ranks == 1 ? 0 : setup.rank];
-    reset(rank, setup);
+    rank.begin_case(setup);
     current = &rank;
     try {
       run_guarded(rank, body);
@@ -192,13 +184,9 @@ class Emulator final : public detail::Platform {
 
  private:
   static void leave(Rank& rank, bool failed) {
-    rank.report.steps = rank.steps();
-    report_coverage(rank);
-    rank.launch.reset();
-    rank.loops.reset();
     forget_group();
     leave_network(failed);
-    rank.memory.reset(rank.program, {});
+    rank.end_case();
     current = nullptr;
   }
 
@@ -207,6 +195,23 @@ class Emulator final : public detail::Platform {
 };
 
 }  // namespace
+
+void Rank::begin_case(const detail::RankSetup& own) {
+  static_cast<CaseState&>(*this) = {};
+  setup = own;
+  program = setup.is_optimised ? &module.optimised : &module.unoptimised;
+  memory.reset(program, setup);
+  runs.resize(std::max(runs.size(), program->blocks.size()));
+  ways_taken.resize(module.lines.points.size());
+}
+
+void Rank::end_case() {
+  report.steps = steps();
+  report_coverage(*this);
+  launch.reset();
+  loops.reset();
+  memory.reset(program, {});
+}
 
 SPMDCHECK_API detail::Platform* spmdcheck_platform(std::string_view module) {
   try {

@@ -8,11 +8,21 @@
 
 #include "spmdcheck/core/rng.h"
 #include "spmdcheck/kernels/analysis/analysis.h"
+#include "spmdcheck/kernels/backend/ptx_kernel.h"
 #include "spmdcheck/kernels/ptx/launch/launch.h"
 #include "spmdcheck/kernels/runtime/module.h"
 #include "spmdcheck/kernels/runtime/network.h"
 
 namespace spmdcheck::emulator {
+
+/// A Triton kernel's warps run in a fixed order, and its shared memory is its compiler's affair.
+struct TritonState {
+  bool reverses_warps = false;
+  bool reverses_blocks = false;
+  detail::Suspicions suspicions = {};
+  /// The two lines of each race.
+  std::set<std::pair<Place, Place>> races = {};
+};
 
 /// What lasts for one case.
 struct CaseState {
@@ -44,6 +54,9 @@ struct CaseState {
   Fault uninitialised_read;
   /// In a sampled case: no block was given up, so each allocation's `most_stored` is complete.
   bool has_counted_stores = true;
+  /// In a sampled case, a launch may fail if the code asks for the error: it then refuses such sizes.
+  std::string unnoticed_refusal;
+  std::optional<TritonState> triton;
   int last_error = 0;
   /// The dynamic shared memory that each kernel has opted in to.
   std::unordered_map<const Function*, size_t> shared_bytes_allowed;
@@ -52,6 +65,10 @@ struct CaseState {
 
 struct Rank : CaseState {
   explicit Rank(const Module& module) : module(module), host(module) {}
+
+  void begin_case(const detail::RankSetup& own);
+  /// Completes the report.
+  void end_case();
 
   Time tick() { return ++clock; }
   int64_t steps() const { return report.steps + fuel_given - fuel; }

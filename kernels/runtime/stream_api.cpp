@@ -1,4 +1,5 @@
 // Streams and events.
+#include <algorithm>
 #include <cstring>
 
 #include "spmdcheck/kernels/runtime/api.h"
@@ -40,10 +41,31 @@ void take_host_writes(Rank& rank) {
   rank.memory.update_device();
 }
 
+/// Whether the host has yet to wait for some work that wrote this byte.
+bool is_unfinished(const Streams& streams, const Region& region, uint64_t at) {
+  const auto is_late = [&](Time time) { return time > 1 && streams.unfinished_at(time) != nullptr; };
+  const size_t cell = (at - region.begin) >> region.shift;
+  return (region.stores && is_late(region.stores[cell].time())) ||
+         (region.others && std::ranges::any_of(region.others[cell],
+                                               [&](Access other) {
+                                                 return other.mode() >= AccessMode::atomic &&
+                                                        is_late(other.time());
+                                               })) ||
+         std::ranges::any_of(region.ranges, [&](const RangeUse& use) {
+           return use.writes && use.begin <= at && at < use.end && is_late(use.time);
+         });
+}
+
 void wait_on_host(Rank& rank, const StreamClock& clock) {
   take_host_writes(rank);
   rank.streams.wait_on_host(clock);
-  rank.memory.update_host();
+  rank.memory.update_host([&](const Region& region, uint64_t at) {
+    if (!is_unfinished(rank.streams, region, at)) return false;
+    hint("host code cannot yet see what was written to the memory allocated at " +
+             std::string(region.allocated_at) + ", since a wait leaves that work out",
+         /*is_routine=*/true);
+    return true;
+  });
 }
 
 CudaError create_stream(CUstream_st** stream, unsigned flags, std::string_view site) {

@@ -42,12 +42,11 @@ void run_or_throw(const std::vector<std::string>& words) {
   throw InputError(message.empty() ? words.front() + " failed, and did not say why" : message);
 }
 
-/// The emulator is one kind of GPU, and compiles each file whole and in both forms, whatever a build asks
+/// The emulator is one kind of GPU, and compiles each file in both forms, whatever a build asks
 /// for.
 std::vector<std::string> without_targets(const std::vector<std::string>& flags) {
-  static const std::set<std::string> kWithValue = {
-      "-gencode", "--generate-code", "-arch", "--gpu-architecture",
-      "-code",    "--gpu-code",      "-rdc",  "--relocatable-device-code"};
+  static const std::set<std::string> kWithValue = {"-gencode",           "--generate-code", "-arch",
+                                                   "--gpu-architecture", "-code",           "--gpu-code"};
   std::vector<std::string> kept;
   for (size_t i = 0; i < flags.size(); ++i) {
     const std::string name = flags[i].substr(0, flags[i].find('='));
@@ -76,6 +75,19 @@ RegisterCounts count_registers(const std::string& ptx, const std::vector<std::st
       counts.emplace_back(kernel, std::stoi(line.substr(used + 7)));
   }
   return counts;
+}
+
+/// With -rdc, each object calls a function of its own name, which nvcc's device link would define.
+std::string registrations(const std::vector<CompiledUnit>& units) {
+  std::string text;
+  for (const CompiledUnit& unit : units) {
+    const size_t at = unit.object.rfind("__cudaRegisterLinkedBinary_");
+    if (at == std::string::npos) continue;
+    text += "extern \"C\" void** __cudaRegisterFatBinary(void*);\nextern \"C\" void " +
+            std::string(unit.object.c_str() + at) +
+            "(void (*own)(void**)) { own(__cudaRegisterFatBinary(nullptr)); }\n";
+  }
+  return text;
 }
 
 }  // namespace
@@ -172,6 +184,8 @@ std::string link_units(const ScratchFolder& folder, std::vector<CompiledUnit> un
         image.toolkit = std::filesystem::canonical(path).parent_path();
     }
   }
+  if (const std::string text = registrations(units); !text.empty())
+    words.insert(words.end(), {"-fPIC", folder.write("registrations.cpp", text)});
   words.push_back(folder.write("emulator.so", module_image("emulator", resources())));
   run_or_throw(words);
   image.library = contents_at(folder / "kernel.so");

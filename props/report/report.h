@@ -134,6 +134,9 @@ Json result_json(const Result& result);
 Json fuzzed_json(const Fuzzed& target);
 
 // Parts of what `text_report` shows.
+/// Whether it ran on a device or in the emulator. Python may have run it, as it does a program.
+inline bool is_of_kernel(const Result& result) { return !result.backend.empty() && result.backend != "gloo"; }
+
 std::string result_text(const Result& result, bool colour);
 std::string example_table(const Counterexample& example);
 /// The op, its place, and what else the trace shows. Each line is indented and ends in a newline.

@@ -122,11 +122,14 @@ std::string notes_text(const Result& result) {
 
 std::string program_text(const Result& result, const ProgramFault& fault, bool colour) {
   const Status status = fault.outcome.status;
-  std::string text =
-      fmt::format("{}:{}: {} after {}: {} ({}, mesh {})\n  {}\n\n", printable(result.file), result.line,
-                  painted(name_of(result.verdict), result.verdict, colour), counted(result.checks, "case"),
-                  status == Status::rank_error ? "a rank raises an exception" : how_it_fails(status),
-                  printable(result.backend), to_string(fault.mesh), printable(result.rule));
+  const bool has_ranks = !is_of_kernel(result);
+  std::string text = fmt::format(
+      "{}:{}: {} after {}: {} ({}{})\n  {}\n\n", printable(result.file), result.line,
+      painted(name_of(result.verdict), result.verdict, colour), counted(result.checks, "case"),
+      status != Status::rank_error ? how_it_fails(status)
+      : has_ranks                  ? "a rank raises an exception"
+                                   : "it raises an exception",
+      printable(result.backend), has_ranks ? ", mesh " + to_string(fault.mesh) : "", printable(result.rule));
   if (fault.first_wrong) text += first_wrong_text(*fault.first_wrong) + "\n";
   text += fault.table + message_text(fault.outcome.message, colour) + "\n" + notes_text(result);
   return fault.reproducer.empty() ? text

@@ -56,6 +56,7 @@ Outputs run_in_python(nb::handle function, const OpCall& call, size_t input_coun
 // The parts of the module.
 void bind_commands(nb::module_& module);
 void bind_choices(nb::module_& module);
+void bind_kernels(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_search(nb::module_& module);
 void bind_values(nb::module_& module);

@@ -77,6 +77,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("die_with_parent", die_with_parent);
   bind_choices(module);
   bind_commands(module);
+  bind_kernels(module);
   bind_ops(module);
   bind_search(module);
   bind_values(module);

@@ -11,6 +11,8 @@ _Input: TypeAlias = tuple[str, str, str, bool]
 _Subjects: TypeAlias = Sequence[tuple[str, str]]
 _Reported: TypeAlias = tuple[str, list[str], str]
 _Run: TypeAlias = Callable[[list[_Tensor | None], dict[str, Any]], list[_Tensor] | str]
+_Ending: TypeAlias = tuple[str, str] | None
+_Argument: TypeAlias = tuple[str, _Shape, str, int]
 _Sketch: TypeAlias = tuple[Sequence[_Type | None], dict[str, Any]]
 
 class _Shrinkable(Protocol):
@@ -65,6 +67,38 @@ class Tape:
     def shrink(self, draw: Callable[[Choices], _S | None], fails: Callable[[_S], bool | None], /) -> Tape:
         """`fails` gives None to stop."""
 
+class PtxBuffer:
+    def __init__(
+        self, name: str, size: int, element: int, address: int, may_hold_garbage: bool, pattern: bytes, /
+    ) -> None: ...
+
+class PtxLaunch:
+    def __init__(self, *fields: Any) -> None:
+        """As kernels/backend/ptx_kernel.h has them."""
+
+class Emulator:
+    def load(self, ptx: str, library: str, /) -> int: ...
+    def address_of(self, buffer: int, /) -> int: ...
+    def run(self, module: int, launch: PtxLaunch, /) -> tuple[_Ending, int, list[str], bool, str]:
+        """Also its steps, its races, whether one is between blocks, and its first read of garbage."""
+
+class CudaFile:
+    code: bytes
+    line: int
+    numbers: list[int]
+    def __init__(self, path: str, on_gpu: bool, /) -> None: ...
+    def run(
+        self,
+        inputs: Sequence[_Argument | None],
+        outputs: Sequence[_Argument],
+        attrs: dict[str, Any],
+        schedule: int,
+        most_steps: int,
+        is_sampled: bool,
+        /,
+    ) -> tuple[_Ending, int]: ...
+
+def cache_folder() -> str: ...
 def search(subject: _Subject, cases: int | None, seconds: float, /) -> None:
     """Runs numbered cases, at least one, and calls `learn` after each that fails. That says whether to go on."""
 

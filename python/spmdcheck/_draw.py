@@ -1,7 +1,8 @@
 """What a user's `inputs` function is given."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from . import _core
@@ -28,6 +29,13 @@ class Drawn:
     dim: int | None = None
     ignore: int | None = None
     placements: tuple[str, ...] = ()
+    least: float = -math.inf
+    most: float = math.inf
+    is_finite: bool = False
+    is_distinct: bool = False
+    is_contiguous: bool = False
+    is_scratch: bool = False
+    has_gradient: bool = True
 
 
 def slots_of(index: Drawn) -> int:
@@ -58,8 +66,11 @@ class Draw:
     def __init__(self, answers: Answers) -> None:
         self._answers = answers
 
-    def size(self, least: int = 0) -> int:
-        return self._answers.size(least)
+    def size(self, least: int = 0, most: int | None = None) -> int:
+        if most is not None and most < least:
+            raise _core.InputError(f"draw.size: no size is at least {least} and at most {most}")
+        size = self._answers.size(least)
+        return size if most is None else min(size, most)
 
     def shape(self, least_dims: int = 0, most_dims: int = 4) -> tuple[int, ...]:
         return self._answers.shape(least_dims, most_dims)
@@ -74,10 +85,26 @@ class Draw:
         """The first is the simplest."""
         return options[self._answers.option(len(options))]
 
-    def tensor(self, *sizes: int, dtype: Any = "float64", positive: bool = False, placed: Any = ()) -> Drawn:
-        """For `verify`, `placed` is its placement, or those that it may have."""
+    def tensor(
+        self,
+        *sizes: int,
+        dtype: Any = "float64",
+        positive: bool = False,
+        placed: Any = (),
+        least: float = -math.inf,
+        most: float = math.inf,
+        finite: bool = False,
+        contiguous: bool = False,
+        scratch: bool = False,
+        grad: bool = True,
+    ) -> Drawn:
+        """For `verify`, `placed` is its placement, or those that it may have. The rest are for `check_kernel`."""
+        if not least <= most:
+            raise _core.InputError(f"draw.tensor: no value is at least {least} and at most {most}")
         shape, name = _shape_of(sizes), str(dtype).removeprefix("torch.")
-        return Drawn(shape, name, "positive" if positive else "any", placements=_pinned(placed, len(shape)))
+        drawn = Drawn(shape, name, "positive" if positive else "any", placements=_pinned(placed, len(shape)))
+        limits = {"is_finite": finite, "is_contiguous": contiguous, "is_scratch": scratch, "has_gradient": grad}
+        return replace(drawn, least=least, most=most, **limits)  # type: ignore[arg-type]
 
     def index(
         self,
@@ -86,8 +113,15 @@ class Draw:
         dim: int | None = None,
         ignore: int | None = None,
         placed: Any = (),
+        dtype: Any = "int64",
+        distinct: bool = False,
+        contiguous: bool = False,
     ) -> Drawn:
-        """Of int64, along `dim` of `into`, or below a number. In a program, some may be the label `ignore`."""
+        """Along `dim` of `into`, or below a number. In a program or a kernel, some may be the label `ignore`."""
         if isinstance(into, Drawn) and not -max(len(into.shape), 1) <= (dim or 0) < max(len(into.shape), 1):
             raise _core.InputError(f"draw.index: a tensor of shape {list(into.shape)} has no dim {dim}")
-        return Drawn(shape := _shape_of(sizes), "int64", "index", into, dim, ignore, _pinned(placed, len(shape)))
+        shape, name = _shape_of(sizes), str(dtype).removeprefix("torch.")
+        if name not in ("int64", "int32"):
+            raise _core.InputError(f"draw.index: its dtype is int64 or int32, not {name}")
+        drawn = Drawn(shape, name, "index", into, dim, ignore, _pinned(placed, len(shape)))
+        return replace(drawn, is_distinct=distinct, is_contiguous=contiguous)

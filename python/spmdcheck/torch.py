@@ -1,4 +1,4 @@
-"""Checks of your own PyTorch programs, ops and functions, for use in tests."""
+"""Checks of your own PyTorch programs, kernels, ops and functions, for use in tests."""
 
 import contextlib
 import inspect
@@ -20,12 +20,13 @@ from ._audit.torch.tensors import from_torch, outputs_in, to_torch
 from ._audit.torch.verify import verified
 from ._child import LostError, in_child
 from ._draw import Draw
+from ._kernels.check import KernelRequest, check_one_kernel
 from ._programs.check import Request, check_program
 from ._programs.rule import read_meshes, read_rule
 from ._programs.run import FunctionProgram, ModuleProgram
 from ._results import Inference, Result, report_of
 
-__all__ = ["Draw", "check_function", "check_module", "check_sharded", "infer", "verify"]
+__all__ = ["Draw", "check_function", "check_kernel", "check_module", "check_sharded", "infer", "verify"]
 
 Meshes = Iterable[int | Sequence[int] | Mapping[str, int]] | None
 _FAILURES = ".spmdcheck/failures"
@@ -89,6 +90,32 @@ def check_module(
     options_of(seed, cases, time)
     program = ModuleProgram(build, parallelize, step)
     return check_program(Request(program, inputs, read_meshes(meshes), "", seed, cases, time, os.fspath(failures)))
+
+
+def check_kernel(
+    kernel: Callable[..., Any] | str | os.PathLike[str],
+    reference: Callable[..., Any] | None,
+    inputs: Callable[[Draw], Any],
+    *,
+    backend: str = "emulator",
+    seed: int = 0,
+    cases: int | None = None,
+    time: float | None = None,
+    failures: str | os.PathLike[str] = _FAILURES,
+) -> Result:
+    """Compares a function that launches Triton kernels, or a CUDA file with a `launch`, with `reference` in float64.
+
+    With no reference, only memory, races and hangs are checked.
+    """
+    own = os.fspath(kernel) if isinstance(kernel, str | os.PathLike) else kernel
+    functions = {"kernel": own} if not isinstance(own, str) else {}
+    _require_functions(**functions, **({} if reference is None else {"reference": reference}), inputs=inputs)
+    if type(own).__module__.startswith("triton."):
+        raise TypeError("kernel: expected a function that launches it, as with kernel[grid](...)")
+    if backend not in ("emulator", "cuda"):
+        raise _core.InputError(f"backend: expected emulator or cuda, not {backend!r}")
+    options_of(seed, cases, time)
+    return check_one_kernel(KernelRequest(own, reference, inputs, backend, seed, cases, time, os.fspath(failures)))
 
 
 def verify(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0, cases: int = 150) -> Result:

@@ -46,6 +46,16 @@ COPY = (
     'asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.commit_group;" '
     ':: "l"(__cvta_generic_to_shared(tile + t)), "l"(scratch + t) : "memory");'
 )
+FOLLOWED = (
+    "__shared__ long bar; const long at = __cvta_generic_to_shared(&bar); "
+    'if (t == 0) asm volatile("mbarrier.init.shared.b64 [%0], 64;" :: "l"(at) : "memory"); __syncthreads(); '
+    + COPY
+    + 'asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "l"(at) : "memory");'
+)
+WAIT_FOR_PHASE = (
+    'for (int x = 0; !x;) asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], 0; '
+    'selp.b32 %0, 1, 0, p; }" : "=r"(x) : "l"(at) : "memory");'
+)
 WAIT_FOR_COPY = 'asm volatile("cp.async.wait_group {};" ::: "memory");'
 NAMED = 'tile[t] = t; if (t < 32) asm volatile("bar.{} 1, 64;"); else asm volatile("bar.sync 1, 64;");'
 SIDE = "cudaStream_t s; cudaStreamCreateWithFlags(&s, cudaStreamNonBlocking); cudaEvent_t e; cudaEventCreate(&e); "
@@ -138,6 +148,14 @@ FINDINGS = {
         "crash",
         HOST,
     ),
+    "pinned_after_the_wrong_wait": (
+        "",
+        PINNED + SIDE + AFTER + "cudaMemcpyAsync(p, scratch, 4, cudaMemcpyDefault); cudaEventSynchronize(e); "
+        "assert(!*p);",
+        "crash",
+        HOST,
+    ),
+    "mbarrier_not_waited_for": (FOLLOWED + "__syncthreads(); next[t] = tile[t ^ 1];", "", "data_race", "no wait"),
     "pinned_changed_too_soon": (
         "",
         PINNED + "cudaMemcpyAsync(scratch, p, 4, cudaMemcpyDefault); *p = 6;",
@@ -284,6 +302,7 @@ INNOCENT = {
     "fences_around_volatile": MESSAGE.format("__threadfence();" + SET, SPIN + "__threadfence();"),
     "block_atomics_in_a_block": "atomicAdd_block(scratch + b, 1);",
     "copy_waited_for": COPY + WAIT_FOR_COPY.format(0) + "__syncwarp(); next[t] = tile[t ^ 1];",
+    "mbarrier_waited_for": FOLLOWED + WAIT_FOR_PHASE + "next[t] = tile[t ^ 33];",
     "producer_and_consumer": NAMED.format("arrive") + "if (t >= 32) next[t] = tile[t ^ 32];",
     "return_in_a_function": "[&] { if (t >= 10) return; tile[t] = t; __syncthreads(); next[t] = tile[9 - t]; }();",
     "shuffles_in_two_branches": (

@@ -50,10 +50,16 @@ def text(device, kind="long", size="long", grid="24"):
     return FRAME.format(device=f"using T = {kind}; {device}", size=size, grid=grid)
 
 
+TALL = text(
+    "const long at = blockIdx.y * 8192L; for (long i = at + first; i < min(n, at + 8192); i += 64) out[i] = -in[i];",
+    grid="dim3(1, (n + 8191) / 8192)",
+)
 TEXTS = [
     *(text(loop, kind) for loop in LOOPS.values() for kind in ("long", "int", "unsigned")),
     *map(text, RIGHT.values()),
     *(text(size=size, **ONE_EACH) for size in ("long", "int", "unsigned")),
+    TALL,
+    TALL.replace("in.size(1));", "in.size(1)); if (cudaGetLastError()) throw 0;"),
     text(LOOPS["grid_stride"], size="unsigned"),
 ]
 
@@ -77,6 +83,11 @@ def test_an_overflow_late_in_a_loop(kernels, name):
 def test_no_false_alarm(kernels, name):
     result = check(kernels, text(RIGHT[name]))
     assert result["verdict"] == "holds", result
+
+
+def test_a_launch_that_fails_is_a_fault_unless_it_is_noticed(kernels):
+    assert "nothing checks for the error" in check(kernels, TALL)["message"]
+    assert check(kernels, TEXTS[-2])["verdict"] == "holds"
 
 
 def test_a_size_cut_short_on_the_host(kernels):

@@ -92,6 +92,32 @@ def test_headers_macros_sources_views_and_coverage(kernels):
     assert kernels.source(*files, *small)["verdict"] == "refuted"
 
 
+TIED_MAXIMA = """#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <spmdcheck/kernel.h>
+namespace cg = cooperative_groups;
+__device__ float at(const float* in, long i, long n);
+__global__ void greatest(float* out, const float* in, long n) {
+  const auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+  const float most = cg::reduce(tile, at(in, threadIdx.x, n), cg::greater<float>());
+  if (threadIdx.x == 0) *out = most;
+}
+extern "C" void launch(const spmdcheck::Call& call) {
+  greatest<<<1, 64>>>(call.output(0).data<float>(), call.input(0).data<float>(), call.input(0).numel());
+}
+"""
+OTHER_SOURCE = (
+    "__device__ long first; __device__ float at(const float* in, long i, long n) { return in[i < n ? i : first]; }"
+)
+
+
+def test_device_code_of_another_source_and_a_reduction_that_ties(kernels):
+    files = [kernels.program.write("a.cu", TIED_MAXIMA), "--source", kernels.program.write("b.cu", OTHER_SOURCE)]
+    guard = "input.ndim == 1 and input.numel <= 64 and finite(input)"
+    result = kernels.source(*files, "--nvcc-flag=-rdc=true", "--op", "amax", "--if", guard)
+    assert result["verdict"] == "holds", result
+
+
 def test_a_path_is_never_a_command(spmdcheck, root):
     text = (root / "examples/kernels/scatter_add.cu").read_text()
     done = spmdcheck.run("kernels", "--source", spmdcheck.write("a`touch x`$(touch y).cu", text), "--op", "scatter_add")

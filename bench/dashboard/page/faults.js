@@ -51,7 +51,7 @@ function faultBadge(fault) {
 
 function faultBody(fault) {
   const entry = (name, content) => [el("dt", name), el("dd", content)];
-  const isDrawable = fault.subject && !fault.subject.isProgram && fault.message;
+  const isDrawable = fault.subject && !fault.subject.isFromPython && fault.message;
   const text = fault.table && el("pre", fault.table);
   return [
     fault.setting && el("p.muted", fault.setting),

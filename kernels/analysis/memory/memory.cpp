@@ -22,10 +22,11 @@ Buffer<T> refined(const Buffer<T>& cells, size_t count, int finer_by) {
   return finer;
 }
 
-void copy_changes(const std::byte* from, std::byte* agreed, std::byte* to, size_t bytes) {
+template <class F>
+void copy_changes(const std::byte* from, std::byte* agreed, std::byte* to, size_t bytes, const F& is_held) {
   if (std::memcmp(from, agreed, bytes) == 0) return;
   for (size_t i = 0; i < bytes; ++i) {
-    if (from[i] != agreed[i]) to[i] = agreed[i] = from[i];
+    if (from[i] != agreed[i] && !is_held(i)) to[i] = agreed[i] = from[i];
   }
 }
 
@@ -166,12 +167,16 @@ Region* Memory::nearest(uint64_t at) {
 
 void Memory::update_device() {
   for (auto& [begin, region] : mapped_)
-    copy_changes(Range{nullptr, begin}.host(), region.agreed.get(), region.data.get(), region.size);
+    copy_changes(Range{nullptr, begin}.host(), region.agreed.get(), region.data.get(), region.size,
+                 [](size_t) { return false; });
 }
 
-void Memory::update_host() {
-  for (auto& [begin, region] : mapped_)
-    copy_changes(region.data.get(), region.agreed.get(), Range{nullptr, begin}.host(), region.size);
+void Memory::update_host(const std::function<bool(const Region&, uint64_t)>& pending) {
+  for (auto& entry : mapped_) {
+    const Region& region = entry.second;
+    copy_changes(region.data.get(), region.agreed.get(), Range{nullptr, region.begin}.host(), region.size,
+                 [&](size_t offset) { return pending && pending(region, region.begin + offset); });
+  }
 }
 
 }  // namespace spmdcheck::emulator

@@ -99,6 +99,8 @@ struct Region {
   double most_stored = 0;
 
   bool is_shared = false;
+  /// Only its bounds are checked.
+  bool is_unwatched = false;
   /// Why it may not be written, as in "an input"; or null.
   const char* read_only = nullptr;
   bool all_written = false;
@@ -143,6 +145,8 @@ class Memory {
   Buffer<std::byte> fresh_bytes(size_t bytes) const;
   /// Null if there is no room.
   Region* allocate(size_t bytes);
+  /// The same, in slots that the caller keeps free.
+  Region* place(uint64_t slot, size_t bytes, bool has_storage);
   /// Of memory that the host has already, or else of new memory.
   Region* map(void* host, size_t bytes);
   void release(Region& region);
@@ -159,11 +163,10 @@ class Memory {
   std::map<uint64_t, Region>& mapped() { return mapped_; }
   /// Shows each side of mapped memory what the other has changed.
   void update_device();
-  void update_host();
+  /// But for the bytes that are `pending`, by their addresses.
+  void update_host(const std::function<bool(const Region&, uint64_t)>& pending = {});
 
  private:
-  Region* place(uint64_t slot, size_t bytes, bool has_storage);
-
   const Program* program_ = nullptr;
   bool is_sampled_ = false;
   uint8_t garbage_ = 0;

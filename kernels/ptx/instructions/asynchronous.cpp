@@ -9,11 +9,11 @@
 namespace spmdcheck::emulator {
 namespace {
 
-void stamp(Launch& launch, const AsyncCopy& copy, Time time, unsigned lane) {
+void stamp(Launch& launch, const AsyncCopy& copy, Time time, unsigned thread) {
   const Region* region = launch.shared_near(copy.to);
   if (region == nullptr || !region->stores) return;
   std::fill_n(&region->stores[(copy.to - region->begin) >> region->shift], copy.bytes >> region->shift,
-              Access(time, launch.thread_of(lane), AccessMode::plain, Scope::device, copy.place));
+              Access(time, thread, AccessMode::plain, Scope::device, copy.place));
 }
 
 /// The bytes move at once, but any use of them is a race until their thread has waited. The inputs are the
@@ -45,8 +45,9 @@ void start_copy(Launch& launch, const Instruction& instruction, Lanes lanes) {
     // Threads may copy the same bytes to one place, so it is marked once all of these lanes have.
     (*warp.copies)[lane].push_back({targets[lane], bytes, warp.commits[lane], launch.place_of(instruction)});
   });
-  for_each_lane(lanes,
-                [&](unsigned lane) { stamp(launch, (*warp.copies)[lane].back(), Access::kInFlight, lane); });
+  for_each_lane(lanes, [&](unsigned lane) {
+    stamp(launch, (*warp.copies)[lane].back(), Access::kInFlight, launch.thread_of(lane));
+  });
   launch.rank.fuel -= std::popcount(lanes);
 }
 
@@ -68,6 +69,34 @@ struct Mbarrier {
 
 enum class Step : uint8_t { init, inval, arrive, arrive_drop, test_wait, test_parity, follow_copies };
 
+/// Calls `f` with each copy of the block that this mbarrier follows, and drops those for which it is true.
+template <class F>
+void for_each_followed(Launch& launch, uint64_t barrier, const F& f) {
+  for (Warp& warp : launch.block->warps) {
+    for (unsigned lane = 0; warp.copies && lane < kLanes; ++lane) {
+      std::vector<AsyncCopy>& copies = (*warp.copies)[lane];
+      for (size_t i = copies.size(); i-- > 0;) {
+        if (copies[i].barrier == barrier && f(copies[i], warp.first_thread + lane))
+          copies.erase(copies.begin() + static_cast<ptrdiff_t>(i));
+      }
+    }
+  }
+}
+
+void follow_copies(Launch& launch, unsigned lane, uint64_t barrier) {
+  if (!launch.warp->copies) return;
+  for (AsyncCopy& copy : (*launch.warp->copies)[lane]) {
+    if (copy.barrier == 0) copy.barrier = barrier, copy.followed = launch.rank.clock;
+  }
+}
+
+void complete_due_copies(Launch& launch, uint64_t barrier) {
+  for_each_followed(launch, barrier, [&](const AsyncCopy& copy, unsigned thread) {
+    if (copy.is_due) stamp(launch, copy, copy.followed, thread);
+    return copy.is_due;
+  });
+}
+
 /// The inputs are the address, and a count, a state or a parity.
 void use_mbarrier(Launch& launch, const Instruction& instruction, Lanes lanes) {
   const auto step = static_cast<Step>(instruction.variant);
@@ -75,6 +104,7 @@ void use_mbarrier(Launch& launch, const Instruction& instruction, Lanes lanes) {
   Located located;
   step == Step::init ? locate<Use::store>(launch, instruction, addresses, lanes, sizeof(Mbarrier), located)
                      : locate<Use::update>(launch, instruction, addresses, lanes, sizeof(Mbarrier), located);
+  uint64_t passed = 0;
   for_each_lane(lanes, [&](unsigned lane) {
     auto& barrier = *reinterpret_cast<Mbarrier*>(located.data[lane]);
     const uint64_t input = launch.read(instruction.operands.back(), lane);
@@ -85,14 +115,20 @@ void use_mbarrier(Launch& launch, const Instruction& instruction, Lanes lanes) {
       store_lane(launch, instruction, addresses, located, lane, &fresh, sizeof fresh);
     } else if (step == Step::test_wait || step == Step::test_parity) {
       result = barrier.phase != (step == Step::test_wait ? std::bit_cast<Mbarrier>(input).phase : input & 1);
+      if (result != 0 && std::exchange(passed, addresses[lane]) != addresses[lane])
+        complete_due_copies(launch, passed);
       result != 0 ? acquire(launch, launch.thread_of(lane), instruction, addresses[lane])
                   : static_cast<void>(launch.is_spinning = true);
     } else if (step != Step::inval) {
-      if (step == Step::follow_copies && launch.warp->copies) complete_copies(launch, lane, -1);
+      if (step == Step::follow_copies) follow_copies(launch, lane, addresses[lane]);
       release(launch, launch.thread_of(lane), instruction, addresses[lane], true);
       if (step == Step::arrive_drop) barrier.expected -= count;
       barrier.pending -= count;
-      if (barrier.pending == 0) barrier = {barrier.expected, barrier.expected, barrier.phase == 0};
+      if (barrier.pending == 0) {
+        barrier = {barrier.expected, barrier.expected, barrier.phase == 0};
+        for_each_followed(launch, addresses[lane],
+                          [](AsyncCopy& copy, unsigned) { return !(copy.is_due = true); });
+      }
     }
     if (instruction.outputs > 0) launch.write(instruction.operands[0], lane, result);
   });
@@ -161,7 +197,7 @@ void lower_copy(Lowering& lowering) {
 void complete_copies(Launch& launch, unsigned lane, int64_t left) {
   std::erase_if((*launch.warp->copies)[lane], [&](const AsyncCopy& copy) {
     if (copy.group + left >= launch.warp->commits[lane]) return false;
-    return stamp(launch, copy, launch.rank.clock, lane), true;
+    return stamp(launch, copy, launch.rank.clock, launch.thread_of(lane)), true;
   });
 }
 

@@ -146,7 +146,9 @@ void update(Launch& launch, const Instruction& instruction, Lanes lanes) {
   // The lanes take their turns from any of them on, and either way round.
   const uint64_t order = launch.rank.rng.next();
   const unsigned flip = order % kLanes;
-  const bool synchronises = launch.kernel->has_fences || launch.kernel->has_strong_loads;
+  // Triton marks every atomic as a release and an acquire, but nothing waits for a sum of floats.
+  const bool synchronises = (launch.kernel->has_fences || launch.kernel->has_strong_loads) &&
+                            !(launch.rank.triton && ptx::is_float(instruction.type));
   const auto* values = launch.values<Word<T>>(inputs[1]);
   const auto* others = launch.values<Word<T>>(inputs.back());
   Word<T>* results = instruction.outputs > 0 ? launch.values<Word<T>>(instruction.operands[0]) : nullptr;

@@ -115,6 +115,71 @@ void multiply(Launch& launch, const Instruction& instruction, Lanes lanes) {
   launch.rank.fuel -= shape.m * shape.n * shape.k / 4;
 }
 
+/// Of a register's lower or upper half; a tf32 fills it.
+template <Type kType>
+float element_in(uint32_t word, unsigned half) {
+  if constexpr (kType == Type::tf32) return std::bit_cast<float>(word & 0xffffe000);
+  const uint32_t bits = half == 0 ? word << 16 : word & 0xffff0000;
+  if constexpr (kType == Type::bf16) return std::bit_cast<float>(bits);
+  // Moved into a float's fields, it is too small by the difference of their biases.
+  const uint32_t magnitude = (bits & INT32_MAX) >> 3;
+  const uint32_t scaled = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
+  return std::bit_cast<float>((bits & ~uint32_t{INT32_MAX}) |
+                              (magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : scaled));
+}
+
+/// `multiply` for the largest shape of a type, with sums in float32. Nearly all products are these.
+template <Type kType>
+void multiply_16_by_8(Launch& launch, const Instruction& instruction, Lanes lanes) {
+  constexpr unsigned kRun = kType == Type::tf32 ? 1 : 2;
+  constexpr unsigned kDepth = 8 * kRun;
+  require_whole_warp(launch, instruction, lanes);
+  const Operand* inputs = instruction.inputs().data();
+  // Each register holds 8 rows of 4 * kRun elements, in order.
+  std::array<std::array<double, kLanes * kRun>, 6> tiles;
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const auto* words = launch.values<uint32_t>(inputs[i]);
+    for (unsigned lane = 0; lane < kLanes; ++lane) {
+      for (unsigned half = 0; half < kRun; ++half)
+        tiles[i][lane * kRun + half] = element_in<kType>(words[lane], half);
+    }
+  }
+  std::array<std::array<double, 8>, kDepth> b;
+  for (unsigned k = 0; k < kDepth; ++k) {
+    for (unsigned n = 0; n < 8; ++n) b[k][n] = tiles[4 + k / (4 * kRun)][n * 4 * kRun + k % (4 * kRun)];
+  }
+  std::array<std::array<uint32_t, kLanes>, 4> results;
+  for (unsigned row = 0; row < 16; ++row) {
+    const unsigned lower = row / 8;
+    std::array<double, 8> totals;
+    for (unsigned n = 0; n < 8; ++n)
+      totals[n] = launch.values<float>(inputs[6 + 2 * lower + n % 2])[row % 8 * 4 + n / 2];
+    for (unsigned k = 0; k < kDepth; ++k) {
+      const double a = tiles[lower + k / (4 * kRun) * 2][row % 8 * 4 * kRun + k % (4 * kRun)];
+#pragma GCC unroll 1
+      for (unsigned n = 0; n < 8; ++n) totals[n] += a * b[k][n];
+    }
+    for (unsigned n = 0; n < 8; ++n) {
+      const auto total = static_cast<float>(totals[n]);
+      results[2 * lower + n % 2][row % 8 * 4 + n / 2] = total == total ? word_of(total) : INT32_MAX;
+    }
+  }
+  for (size_t i = 0; i < results.size(); ++i)
+    put_lanes(launch.values<uint32_t>(instruction.operands[i]), results[i], lanes);
+  launch.rank.fuel -= 4 * kDepth;
+}
+
+Handler product_for(const Instruction& how, const Shape& shape) {
+  if (shape.m != 16 || shape.n != 8 || how.type != Type::f32 || shape.c_type != Type::f32 ||
+      how.from != shape.b_type || shape.a_registers != 4 || shape.b_registers != 2 ||
+      shape.k * ptx::bits_of(how.from) != 256)
+    return multiply;
+  return how.from == Type::f16    ? multiply_16_by_8<Type::f16>
+         : how.from == Type::bf16 ? multiply_16_by_8<Type::bf16>
+         : how.from == Type::tf32 ? multiply_16_by_8<Type::tf32>
+                                  : multiply;
+}
+
 /// `wmma.load` and `wmma.store`. The inputs are the address, the stride, and for a store the fragment.
 template <Use kUse>
 void move_fragment(Launch& launch, const Instruction& instruction, Lanes lanes) {
@@ -241,7 +306,9 @@ void lower_product(Lowering& lowering, bool is_wmma) {
   append(lowering, 3, shape.fragment(2, shape.c_type), inputs);
   require(inputs.size() <= UINT8_MAX);
   how.offset = std::bit_cast<int64_t>(shape);
-  end_with(lowering, how, lowering.targets(0, register_type(shape.fragment(2, how.type))), inputs);
+  const std::vector<Operand> outputs = lowering.targets(0, register_type(shape.fragment(2, how.type)));
+  if (outputs.size() == 4) how.run = product_for(how, shape);
+  end_with(lowering, how, outputs, inputs);
 }
 
 void lower_fragment_move(Lowering& lowering, bool loads) {

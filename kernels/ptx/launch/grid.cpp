@@ -24,6 +24,7 @@ Block& add_seat(Launch& launch) {
                             .size = bytes,
                             .data = launch.rank.memory.fresh_bytes(bytes),
                             .is_shared = true,
+                            .is_unwatched = launch.rank.triton.has_value(),
                             .name = variable.name});
     if (!block.shared.back().data) fail_for_memory();
     launch.rank.fuel -= static_cast<int64_t>(bytes / 64);
@@ -89,7 +90,10 @@ void pick_order(Launch& launch) {
   Rng& rng = launch.rank.rng;
   const uint64_t count = launch.grid.count();
   // A loop of launches is seen to repeat only if their blocks keep one order.
-  const int64_t order = launch.rank.loops || launch.kernel->polls ? 0 : rng.below(3);
+  const std::optional<TritonState>& triton = launch.rank.triton;
+  const int64_t order = triton                                      ? triton->reverses_blocks
+                        : launch.rank.loops || launch.kernel->polls ? 0
+                                                                    : rng.below(3);
   if (order == 0) return;
   launch.first_block = order == 1 ? count - 1 : rng.next() % count;
   // A stride with no factor in common with the count visits every block once.
@@ -170,7 +174,8 @@ void wake_all(Launch& launch) {
     if (!warp.ready.empty() && !std::exchange(warp.is_queued, true)) queue.push_back(&warp);
   }
   // Forwards and backwards show most faults of order, whichever way they run; a shuffle shows the rest.
-  const int64_t order = launch.rank.rng.below(3);
+  const std::optional<TritonState>& triton = launch.rank.triton;
+  const int64_t order = triton ? triton->reverses_warps : launch.rank.rng.below(3);
   if (order == 0) std::ranges::reverse(queue);
   for (size_t i = 1; order == 2 && i < queue.size(); ++i)
     std::swap(queue[i], queue[launch.rank.rng.below(static_cast<int64_t>(i) + 1)]);

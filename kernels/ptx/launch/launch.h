@@ -87,6 +87,10 @@ struct AsyncCopy {
   /// How many groups its thread had committed.
   uint32_t group;
   Place place;
+  /// The mbarrier that follows it, and since when. It is due once that has ended its phase.
+  uint64_t barrier = 0;
+  Time followed = 0;
+  bool is_due = false;
 };
 
 struct Warp {

@@ -25,9 +25,9 @@ constexpr int64_t kCheapSteps = 3'000;
 constexpr int64_t kSmallCase = 100;
 
 /// What it means that a rank is `stuck`.
-FaultKind stuck_as(LoopProgress progress, const Case& c, bool had_all_steps) {
-  const auto is_small = [](const auto& input) { return !input || volume(input->type.shape) <= kSmallCase; };
-  if (had_all_steps && (progress == LoopProgress::none || std::ranges::all_of(c.inputs, is_small)))
+FaultKind stuck_as(LoopProgress progress, const Job& job, bool had_all_steps) {
+  const auto is_small = [](const JobTensor& input) { return volume(input.shape) <= kSmallCase; };
+  if (had_all_steps && (progress == LoopProgress::none || std::ranges::all_of(job.inputs, is_small)))
     return FaultKind::endless;
   return progress == LoopProgress::some ? FaultKind::too_slow : FaultKind::stuck;
 }
@@ -131,12 +131,12 @@ KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& d
 
   KernelRun run{.outcome = {},
                 .fault = fault.kind,
-                .steps = kStepsPerElement * footprint(c),
+                .steps = c.op != nullptr ? kStepsPerElement * footprint(c) : 0,
                 .elements = elements_of(job),
                 .died = reply.died,
                 .printed = std::move(reply.printed)};
   if (fault.kind == FaultKind::stuck)
-    run.fault = stuck_as(reply.ranks[worst].report.progress, c, job.most_steps >= kMostSteps || reply.died);
+    run.fault = stuck_as(reply.ranks[worst].report.progress, job, job.most_steps >= kMostSteps || reply.died);
   for (RankReply& rank : reply.ranks) {
     run.steps += rank.report.steps + kStepsPerRank +
                  kStepsPerPeer * std::max<int64_t>(std::ssize(reply.ranks) - kWidestCheapMesh, 0);
@@ -156,6 +156,8 @@ KernelRun KernelHarness::run_job(const Job& job, const Case& c, const Outputs& d
                    is_own ? fmt::format("on rank {}, {}", worst, fault.message) : fault.message, worst};
     // Only there is a piece the whole.
     if (!fault.tensor.empty() && reply.ranks.size() == 1) run.outcome.element = {fault.tensor, fault.element};
+  } else if (c.op == nullptr) {
+    run.bytes = std::move(reply.ranks[0].outputs);
   } else {
     run.outputs = outputs_of(job, reply);
     if (compares) run.outcome = accept_outputs(c, dense, run.outputs);
@@ -213,7 +215,8 @@ KernelRun KernelHarness::run_both_forms(Job job, const Case& c, const Outputs& d
     plain.needs_unoptimised = !is_doubted;
     if (is_unexplained(plain.outcome.status) && !is_doubted)
       plain.hints.push_back(
-          {"this shows only without nvcc's optimiser, as a variable that is never set may"});
+          {"this case fails only without nvcc's optimiser: the cause may be an unset variable, or another "
+           "order of threads"});
     if (!is_unexplained(plain.outcome.status) || !is_unexplained(run.outcome.status)) run = std::move(plain);
   } else if (is_doubted && plain.outcome.status == Status::passed) {
     job.emulation.checks_order = false;
@@ -227,6 +230,12 @@ KernelRun KernelHarness::run_both_forms(Job job, const Case& c, const Outputs& d
   const std::lock_guard lock(mutex_);
   reach_ += run.reach;
   return run;
+}
+
+KernelRun KernelHarness::run_bytes(const Job& job) const {
+  if (!is_emulator() || job.emulation.is_sampled) return run_job(job, {}, {}, /*compares=*/false);
+  ReachedCode known = reach();
+  return run_both_forms(job, {}, {}, {.compares = false, .reach = &known});
 }
 
 KernelRun KernelHarness::run(const std::string& kernel, const Case& c, const RunOptions& options) const {

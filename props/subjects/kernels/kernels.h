@@ -65,6 +65,8 @@ struct KernelRun {
   std::vector<TraceEvent> trace = {};
   /// Whether only the unoptimised code shows its failure.
   bool needs_unoptimised = false;
+  /// From `run_bytes`, in place of `outputs`.
+  std::vector<Bytes> bytes = {};
 };
 
 /// How one case is run.
@@ -108,9 +110,11 @@ class KernelHarness {
   /// `kernel` is a built-in one's name, or empty. Throws InputError if the back end cannot run the kernel.
   KernelRun run(const std::string& kernel, const Case& c, const RunOptions& options = {}) const;
 
-  /// For a claim that `is_sampled`. It fails only by an access out of bounds, or by an offset that has
-  /// wrapped at 32 bits.
+  /// For a claim that `is_sampled`. Its values are not compared.
   KernelRun run_sampled(const std::string& kernel, const Claim& claim) const;
+
+  /// For a job on one rank that is no call of an op. Its values are the caller's to judge.
+  KernelRun run_bytes(const Job& job) const;
 
   /// For a caller that has the case's job and its dense result already.
   KernelRun run_job(const Job& job, const Case& c, const Outputs& dense, bool compares = true) const;

@@ -115,8 +115,9 @@ KernelRun KernelHarness::run_sampled(const std::string& kernel, const Claim& cla
   job->kernel = kernel;
   const Reply reply = executor_->run(*job);
   const Fault& fault = reply.ranks[0].report.fault;
-  // An assertion, an exception or a launch that fails is a refusal of such sizes.
-  if (fault.kind != FaultKind::bad_access && fault.kind != FaultKind::unwritten_output)
+  // An assertion, an exception or an error that the code asks for is a refusal of such sizes.
+  if (fault.kind != FaultKind::bad_access && fault.kind != FaultKind::unwritten_output &&
+      fault.kind != FaultKind::refused_launch)
     return {.outcome = {fault ? Status::skipped : Status::passed, fault.message},
             .fault = fault.kind,
             .steps = reply.ranks[0].report.steps};

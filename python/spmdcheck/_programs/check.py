@@ -81,7 +81,7 @@ def place_of(function: Any) -> Place:
     return Place(code.co_filename, code.co_firstlineno) if code else Place("program", 1)
 
 
-def _name_of(function: Any) -> str:
+def name_of(function: Any) -> str:
     return str(getattr(_plain(function), "__name__", type(function).__name__)).strip("<>")
 
 
@@ -110,7 +110,7 @@ class _Subject(NamedTuple):
 
 
 def _function_subject(program: FunctionProgram, request: Request) -> _Subject:
-    name, constants = _name_of(program.sharded), constants_in(program.sharded, program.reference)
+    name, constants = name_of(program.sharded), constants_in(program.sharded, program.reference)
     sketcher = Sketcher(request.inputs, program.reference, 0, constants, program.inputs)
     _vet_rule(program, sketcher, request.meshes[0])
     rule = request.rule.strip()
@@ -131,7 +131,7 @@ def _module_subject(program: ModuleProgram, request: Request, default_dtype: Any
     name, constants = type(module).__name__, constants_in(program.parallelize, program.step, type(module))
     sketcher = Sketcher(request.inputs, program.step or module.forward, bool(program.step), constants, [])
     dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), default_dtype)
-    title = f"{name} under {_name_of(program.parallelize)}"
+    title = f"{name} under {name_of(program.parallelize)}"
     return _Subject(program.parallelize, name, title, sketcher, constants, dtype)
 
 

@@ -22,7 +22,7 @@ _HANG_SECONDS = 15
 _USUAL_SECONDS = 600
 
 
-def _values_text(tensor: Any) -> str:
+def values_text(tensor: Any) -> str:
     def nested(values: Any) -> str:
         if isinstance(values, list):
             return f"[{' '.join(map(nested, values))}]"
@@ -33,6 +33,18 @@ def _values_text(tensor: Any) -> str:
     return f"{nested(tensor.flatten()[:4].tolist())[:-1]} ...]" if tensor.numel() else ""
 
 
+def table_text(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width) for row in rows)
+    return printable("".join(f"  {line.rstrip()}\n" for line in lines))
+
+
+def library_text(folder: Path, names: tuple[str, ...]) -> str:
+    """Those modules as one, and then the functions that the expressions of `Sources` call."""
+    paths = [*(folder / f"{name}.py" for name in names), Path(__file__).with_name("loader.py.in")]
+    return re.sub(r"^from \..*\n", "", "\n\n".join(path.read_text(encoding="utf-8") for path in paths), flags=re.M)
+
+
 def example_text(program: Program, fault: Fault) -> str:
     """The inputs of the round that went wrong, and then the wrong tensor."""
     wrong = next(iter(fault.wrongs), None)
@@ -41,14 +53,12 @@ def example_text(program: Program, fault: Fault) -> str:
     for at, (name, tensor) in enumerate(tensors_in(arguments).items()):
         placements = program.inputs[at] if isinstance(program, FunctionProgram) else []
         rows.append(
-            [name, " ".join(map(str, map(placement_text, placements))), str(list(tensor.shape)), _values_text(tensor)]
+            [name, " ".join(map(str, map(placement_text, placements))), str(list(tensor.shape)), values_text(tensor)]
         )
     if wrong and wrong.got is not None:
-        rows.append([wrong.subject, f"rank {wrong.rank}", str(list(wrong.got.shape)), _values_text(wrong.got)])
-        rows.append(["expected", "", "", _values_text(wrong.wanted)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width) for row in rows)
-    return printable("".join(f"  {line.rstrip()}\n" for line in lines))
+        rows.append([wrong.subject, f"rank {wrong.rank}", str(list(wrong.got.shape)), values_text(wrong.got)])
+        rows.append(["expected", "", "", values_text(wrong.wanted)])
+    return table_text(rows)
 
 
 def script_text(program: Program, fault: Fault, sources: Sources) -> str:
@@ -71,10 +81,9 @@ def script_text(program: Program, fault: Fault, sources: Sources) -> str:
     def fields(value: Any) -> list[str]:
         return [f"{each.name}={sources.of(getattr(value, each.name))}" for each in dataclasses.fields(value)]
 
-    library = "\n\n".join(Path(__file__).with_name(f"{name}.py").read_text(encoding="utf-8") for name in _LIBRARY)
     return string.Template(Path(__file__).with_name("script.py.in").read_text(encoding="utf-8")).substitute(
         about=textwrap.indent(printable(f"Seen on PyTorch {torch.__version__}:\n{fault.message}"), "# "),
-        library=re.sub(r"^from \..*\n", "", library, flags=re.M),
+        library=library_text(Path(__file__).parent, _LIBRARY),
         seconds=_HANG_SECONDS if fault.status in ("hang", "mismatched_collective") else _USUAL_SECONDS,
         standard=f"Standard({', '.join(fields(fault.standard))})",
         program=type(program).__name__ + "(" + "".join(f"\n        {part}," for part in parts) + "\n    )",

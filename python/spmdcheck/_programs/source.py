@@ -87,8 +87,11 @@ class Sources:
             return f"functools.partial({self.of(value.func)}, *{self.of(value.args)}, **{self.of(value.keywords)})"
         if inspect.ismodule(value):
             return self._module(vars(value))
-        if inspect.ismethod(value):
+        if inspect.ismethod(value) or (inspect.isbuiltin(value) and inspect.isclass(value.__self__)):
             return f"{self.of(value.__self__)}.{value.__name__}"
+        name = getattr(value, "__name__", "")
+        if inspect.isbuiltin(value) and hasattr(sys.modules.get(value.__module__), name):
+            return f"load({value.__module__!r}).{name}"
         if inspect.isfunction(value) or inspect.isclass(value):
             return self._definition(value)
         if type(value).__module__ == "__main__" and hasattr(value, "__dict__"):

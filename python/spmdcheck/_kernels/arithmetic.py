@@ -1,0 +1,82 @@
+"""How a reference computes: in float64, and to measure its conditioning, with an error in every step."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+_ROUNDED = {
+    *("add", "sub", "rsub", "mul", "div", "reciprocal", "pow", "sqrt", "rsqrt", "exp", "exp2", "log", "log2"),
+    *("sin", "cos", "tanh", "erf", "sigmoid", "sum", "mean", "cumsum", "var", "var_mean", "linalg_vector_norm"),
+    *("mm", "bmm", "addmm", "baddbmm", "mv", "dot", "convolution"),
+}
+# These hide differences of large numbers, which any kernel for them has too.
+_DECOMPOSED = (
+    *("_softmax", "_safe_softmax", "_log_softmax", "logsumexp", "native_layer_norm", "native_group_norm"),
+    *("_fused_rms_norm", "native_batch_norm", "gelu", "silu", "softplus", "mish", "elu", "xlogy", "log_sigmoid"),
+    *("sigmoid_backward", "tanh_backward", "binary_cross_entropy"),
+)
+
+
+def _is_narrow(dtype: Any) -> bool:
+    return dtype is not None and dtype.is_floating_point and dtype != torch.float64
+
+
+def widened(tensor: Any) -> Any:
+    return tensor.double() if _is_narrow(tensor.dtype) else tensor
+
+
+class Noise:
+    """Relative errors of up to `size`. Each odd trial has the opposite errors of the one before it."""
+
+    def __init__(self, size: float, trial: int, is_for_gradient: bool) -> None:
+        self.is_for_gradient = is_for_gradient
+        self._size = size * (-1) ** trial
+        self._generator = torch.Generator().manual_seed(trial // 2)
+
+    def __call__(self, tensor: Any) -> Any:
+        if not tensor.is_floating_point():
+            return tensor
+        draws = torch.rand(tensor.shape, generator=self._generator, dtype=torch.float64) - 0.5
+        return tensor * (1 + self._size * (draws + draws.sign() / 2))
+
+
+class _Wide(TorchDispatchMode):  # type: ignore[misc]
+    """A cast to float32 changes nothing. One to a narrower float rounds, as the reference means it to."""
+
+    def __init__(self, noise: Noise | None) -> None:
+        super().__init__()
+        self._noise = noise
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, op.overloadpacket.__name__
+        if self._noise and self._noise.is_for_gradient and name in ("_softmax", "_safe_softmax"):
+            # A backward pass computes the weights again from a saved log of their sum, so they need not add up to 1.
+            return (self._noise(args[0]) - args[0].logsumexp(args[1], keepdim=True)).exp()
+        if self._noise and name.startswith(_DECOMPOSED) and op in decomposition_table and not op._schema.is_mutable:
+            with self:
+                return decomposition_table[op](*args, **kwargs)
+        if _is_narrow(dtype := kwargs.get("dtype")) and (name != "_to_copy" or dtype == torch.float32):
+            kwargs = kwargs | {"dtype": torch.float64}
+        if not op._schema.is_mutable and (not op.is_view or name == "lift_fresh"):
+            args = tree_map_only(torch.Tensor, widened, args)
+        result = op(*args, **kwargs)
+        if name == "_to_copy":
+            return widened(result)
+        return tree_map_only(torch.Tensor, self._noise, result) if self._noise and name in _ROUNDED else result
+
+
+@contextlib.contextmanager
+def in_float64(noise: Noise | None = None) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with sdpa_kernel(SDPBackend.MATH), _Wide(noise):
+            yield
+    finally:
+        torch.set_default_dtype(before)
