@@ -13,7 +13,6 @@ from .suspects import is_half
 from .trace import Op
 
 _MOST_INDEX_LINES = 6
-_COPIES = {"aten.clone", "aten.copy_", "aten.cat", "aten.stack"}
 
 
 def first_wrong_at(op: str, module: str, phase: str, place: Place, clues: Sequence[str] = ()) -> FirstWrong:
@@ -32,13 +31,12 @@ def _is_in_plumbing(graph: Graph, op: Op) -> bool:
     stack = op.stack if op.stack.helpers else op.forward
     call = stack.places[stack.helpers :]
     within = (each.op for each in graph.nodes if each.op.stack.helpers and each.standing != "constant")
-    names = {each.name for each in within if each.stack.places[each.stack.helpers :] == call and not each.is_collective}
-    return names <= _COPIES
+    return all(each.is_move for each in within if each.stack.places[each.stack.helpers :] == call)
 
 
 def _place_of(graph: Graph, node: Node) -> Place | None:
     op, callers = node.op, _callers(node)
-    if op.stack.helpers and not op.is_collective and op.name not in _COPIES:
+    if op.stack.helpers and not op.is_move:
         return callers[0]
     if not op.stack.places or not (op.is_collective or op.phase == "backward"):
         return op.stack.place or op.forward.place

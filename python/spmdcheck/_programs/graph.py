@@ -1,9 +1,10 @@
 """The ops that the ranks ran, joined across ranks, and whether each value is one that it should be.
 
 A value is **accounted for** if the dense program computed it too: element by element, or once it is reduced over some
-mesh axes. Values are random doubles, so that does not happen by chance.
+mesh axes.
 """
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,13 +13,11 @@ from typing import Any
 import torch
 
 from .difference import axes_text, axis_sets
+from .known import Known, in_order, is_alike, telling
 from .pieces import peers
 from .trace import Op, Trace
 from .values import Case, Label
 
-_NEAR = 1e-9
-_COUNTS = 720720
-"""Every number up to 16 divides it."""
 _REDUCTIONS: dict[str, Callable[[Any], Any]] = {
     "sum": lambda terms: terms.sum(0),
     "avg": lambda terms: terms.mean(0),
@@ -42,6 +41,8 @@ class Node:
     """What it gave when the program ran on one rank."""
     is_lacking: bool = False
     """Whether its values are right, and yet no rank gets some that its line gave on one rank."""
+    is_overreduced: bool = False
+    """Whether it follows from a reduction of what was right already."""
     users: list["Node"] = field(default_factory=list)
 
     @property
@@ -68,50 +69,25 @@ class Node:
 
 
 def _key(op: Op) -> tuple[Any, ...]:
-    return op.name, op.output, op.round, op.phase, op.stack, op.forward
-
-
-def _is_ratio(values: Any) -> Any:
-    whole = (values * _COUNTS).round()
-    return (whole != 0) & ((values * _COUNTS - whole).abs() < 1e-6)
-
-
-def telling(value: Any) -> Any:
-    """The elements that depend on the random values. Constants, masks and padding have few digits, or are ratios."""
-    if value is None or not value.is_floating_point():
-        return torch.empty(0)
-    flat = value.flatten().double()
-    return flat[flat.isfinite() & (flat.float() != flat) & ~_is_ratio(flat)]
-
-
-def _sorted(wholes: Iterable[Any]) -> Any:
-    return torch.cat([torch.tensor([-torch.inf, torch.inf]), *map(telling, wholes)]).sort().values
-
-
-def _is_among(known: Any, value: Any) -> bool:
-    values = telling(value)
-    if not values.numel():
-        return True
-    above = torch.searchsorted(known, values)
-    gap = torch.minimum(known[above] - values, values - known[above - 1])
-    return bool((gap <= _NEAR * values.abs() + 1e-13 * max(float(values.abs().max()), 1)).all())
-
-
-def _is_alike(first: Any, second: Any) -> bool:
-    return bool(first.shape == second.shape and first.double().allclose(second.double(), _NEAR, 1e-12, equal_nan=True))
-
-
-def _in_order(value: Any) -> Any:
-    return value.flatten().double().sort().values
+    return op.name, op.overload, op.output, op.round, op.phase, op.stack, op.forward
 
 
 def _mark_if_lacking(nodes: list[Node], wholes: list[Any]) -> None:
     values = [op.value for node in nodes for op in node.ops.values()]
-    if all(each is not None for each in values) and all(node.standing != "partial" for node in nodes):
-        given = _sorted(values)
-        if not all(_is_among(given, each) for each in wholes):
-            for node in nodes:
-                node.is_lacking = node.standing == "right"
+    if all(each is not None for each in values) and all(node.standing in ("right", "constant") for node in nodes):
+        is_lacking = not all(map(Known(values).has, wholes))
+        for node in nodes:
+            node.is_lacking = is_lacking and node.standing == "right"
+
+
+def _walk(starts: Iterable[Node], admits: Callable[[Node], bool], onward: Callable[[Node], list[Node]]) -> list[Node]:
+    found: dict[Node, None] = {}
+    waiting = list(starts)
+    while waiting:
+        if (node := waiting.pop()) not in found and admits(node):
+            found[node] = None
+            waiting += onward(node)
+    return sorted(found, key=lambda node: node.time)
 
 
 class Graph:
@@ -119,8 +95,7 @@ class Graph:
         """`dense` has the dense program, and if it gives the same, the parallel one on a single rank."""
         self.case, self._ranks, self.has_alone = case, ranks, len(dense) > 1
         self._wholes = [value for each in dense for value in (*each.given, *(op.value for op in each.ops))]
-        self._known = _sorted(self._wholes)
-        self._has_nan = any(each is not None and each.isnan().any() for each in self._wholes)
+        self._known = Known(self._wholes)
         self.dense_cuts = {op.stack.places[0] for op in dense[0].ops if op.cuts}
         nodes: dict[Any, Node] = {}
         self._nodes: list[list[Node]] = []
@@ -151,13 +126,13 @@ class Graph:
         for op in (op for op in alone.ops if op.name not in ("all_gather", "gather", "all_to_all")):
             twins[_key(op)].append(op.value)
         for key, wholes in twins.items():
-            is_paired = len(own[key]) == len(wholes)
-            for node, whole in zip(own[key], wholes, strict=True) if is_paired else ():
-                node.alone = whole
-                _mark_if_lacking([node], [whole])
+            _mark_if_lacking(own[key], wholes)
             # An op in a loop over the ranks has no twin of its own.
-            if not is_paired:
-                _mark_if_lacking(own[key], wholes)
+            for node, whole in zip(own[key], wholes, strict=True) if len(own[key]) == len(wholes) else ():
+                # Nor has one in a loop over microbatches, which are others on one rank.
+                is_moved = len(wholes) > 1 and node.standing == "right" and not node.is_lacking
+                if not is_moved or all(map(Known([whole]).has, (op.value for op in node.ops.values()))):
+                    node.alone = whole
 
     def _link_messages(self) -> None:
         """Ranks may reach one exchange by different lines. What one received, another's op had made."""
@@ -169,52 +144,64 @@ class Graph:
                 if any(a.dtype == b.dtype and a.flatten().equal(b.flatten()) for a in values for b in sent):
                     node.inputs += [each for each in other.inputs if each not in node.inputs and each is not node]
 
-    def _is_known(self, value: Any) -> bool:
-        return (self._has_nan or not value.isnan().any()) and _is_among(self._known, value)
-
-    def _stacks(self, node: Node, axes: Sequence[int]) -> list[Any]:
-        """Of the values of each set of ranks that differ only along these axes. None, if their shapes differ."""
+    def _stacks(self, node: Node, axes: Sequence[int]) -> dict[tuple[int, ...], Any]:
+        """Of the values of each set of ranks that differ only along these axes. Empty, if their shapes differ."""
         values = {rank: op.value for rank, op in node.ops.items() if op.value is not None}
         groups = {tuple(peer for peer in peers(self.case.mesh, rank, axes) if peer in values) for rank in values}
         if any(len({values[peer].shape for peer in group}) > 1 for group in groups):
-            return []
-        return [torch.stack([values[peer].double() for peer in group]) for group in groups]
-
-    def _is_multiple(self, value: Any) -> bool:
-        if not (values := telling(value)).numel():
-            return True
-        ratios = self._known / values[values.abs().argmax()]
-        ratios = ratios[(ratios > 1e-3) & (ratios < 1e3) & (_is_ratio(ratios) | _is_ratio(1 / ratios))]
-        return any(self._is_known(values * each) for each in ratios.unique()[:20])
+            return {}
+        return {group: torch.stack([values[peer].double() for peer in group]) for group in groups}
 
     def is_scaled(self, node: Node) -> bool:
         """Whether it is accounted for but for a factor that is a ratio of counts."""
-        ways = (self._stacks(node, axes) for axes in [(), *axis_sets(self.case.mesh)])
-        return any(stacks and all(self._is_multiple(terms.sum(0)) for terms in stacks) for stacks in ways)
+        ways = (self._stacks(node, axes).values() for axes in [(), *axis_sets(self.case.mesh)])
+        return any(stacks and all(self._known.has_multiple_of(terms.sum(0)) for terms in stacks) for stacks in ways)
+
+    def has_one_factor(self, node: Node) -> bool:
+        """Whether it is off by the same ratio on every rank."""
+        return self._known.has_multiple_of(torch.cat([telling(op.value) for op in node.ops.values()]))
+
+    def _reductions(self, node: Node, axes: tuple[int, ...]) -> Iterator[tuple[str, Callable[[Any], Any]]]:
+        """Those that its values may be waiting for."""
+        for name, reduce in _REDUCTIONS.items():
+            # The larger of two values that are known is known too, so it takes an op that reduces that way.
+            is_likely = name.rstrip("2") in node.op.name or any(each.partial[0] == name for each in node.inputs)
+            # The terms of a sum that has been reduced once too often would pass for those of a mean.
+            if is_likely or name == "sum" or (name == "avg" and not node.is_overreduced):
+                yield name, reduce
+        # Data parallelism takes the mean of what tensor parallelism sums.
+        for axis in axes if len(axes) > 1 and not node.is_overreduced else ():
+            yield "sum", functools.partial(lambda terms, ranks: terms.sum(0) / ranks, ranks=self.case.mesh[axis])
 
     def standing(self, node: Node) -> str:
         if node.standing:
             return node.standing
         values = {rank: op.value for rank, op in node.ops.items() if op.value is not None}
-        if all(map(self._is_known, values.values())):
+        if all(map(self._known.has, values.values())):
             node.standing = "right" if any(telling(each).numel() for each in values.values()) else "constant"
             return node.standing
         node.standing = "wrong"
+        wrongs = [each for each in node.inputs if each.standing == "wrong"]
+        is_needless = node.op.is_collective and all(each.standing != "partial" for each in node.inputs) and not wrongs
+        node.is_overreduced = is_needless or any(each.is_overreduced for each in wrongs)
+        # A bucket of several gradients may have some that are reduced already, and others that are not.
+        is_bucket = (node.op.is_move or len(node.inputs) == 1) and any(
+            each.standing == "partial" for each in node.inputs
+        )
+        marks = {rank: self._known.marks(value) & is_bucket for rank, value in values.items()}
         for axes in axis_sets(self.case.mesh):
-            if not (stacks := self._stacks(node, axes)):
-                continue
+            stacks = self._stacks(node, axes)
             # What ranks share after a collective is no term of a sum, even if it is too small by their number.
-            is_settled = node.op.is_collective or any(each.standing == "wrong" for each in node.inputs)
-            if is_settled and all((terms == terms[0]).all() for terms in stacks):
+            if (node.op.is_collective or wrongs) and all((terms == terms[0]).all() for terms in stacks.values()):
                 continue
-            for name, reduce in _REDUCTIONS.items():
-                # The larger of two values that are known is known too, so it takes an op that reduces that way.
-                is_likely = name in ("sum", "avg") or name.rstrip("2") in node.op.name
-                is_likely |= any(each.partial[0] == name for each in node.inputs)
-                wholes = [reduce(terms) for terms in stacks] if is_likely else []
-                if any(telling(each).numel() for each in wholes) and all(map(self._is_known, wholes)):
-                    node.standing, node.partial = "partial", (name, axes)
-                    return node.standing
+            for name, reduce in self._reductions(node, axes) if stacks else ():
+                wholes = {group: reduce(terms) for group, terms in stacks.items()}
+                if any(telling(each).numel() for each in wholes.values()):
+                    found = {rank: marks[rank] | self._known.marks(wholes[group]) for group in wholes for rank in group}
+                    if all(each.all() for each in found.values()):
+                        node.standing, node.partial = "partial", (name, axes)
+                        return node.standing
+                    marks = found if is_bucket else marks
         return node.standing
 
     def unaccounted_lines(self) -> set[tuple[Any, ...]]:
@@ -236,13 +223,13 @@ class Graph:
             return False
         dims = (d for d in range(whole.ndim) if len({each.shape[:d] + each.shape[d + 1 :] for each in values}) == 1)
         ways = [values, *([torch.cat(values, dim)] for dim in dims)]
-        return any(all(_is_alike(each, whole) for each in way) for way in ways)
+        return any(all(is_alike(each, whole) for each in way) for way in ways)
 
     def is_shuffled(self, node: Node) -> bool:
         """Whether each rank has all that the op gave on one rank, and some rank has it in another order."""
         values, whole = self._pieces_and_whole(node)
-        is_all = all(each.shape == whole.shape and _is_alike(_in_order(each), _in_order(whole)) for each in values)
-        return is_all and not all(_is_alike(each, whole) for each in values)
+        is_all = all(each.shape == whole.shape and is_alike(in_order(each), in_order(whole)) for each in values)
+        return is_all and not all(is_alike(each, whole) for each in values)
 
     def is_misplaced(self, node: Node) -> bool:
         """Whether it is shuffled, or its pieces, in any order, fail to make what the op gave on one rank."""
@@ -256,8 +243,8 @@ class Graph:
             if len({each.shape for each in own}) == 1:
                 guesses += [reduce(torch.stack(own)) for reduce in _REDUCTIONS.values()]
         fitting = [each for each in guesses if len(each) == whole.numel()]
-        is_alike = any(_is_alike(_in_order(each), _in_order(whole)) for each in fitting)
-        return bool(fitting) and not is_alike and len(axis_sets(self.case.mesh)) == 1
+        fits = any(is_alike(in_order(each), in_order(whole)) for each in fitting)
+        return bool(fitting) and not fits and len(axis_sets(self.case.mesh)) == 1
 
     def writers_of(self, label: Label, first: int) -> list[Node]:
         """On each rank, starting with `first`."""
@@ -270,14 +257,12 @@ class Graph:
         return self._ranks[rank].writers.keys()
 
     def reach(self, starts: Iterable[Node], admits: Callable[[Node], bool]) -> list[Node]:
-        """Those that they follow from, through only such nodes. The earliest comes first."""
-        found: dict[Node, None] = {}
-        waiting = list(starts)
-        while waiting:
-            if (node := waiting.pop()) not in found and admits(node):
-                found[node] = None
-                waiting += node.inputs
-        return sorted(found, key=lambda node: node.time)
+        """They and those that they follow from, through only such nodes. The earliest comes first."""
+        return _walk(starts, admits, lambda node: node.inputs)
+
+    def following(self, starts: Iterable[Node], admits: Callable[[Node], bool]) -> list[Node]:
+        """The same, of those that follow from them."""
+        return _walk(starts, admits, lambda node: node.users)
 
     def placement_text(self, node: Node) -> str:
         if self.standing(node) == "partial":

@@ -43,7 +43,9 @@ def short_path(file: str) -> str:
 
 @functools.cache
 def is_users(file: str) -> bool:
-    """A library of models counts as the user's."""
+    """A library of models counts as the user's, but not one through which PyTorch makes its own calls."""
+    if os.path.basename(os.path.dirname(file)) == "optree" or os.path.basename(file) == "typing_extensions.py":
+        return False
     is_standard = file.startswith(sysconfig.get_path("stdlib")) and "-packages" not in file
     return not (is_standard or file.startswith((TORCH_FOLDER, _OWN_FOLDER, "<frozen", "<string>")))
 

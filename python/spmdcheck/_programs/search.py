@@ -1,6 +1,7 @@
 """A program as a subject of the search: which cases it gets, and how one that fails is made small."""
 
 import functools
+import itertools
 import math
 import time
 import zlib
@@ -26,8 +27,9 @@ _DRAWS_EACH = 8
 _SHRINKING_RUNS = 80
 _SHRINKING_SECONDS = 6
 _PASSING_TRIES = 8
+_PASSING_SECONDS = 2.5
 _RICHER_DRAWS = 40
-_RICHER_SECONDS = 2
+_RICHER_SECONDS = 1.5
 _RERUN_EVERY = 3
 _SEED_BITS = 2**53
 
@@ -213,15 +215,16 @@ class ProgramSearch:
         if sketch.mesh not in self._passing or _richness(sketch) > _richness(self._passing[sketch.mesh][0]):
             self._passing[sketch.mesh] = sketch, case
 
-    def _others_that_pass(self, mesh: NamedMesh) -> Iterator[tuple[Sketch, Case]]:
-        for seed in range(_PASSING_TRIES):
+    def _others_that_pass(self, mesh: NamedMesh, seconds: float = math.inf) -> Iterator[tuple[Sketch, Case]]:
+        deadline = time.monotonic() + seconds
+        for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, range(_PASSING_TRIES)):
             sketch = _core.Tape().read(functools.partial(self._sketcher.draw, mesh), seed)[1]
             if sketch and isinstance((tried := self._verdict(sketch, seed))[1], Passed):
                 yield sketch, tried[0]
 
     def _passing_case(self, mesh: NamedMesh) -> Case | None:
         """It shows which values are not accounted for even when all is well."""
-        for each in self._others_that_pass(mesh) if self.tally.meshes[mesh] < _PASSING_TRIES else ():
+        for each in self._others_that_pass(mesh, _PASSING_SECONDS) if self.tally.meshes[mesh] < _PASSING_TRIES else ():
             self._keep_if_richest(*each)
         # Some faults show in every case on three ranks, and in none on two.
         alike = [each for each in self._passing if len(each.shape) == len(mesh.shape)]

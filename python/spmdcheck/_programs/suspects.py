@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from .difference import Wrong
-from .graph import Graph, Node, telling
+from .graph import Graph, Node
+from .known import telling
 from .values import Label
 
 Lines = set[tuple[Any, ...]]
@@ -18,6 +19,7 @@ Lines = set[tuple[Any, ...]]
 _MOST_SCALED = 60
 _SCALERS = ("aten.mul", "aten.div", "aten.mean", "aten._foreach_mul", "aten._foreach_div")
 _MAXIMA = ("aten.amax", "aten.max", "aten.maximum")
+_ALONG_A_DIM = ("softmax", "logsumexp", "cumsum", "cumprod", "amax", "aten.max", "topk", "aten.var", "aten.mean")
 
 
 def is_half(node: Node) -> bool:
@@ -79,6 +81,8 @@ def _cut_of(graph: Graph, wrong: Wrong) -> Node | None:
 
 def _is_computed(node: Node) -> bool:
     """Whether it has new values, and not just some of its inputs'."""
+    if node.op.is_move and "reduce" not in node.op.name:
+        return False
     for rank, op in node.ops.items():
         given = [telling(each.ops[rank].value) for each in node.inputs if rank in each.ops]
         if not torch.isin(telling(op.value), torch.cat([torch.empty(0), *given])).all():
@@ -133,25 +137,54 @@ def _wrong_factor(graph: Graph, first: Node) -> Node | None:
     factors = [
         node for node in constants if _scales(node) and _differs_from_alone(node) and not _was_right(graph, node)
     ]
-    return factors[-1] if factors else first
+    return factors[-1] if factors else first if _scales(first) else None
 
 
 def _unreduced(graph: Graph, first: Node | None, ends: list[Node]) -> Node | None:
     """A gradient that is left unreduced goes wrong far from where it should have been reduced."""
     if first and (first.op.is_collective or (first.op.phase == "backward" and first.op.stack.places)):
         return None
-    partials = graph.reach(first.inputs if first else ends, lambda node: node.standing == "partial")
+    starts = [node for node in (first.inputs if first else ends) if node.standing == "partial"]
+    axes = {axis for node in starts for axis in node.partial[1]}
+    partials = graph.reach(starts, lambda node: node.standing == "partial" and bool(axes & set(node.partial[1])))
+    own = [node for node in partials if node.is_users]
     # Where the backward pass leaves every gradient so, as under data parallelism, the step should have reduced it.
-    taken = [each for node in graph.nodes if node.op.phase == "step" and node.is_users for each in node.inputs]
-    gradients = (
-        [each for each in taken if each.op.phase == "backward" and each.op.round == partials[0].op.round]
-        if partials
-        else []
-    )
-    if gradients and all(each.standing != "right" for each in gradients):
-        is_in_step = (node for node in partials if node.op.phase == "step" and node.is_users)
-        return first or next(is_in_step, None)
-    return next((node for node in partials if node.op.phase == "backward" and node.is_users), None)
+    if own and not any(node.op.is_collective for node in own):
+        step = (node for node in graph.nodes if (node.op.round, node.op.phase) == (own[0].op.round, "step"))
+        gradients = [each for node in step if node.is_users for each in node.inputs if each.op.phase == "backward"]
+        if gradients and all(each.standing != "right" for each in gradients):
+            return first or next((node for node in own if node.op.phase == "step"), None)
+    return next((node for node in own if node.op.phase == "backward"), None)
+
+
+def _behind_formula(graph: Graph, first: Node, suspects: list[Node]) -> Node:
+    """For one of PyTorch's own backward formulas, which is wrong only by what it is given."""
+    if cuts := [each for each in _cuts(graph) if each.time < first.time]:
+        return cuts[-1]
+    source = graph.reach([first], lambda node: node is first or (_is_formula(node) and node.standing == "wrong"))[0]
+    # From the mean of a rank's own batch come gradients that the dense form never has, and that are right
+    # so long as the ranks' batches are of one size.
+    if graph.has_one_factor(source):
+        return next((node for node in suspects if node.time > first.time and not _is_formula(node)), first)
+    return source
+
+
+def _correction(graph: Graph, first: Node) -> Node | None:
+    """A softmax or a scan of a rank's own piece is wrong until what the others have is brought in. If the program does
+    bring that in, the fault is in how."""
+    near = [first, *(each for each in first.inputs if each.standing == "wrong")]
+    locals_ = [node for node in near if node.op.phase == "forward" and any(n in node.op.name for n in _ALONG_A_DIM)]
+    if not locals_:
+        return None
+    kin = set(graph.following([each for each in locals_[0].inputs if each.standing != "constant"], lambda _: True))
+    exchanges = [node for node in kin if node.op.is_collective and node not in locals_[0].inputs]
+    brought = set(graph.following(exchanges, lambda node: node.op.phase == "forward"))
+    for node in graph.following(locals_, lambda node: node.op.phase == "forward" and not node.op.is_collective):
+        if node in brought and any(each not in brought and each.standing == "wrong" for each in node.inputs):
+            steps = graph.reach([node], lambda each: each in brought and not each.op.is_collective)
+            steps = [each for each in steps if not each.op.is_move and each.standing != "constant"]
+            return next((each for each in steps[:-1] if each.standing != "right"), next(iter(steps), None))
+    return None
 
 
 def _misplacer(graph: Graph, first: Node, innocent: Lines, cleared: set[Node]) -> Node:
@@ -186,7 +219,9 @@ def culprit(graph: Graph, wrong: Wrong, innocent: Lines) -> Node | None:
     if unreduced := _unreduced(graph, first, wrongs + ends):
         return unreduced
     first = first or (ends[0] if wrong.label.kind == "buffer" else _maker(ends[0]))
-    # A formula that is wrong in another way lacks what has been cut off in the forward.
-    if _is_formula(first) and (cuts := [each for each in _cuts(graph) if each.time < first.time]):
-        return cuts[-1]
+    first = _behind_formula(graph, first, suspects) if _is_formula(first) else first
+    if first.op.cuts:
+        return first
+    if correction := _correction(graph, first):
+        return correction
     return _misplacer(graph, first, innocent, cleared)

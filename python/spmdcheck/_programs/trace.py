@@ -39,6 +39,12 @@ class Op:
     """Whether it reads a tensor that autograd follows, and gives one that autograd does not."""
     seed: int | None = None
     """Of the default generator, if it is a random op."""
+    overload: str = ""
+
+    @property
+    def is_move(self) -> bool:
+        """Whether it only copies values, or is a collective."""
+        return self.is_collective or bool(re.search(r"clone|copy|cat$|stack$|pad_nd", self.name))
 
 
 @dataclass
@@ -123,7 +129,9 @@ class Tracer(Arithmetic):
             self._trace.ops.append(
                 Op("aten.detach", 0, self.round, phase, stack, Stack(), source, is_collective=False, cuts=True)
             )
-        if op.is_view or name in ("_unsafe_view", "wait_tensor", "_wrap_tensor_autograd", "lift_fresh"):
+        # gloo ends some collectives by copying from a buffer of its own.
+        is_delivery = name == "copy_" and _storage(args[0]) in self._pending and _storage(args[1]) not in self._writers
+        if op.is_view or is_delivery or name in ("_unsafe_view", "wait_tensor", "_wrap_tensor_autograd", "lift_fresh"):
             return super().compute(op, args, kwargs)
         read = (
             []
@@ -162,6 +170,7 @@ class Tracer(Arithmetic):
             # A piece of a buffer may be written while the rest keeps its values.
             earlier = [writer for writer in [self._writers.get(storage)] if writer is not None and writer not in inputs]
             record = Op(title, output, self.round, phase, stack, forward, inputs + earlier, is_collective)
+            record.overload = op._overloadname
             record.seed = torch.initial_seed() if torch.Tag.nondeterministic_seeded in op.tags else None
             record.cuts = (
                 is_followed
@@ -169,7 +178,9 @@ class Tracer(Arithmetic):
                 and not tensor.requires_grad
                 and any(each.requires_grad for each in read)
             )
-            if is_collective and title != "send":
+            if title == "reduce" and torch.distributed.ProcessGroup.unbox(args[1]).rank() != args[3]:
+                pass  # Only the root is left with anything that has a meaning.
+            elif is_collective and title != "send":
                 self._pending.setdefault(storage, []).append((record, tensor))
             else:
                 record.value = self._copy(tensor)
