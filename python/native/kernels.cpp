@@ -113,7 +113,6 @@ class CudaFile {
 }  // namespace
 
 void bind_kernels(nb::module_& module) {
-  module.def("cache_folder", cache_folder);
   nb::class_<PtxBuffer>(module, "PtxBuffer")
       .def("__init__", [](PtxBuffer* self, std::string name, size_t size, size_t element, uintptr_t address,
                           bool may_hold_garbage, const nb::bytes& pattern) {

@@ -98,7 +98,6 @@ class CudaFile:
         /,
     ) -> tuple[_Ending, int]: ...
 
-def cache_folder() -> str: ...
 def search(subject: _Subject, cases: int | None, seconds: float, /) -> None:
     """Runs numbered cases, at least one, and calls `learn` after each that fails. That says whether to go on."""
 

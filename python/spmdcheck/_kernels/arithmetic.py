@@ -34,10 +34,22 @@ def widened(tensor: Any) -> Any:
 class Noise:
     """Relative errors of up to `size`. Each odd trial has the opposite errors of the one before it."""
 
-    def __init__(self, size: float, trial: int, is_for_gradient: bool) -> None:
-        self.is_for_gradient = is_for_gradient
+    def __init__(self, size: float, trial: int, first_run: list[Any] | None = None) -> None:
+        """For gradients, all runs share the list `first_run`."""
+        self.is_for_gradients, self._first_run, self._used = (
+            first_run is not None,
+            [] if first_run is None else first_run,
+            0,
+        )
         self._size = size * (-1) ** trial
         self._generator = torch.Generator().manual_seed(trial // 2)
+
+    def saved(self, row_sums: Any) -> Any:
+        """The same sums, as the first run had them."""
+        if self._used == len(self._first_run):
+            self._first_run.append(row_sums)
+        self._used += 1
+        return self(self._first_run[self._used - 1])
 
     def __call__(self, tensor: Any) -> Any:
         if not tensor.is_floating_point():
@@ -55,9 +67,15 @@ class _Wide(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, op.overloadpacket.__name__
-        if self._noise and self._noise.is_for_gradient and name in ("_softmax", "_safe_softmax"):
-            # A backward pass computes the weights again from a saved log of their sum, so they need not add up to 1.
-            return (self._noise(args[0]) - args[0].logsumexp(args[1], keepdim=True)).exp()
+        if self._noise and self._noise.is_for_gradients:
+            # A fused backward computes a softmax's weights again, and takes the sums over its rows from the forward.
+            if name in ("_softmax", "_safe_softmax"):
+                return (args[0] - self._noise.saved(args[0].logsumexp(args[1], keepdim=True))).exp()
+            if name == "_softmax_backward_data":
+                gradient, weights, dim, _ = args
+                return self._noise(
+                    weights * (gradient - self._noise.saved((gradient * weights).sum(dim, keepdim=True)))
+                )
         if self._noise and name.startswith(_DECOMPOSED) and op in decomposition_table and not op._schema.is_mutable:
             with self:
                 return decomposition_table[op](*args, **kwargs)

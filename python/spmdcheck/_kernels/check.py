@@ -2,6 +2,7 @@
 
 import json
 import math
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -74,7 +75,10 @@ def _passing_entry(request: KernelRequest, search: KernelSearch, judge: Judge) -
     for title, kinds in (("views", LAYOUTS[1:]), ("values", FLOATS[1:] + INDICES[1:])):
         if counts := [f"{tally.kinds[kind]} {kind}" for kind in kinds if tally.kinds[kind]]:
             tried.append(f"cases with {title}: {', '.join(counts)}")
-    tried += [f"each of the {count} configs of {name} was checked" for name, (_, count) in judge.configs.items()]
+    for name, (_, count) in judge.configs.items():
+        passed = sum(own == name for own, _ in judge.passed_configs)
+        some = f"{passed} of the {count} configs of {name} were checked, and Triton refused the rest"
+        tried.append(some if passed < count else f"each of the {count} configs of {name} was checked")
     if tally.kinds["huge"]:
         tried.append(f"offsets were followed in {tally.kinds['huge']} more, with over 2^31 elements")
     return {"verdict": "holds", "notes": tried + notes}
@@ -98,7 +102,7 @@ def _failing_entry(request: KernelRequest, failure: Failure, failures: Failures)
     return entry
 
 
-def _prepared(request: KernelRequest) -> tuple[Any, Place, str]:
+def _prepared(request: KernelRequest, scratch: str) -> tuple[Any, Place, str]:
     """The kernel, where it is, and its name."""
     torch.set_num_threads(1)
     torch.compiler.set_stance("force_eager")
@@ -108,7 +112,10 @@ def _prepared(request: KernelRequest) -> tuple[Any, Place, str]:
         return kernel, Place(request.kernel, kernel.line), "launch"
     if on_gpu and not torch.cuda.is_available():
         raise _core.InputError("backend: this PyTorch has no GPU; leave it out to use the emulator")
-    (watch_triton if on_gpu else emulate_triton)()
+    if on_gpu:
+        watch_triton()
+    else:
+        emulate_triton(scratch)
     owner = getattr(request.kernel, "__self__", None)
     if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
         return request.kernel, place_of(vars(owner).get("forward", owner)), owner.__name__
@@ -123,9 +130,9 @@ def _require_a_start(search: KernelSearch) -> None:
         raise _core.InputError(f"the reference raises on every case: {tally.unjudged.most_common(1)[0][0].reason}")
 
 
-def _entry(request: KernelRequest) -> dict[str, Any]:
+def _entry(request: KernelRequest, scratch: str) -> dict[str, Any]:
     start = time.monotonic()
-    kernel, place, name = _prepared(request)
+    kernel, place, name = _prepared(request, scratch)
     is_file = isinstance(kernel, CudaKernel)
     title = f"{name} against {name_of(request.reference)}" if request.reference else name
     names = max(names_of(None if is_file else kernel), names_of(request.reference), key=len)
@@ -159,5 +166,6 @@ def check_one_kernel(request: KernelRequest) -> Result:
     start = time.monotonic()
     if request.backend == "cuda" and torch.cuda.is_initialized():
         raise _core.InputError("backend: this process has used the GPU already, so the check's own process cannot")
-    entry = in_child(lambda: json.dumps(_entry(request)))
+    with tempfile.TemporaryDirectory(prefix="spmdcheck-") as scratch:
+        entry = in_child(lambda: json.dumps(_entry(request, scratch)))
     return report_of(*_core.report([entry], request.seed, time.monotonic() - start))[0]

@@ -152,10 +152,11 @@ class Comparison:
             """An element may happen to be far less sensitive than its row, with which it shares sums."""
             return 2 * (moved + moved.mean(-1, keepdim=True)) if is_float else moved
 
+        first_run: list[Any] | None = [] if label.kind == "gradient" else None
+        if first_run is not None:
+            again(run_reference, self._case, self._inputs, Noise(0, 0, first_run))
         for trial in range(_MOST_TRIALS):
-            other = again(
-                run_reference, self._case, self._inputs, Noise(precision.error, trial, label.kind == "gradient")
-            )
+            other = again(run_reference, self._case, self._inputs, Noise(precision.error, trial, first_run))
             if other is not None:
                 moved = torch.maximum(moved, (other - wanted).abs().nan_to_num(0, 0))
             yield allowed + conditioning()

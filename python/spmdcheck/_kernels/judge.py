@@ -24,7 +24,7 @@ from .values import Case, inputs_of, specs_of
 
 GARBAGE = (0xFF, 0x7B)
 """NaN or -1, and a huge number."""
-_MOST_STEPS = 60_000_000
+MOST_STEPS = 60_000_000
 _SAMPLED_STEPS = 3_000_000
 _FLOAT32 = 2.0**-24
 
@@ -42,6 +42,8 @@ class Unjudged:
     cause: str
     """One of refused, reference and skipped."""
     reason: str
+    is_of_config: bool = False
+    """Whether it is Triton that refuses, for which the autotuner would pass over this config."""
 
 
 @dataclass(frozen=True)
@@ -82,20 +84,18 @@ def _causes(error: BaseException | None) -> list[BaseException]:
 
 def _error_text(error: BaseException) -> str:
     frames = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
-    frames = [each for each in frames if "/triton/" not in each.filename] or frames
     where = f"{short_path(frames[-1].filename)}:{frames[-1].lineno}: " if frames else ""
     text = "\n".join(str(each).strip() for each in _causes(error) if str(each).strip())
     return f"{where}{type(error).__name__}{': ' * bool(text)}{text}"
 
 
 def _is_refusal(error: BaseException) -> bool:
-    """An error that the wrapper or its kernel raises by design, or that says that the device is too small."""
-    kinds = {type(each).__name__ for each in _causes(error)}
+    """An error that the wrapper raises by design."""
     last = traceback.extract_tb(error.__traceback__)[-1]
-    is_own = is_users(last.filename) and "/triton/" not in last.filename
+    is_own = is_users(last.filename) or last.filename == "<string>"
     is_raised = linecache.getline(last.filename, last.lineno or 0).strip().startswith("raise ")
     is_meant = is_raised or isinstance(error, AssertionError | ValueError | NotImplementedError)
-    return (is_own and is_meant) or bool(kinds & {"CompileTimeAssertionFailure", "OutOfResources"})
+    return is_own and is_meant
 
 
 class Judge:
@@ -107,6 +107,7 @@ class Judge:
         self.last_constants: Counter[int] = Counter()
         self.configs: dict[str, tuple[set[int], int]] = {}
         """By autotuned kernel: the configs that have had a case, and how many there are."""
+        self.passed_configs: set[tuple[str, int]] = set()
         self.changed: set[str] = set()
 
     def verdict(self, case: Case) -> Verdict:
@@ -127,10 +128,11 @@ class Judge:
         if not ending:
             self._vet_outputs(run.results, comparison)
             ending = self._judged(case, inputs, types, comparison, run, launches)
-        is_tried = not isinstance(ending, Unjudged) or "OutOfResources" in ending.reason or "Assertion" in ending.reason
+        is_tried = not isinstance(ending, Unjudged) or ending.is_of_config
         for name, (position, count, _) in run.configs.items() if is_tried and case.config >= 0 else ():
             tried, most = self.configs.get(name, (set(), 0))
             self.configs[name] = tried | {position}, max(most, count)
+            self.passed_configs |= {(name, position)} if isinstance(ending, Passed) else set()
         return self._with_configs(ending, run)
 
     @staticmethod
@@ -153,7 +155,7 @@ class Judge:
     ) -> tuple[Run, Launches, Verdict | None]:
         run, Current.launches = Run(), launches
         launches.fresh, launches.schedule = run.fresh, case.seed + launches.reverses_warps
-        launches.most_steps = _SAMPLED_STEPS if case.is_huge else _MOST_STEPS
+        launches.most_steps = _SAMPLED_STEPS if case.is_huge else MOST_STEPS
         device = "meta" if case.is_huge else "cuda" if self._on_gpu and not self._is_file else "cpu"
         names, specs = list(case.arguments), specs_of(case)
 
@@ -183,9 +185,11 @@ class Judge:
         except _core.InputError:
             raise
         except Exception as error:
-            if _is_refusal(error):
-                return run, launches, Unjudged("refused", _error_text(error).splitlines()[0])
-            is_compile_error = any("Compil" in type(each).__name__ for each in _causes(error))
+            kinds = {type(each).__name__ for each in _causes(error)}
+            is_of_config = bool(kinds & {"CompileTimeAssertionFailure", "OutOfResources"})
+            if is_of_config or _is_refusal(error):
+                return run, launches, Unjudged("refused", _error_text(error).splitlines()[0], is_of_config)
+            is_compile_error = "CompilationError" in kinds or "UnsupportedLanguageConstruct" in kinds
             return run, launches, Fault("rank_error", _error_text(error), case, is_compile_error=is_compile_error)
         finally:
             Settings.device = "cpu"

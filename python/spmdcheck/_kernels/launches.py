@@ -1,12 +1,13 @@
 """Triton, with the emulator for its driver."""
 
+import ctypes
 import importlib.metadata
 import os
 import re
 import struct
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -39,6 +40,8 @@ class Launches:
     names: dict[int, str] = field(default_factory=dict)
     patterns: dict[int, bytes] = field(default_factory=dict)
     """These three are by storage."""
+    on_launch: Callable[[list[Any], list[Any]], None] | None = None
+    """It is given the tensors that a launch has changed, and its others."""
 
     count: int = 0
     steps: int = 0
@@ -108,10 +111,13 @@ def _bits(kind: str, value: Any) -> int:
     return int(value or 0) % 2**64
 
 
+def _bytes_in(tensor: Any) -> bytes:
+    return ctypes.string_at(tensor.untyped_storage().data_ptr(), tensor.untyped_storage().nbytes())
+
+
 def _site() -> str:
     frame: Any = sys._getframe(1)
-    library = os.path.dirname(sys.modules["triton"].__file__ or "") + os.sep
-    while frame.f_back and (frame.f_code.co_filename.startswith(library) or not is_users(frame.f_code.co_filename)):
+    while frame.f_back and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
     return f"{short_path(frame.f_code.co_filename)}:{frame.f_lineno}"
 
@@ -162,6 +168,7 @@ class _Device:
         left = state.most_steps - state.steps * (not is_sampled)
         settings = (*order, state.garbage, state.schedule, left, is_sampled)
         launch = _core.PtxLaunch(kernel[0], grid, threads, metadata.shared, values, buffers, _site(), *settings)
+        before = {key: _bytes_in(each) for key, each in tensors.items() if state.on_launch}
         ending, steps, races, is_between_blocks, garbage_read = self._emulator.run(kernel[1], launch)
         state.steps += steps
         state.races += [each for each in races if each not in state.races]
@@ -169,10 +176,16 @@ class _Device:
         state.garbage_read = state.garbage_read or garbage_read
         if ending:
             raise Stopped(*ending)
+        if state.on_launch:
+            changed = {key for key, each in tensors.items() if _bytes_in(each) != before[key]}
+            state.on_launch(
+                [tensors[key] for key in tensors if key in changed],
+                [tensors[key] for key in tensors if key not in changed],
+            )
 
 
-def emulate_triton() -> None:
-    """From here on, this process has a GPU."""
+def emulate_triton(scratch: str) -> None:
+    """From here on, this process has a GPU. `scratch` is a folder for what it compiles."""
     triton = require_triton()
     from triton.backends.compiler import GPUTarget
     from triton.backends.driver import DriverBase
@@ -208,8 +221,8 @@ def emulate_triton() -> None:
         get_benchmarker = staticmethod(lambda: None)
 
     triton.runtime.driver.set_active(Driver())
-    # What is cached has PTX in the place of machine code, so it is kept apart from the user's own.
-    triton.knobs.cache.dir = os.path.join(_core.cache_folder(), "triton")
+    # Triton's own cache must not get PTX for machine code. Nor does it tell a file from a copy elsewhere.
+    triton.knobs.cache.dir = os.path.join(scratch, "triton")
     triton.knobs.compilation.disable_line_info = False
     CUDABackend.make_cubin = lambda self, source, *rest: source.encode()
     install_stand_ins()

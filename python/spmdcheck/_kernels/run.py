@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .arithmetic import Noise, in_float64, widened
 from .values import Case, Spec, laid_out, leaves_of, mapped, specs_of, values_of
@@ -52,7 +53,8 @@ def garbage_in_empty(garbage: int, run: Run) -> Iterator[None]:
         def empty(*args: Any, **kwargs: Any) -> Any:
             tensor = make(*args, **kwargs)
             if type(tensor) is torch.Tensor and not tensor.is_meta:
-                bytes_of(tensor).fill_(garbage if tensor.dtype != torch.bool else garbage >> 7)
+                with _disable_current_modes():
+                    bytes_of(tensor).fill_(garbage if tensor.dtype != torch.bool else garbage >> 7)
                 run.fresh[tensor.untyped_storage()._cdata] = tensor.untyped_storage()
             return tensor
 

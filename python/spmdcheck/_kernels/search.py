@@ -190,12 +190,9 @@ class KernelSearch:
                     planned(random.Random(0), sizes, backward=bool(self._has_backward), **fixed)
                 )
 
-            sizes = [5 * 2**power for power in range(10, 30 if large == other else 19)]
-            sketches = list(filter(None, map(sized, sizes)))
-            if sketch := next((each for each in sketches if each.largest >= _HUGE), sketches[-1] if sketches else None):
-                dims = {size for spec in specs_of(sketch.case).values() for size in spec.shape}
-                if sketch.largest >= _HUGE or math.prod(dims) >= _HUGE:
-                    self._attempt(sketch, number)
+            sketches = filter(None, (sized(5 * 2**power) for power in range(10, 30)))
+            if sketch := next(filter(_is_huge, sketches), None):
+                self._attempt(sketch, number)
 
     def shrink(self) -> None:
         best, deadline = self.failure, time.monotonic() + _SHRINKING_SECONDS
@@ -203,14 +200,13 @@ class KernelSearch:
             return
         status = best.fault.status
 
-        def fails(sketch: Sketch) -> bool | None:
+        def fails(sketch: Sketch, least_excess: float) -> bool | None:
             # Whether it fails may depend on the values.
             for seed in (0, 2) if self.failure and not sketch.case.is_huge else ():
                 if time.monotonic() > deadline or not self.failure:
                     return None
                 verdict = self._judge.verdict(replace(sketch.case, seed=self.failure.fault.case.seed + seed))
-                least = min(self.failure.fault.excess, GLARING)
-                if isinstance(verdict, Fault) and verdict.status == status and verdict.excess >= least:
+                if isinstance(verdict, Fault) and verdict.status == status and verdict.excess >= least_excess:
                     self.failure = Failure(verdict, sketch)
                     return True
             return False
@@ -220,8 +216,16 @@ class KernelSearch:
         for at, kind in itertools.product(places, range(1, len(FLOATS))):
             other = self._sketcher.replay([*best.sketch.answers[:at], kind, *best.sketch.answers[at + 1 :]])
             if other and self.failure and self.failure.fault.excess < GLARING:
-                fails(other)
-        self._sketcher.tape_of((self.failure or best).sketch).shrink(self._sketcher.read, fails)
+                fails(other, self.failure.fault.excess)
+        best = self.failure or best
+        least = min(best.fault.excess, GLARING) / 10
+        self._sketcher.tape_of(best.sketch).shrink(self._sketcher.read, lambda sketch: fails(sketch, least))
+
+
+def _is_huge(sketch: Sketch) -> bool:
+    """An output may be, as a product's is, though no input is."""
+    dims = {size for spec in specs_of(sketch.case).values() for size in spec.shape}
+    return max(sketch.largest, math.prod(dims)) >= _HUGE
 
 
 def _special_inputs(reference: Any, samples: list[Sketch]) -> set[str]:

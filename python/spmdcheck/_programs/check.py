@@ -27,7 +27,7 @@ from .cases import Sketcher, case_of
 from .constants import constants_in
 from .judge import TOO_NOISY, Judge
 from .places import Place, short_path
-from .reruns import Floats, Reruns
+from .reruns import Floats
 from .rule import NamedMesh
 from .run import FunctionProgram, ModuleProgram, Program
 from .saved import Failures
@@ -145,7 +145,8 @@ def _unjudged_notes(tally: Tally) -> list[str]:
     return notes
 
 
-def _passing_entry(tally: Tally, reruns: Reruns, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
+def _passing_entry(search: ProgramSearch, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
+    tally, reruns = search.tally, search.reruns
     notes = _unjudged_notes(tally)
     if tally.passed <= 50 * tally.unjudged[TOO_NOISY] or tally.passed < tally.unjudged.total() // 9:
         return {"verdict": "vacuous", "notes": notes}
@@ -162,7 +163,8 @@ def _passing_entry(tally: Tally, reruns: Reruns, meshes: Sequence[NamedMesh]) ->
         notes.append(f"{tally.kinds['padded']} cases had ignored labels")
     if untried := [str(list(each.shape)) for each in meshes if each not in tally.meshes]:
         notes.append(f"no case was judged on mesh {', '.join(untried)}")
-    notes.append(f"all was computed in float64, and {reruns.own_dtypes} of the cases in its own dtypes too")
+    in_float64 = f"all was computed in float64, and {reruns.own_dtypes} of the cases in its own dtypes too"
+    notes.append("its Triton kernels ran in the emulator, in the dtypes drawn" if search.launches else in_float64)
     if tally.random_ops:
         names = ", ".join(sorted(tally.random_ops))
         notes.append(
@@ -194,6 +196,8 @@ def _failing_entry(request: Request, failure: Failure, failures: Failures) -> di
     }
     try:
         entry["saved"] = failures.save(failure.saved)
+        if fault.case.launches:
+            raise NoSource("it would need a GPU for each rank; the saved case is replayed by the next check")
         if not fault.is_visible:
             raise NoSource("gloo itself lets this pass")
         path = failures.stem_of(failure.saved) + ".py"
@@ -241,7 +245,7 @@ def _entry(request: Request, scratch: str) -> dict[str, Any]:
     entry |= {"checks": tally.passed + bool(failure), "replayed": len(tally.replayed), "replayed_files": tally.replayed}
     if failure:
         return entry | _failing_entry(request, failure, failures)
-    return entry | _passing_entry(tally, search.reruns, request.meshes)
+    return entry | _passing_entry(search, request.meshes)
 
 
 def check_program(request: Request) -> Result:

@@ -9,15 +9,15 @@ from typing import Any
 from .places import is_users
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for each in code.co_consts:
-        yield from _codes(each) if isinstance(each, CodeType) else ()
+        yield from codes_in(each) if isinstance(each, CodeType) else ()
 
 
 def referenced(function: Any) -> dict[str, Any]:
     """The globals and the enclosing variables that a function uses."""
-    names = {name for code in _codes(function.__code__) for name in code.co_names}
+    names = {name for code in codes_in(function.__code__) for name in code.co_names}
     found = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if "empty" not in repr(cell).rpartition(":")[2]:
@@ -51,6 +51,6 @@ def constants_in(*roots: Any) -> set[int | str]:
         elif inspect.isfunction(value) or inspect.ismethod(value):
             value = inspect.unwrap(value)
             if is_users(file := value.__code__.co_filename) and "-packages" not in file:
-                waiting += [each for code in _codes(value.__code__) for each in code.co_consts]
+                waiting += [each for code in codes_in(value.__code__) for each in code.co_consts]
                 waiting += [*referenced(value).values(), value.__defaults__]
     return found

@@ -193,6 +193,9 @@ class Judge:
                 status, op = ("hang", "a hang") if ending.how == "hung" else ("crash", "a crash")
                 first = first_wrong_at(op, "", "forward", place, clues)
                 return Fault(status, f"rank {rank} {ending.how}{_at(ending.places)}", case, rank, first)
+            if ending.status != "rank_error":
+                first = first_wrong_at("triton.launch", ending.module, ending.phase, place, clues)
+                return Fault(ending.status, f"on rank {rank}, {ending.text}", case, rank, first)
             first = first_wrong_at(ending.text.partition(":")[0], ending.module, ending.phase, place, clues)
             return Fault("rank_error", f"rank {rank} raises {ending.text}", case, rank, first)
         return None

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import sysconfig
 from types import FrameType
 from typing import Any, NamedTuple
@@ -41,13 +42,18 @@ def short_path(file: str) -> str:
     return file if relative.startswith("..") else relative
 
 
+def _is_tritons(file: str) -> bool:
+    triton = sys.modules.get("triton")
+    return triton is not None and file.startswith(os.path.dirname(triton.__file__ or "") + os.sep)
+
+
 @functools.cache
 def is_users(file: str) -> bool:
     """A library of models counts as the user's, but not one through which PyTorch makes its own calls."""
     if os.path.basename(os.path.dirname(file)) == "optree" or os.path.basename(file) == "typing_extensions.py":
         return False
     is_standard = file.startswith(sysconfig.get_path("stdlib")) and "-packages" not in file
-    return not (is_standard or file.startswith((TORCH_FOLDER, _OWN_FOLDER, "<frozen", "<string>")))
+    return not (is_standard or file.startswith((TORCH_FOLDER, _OWN_FOLDER, "<frozen", "<string>")) or _is_tritons(file))
 
 
 def path_of(module: Any, root: Any) -> str:

@@ -1,5 +1,6 @@
 """What one gloo rank does: it runs cases, and tells of each collective and each tensor as it goes."""
 
+import contextlib
 import ctypes
 import datetime
 import faulthandler
@@ -20,6 +21,8 @@ from torch.distributed.tensor import init_device_mesh
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .._audit.torch.errors import REFUSAL, is_raised_by_statement
+from .._kernels.launches import Stopped
+from .._kernels.on_ranks import emulated
 from .arithmetic import Arithmetic
 from .collectives import watch
 from .places import Place, is_users, path_of, phase_of
@@ -29,7 +32,7 @@ from .values import Case, Label
 
 _DELIBERATE = (AssertionError, ValueError, NotImplementedError)
 _ABOUT_SIZES = r"(?i)divisible|evenly|multiple of|must be|must have|requires?|at least|at most"
-_NEEDS_A_GPU = r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|require[sd]? CUDA"
+_NEEDS_A_GPU = r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|0 active drivers|require[sd]? CUDA"
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Raised:
     module: str
     phase: str
     is_refusal: bool
+    status: str = "rank_error"
+    """Or how a kernel failed."""
 
 
 def _is_refusal(error: BaseException) -> bool:
@@ -68,6 +73,8 @@ def raised(error: BaseException, round: int) -> Raised:
     phase = "backward" if any(each.name == "_engine_run_backward" for each in frames) else phase_of(round)
     calls = [each for each, _ in traceback.walk_tb(error.__traceback__) if each.f_code.co_name == "_call_impl"]
     module = path_of(calls[-1].f_locals["self"], calls[0].f_locals["self"]) if calls else ""
+    if isinstance(error, Stopped):
+        return Raised(error.args[1], places, module, phase, error.args[0] == "skipped", error.args[0])
     return Raised(f"{type(error).__name__}{': ' * bool(line)}{line}", places, module, phase, _is_refusal(error))
 
 
@@ -101,7 +108,7 @@ class Rank:
         os.environ.update(GLOO_SOCKET_IFNAME="lo", RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size))
         patience = datetime.timedelta(hours=1)
         dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=size, timeout=patience)
-        self._program, self._events = program, events
+        self._program, self._events, self._scratch = program, events, os.path.dirname(store)
         self._meshes: dict[Any, Any] = {}
         self._arithmetic = Arithmetic()
         self._watcher = watch(self._tell, lambda: self._arithmetic.round)
@@ -122,8 +129,9 @@ class Rank:
         case, shapes, is_traced = pickle.loads(request)
         mesh = None if shapes is None else self._mesh_of(case)
         arithmetic = self._arithmetic = (Tracer if is_traced else Arithmetic)(case.default_dtype, case.is_random)
+        device = emulated(case.seed, arithmetic, self._scratch) if case.launches else contextlib.nullcontext()
         try:
-            with arithmetic:
+            with device, arithmetic:
                 for label, value in self._program.run(case, mesh, shapes or {}, arithmetic):
                     if isinstance(arithmetic, Tracer):
                         arithmetic.observe(label, value)

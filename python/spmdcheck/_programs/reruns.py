@@ -30,6 +30,12 @@ def _cast(value: Any, drawn: Any, floats: Floats) -> Any:
     return value.to(drawn.dtype) if isinstance(drawn, torch.Tensor) else value
 
 
+def as_drawn(case: Case, sketch: Sketch) -> Case:
+    """For a function whose kernels have no form in float64."""
+    rounds = [_cast(each, sketch.arguments, Floats(torch.float64, torch.float32)) for each in case.rounds]
+    return replace(case, rounds=rounds, default_dtype=torch.float32, launches=True)
+
+
 def _name_of(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 

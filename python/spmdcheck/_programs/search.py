@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from .. import _core
+from .._kernels.on_ranks import launches_triton
 from .cases import IGNORED_LABEL, Sketch, Sketcher, case_of, drawn_in, pattern_of
 from .judge import Fault, Judge, Passed, Unjudged, Verdict
 from .pieces import piece_of
-from .reruns import Floats, Reruns
+from .reruns import Floats, Reruns, as_drawn
 from .rule import NamedMesh
 from .run import FunctionProgram, ModuleProgram, Program
 from .saved import SavedCase
@@ -81,6 +82,7 @@ class ProgramSearch:
     ) -> None:
         self._program, self._judge, self._sketcher, self._meshes, self._seed = program, judge, sketcher, meshes, seed
         self._takes_labels = IGNORED_LABEL in constants or "ignore_index" in constants
+        self.launches = isinstance(program, FunctionProgram) and launches_triton(program.sharded)
         self._not_labels: set[str] = set()
         self._input_gradients = True
         self._passing: dict[NamedMesh, tuple[Sketch, Case]] = {}
@@ -132,7 +134,8 @@ class ProgramSearch:
         labels = labels[seed % len(labels) :][:1] if labels else []
 
         def made(labels: list[str]) -> Case:
-            return replace(case_of(sketch, seed, labels, self._input_gradients), needs_gradients=self._needs_gradients)
+            case = replace(case_of(sketch, seed, labels, self._input_gradients), needs_gradients=self._needs_gradients)
+            return as_drawn(case, sketch) if self.launches else case
 
         verdict = self._judge(case := made(labels))
         if labels and isinstance(verdict, Unjudged) and verdict.dense_raised:
@@ -172,7 +175,7 @@ class ProgramSearch:
         kind = sketch.mesh, any(len(each) > 1 for each in sizes), any(0 in each for each in sizes)
         _, is_uneven, is_empty = kind
         is_new, self._rerun_kinds = kind not in self._rerun_kinds or not tape, self._rerun_kinds | {kind}
-        if is_new or self.tally.passed % _RERUN_EVERY == 0:
+        if not self.launches and (is_new or self.tally.passed % _RERUN_EVERY == 0):
             # Dropout draws nothing for an empty piece, which no real run has. Python's own draws are not seen.
             is_random = (is_new or bool(passed.random_ops)) and not (is_empty and tape)
             for rerun in (self.reruns.in_own_dtypes, self.reruns.with_random_numbers)[: 1 + is_random]:

@@ -45,6 +45,9 @@ def standard_for(program: Program, case: Case, dense: Run, run: Run, traced_dens
             return Standard(teams=(tuple(range(len(run.endings))),))
         # Data-parallel ranks rightly draw their own. Within a step, they cannot be told from the others.
         return Standard(teams=() if program.step else run.ledger.teams(len(run.endings)))
+    if case.launches:
+        epsilon = max(each.epsilons[1] for each in (*dense.done, *ranks))
+        return Standard(nudge=min(epsilon, 1e-3), rounding=(epsilon, epsilon))
     if case.default_dtype:
         rounding = _rounding(dense.done[0], ranks)
         return Standard(nudge=min(*rounding, 1e-3), rounding=rounding)

@@ -52,6 +52,8 @@ class Case:
     """Whether random ops draw from the generators as the program has seeded them, and give no constants."""
     needs_gradients: bool = False
     """Whether the function has had gradients in another case."""
+    launches: bool = False
+    """Whether the function launches Triton kernels. It then has its own dtypes, and its values are compared in them."""
 
 
 def tensors_in(value: Any, name: str = "") -> dict[str, Any]:
