@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "spmdcheck/bench/timing/timing.h"
+#include "spmdcheck/core/support/progress.h"
 #include "spmdcheck/props/report/report.h"
 #include "spmdcheck/props/share/share.h"
 #include "spmdcheck/props/subjects/kernels/kernels.h"
@@ -18,12 +19,9 @@ namespace spmdcheck::cli {
 using namespace detail;
 
 /// Standard output and error. Colour and the progress bar appear only on a terminal.
-class Console {
+class Console : public ProgressLine {
  public:
   Console();
-  Console(const Console&) = delete;
-  Console& operator=(const Console&) = delete;
-  ~Console() { clear_bar(); }
 
   bool colour() const { return colour_; }
 
@@ -31,9 +29,6 @@ class Console {
   void write(std::string_view text);
   static void flush();
 
-  void show_progress(double fraction);
-  /// In place of the bar; and where that is not allowed, as a line now and then.
-  void show_status(const std::string& status);
   /// A line on standard error.
   void tell(std::string_view message);
 
@@ -42,14 +37,8 @@ class Console {
   bool had_errors() const { return had_errors_; }
 
  private:
-  void clear_bar();
-
   bool colour_;
-  bool bar_allowed_;
-  bool bar_shown_ = false;
   bool had_errors_ = false;
-  std::chrono::seconds between_lines_{1};
-  std::chrono::steady_clock::time_point next_draw_;
 };
 
 /// Empty if it is not set.

@@ -7,6 +7,7 @@
 #include "convert.h"
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/process.h"
+#include "spmdcheck/core/support/progress.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/report/report.h"
 #include "spmdcheck/rules/sources/sources.h"
@@ -75,6 +76,11 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("require_replaceable", require_replaceable);
   module.def("printable", printable);
   module.def("die_with_parent", die_with_parent);
+  nb::class_<ProgressLine>(module, "ProgressLine")
+      .def("__init__",
+           [](ProgressLine* self, int quiet) { new (self) ProgressLine(std::chrono::seconds(quiet)); })
+      .def("show", &ProgressLine::show_status)
+      .def("clear", &ProgressLine::clear_progress);
   bind_choices(module);
   bind_commands(module);
   bind_kernels(module);

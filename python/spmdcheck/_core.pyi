@@ -67,6 +67,11 @@ class Tape:
     def shrink(self, draw: Callable[[Choices], _S | None], fails: Callable[[_S], bool | None], /) -> Tape:
         """`fails` gives None to stop."""
 
+class ProgressLine:
+    def __init__(self, quiet_seconds: int, /) -> None: ...
+    def show(self, status: str, /) -> None: ...
+    def clear(self) -> None: ...
+
 class PtxBuffer:
     def __init__(
         self, name: str, size: int, element: int, address: int, may_hold_garbage: bool, pattern: bytes, /

@@ -81,7 +81,7 @@ def test_each_files_fault_is_found_saved_and_replayed(run, python):
     assert "spmdcheck" not in re.sub(r".*sys.modules.*", "", (python.folder / results[-1]["reproducer"]).read_text())
 
 
-@pytest.mark.parametrize("flags", ["cases=14", pytest.param("", marks=pytest.mark.nightly)])
+@pytest.mark.parametrize("flags", ["cases=52", pytest.param("", marks=pytest.mark.nightly)])
 def test_each_file_holds(run, flags):
     results = run("".join(in_file(name, flags) for name in FILES), fault="0")
     assert [each["verdict"] for each in results] == ["holds"] * len(FILES), results
@@ -94,9 +94,9 @@ def test_it_holds_and_its_faults_are_found(run, name):
     right, *wrong = run(f"""
 from faults import RIGHT
 kernel, reference, inputs = RIGHT[{name!r}]
-show(check_kernel(kernel, reference, inputs, cases=40))
+show(check_kernel(kernel, reference, inputs, cases=120))
 for fault in {list(FAULTS[name])}:
-    show(check_kernel(functools.partial(kernel, fault=fault), reference, inputs, cases=80, failures=fault))
+    show(check_kernel(functools.partial(kernel, fault=fault), reference, inputs, cases=240, failures=fault))
 """)
     assert right["verdict"] == "holds", right["text"]
     for result, (failure, pattern) in zip(wrong, FAULTS[name].values(), strict=True):
@@ -111,10 +111,10 @@ def wrong(fault): return functools.partial(centre, fault=fault)
 def picky(x):
     assert x.shape[1] > 10**6, "too narrow"
 def reshapes(x): return centre(x.view(-1, 2)).view(x.shape)
-results = [check_kernel(wrong(each), None, matrix, cases=10) for each in ("", "missing_barrier", "not_cleared")]
+results = [check_kernel(wrong(each), None, matrix, cases=40) for each in ("", "missing_barrier", "not_cleared")]
 scratch = functools.partial(matrix, scratch=True)
 results.append(check_kernel(wrong("changes_input"), RIGHT["centre"][1], scratch, cases=5))
-results += [check_kernel(each, None, matrix, cases=10, failures=each.__name__) for each in (picky, reshapes, torch.neg)]
+results += [check_kernel(each, None, matrix, cases=40, failures=each.__name__) for each in (picky, reshapes, torch.neg)]
 list(map(show, results))
 assert not torch.ones(1).is_cuda and not torch.cuda.is_available()
 Report.of(results).write_json("kernels.json")
@@ -157,6 +157,15 @@ print(json.dumps([*found, message(centre, None)]))
     assert [each for each, part in zip(messages, parts, strict=True) if not re.search(part, each)] == []
 
 
+def test_the_docs_show_what_is_printed(python, root):
+    page = (root / "docs/triton.md").read_text()
+    (python.folder / "row_max.py").write_text(re.search(r"(?s)`row_max.py`:\n\n```python\n(.*?)```", page)[1])
+    shown = re.search(r"(?s)\$ python row_max.py\n(.*?)```", page)[1].strip()
+    printed = python.run("row_max.py").stdout.strip()
+    # Which case fails first depends on how long Triton takes to compile.
+    assert re.sub(r"[-\w.]*\d[\w.]*|\s", "", shown) == re.sub(r"[-\w.]*\d[\w.]*|\s", "", printed), printed
+
+
 def test_a_cuda_file(run, python):
     text = (DATA / "kernels/scaled_gate.cu").read_text()
     (python.folder / "right.cu").write_text(text)
@@ -169,7 +178,7 @@ def reference(gate, up, scale):
     out = scale * torch.nn.functional.silu(gate) * up
     return out, out.abs().amax(1)
 for path, each in (("right.cu", reference), ("wrong.cu", reference)):
-    show(check_kernel(path, each, inputs, cases=40))
+    show(check_kernel(path, each, inputs, cases=100))
 """)
     assert [each.get("failure", each["verdict"]) for each in results] == ["holds", "wrong_values"], results
     assert "offsets were followed" in results[0]["text"]
@@ -195,7 +204,7 @@ def test_code_that_others_wrote(run, python, root):
     shutil.copy(root / "examples/triton/liger.py", python.folder)
     right, wrong = run(
         "from liger import OPS\n"
-        "show(check_kernel(*OPS['rms_norm'], cases=8))\nshow(check_kernel(*OPS['cross_entropy']))"
+        "show(check_kernel(*OPS['rms_norm'], cases=16))\nshow(check_kernel(*OPS['cross_entropy']))"
     )
     assert (right["verdict"], "gradients of weight, x" in right["text"]) == ("holds", True), right["text"]
     assert wrong["message"].startswith("input.grad[")

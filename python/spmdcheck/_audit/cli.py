@@ -100,29 +100,16 @@ def _vet_outputs(flags: argparse.Namespace) -> None:
     os.makedirs(os.path.dirname(flags.junit) or ".", exist_ok=True)
 
 
-class _Progress:
-    """A bar on a terminal. A log gets a line now and then."""
-
-    def __init__(self) -> None:
-        self._start = self._shown_at = time.monotonic()
-
-    def __call__(self, done: float | None) -> None:
-        now = time.monotonic()
-        if sys.stderr.isatty():
-            bar = "" if done is None else f"[{'#' * int(30 * done):<30}] {done:.0%}"
-            print(f"\r{bar}\x1b[K", end="", file=sys.stderr, flush=True)
-        elif done and now > self._shown_at + _QUIET_SECONDS:
-            self._shown_at = now
-            print(f"spmdcheck: {done:.0%} done after {now - self._start:.0f} s", file=sys.stderr, flush=True)
-
-
-def _audit(flags: argparse.Namespace, progress: _Progress) -> int:
+def _audit(flags: argparse.Namespace, line: _core.ProgressLine) -> int:
     start = time.monotonic()
+
+    def progress(done: float) -> None:
+        line.show(f"spmdcheck: {done:.0%} done after {time.monotonic() - start:.0f} s")
+
     known = read_known(flags.known) if flags.known is not None else {}
     if flags.all and flags.framework != "torch":
         raise _core.InputError("--all: only PyTorch has sample inputs")
     _vet_outputs(flags)
-    progress(0)
     framework: Framework = importlib.import_module(f".{flags.framework}", __package__).load(flags.all)
     if flags.ops:
         _select(framework, flags.ops)
@@ -132,7 +119,7 @@ def _audit(flags: argparse.Namespace, progress: _Progress) -> int:
     audit = run_audit(framework, budget, flags.jobs or len(os.sched_getaffinity(0)), folder, progress)
     audit.seconds = time.monotonic() - start
     mark_known(audit, known)
-    progress(None)
+    line.clear()
     (sys.stderr if flags.junit == "-" else sys.stdout).write(json_report(audit) if flags.json else text_report(audit))
     if flags.junit:
         sys.stdout.flush()
@@ -143,9 +130,9 @@ def _audit(flags: argparse.Namespace, progress: _Progress) -> int:
 
 
 def audit_command(words: list[str]) -> int:
-    flags, progress = _parser().parse_args(words), _Progress()
+    flags, line = _parser().parse_args(words), _core.ProgressLine(_QUIET_SECONDS)
     try:
-        return _audit(flags, progress)
+        return _audit(flags, line)
     except KeyboardInterrupt:
         message, status = "interrupted", 130
     except _core.InputError as error:
@@ -154,6 +141,6 @@ def audit_command(words: list[str]) -> int:
         message, status = str(error), 3
     except Exception:
         message, status = traceback.format_exc(), 3
-    progress(None)
+    line.clear()
     print(f"spmdcheck: {printable(message).removeprefix('spmdcheck: ')}", file=sys.stderr)
     return status

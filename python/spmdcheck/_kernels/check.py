@@ -28,8 +28,8 @@ from .script import example_text, script_text
 from .search import Failure, KernelSearch
 from .values import FLOATS, INDICES, LAYOUTS
 
-_USUAL_CASES = 400
-# By default the search ends after so many seconds, once it has judged so many cases and tried every config.
+_USUAL_CASES = 1200
+# By default the search ends after so many seconds, once it has judged so many sets of sizes and tried every config.
 _ENOUGH = ((10, 65), (40, 13))
 _ONE_DEVICE = NamedMesh((1,), None)
 
@@ -144,7 +144,7 @@ def _entry(request: KernelRequest, scratch: str) -> dict[str, Any]:
         search.replay(path, saved.answers, saved.seed)
 
     def is_enough() -> bool:
-        seconds, passed = time.monotonic() - start, search.tally.passed
+        seconds, passed = time.monotonic() - start, search.tally.sizes
         return not search.untried_configs() and any(seconds > most and passed >= least for most, least in _ENOUGH)
 
     if request.cases is None and request.seconds is None:

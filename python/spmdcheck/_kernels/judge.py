@@ -104,7 +104,7 @@ class Judge:
         self._is_file = isinstance(kernel, CudaKernel)
         self.blocks: Counter[int] = Counter()
         """The integer constants of all launches."""
-        self.last_constants: Counter[int] = Counter()
+        self.last = Launches()
         self.configs: dict[str, tuple[set[int], int]] = {}
         """By autotuned kernel: the configs that have had a case, and how many there are."""
         self.passed_configs: set[tuple[str, int]] = set()
@@ -193,7 +193,7 @@ class Judge:
             return run, launches, Fault("rank_error", _error_text(error), case, is_compile_error=is_compile_error)
         finally:
             Settings.device = "cpu"
-            self.last_constants = launches.constants
+            self.last = launches
             self.blocks.update(launches.constants.keys())
         return run, launches, None
 

@@ -19,8 +19,16 @@ _LIBRARY = ("values", "arithmetic", "run", "compare")
 _FLOAT32 = Precision(*[2.0**-24] * 3)
 
 
+def _values_text(tensor: Any) -> str:
+    """With more digits where a large mean would hide their spread."""
+    if not tensor.is_floating_point() or not tensor.numel():
+        return values_text(tensor)
+    values = tensor.double()
+    return values_text(values, 8 if 0 < values.max() - values.min() < values.abs().max() / 100 else 4)
+
+
 def _row(name: str, dtype: Any, shape: Any, values: Any, about: str = "") -> list[str]:
-    shown = "" if values is None else values_text(values.double() if values.is_floating_point() else values)
+    shown = "" if values is None else _values_text(values)
     return [name, str(dtype).removeprefix("torch."), str(list(shape)), f"{shown}  {about}".strip()]
 
 

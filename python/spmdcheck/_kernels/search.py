@@ -23,10 +23,12 @@ _CHEAP_SECONDS = 1.0
 """A size grows no further once a case with it has taken the processor longer."""
 _FEW_CONFIGS = 3
 """If there are no more, each gets every case."""
-_TUNING_EVERY = 7
+_TUNING_EVERY = 13
+_MORE_VALUES = 3
+_CHEAP_STEPS = 500_000
 _DRAWS_EACH = 20
 _MOST_HOPELESS = 25
-_CASES_AFTER_EXCEPTION = 25
+_CASES_AFTER_EXCEPTION = 80
 _SHRINKING_SECONDS = 6
 _HUGE = 5 * 2**29
 _MOST_HUGE_CASES = 4
@@ -35,6 +37,8 @@ _MOST_HUGE_CASES = 4
 @dataclass
 class Tally:
     passed: int = 0
+    sizes: int = 0
+    """How many of those cases had sizes of their own."""
     compared: int = 0
     unjudged: Counter[Unjudged] = field(default_factory=Counter)
     kinds: Counter[str] = field(default_factory=Counter)
@@ -55,7 +59,9 @@ class KernelSearch:
         self._judge, self._sketcher, self._seed = judge, sketcher, seed
         sketcher.changed = judge.changed
         self._has_backward: bool | None = None
-        self._next = self._since_failure = 0
+        self._since_failure = 0
+        self._ways, self._turns = itertools.cycle(_WAYS), itertools.count()
+        self._waiting: list[Sketch] = []
         self._is_enough: Any = None
         samples = [each for each in (self._plain(number, 5 + number) for number in range(4)) if each]
         self._size_count = max((len(each.sizes) for each in samples), default=0)
@@ -89,16 +95,10 @@ class KernelSearch:
     def fails(self, number: int) -> bool:
         """True also ends a search that has no more to do."""
         rng = random.Random(self._seed * 1_000_003 + number)
-        way = _WAYS[number % len(_WAYS)]
-        place = sorted(self._lengths, key=self._lengths.__getitem__)[0] if way == "long" and self._lengths else None
-        sketches = (
-            self._draw(rng, number, way if at < _DRAWS_EACH // 2 else "small", place) for at in range(_DRAWS_EACH)
-        )
-        if sketch := next(filter(None, sketches), None):
-            began = time.process_time()
-            verdict = self._attempt(sketch, rng.randrange(2**40))
-            if place is not None:
-                self._grow(place, sketch, verdict, time.process_time() - began)
+        if self._waiting:
+            self._attempt(self._waiting.pop(), rng.randrange(2**40))
+        else:
+            self._try_new_sizes(rng)
         self._since_failure += bool(self.failure)
         if self.failure:
             # An exception is seen anyway, so a silent fault is worth more.
@@ -110,7 +110,32 @@ class KernelSearch:
     def learn(self) -> bool:
         return False
 
-    def _draw(self, rng: random.Random, number: int, way: str, place: int | None) -> Sketch | None:
+    def _try_new_sizes(self, rng: random.Random) -> None:
+        way = next(self._ways)
+        place = min(self._lengths, key=self._lengths.__getitem__) if way == "long" and self._lengths else None
+        sketches = (self._draw(rng, way if at < _DRAWS_EACH // 2 else "small", place) for at in range(_DRAWS_EACH))
+        if not (sketch := next(filter(None, sketches), None)):
+            return
+        began = time.process_time()
+        verdict = self._attempt(sketch, rng.randrange(2**40))
+        if place is not None:
+            self._grow(place, sketch, verdict, time.process_time() - began)
+        if isinstance(verdict, Passed):
+            self.tally.sizes += 1
+            count = _MORE_VALUES if self._judge.last.steps < _CHEAP_STEPS else 0
+            self._waiting = list(filter(None, (self._with_other_values(sketch) for _ in range(count))))
+
+    def _with_other_values(self, sketch: Sketch) -> Sketch | None:
+        """Each kind of values comes in turn, for each tensor alone and then for all."""
+        places = [at for at, purpose in enumerate(sketch.purposes) if purpose in ("values", "indices")]
+        whose, kind = divmod(next(self._turns), len(FLOATS) - 1)
+        chosen = places[whose % (len(places) + 1) :][:1] or places
+        answers = list(sketch.answers)
+        for at in places:
+            answers[at] = len(FLOATS) - 1 - kind if at in chosen else 0
+        return self._sketcher.replay(answers) if places else None
+
+    def _draw(self, rng: random.Random, way: str, place: int | None) -> Sketch | None:
         if way == "long" and place is not None:
             sizes = [rng.choice([1, 2, 3]) for _ in range(self._size_count)]
             sizes[place] = _LENGTHS[self._lengths[place]] + rng.choice([1, 3, 12])
@@ -126,7 +151,7 @@ class KernelSearch:
         length = _LENGTHS[self._lengths[place]]
         is_reached = place < len(sketch.sizes) and sketch.sizes[place] > length <= sketch.largest
         if isinstance(verdict, Passed) and is_reached:
-            is_steady = max(self._judge.last_constants, default=0) < length
+            is_steady = max(self._judge.last.constants, default=0) < length
             (self._steady.add if is_steady else self._steady.discard)(place)
         self._lengths[place] += 1
         if not is_reached or seconds > _CHEAP_SECONDS or self._lengths[place] == len(_LENGTHS):

@@ -22,11 +22,11 @@ _HANG_SECONDS = 15
 _USUAL_SECONDS = 600
 
 
-def values_text(tensor: Any) -> str:
+def values_text(tensor: Any, digits: int = 4) -> str:
     def nested(values: Any) -> str:
         if isinstance(values, list):
             return f"[{' '.join(map(nested, values))}]"
-        return f"{values:.4g}" if isinstance(values, float) else str(values)
+        return f"{values:.{digits}g}" if isinstance(values, float) else str(values)
 
     if 0 < tensor.numel() <= _MOST_SHOWN:
         return nested(tensor.tolist())
