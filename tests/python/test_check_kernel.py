@@ -40,6 +40,7 @@ FAULTS = {
     "nll": {"ignored_labels": ("bad_access", "-100")},
     "matmul": {"long_sums": ("wrong_values", r"\[1, 65\]"), "tuning_adds_up": ("wrong_values", "the call that tunes")},
     "matmul_in_float16": {"long_sums": ("wrong_values", "float16")},
+    "whole_tiles": {"long_sums": ("wrong_values", r"\[64, (128|192)\]")},
     "quantise": {"truncates": ("wrong_values", "int8")},
 }
 PRELUDE = "import functools, json, torch\nfrom spmdcheck import InputError, Report\nfrom spmdcheck.torch import *\n"

@@ -1,6 +1,7 @@
 """Draws a case. All of it but the seed of its values is a list of numbers, which can be saved and shrunk."""
 
 import inspect
+import itertools
 import math
 import random
 from collections import Counter
@@ -186,3 +187,18 @@ def near_blocks(rng: random.Random, count: int, blocks: Counter[int], way: str) 
     if way == "groups" and sizes:
         sizes[0] = near(128) * rng.randint(3, 6)
     return rng.sample(sizes + [0] * (count - len(sizes)), count)
+
+
+def likely_accepted(rng: random.Random, sizes: list[int], accepted: list[list[int]], kept: int | None) -> list[int]:
+    """For a kernel that refuses most sizes: round ones, or those of an earlier case. That at `kept` stays as long."""
+    unit = rng.choice([16, 32, 64, 128, 128])
+    earlier = rng.choice(accepted) if accepted else []
+
+    def chosen(at: int, size: int) -> int:
+        if at == kept:
+            return 1 << size.bit_length()
+        if at < len(earlier) and rng.random() < 0.7:
+            return earlier[at] * rng.choice([1, 1, 1, 2, 3]) if earlier[at] <= 256 else unit
+        return size if rng.random() < 0.3 else unit * rng.choice([1, 1, 2, 3])
+
+    return list(itertools.starmap(chosen, enumerate(sizes)))

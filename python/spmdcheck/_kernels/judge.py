@@ -27,6 +27,9 @@ GARBAGE = (0xFF, 0x7B)
 MOST_STEPS = 60_000_000
 _SAMPLED_STEPS = 3_000_000
 _FLOAT32 = 2.0**-24
+_ONLY_ON_A_GPU = (
+    r"not compiled with CUDA|NVIDIA driver|No CUDA GPUs|from the '(CPU|CUDA)' backend|not implemented for '"
+)
 
 
 @dataclass(frozen=True)
@@ -185,6 +188,8 @@ class Judge:
         except _core.InputError:
             raise
         except Exception as error:
+            if re.search(_ONLY_ON_A_GPU, str(error)):
+                return run, launches, Unjudged("skipped", f"it needs a real GPU: {_error_text(error).splitlines()[0]}")
             kinds = {type(each).__name__ for each in _causes(error)}
             is_of_config = bool(kinds & {"CompileTimeAssertionFailure", "OutOfResources"})
             if is_of_config or _is_refusal(error):
@@ -219,9 +224,13 @@ class Judge:
         precision = precision_of(run.results.values(), launches.codes)
         wrongs = comparison.wrongs(run.results, precision) if comparison else []
 
+        endings: list[Fault] = []
+
         def differs(other: Launches) -> tuple[Label, tuple[int, ...], Run] | None:
             """Only a difference that the reference does not allow either counts."""
             again, _, ending = self._run(case, inputs, types, other)
+            # A program may wait for an earlier one, since a GPU starts them in order.
+            endings.extend([ending] if isinstance(ending, Fault) and ending.status != "hang" else [])
             if ending or (comparison and not wrongs and not comparison.wrongs(again.results, precision)):
                 return None
             found = first_difference(run.results, again.results, precision)
@@ -242,6 +251,8 @@ class Judge:
         is_doubted = wrongs or launches.garbage_read or not comparison
         if is_doubted and not self._is_file and (found := differs(Launches(GARBAGE[launches.garbage == GARBAGE[0]]))):
             return fault(*_garbage_finding(*found[:2], run, launches), found[0])
+        if endings:
+            return endings[0]
         if wrongs:
             first_wrong = fault(wrongs[0].status, wrongs[0].message, wrongs[0].label)
             return dataclasses.replace(first_wrong, excess=wrongs[0].excess)

@@ -6,6 +6,7 @@ import os
 import re
 import struct
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -57,6 +58,8 @@ class Launches:
 class Current:
     launches = Launches()
     is_in_triton = False
+    compiling = 0.0
+    """The processor's seconds so far in launches that had to be compiled."""
 
 
 def require_triton() -> Any:
@@ -76,14 +79,18 @@ def watch_triton() -> None:
     """Notes the code and the constants of each launch."""
     function = require_triton().runtime.jit.JITFunction
     launch = function.run
+    compiled: set[str] = set()
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        began = time.process_time()
         was_in_triton, Current.is_in_triton = Current.is_in_triton, True
         try:
             kernel = launch(*args, **kwargs)
         finally:
             Current.is_in_triton = was_in_triton
         if kernel is not None and not kwargs.get("warmup"):
+            Current.compiling += (time.process_time() - began) * (kernel.hash not in compiled)
+            compiled.add(kernel.hash)
             Current.launches.count += 1
             Current.launches.codes.add(kernel.asm["ptx"])
             Current.launches.constants.update(each for each in kernel.src.constants.values() if type(each) is int)

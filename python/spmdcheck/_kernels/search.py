@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import _core
-from .cases import Sketch, Sketcher, near_blocks, planned
+from .cases import Sketch, Sketcher, likely_accepted, near_blocks, planned
 from .compare import GLARING
 from .judge import Fault, Judge, Passed, Unjudged, Verdict
+from .launches import Current
 from .run import run_reference
 from .values import FLOATS, INDICES, Spec, inputs_of, mapped, specs_of
 
@@ -62,6 +63,7 @@ class KernelSearch:
         self._since_failure = 0
         self._ways, self._turns = itertools.cycle(_WAYS), itertools.count()
         self._waiting: list[Sketch] = []
+        self._accepted: list[list[int]] = []
         self._is_enough: Any = None
         samples = [each for each in (self._plain(number, 5 + number) for number in range(4)) if each]
         self._size_count = max((len(each.sizes) for each in samples), default=0)
@@ -116,12 +118,13 @@ class KernelSearch:
         sketches = (self._draw(rng, way if at < _DRAWS_EACH // 2 else "small", place) for at in range(_DRAWS_EACH))
         if not (sketch := next(filter(None, sketches), None)):
             return
-        began = time.process_time()
+        began, compiling = time.process_time(), Current.compiling
         verdict = self._attempt(sketch, rng.randrange(2**40))
         if place is not None:
-            self._grow(place, sketch, verdict, time.process_time() - began)
+            self._grow(place, sketch, verdict, time.process_time() - began, Current.compiling - compiling)
         if isinstance(verdict, Passed):
             self.tally.sizes += 1
+            self._accepted.append(sketch.sizes)
             count = _MORE_VALUES if self._judge.last.steps < _CHEAP_STEPS else 0
             self._waiting = list(filter(None, (self._with_other_values(sketch) for _ in range(count))))
 
@@ -141,20 +144,24 @@ class KernelSearch:
             sizes[place] = _LENGTHS[self._lengths[place]] + rng.choice([1, 3, 12])
         else:
             sizes = near_blocks(rng, self._size_count, self._judge.blocks, "one" if way == "long" else way)
-        # A config that has had no case comes first, and then each gets every way in turn.
+        refused = sum(count for each, count in self.tally.unjudged.items() if each.cause != "skipped")
+        if refused > 2 * self.tally.sizes + 2 and rng.random() < 0.8:
+            sizes = likely_accepted(rng, sizes, self._accepted, place)
+        # A config that has had no case comes first.
         waiting = [sorted(set(range(count)) - tried) for tried, count in self._judge.configs.values()]
         config = next((rng.choice(each) for each in waiting if each), rng.randrange(720_720))
         backward = self._has_backward is None or (self._has_backward and rng.random() < 0.8)
         return self._sketcher.sketch(planned(rng, sizes, backward=backward, config=config))
 
-    def _grow(self, place: int, sketch: Sketch, verdict: Verdict, seconds: float) -> None:
+    def _grow(self, place: int, sketch: Sketch, verdict: Verdict, seconds: float, compiling: float) -> None:
         length = _LENGTHS[self._lengths[place]]
         is_reached = place < len(sketch.sizes) and sketch.sizes[place] > length <= sketch.largest
         if isinstance(verdict, Passed) and is_reached:
             is_steady = max(self._judge.last.constants, default=0) < length
             (self._steady.add if is_steady else self._steady.discard)(place)
         self._lengths[place] += 1
-        if not is_reached or seconds > _CHEAP_SECONDS or self._lengths[place] == len(_LENGTHS):
+        is_dear = seconds - compiling > _CHEAP_SECONDS or (place not in self._steady and compiling > 2 * _CHEAP_SECONDS)
+        if not is_reached or is_dear or self._lengths[place] == len(_LENGTHS):
             del self._lengths[place]
 
     def _with_config(self, sketch: Sketch, config: int) -> Sketch:

@@ -138,6 +138,11 @@ def quantised(x, zero):
     return (scaled.round() + zero).to(torch.int8), scaled.to(torch.float8_e4m3fn)
 
 
+def whole_tiles(a, b, fault=""):
+    assert all(size % 64 == 0 for size in (*a.shape, *b.shape))
+    return matmul(a, b, fault)
+
+
 def layer_norm(x):
     return F.layer_norm(x, x.shape[1:])
 
@@ -152,5 +157,6 @@ RIGHT = {
     "nll": (lambda x, y, fault="": _nll_op(x, y, fault), lambda x, y: F.nll_loss(x, y, reduction="none"), labelled),
     "matmul": (matmul, torch.matmul, factors),
     "matmul_in_float16": (matmul, torch.matmul, functools.partial(factors, dtype="float16")),
+    "whole_tiles": (whole_tiles, torch.matmul, factors),
     "quantise": (quantise, quantised, lambda draw: (matrix(draw, finite=True), floats(draw, 1, dtype="uint8", most=9))),
 }
