@@ -33,10 +33,40 @@ FAULTS = {
     "Fsdp": "averaged",
     "Replicated": "",
     "Clipped": "local_norm",
+    "Scan": "neighbour inclusive",
+    "Widths": "one_wider empty_wider half_sum",
+    "Halves": "late_cast mixed_product",
+    "Singles": "",
+    "Autocast": "",
+    "Seeds": "own_seeds training_only",
+    "SeedsInStep": "training_only",
+    "Noise": "never_restored",
+    "OwnSeeds": "own_seeds",
+    "Logged": "own_load logs_means",
+    "Cuts": "plain_gather even_cut",
+    "Roots": "hides_nan",
+    "Local": "one_rank_cut",
+    "Sequence": "own_first only_splits first_chunk scatter_mean reversed_pieces local_scale local_bias normed_residual",
+    "Embedding": "equal_tables closed_range unmasked",
+    "Smoothed": "local_vocabulary local_softmax unsmoothed",
+    "RingAttention": "local_positions wrong_owner no_rescale stale_values",
+    "Experts": "local_router detached_gate unsorted_experts sorted_twice sorted_gates mean_load",
+    "Halo": "wrong_edge detached_edge wraps_round",
+    "Moments": "local_mean_gradient local_centre unbiased",
+    "Heads": "interleaved_rows wrong_scale interleaved_heads",
+    "Zero": "local_count no_sync divided_again drops_tail sums_norms own_norm no_gather",
+    "DataParallel": "clips_first one_unreduced",
+    "Wrapped": "overlapping never_syncs mean_of_means unscaled",
+    "Sharded": "sum_loss max_norm",
+    "Pipeline": "sends_early swapped microbatch_mean",
+    "Stacked": "plain_norm",
 }
-NIGHTLY = {"Norm", "Gathered", "Functional", "Vocabulary", "Accumulated", "Ddp", "Replicated", "Clipped"}
-# These are refuted, but at another line. In all but the first, no op of the user's is wrong.
-BLAMED_ELSEWHERE = {"local_gradient", "averaged", "plain", "returns_nothing"}
+QUICK = "Mlp Loss Ring Grid Random Trouble ByHand Fsdp Widths Seeds Logged Roots Local"
+# These are refuted, but at another line.
+BLAMED_ELSEWHERE = (
+    "averaged returns_nothing equal_tables unmasked local_vocabulary wrong_edge wraps_round"
+    " overlapping never_syncs swapped"
+)
 SHOWN = {
     "no_dp_reduce": "weight.grad is right as P(sum); it lacks an all-reduce over axis dp",
     "unreduced": "norm.weight.grad is right as P(sum); it lacks an all-reduce",
@@ -53,6 +83,15 @@ SHOWN = {
     "both_receive": "waits in recv",
     "raises": "IndexError",
     "crashes": "SIGABRT",
+    "one_wider": "rank 1 calls all_reduce of float64",
+    "half_sum": "it rounds to torch.bfloat16",
+    "mixed_product": "in its own dtypes",
+    "own_seeds": "and should be the same",
+    "training_only": "in eval mode",
+    "own_load": "load is right as P(sum)",
+    "logs_means": "the step's result[1] is",
+    "even_cut": "the gradient is cut off",
+    "hides_nan": "should be nan",
 }
 CHECK = """
 import functools, importlib, json
@@ -63,8 +102,8 @@ def check(name, fault=None, **options):
     if fault is None:
         program, given = importlib.import_module(name), lambda function: function
     else:
-        import functions, modules
-        program = getattr(functions, name, None) or getattr(modules, name)
+        files = map(importlib.import_module, ("functions", "modules", "conditions", "layers", "steps"))
+        program = next(getattr(each, name) for each in files if hasattr(each, name))
         given = lambda function: functools.partial(function, fault=fault)
     part = lambda name: getattr(program, name, getattr(program, name.upper(), None))
     if part("rule"):
@@ -99,7 +138,7 @@ def reproduce(python, result, **env):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.nightly) if name in NIGHTLY else name for name in FAULTS]
+    "name", [name if name in QUICK.split() else pytest.param(name, marks=pytest.mark.nightly) for name in FAULTS]
 )
 def test_it_holds_and_each_fault_is_refuted_at_its_line(check, name):
     faults = FAULTS[name].split()
@@ -109,7 +148,7 @@ def test_it_holds_and_each_fault_is_refuted_at_its_line(check, name):
     for fault, result in zip(faults, wrong, strict=True):
         assert result["verdict"] == "refuted", result["text"]
         marks = result["first_wrong"]["source"].partition("#")[2].split()
-        assert fault in marks or fault in BLAMED_ELSEWHERE, result["text"]
+        assert fault in marks or fault in BLAMED_ELSEWHERE.split(), result["text"]
         assert SHOWN.get(fault, "") in result["text"]
 
 
@@ -131,6 +170,26 @@ def test_a_public_fault_its_script_and_its_replay(python, check, name, source):
     assert reproduce(python, wrong, FAULT="0") == (0, "no fault")
     [right] = check(f"check({name!r}, cases=20)", FAULT="0")
     assert (right["verdict"], right["replayed"]) == ("holds", 1), right["text"]
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("Widths", "half_sum"),
+        ("Widths", "one_wider"),
+        ("Seeds", "own_seeds"),
+        ("Roots", "hides_nan"),
+        ("Logged", "own_load"),
+    ],
+)
+def test_a_script_and_a_saved_case_keep_the_conditions_of_a_fault(python, check, name, fault):
+    first, again = check(f"check({name!r}, {fault!r})", f"check({name!r}, {fault!r}, seed=5, cases=1)")
+    assert (again["verdict"], again["checks"], again["replayed"]) == ("refuted", 1, 1), again["text"]
+    assert reproduce(python, first) == (1, "fault reproduced")
+    source = python.folder / "conditions.py"
+    source.write_text(source.read_text().replace(f'"{fault}"', '"mended"'))
+    assert reproduce(python, first) == (0, "no fault")
 
 
 def test_a_saved_case_comes_first_and_a_damaged_one_is_named(python, check):

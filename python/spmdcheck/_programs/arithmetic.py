@@ -49,6 +49,12 @@ def _torch_caller(frame: FrameType | None) -> str:
     return ""
 
 
+def _is_in_autocast() -> bool:
+    """It does not count as enabled while it makes a cast."""
+    torch.autocast_increment_nesting()
+    return bool(torch.autocast_decrement_nesting())
+
+
 def _drawn(op: Any, args: Any, kwargs: Any) -> Any:
     """A call moves its generator by the same amount whatever its size, much as on a GPU, or in a DTensor there."""
     given = (each for each in (*args, *kwargs.values()) if isinstance(each, torch.Generator))
@@ -110,7 +116,7 @@ class Arithmetic(TorchDispatchMode):  # type: ignore[misc]
             if self.widens and not caller:
                 with self:
                     return op(*args, **kwargs | {"dtype": torch.float64})
-            is_asked = caller.startswith(_MIXERS) or torch.is_autocast_enabled("cpu")
+            is_asked = caller.startswith(_MIXERS) or _is_in_autocast()
             self.is_mixed |= is_asked and kwargs["dtype"] != torch.float32
         is_narrow_literal = op is torch.ops.aten.lift_fresh.default and args[0].dtype in NARROW_DTYPES
         if is_narrow_literal and self.widens and not _torch_caller(sys._getframe(1)):

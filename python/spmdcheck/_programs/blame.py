@@ -11,6 +11,7 @@ from .graph import Graph, Node
 from .places import Place, short_path
 from .suspects import is_half
 from .trace import Op
+from .twins import is_misplaced
 
 _MOST_INDEX_LINES = 6
 
@@ -79,7 +80,7 @@ def describe(graph: Graph, node: Node, fallback: Place) -> FirstWrong:
         for each in sorted(right, key=lambda each: (graph.standing(each) != "partial", -each.time))[:1]:
             source = each.op.stack if each.op.stack.place else each.op.forward
             where = f" of {source.module}" * bool(source.module) + f" at {source.place}" * bool(source.place)
-            if not graph.is_misplaced(each):
+            if not is_misplaced(graph, each):
                 clues.append(f"{each.op.name}{where} was still right{graph.placement_text(each)}")
         clues += _index_clues(graph, node, place)
     module = op.forward.module if op.stack.module is None else op.stack.module

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 
 from .difference import axes_text, axis_sets
-from .known import Known, in_order, is_alike, telling
+from .known import Known, telling
 from .pieces import peers
 from .trace import Op, Trace
 from .values import Case, Label
 
-_REDUCTIONS: dict[str, Callable[[Any], Any]] = {
+REDUCTIONS: dict[str, Callable[[Any], Any]] = {
     "sum": lambda terms: terms.sum(0),
     "avg": lambda terms: terms.mean(0),
     "max": lambda terms: terms.amax(0),
@@ -74,8 +74,16 @@ def _key(op: Op) -> tuple[Any, ...]:
 
 def _mark_if_lacking(nodes: list[Node], wholes: list[Any]) -> None:
     values = [op.value for node in nodes for op in node.ops.values()]
-    if all(each is not None for each in values) and all(node.standing in ("right", "constant") for node in nodes):
-        is_lacking = not all(map(Known(values).has, wholes))
+    if (
+        values
+        and all(each is not None for each in values)
+        and all(node.standing in ("right", "constant") for node in nodes)
+    ):
+        # Each rank may add up its own share of a sum.
+        last = [op.value for op in nodes[-1].ops.values()]
+        sums = [torch.stack(last).sum(0)] if len({each.shape for each in last}) == 1 else []
+        is_running = len(nodes) > 1 and nodes[-2] in nodes[-1].inputs
+        is_lacking = not all(map(Known(values + sums).has, wholes[-1:] if is_running else wholes))
         for node in nodes:
             node.is_lacking = is_lacking and node.standing == "right"
 
@@ -95,7 +103,7 @@ class Graph:
         """`dense` has the dense program, and if it gives the same, the parallel one on a single rank."""
         self.case, self._ranks, self.has_alone = case, ranks, len(dense) > 1
         self._wholes = [value for each in dense for value in (*each.given, *(op.value for op in each.ops))]
-        self._known = Known(self._wholes)
+        self._dense, self._known = dense[0], Known(self._wholes)
         self.dense_cuts = {op.stack.places[0] for op in dense[0].ops if op.cuts}
         nodes: dict[Any, Node] = {}
         self._nodes: list[list[Node]] = []
@@ -163,7 +171,7 @@ class Graph:
 
     def _reductions(self, node: Node, axes: tuple[int, ...]) -> Iterator[tuple[str, Callable[[Any], Any]]]:
         """Those that its values may be waiting for."""
-        for name, reduce in _REDUCTIONS.items():
+        for name, reduce in REDUCTIONS.items():
             # The larger of two values that are known is known too, so it takes an op that reduces that way.
             is_likely = name.rstrip("2") in node.op.name or any(each.partial[0] == name for each in node.inputs)
             # The terms of a sum that has been reduced once too often would pass for those of a mean.
@@ -204,53 +212,19 @@ class Graph:
                     marks = found if is_bucket else marks
         return node.standing
 
-    def unaccounted_lines(self) -> set[tuple[Any, ...]]:
-        return {
-            node.line for node in self.nodes if node.standing == "wrong" or self.is_misplaced(node) or node.is_lacking
-        }
-
-    def _pieces_and_whole(self, node: Node) -> tuple[list[Any], Any]:
-        """No pieces, unless every rank has one that can be compared with what the op gave on one rank."""
-        whole, values = node.alone, [op.value for op in node.ops.values()]
-        if whole is None or len(values) < len(self._ranks) or any(each is None for each in values):
-            return [], None
-        return (values, whole) if whole.is_floating_point() or whole.dtype == torch.bool else ([], None)
-
-    def is_in_place(self, node: Node) -> bool:
-        """Whether it is known to be what the op gave on one rank, whole or in pieces along a dim."""
-        values, whole = self._pieces_and_whole(node)
-        if not values or any(each.ndim != whole.ndim for each in values):
-            return False
-        dims = (d for d in range(whole.ndim) if len({each.shape[:d] + each.shape[d + 1 :] for each in values}) == 1)
-        ways = [values, *([torch.cat(values, dim)] for dim in dims)]
-        return any(all(is_alike(each, whole) for each in way) for way in ways)
-
-    def is_shuffled(self, node: Node) -> bool:
-        """Whether each rank has all that the op gave on one rank, and some rank has it in another order."""
-        values, whole = self._pieces_and_whole(node)
-        is_all = all(each.shape == whole.shape and is_alike(in_order(each), in_order(whole)) for each in values)
-        return is_all and not all(is_alike(each, whole) for each in values)
-
-    def is_misplaced(self, node: Node) -> bool:
-        """Whether it is shuffled, or its pieces, in any order, fail to make what the op gave on one rank."""
-        values, whole = self._pieces_and_whole(node)
-        if not values or self.is_shuffled(node):
-            return bool(values)
-        guesses = []
-        for axes in [(), *axis_sets(self.case.mesh)]:
-            own = [values[peer].flatten().double() for peer in peers(self.case.mesh, 0, axes)]
-            guesses.append(torch.cat(own))
-            if len({each.shape for each in own}) == 1:
-                guesses += [reduce(torch.stack(own)) for reduce in _REDUCTIONS.values()]
-        fitting = [each for each in guesses if len(each) == whole.numel()]
-        fits = any(is_alike(in_order(each), in_order(whole)) for each in fitting)
-        return bool(fitting) and not fits and len(axis_sets(self.case.mesh)) == 1
-
     def writers_of(self, label: Label, first: int) -> list[Node]:
         """On each rank, starting with `first`."""
         ranks = sorted(range(len(self._ranks)), key=lambda rank: rank != first)
         places = ((self._nodes[rank], self._ranks[rank].writers.get(label)) for rank in ranks)
         return [nodes[at] for nodes, at in places if at is not None and at < len(nodes)]
+
+    def users_of(self, name: str, first: int) -> list[Node]:
+        """The first ops to read a parameter; or if the ranks have none such, those that do what that op does."""
+        if nodes := self.writers_of(label := Label(0, "loaded", name), first):
+            return nodes
+        at = self._dense.writers.get(label)
+        known = Known([] if at is None else [op.value for op in self._dense.ops[at : at + 1]])
+        return [node for node in self.nodes if node.standing == "right" and known.has(node.op.value)]
 
     def labels_of(self, rank: int) -> Collection[Label]:
         """Those that an op has written there."""

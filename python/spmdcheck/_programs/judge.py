@@ -16,7 +16,7 @@ from .rank import Done, Raised
 from .ranks import Ended, Ranks, Run
 from .run import FunctionProgram, Program
 from .standards import standard_for
-from .suspects import culprit
+from .suspects import culprit, unaccounted_lines
 from .trace import Trace
 from .values import Case, Label
 
@@ -216,7 +216,7 @@ class Judge:
             return fault
         graph = self._graph(traced.case)
         other = graph and passing and self._graph(passing, may_run_alone=graph.has_alone)
-        innocent = other.unaccounted_lines() if other else set()
+        innocent = unaccounted_lines(other) if other else set()
         culprits = [(node, each) for each in traced.wrongs if graph and (node := culprit(graph, each, innocent))]
         if not graph or not culprits:
             return replace(fault, first_wrong=first_wrong_at("the result", "", fault.wrongs[0].phase, self._place))

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 _NEAR = 1e-9
+_ROUNDING = 1e-14
 _COUNTS = 720720
 """Every number up to 16 divides it."""
 _MOST_DIVISOR = 1024
@@ -17,7 +18,7 @@ def _is_ratio(values: Any) -> Any:
 
 
 def _tells(flat: Any) -> Any:
-    return flat.isfinite() & (flat.float() != flat) & ~_is_ratio(flat)
+    return flat.isfinite() & (flat.float() != flat) & ~_is_ratio(flat) & (flat.abs() > _ROUNDING)
 
 
 def telling(value: Any) -> Any:

@@ -4,7 +4,6 @@ It is the earliest from which the wrong result follows with no value in between 
 those that something else shows to be innocent.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ import torch
 from .difference import Wrong
 from .graph import Graph, Node
 from .known import telling
-from .values import Label
+from .twins import is_in_place, is_misplaced, is_shuffled
 
 Lines = set[tuple[Any, ...]]
 
@@ -74,9 +73,13 @@ def _cuts(graph: Graph) -> list[Node]:
 
 def _cut_of(graph: Graph, wrong: Wrong) -> Node | None:
     """For a gradient that is missing: the last op to leave autograd, or else the first to use the parameter."""
-    uses = graph.writers_of(Label(0, "loaded", wrong.label.name), wrong.rank)[:1]
+    uses = graph.users_of(wrong.label.name, wrong.rank)[:1]
     cuts = (_cuts(graph) or [node for node in graph.nodes if node.op.cuts]) if wrong.phase == "backward" else []
     return next(iter(cuts[-1:] + uses), None)
+
+
+def _is_suspect(node: Node) -> bool:
+    return node.standing == "wrong" or node.is_lacking
 
 
 def _is_computed(node: Node) -> bool:
@@ -97,17 +100,24 @@ def _scales(node: Node) -> bool:
     return node.op.name.rstrip("_") in _SCALERS and sum(each.standing != "constant" for each in node.inputs) < 2
 
 
-def _cleared(graph: Graph, wrongs: list[Node], is_suspect: Callable[[Node], bool]) -> set[Node]:
+def _within(graph: Graph, starts: list[Node], phase: str) -> list[Node]:
+    return graph.reach(starts, lambda node: _is_suspect(node) and node.op.phase == phase)
+
+
+def _cleared(graph: Graph, wrongs: list[Node]) -> set[Node]:
     """Steps that the dense form lacks, as those of an online softmax, and yet from which a right value is computed."""
-    rights = (node for node in graph.nodes if node.standing in ("right", "partial") and not is_suspect(node))
-    witnesses = [node for node in rights if any(map(is_suspect, node.inputs)) and _is_computed(node)]
-    cleared = set(graph.reach((each for node in witnesses for each in node.inputs), is_suspect))
+    rights = (node for node in graph.nodes if node.standing in ("right", "partial") and not _is_suspect(node))
+    witnesses = [node for node in rights if any(map(_is_suspect, node.inputs)) and _is_computed(node)]
+    # A gradient may be right whatever a forward value was, as that of a bias before a softmax is.
+    starts = [each for node in witnesses for each in node.inputs if each.op.phase == node.op.phase]
+    cleared = {node for phase in ("forward", "backward", "step") for node in _within(graph, starts, phase)}
     # What leads to a value that is right but for a factor is right too, unless it brings in a factor.
     scaled = [node for node in wrongs[:_MOST_SCALED] if node.standing == "wrong" and graph.is_scaled(node)]
-    leading = [node for node in graph.reach(scaled, is_suspect) if node not in cleared]
+    leading = [node for node in graph.reach(scaled, _is_suspect) if node not in cleared]
     if any(_scales(each) for node in leading for each in (node, *node.users)):
         cleared |= {node for node in leading if not _scales(node)}
-    return cleared | {node for node in scaled if _is_formula(node) and _scales(node) and _was_right(graph, node)}
+    cleared |= {node for node in scaled if _is_formula(node) and _scales(node) and _was_right(graph, node)}
+    return {node for node in cleared if not node.is_lacking}
 
 
 def _was_right(graph: Graph, node: Node) -> bool:
@@ -166,7 +176,7 @@ def _behind_formula(graph: Graph, first: Node, suspects: list[Node]) -> Node:
     # so long as the ranks' batches are of one size.
     if graph.has_one_factor(source):
         return next((node for node in suspects if node.time > first.time and not _is_formula(node)), first)
-    return source
+    return _wrong_factor(graph, source) or source
 
 
 def _correction(graph: Graph, first: Node) -> Node | None:
@@ -187,12 +197,16 @@ def _correction(graph: Graph, first: Node) -> Node | None:
     return None
 
 
-def _misplacer(graph: Graph, first: Node, innocent: Lines, cleared: set[Node]) -> Node:
+def _misplacer(graph: Graph, first: Node, innocent: Lines) -> Node:
     """Values that are right may have been in the wrong places for some time before anything wrong is made of them."""
-    loose = graph.reach(first.inputs, lambda node: node.standing == "right" and not graph.is_in_place(node))
-    starts = [first, *first.inputs, *filter(graph.is_shuffled, loose)]
-    misplaced = graph.reach(starts, lambda node: graph.is_misplaced(node) and node.line not in innocent)
-    return next((node for node in misplaced if node.is_users and (node is first or node not in cleared)), first)
+    loose = graph.reach(first.inputs, lambda node: node.standing == "right" and not is_in_place(graph, node))
+    starts = [first, *first.inputs, *(node for node in loose if is_shuffled(graph, node))]
+    misplaced = graph.reach(starts, lambda node: is_misplaced(graph, node) and node.line not in innocent)
+    return next((node for node in misplaced if node.is_users and (node is first or node.standing != "wrong")), first)
+
+
+def unaccounted_lines(graph: Graph) -> Lines:
+    return {node.line for node in graph.nodes if _is_suspect(node) or is_misplaced(graph, node)}
 
 
 def culprit(graph: Graph, wrong: Wrong, innocent: Lines) -> Node | None:
@@ -205,14 +219,10 @@ def culprit(graph: Graph, wrong: Wrong, innocent: Lines) -> Node | None:
         return _first_rounding(ends)
     if wrong.phase == "backward" and wrong.label not in graph.labels_of(wrong.rank) and (cut := _cut_of(graph, wrong)):
         return cut
-
-    def is_suspect(node: Node) -> bool:
-        return node.standing == "wrong" or node.is_lacking
-
-    wrongs = graph.reach(ends, is_suspect)
+    wrongs = graph.reach(ends, _is_suspect)
     # Where none is the user's, a wrapper such as DDP has reduced the gradient.
     suspects = [node for node in wrongs if node.is_users] or [node for node in wrongs if node.op.is_collective]
-    cleared = _cleared(graph, suspects, is_suspect)
+    cleared = _cleared(graph, suspects)
     first = min(suspects, key=lambda node: (node in cleared) + (node.line in innocent), default=None)
     if first and (factor := _wrong_factor(graph, first)):
         return factor
@@ -224,4 +234,4 @@ def culprit(graph: Graph, wrong: Wrong, innocent: Lines) -> Node | None:
         return first
     if correction := _correction(graph, first):
         return correction
-    return _misplacer(graph, first, innocent, cleared)
+    return _misplacer(graph, first, innocent)

@@ -128,6 +128,14 @@ class OwnSeeds(Seeds):
         return fully_shard(module, mesh=mesh["0"], mp_policy=MixedPrecisionPolicy(torch.bfloat16))
 
 
+class Autocast(Seeds):
+    """Only the parallel form asks for it."""
+
+    def parallelize(module, mesh, fault=""):
+        module.forward = torch.autocast("cpu", torch.bfloat16)(module.forward)
+        return Seeds.parallelize(module, mesh)
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

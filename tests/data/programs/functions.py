@@ -163,6 +163,25 @@ class Functional:
         return x * y  # average
 
 
+class Scan:
+    """Each rank's own scan is wrong until it is given what the ranks before it have."""
+
+    rule = "S(0) -> S(0)"
+
+    def inputs(draw):
+        return draw.tensor(draw.size(3), draw.size(1))
+
+    def reference(x):
+        return x.cumsum(0).tanh()
+
+    def sharded(mesh, x, fault=""):
+        group, rank = mesh.get_group(), mesh.get_rank()
+        totals = Copy.apply(gather(x.sum(0, keepdim=True), 0, group), group)
+        first = max(rank - 1, 0) if fault == "neighbour" else 0
+        carry = totals[first : rank + (fault == "inclusive")].sum(0)  # neighbour inclusive
+        return (x.cumsum(0) + carry).tanh()
+
+
 class Random:
     rule = "S(0) -> S(0)"
 
