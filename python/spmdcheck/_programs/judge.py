@@ -101,6 +101,10 @@ class Judge:
         if refusal := next((each for each in endings if each.is_refusal), None):
             return Unjudged(refusal.text + _at(refusal.places), is_refusal=True)
         standard = standard_for(self._program, case, dense, run, lambda: self._single.run(case, is_traced=True))
+        verdict = self._compared(case, dense, run, standard)
+        return replace(verdict, standard=standard) if isinstance(verdict, Fault) else verdict
+
+    def _compared(self, case: Case, dense: Run, run: Run, standard: Standard) -> Verdict:
         comparison = Comparison(self._program, case, dense.values[0], run.values, standard)
         wrongs = comparison.wrongs()
         if (case.default_dtype or case.is_random) and any(each.status == "wrong_shape" for each in wrongs):
@@ -118,7 +122,7 @@ class Judge:
                 notes = [] if case.default_dtype else self._loading_notes(comparison)
                 if divergence := run.ledger.divergence:
                     notes.append("calls from different lines were paired: " + divergence.message.replace("\n", "; "))
-                return Fault(wrongs[0].status, wrongs[0].message, case, wrongs[0].rank, None, wrongs, notes, standard)
+                return Fault(wrongs[0].status, wrongs[0].message, case, wrongs[0].rank, None, wrongs, notes)
         if fault := self._ending_fault(run, case):
             return fault
         if comparison.difference.is_too_noisy:
