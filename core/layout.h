@@ -55,7 +55,11 @@ inline Extent extent_of(int64_t size, int ranks, int rank, Split split) {
   return {offset, std::min(chunk, size - offset)};
 }
 
-/// Where a tensor lives. It is split along mesh axis 0, each piece along axis 1, and so on.
+/// How many of `size` elements a shard gives to `rank`. It is negative where `split` has no answer.
+int64_t piece_size(int64_t size, Placement shard, int ranks, int rank, Split split);
+
+/// Where a tensor lives. It is split along mesh axis 0, each piece along axis 1, and so on, unless shards
+/// have turns.
 struct Layout {
   Mesh mesh;
   Placements placements;
@@ -68,8 +72,11 @@ std::optional<std::string> layout_problem(const Shape& shape, const Layout& layo
 /// The part of `layout_problem` that depends on the split.
 std::optional<std::string> split_problem(const Shape& shape, const Layout& layout);
 
-/// The part of a wrapped `dim` that `rank` holds. The layout must fit the shape.
+/// Where the part of a wrapped `dim` that `rank` holds starts, and its size. Under a strided shard it has
+/// gaps. The layout must fit the shape.
 Extent local_extent(const Shape& shape, const Layout& layout, int rank, int dim);
+/// Which position along a wrapped `dim` of the whole is position `at` of that part.
+int64_t index_in_whole(const Shape& shape, const Layout& layout, int rank, int dim, int64_t at);
 /// Which element of the whole is element `at` of the piece that `rank` holds. The layout must fit the shape.
 int64_t offset_in_whole(const Shape& shape, const Layout& layout, int rank, int64_t at);
 

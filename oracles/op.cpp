@@ -35,6 +35,8 @@ Outputs run_oracle(const Op& op, const OpCall& call) {
   InlineVector<const TensorType*, kMaxInputs> inputs;
   for (const Tensor* input : call.inputs()) inputs.push_back(input != nullptr ? &input->type() : nullptr);
   const OutputTypes types = op.types({{inputs.begin(), inputs.end()}, call.attrs()});
+  if (op.with_outputs && types.size() != op.outputs.size())
+    throw OpError(fmt::format("it gives {}, not {}", detail::counted(std::ssize(types), "tensor"), op.outputs.size()));
   Outputs result;
   result.reserve(types.size());
   for (const TensorType& type : types) result.emplace_back(type.shape, type.dtype);
@@ -60,7 +62,7 @@ std::vector<std::string> input_names(const Op& op) {
 
 const AttrSpec* find_attr(const Op& op, std::string_view name) {
   for (const AttrSpec& attr : op.attrs) {
-    if (attr.name == name) return &attr;
+    if (attr.name == name || std::ranges::count(attr.aliases, name) > 0) return &attr;
   }
   return nullptr;
 }
@@ -71,8 +73,8 @@ std::string signature(const Op& op) {
   const std::string attrs = detail::join(op.attrs, ", ", [](const AttrSpec& attr) {
     return attr.fallback ? attr.name + "=" + to_string(*attr.fallback) : attr.name;
   });
-  return fmt::format("{}({}{}{}{}) -> {}", op.name, inputs, op.with_inputs ? ", ..." : "",
-                     attrs.empty() ? "" : "; ", attrs, detail::join(op.outputs));
+  return fmt::format("{}({}{}{}{}) -> {}{}", op.name, inputs, op.with_inputs ? ", ..." : "",
+                     attrs.empty() ? "" : "; ", attrs, detail::join(op.outputs), op.with_outputs ? ", ..." : "");
 }
 
 Sketch draw_sketch(const Op& op, Choices& choices) {

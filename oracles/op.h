@@ -22,6 +22,7 @@ enum class Domain : uint8_t {
   nonzero,
   truths,  ///< tested for non-zero, so at times all but one have the same answer
   mask,    ///< any, and bool unless a claim says otherwise
+  sorted,  ///< any, in rising order
 };
 
 constexpr bool is_index(Domain domain) {
@@ -42,6 +43,8 @@ struct InputSpec {
   bool wraps = false;
   /// The fewest dims that a user's kernel is given it with, if a framework needs more than the oracle does.
   int least_kernel_ndim = 0;
+  /// A kernel is given no NaN and no stray infinity in it, since right ones differ on those.
+  bool finite = false;
 };
 
 enum class AttrKind : uint8_t {
@@ -54,6 +57,8 @@ enum class AttrKind : uint8_t {
   output_shape,   ///< a list: the first output's shape, of which each rank is given its own piece
   optional_real,  ///< a real, or None
   new_dim,  ///< an integer: where a dim is inserted among the first input's, which may count from the end
+  integers,     ///< an integer, a list or None
+  permutation,  ///< a list of the first input's dims, which may count from the end
 };
 
 struct AttrSpec {
@@ -61,6 +66,11 @@ struct AttrSpec {
   AttrKind kind;
   /// The default. Without one, the attribute is required.
   std::optional<AttrValue> fallback = {};
+  /// Of `integers`, if not 0: how many. One integer stands for all of them, and a list of one is an integer.
+  int length = 0;
+  std::vector<std::string> aliases = {};
+  /// A kernel that does not name it is tried only at the default.
+  bool is_opt_in = false;
 };
 
 /// Which answers count as equal, for an op that picks elements of its first input by their order along `dim`.
@@ -99,6 +109,8 @@ struct Op {
   std::function<TieRule(const Attrs&)> ties = {};
   /// For an op that takes a list of tensors: its entry for this many inputs, from 1 to kMaxInputs.
   std::function<Op(int count)> with_inputs = {};
+  /// For an op that gives a list: its entry for this many outputs. Its `types` then says how many a call has.
+  std::function<Op(int count)> with_outputs = {};
 };
 
 /// The position of the input so named, or -1.

@@ -8,13 +8,16 @@
 
 namespace spmdcheck {
 
-/// Null if there is none so named. Ops live as long as the program.
+/// Null if there is none so named. It also takes PyTorch's names, such as "aten.view.default" and "_foreach_add".
+/// Ops live as long as the program.
 const Op* find_op(std::string_view name);
 /// Throws InputError, with the nearest name, if there is none so named.
 const Op& op_named(std::string_view name);
 /// The op's entry for a call with this many inputs: itself, unless it takes a list.
 const Op& op_with_inputs(const Op& op, size_t count);
-/// Sorted by name.
+/// The same, for one that gives a list.
+const Op& op_with_outputs(const Op& op, size_t count);
+/// Sorted by name. The `_foreach_` forms are left out.
 std::vector<const Op*> all_ops();
 
 /// Throws InputError if the name is taken or the signature is malformed.
@@ -28,7 +31,7 @@ void load_plugin(const std::string& path);
 class OpRegistration {
  public:
   /// Raised when a struct that an op uses changes its layout, so that a stale plugin is told to rebuild.
-  static constexpr int kAbi = 3;
+  static constexpr int kAbi = 4;
 
   explicit OpRegistration(const Op& op, int abi = kAbi) noexcept;
 };

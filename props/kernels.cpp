@@ -69,7 +69,7 @@ class FunctionExecutor final : public Executor {
 
 Result check_function(std::string_view op, const Function& function, std::string_view guard,
                       const Options& options) {
-  const Rule rule = whole_rule(op_named(op), guard);
+  const Rule rule = with_unnamed_defaults(whole_rule(op_named(op), guard));
   const int threads = thread_count(options.jobs);
   const KernelHarness harness(
       isolated([&] { return std::make_unique<FunctionExecutor>(function); }, threads, kSecondsEach), "");

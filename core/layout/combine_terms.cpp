@@ -66,9 +66,33 @@ Tensor combine_integers(std::span<const Tensor> terms, Reduction reduction) {
   return fold<int64_t>(terms, [](uint64_t a, uint64_t b) { return a + b; });
 }
 
+/// Scaled by the greatest term, so that no power overflows.
+Tensor combine_norms(std::span<const Tensor> terms, double order) {
+  Tensor norms(terms[0].shape(), is_floating(terms[0].dtype()) ? terms[0].dtype() : DType::float64);
+  for (int64_t i = 0; i < norms.numel(); ++i) {
+    double top = 0;
+    for (const Tensor& term : terms) top = std::isnan(term.get(i)) ? term.get(i) : std::max(top, std::abs(term.get(i)));
+    const double scale = std::isnormal(top) ? std::ldexp(1, std::ilogb(top)) : 1;
+    double sum = 0;
+    for (const Tensor& term : terms) sum += std::pow(std::abs(term.get(i)) / scale, order);
+    const bool is_alone = sum == std::pow(top / scale, order);
+    norms.set(i, is_alone ? top : scale * std::pow(sum, 1 / order));
+  }
+  return norms;
+}
+
 }  // namespace
 
-Tensor combine_terms(std::span<const Tensor> terms, Reduction reduction) {
+int64_t first_negative(const Tensor& tensor) {
+  for (int64_t i = 0; i < tensor.numel(); ++i) {
+    if (tensor.get(i) < 0) return i;
+  }
+  return -1;
+}
+
+Tensor combine_terms(std::span<const Tensor> terms, Placement partial) {
+  if (partial.is_norm()) return combine_norms(terms, partial.norm_order());
+  const Reduction reduction = partial.reduction();
   return is_floating(terms[0].dtype()) ? combine_floats(terms, reduction)
                                        : combine_integers(terms, reduction);
 }

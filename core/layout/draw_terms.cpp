@@ -9,12 +9,14 @@ namespace {
 template <class T>
 class TermDrawer {
  public:
-  TermDrawer(const Tensor& whole, Reduction reduction, int count, Rng& rng, TermStyle style)
+  TermDrawer(const Tensor& whole, Placement partial, int count, Rng& rng, TermStyle style)
       : dtype_(whole.dtype()),
-        reduction_(reduction),
+        reduction_(partial.reduction()),
+        order_(partial.norm_order()),
         rng_(rng),
         terms_(count),
         apart_(style.apart),
+        nonnegative_(style.nonnegative),
         gentle_(!apart_ && rng.percent(15)) {
     if constexpr (kFloating) {
       unit_ = rng.percent(25) ? style.unit / 4 : style.unit;
@@ -29,9 +31,12 @@ class TermDrawer {
       draw_extreme(value);
     } else if (reduction_ == Reduction::prod) {
       draw_factors(value);
+    } else if (reduction_ == Reduction::norm) {
+      draw_shares(value);
     } else if (!draw_addends(value)) {
       pair_addends(value);
     }
+    if (nonnegative_ && std::ranges::any_of(terms_, [](T term) { return term < 0; })) drop_signs(value);
     return terms_;
   }
 
@@ -107,6 +112,25 @@ class TermDrawer {
     terms_[0] = value;
   }
 
+  /// Each term has a share of the value's power, and some have none.
+  void draw_shares(T value) {
+    double total = 0;
+    for (T& term : terms_) {
+      term = &term != terms_.data() && !apart_ && rng_.percent(20) ? 0 : static_cast<T>(rng_.between(1, 5));
+      total += static_cast<double>(term);
+    }
+    for (T& term : terms_) term = term == 0 ? 0 : static_cast<T>(value * std::pow(term / total, 1 / order_));
+  }
+
+  void drop_signs(T value) {
+    for (T& term : terms_) term = reduction_ == Reduction::prod ? std::abs(term) : std::max(term, T{0});
+    if (reduction_ > Reduction::avg) return;
+    const bool average = reduction_ == Reduction::avg;
+    std::ranges::fill(terms_, average ? value : 0);
+    terms_[0] = average ? 2 * value : value / 2;
+    terms_[1] = average ? 0 : value / 2;
+  }
+
   /// From a step to more than the range of the tensor, so that a rank's terms can be in any order.
   T draw_gap(T value) {
     if (gentle_ || dtype_ == DType::boolean) return 1;
@@ -131,9 +155,11 @@ class TermDrawer {
 
   DType dtype_;
   Reduction reduction_;
+  double order_;
   Rng& rng_;
   std::vector<T> terms_;
   bool apart_;
+  bool nonnegative_;
   bool gentle_;
   T unit_ = 1;
   T reach_ = 0;
@@ -141,11 +167,11 @@ class TermDrawer {
 
 }  // namespace
 
-std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng,
+std::vector<Tensor> draw_terms(const Tensor& whole, Placement partial, int count, Rng& rng,
                                TermStyle style) {
   std::vector<Tensor> terms(count, whole);
   with_storage_type(whole.dtype(), [&]<class T>(T) {
-    TermDrawer<T> drawer(whole, reduction, count, rng, style);
+    TermDrawer<T> drawer(whole, partial, count, rng, style);
     const std::span<const T> values = whole.values<T>();
     for (size_t i = 0; i < values.size(); ++i) {
       int64_t rank = rng.below(count);

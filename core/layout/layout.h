@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "spmdcheck/core/layout.h"
@@ -18,33 +19,94 @@ struct TermStyle {
   double unit = 1;
   /// Whether no term is to repeat the value or be neutral just for variety.
   bool apart = false;
+  /// For a value that is not negative, whose terms are to be split into those of a norm in turn.
+  bool nonnegative = false;
 };
 
-/// `count` tensors that combine to `whole`. Every term is exact in the dtype, so a saved case replays as it
-/// ran.
-std::vector<Tensor> draw_terms(const Tensor& whole, Reduction reduction, int count, Rng& rng,
+/// `count` tensors that combine to `whole`. Every term but a norm's is exact in the dtype, so a saved case
+/// replays as it ran.
+std::vector<Tensor> draw_terms(const Tensor& whole, Placement partial, int count, Rng& rng,
                                TermStyle style = {});
 
 /// Combines terms of one shape. Bool terms sum by OR and multiply by AND; max and min keep NaN.
-/// An average of integers that is not whole comes back as float64.
-Tensor combine_terms(std::span<const Tensor> terms, Reduction reduction);
+/// A norm of integers, and their average if it is not whole, come back as float64.
+Tensor combine_terms(std::span<const Tensor> terms, Placement partial);
+
+/// The first element that is below 0, or -1.
+int64_t first_negative(const Tensor& tensor);
 
 /// `tensor` as float64.
 Tensor widened(const Tensor& tensor);
 
-Tensor slice(const Tensor& whole, int dim, Extent extent);
+/// So many groups of one size.
+struct GroupRun {
+  int64_t count;
+  int64_t size;
+};
 
-/// Writes `piece` into `whole`, from `offset` along `dim`.
-void paste(Tensor& whole, const Tensor& piece, int dim, int64_t offset);
+/// The groups that a strided shard makes of a dim, in order, less some that are empty.
+inline std::array<GroupRun, 2> groups_of(int64_t size, int factor, Split split) {
+  if (split == Split::balanced) return {{{size % factor, size / factor + 1}, {factor - size % factor, size / factor}}};
+  const int64_t chunk = std::max<int64_t>((size + factor - 1) / factor, 1);
+  return {{{size / chunk, chunk}, {1, size % chunk}}};
+}
 
-Tensor concatenate(std::span<const Tensor> pieces, int dim);
+/// What one axis's shard gives to a rank.
+Tensor piece_of(const Tensor& whole, Placement shard, int ranks, int rank, Split split);
+
+/// The reverse: writes that piece into `whole`.
+void paste(Tensor& whole, const Tensor& piece, Placement shard, int ranks, int rank, Split split);
+
+/// Undoes one axis's placement, given the piece of each of its ranks. A replica is taken from the first.
+Tensor join_pieces(std::span<const Tensor> pieces, Placement placement, Split split);
+
+/// Whether `rank` holds that position along a wrapped `dim` of the whole.
+bool holds_index(const Shape& shape, const Layout& layout, int rank, int dim, int64_t index);
+
+using Axes = InlineVector<int, kMaxAxes>;
+
+/// The mesh axes, in an order in which they may be applied one after another.
+inline Axes cutting_order(const Placements& placements) {
+  Axes axes;
+  for (int turn = 0; axes.size() < placements.size(); ++turn) {
+    for (int axis = 0; axis < placements.size(); ++axis) {
+      if (placements[axis].turn() == turn) axes.push_back(axis);
+    }
+  }
+  return axes;
+}
+
+/// Those that shard a wrapped `dim`, the major one first.
+Axes axes_cutting(const Placements& placements, int dim, int ndim);
+
+/// A layout with its axes put in the cutting order, and so with no turns.
+struct Reordered {
+  Layout layout;
+  /// The original number of each of its ranks.
+  std::vector<int> ranks;
+
+  std::vector<Tensor> arranged(std::span<const Tensor> pieces) const {
+    std::vector<Tensor> result;
+    result.reserve(ranks.size());
+    for (const int rank : ranks) result.push_back(pieces[rank]);
+    return result;
+  }
+};
+
+Reordered in_cutting_order(const Layout& layout);
+
+/// The same layout, with no turns where the mesh's order would do.
+Placements with_least_turns(Placements placements, int ndim);
+
+/// The same layout, with strided shards in the place of turns on each dim that its ranks divide.
+Placements with_strides_for_turns(const Shape& shape, const Layout& layout);
 
 /// `split`, with a choice of terms.
 std::vector<Tensor> split_in_style(const Tensor& whole, const Layout& layout, uint64_t seed, TermStyle style);
 
 /// Undoes the last mesh axis: each run of `ranks` pieces becomes one tensor. A replica is taken from the
 /// first. The shapes must fit each other.
-std::vector<Tensor> join_axis(std::span<const Tensor> pieces, int ranks, Placement placement);
+std::vector<Tensor> join_axis(std::span<const Tensor> pieces, int ranks, Placement placement, Split split);
 
 /// The shape of the tensor that `pieces` were split from. Throws std::invalid_argument unless they fit the
 /// layout.
@@ -61,8 +123,9 @@ int first_replica(const Layout& layout, int rank);
 /// Nothing for a change that each rank makes by itself.
 std::optional<CollectiveKind> collective_for(Placement from, Placement to);
 
-/// Whether an earlier axis cannot take or give up `outer` while a later one is placed as `inner`.
-bool blocks(Placement inner, Placement outer);
+/// Whether `axis` cannot take or give up `placement` while `other_axis` is placed as `other`. Dims must be
+/// wrapped.
+bool blocks(Placement other, int other_axis, Placement placement, int axis);
 
 Placements with_wrapped_dims(Placements placements, int ndim);
 

@@ -9,8 +9,11 @@ int64_t elements_kept(const Shape& shape, const Layout& from, int axis, Placemen
   after.placements[axis] = to;
   int64_t kept = 0;
   for (int rank = 0; rank < rank_count(from.mesh); ++rank) {
-    kept += numel(
-        with_size(local_shape(shape, from, rank), to.dim(), local_extent(shape, after, rank, to.dim()).size));
+    const int dim = to.dim();
+    int64_t size = local_shape(shape, after, rank)[dim];
+    for (int64_t at = from.placements[axis].dim() == dim ? size : 0; at-- > 0;)
+      size -= holds_index(shape, from, rank, dim, index_in_whole(shape, after, rank, dim, at)) ? 0 : 1;
+    kept += numel(with_size(local_shape(shape, from, rank), dim, size));
   }
   return kept;
 }
@@ -18,8 +21,9 @@ int64_t elements_kept(const Shape& shape, const Layout& from, int axis, Placemen
 bool can_move(const Shape& shape, Layout layout, int axis, Placement to, bool direct) {
   const Placement from = layout.placements[axis];
   if (from == to || to.is_partial() || (!direct && !from.is_replicate() && !to.is_replicate())) return false;
-  for (int inner = axis + 1; inner < layout.mesh.size(); ++inner) {
-    if (blocks(layout.placements[inner], from) || blocks(layout.placements[inner], to)) return false;
+  for (int other = 0; other < layout.mesh.size(); ++other) {
+    const Placement there = layout.placements[other];
+    if (blocks(there, other, from, axis) || blocks(there, other, to, axis)) return false;
   }
   layout.placements[axis] = to;
   return !split_problem(shape, layout);
@@ -33,9 +37,10 @@ std::optional<CollectiveKind> collective_for(Placement from, Placement to) {
   return to.is_shard() ? CollectiveKind::all_to_all : CollectiveKind::all_gather;
 }
 
-bool blocks(Placement inner, Placement outer) {
-  if (inner.is_shard()) return inner == outer;
-  return inner.is_partial() && outer.is_partial() && inner != outer && !(inner.adds() && outer.adds());
+bool blocks(Placement other, int other_axis, Placement placement, int axis) {
+  if (other_axis == axis || std::pair(other.turn(), other_axis) < std::pair(placement.turn(), axis)) return false;
+  if (other.is_shard()) return placement.is_shard() && other.dim() == placement.dim();
+  return other.is_partial() && placement.is_partial() && other != placement && !(other.adds() && placement.adds());
 }
 
 Placements with_wrapped_dims(Placements placements, int ndim) {

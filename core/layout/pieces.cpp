@@ -4,47 +4,60 @@
 
 namespace spmdcheck::detail {
 
-Tensor slice(const Tensor& whole, int dim, Extent extent) {
-  Tensor piece(with_size(whole.shape(), dim, extent.size), whole.dtype());
-  const Lanes lanes(whole.shape(), dim);
-  const int64_t run = extent.size * lanes.inner;
-  for (int64_t row = 0; row < lanes.outer; ++row) {
-    piece.copy(row * run, whole, (row * lanes.size + extent.offset) * lanes.inner, run);
+namespace {
+
+/// Calls `copy(at, whole_at, count)` for each run of elements that a rank's piece has of the whole.
+template <class F>
+void for_each_run(const Shape& whole, Placement shard, int ranks, int rank, Split split, const F& copy) {
+  const Lanes lanes(whole, shard.dim_in(whole.size()));
+  const std::array<GroupRun, 2> groups =
+      shard.is_strided() ? groups_of(lanes.size, shard.factor(), split) : std::array<GroupRun, 2>{{{1, lanes.size}}};
+  const std::array parts = {extent_of(groups[0].size, ranks, rank, split), extent_of(groups[1].size, ranks, rank, split)};
+  for (int64_t row = 0, at = 0, start = 0; row < lanes.outer; ++row) {
+    for (size_t kind = 0; kind < groups.size(); ++kind) {
+      const int64_t count = groups[kind].size > 0 ? groups[kind].count : 0;
+      for (int64_t i = 0; i < count; ++i, start += groups[kind].size, at += parts[kind].size)
+        copy(at * lanes.inner, (start + parts[kind].offset) * lanes.inner, parts[kind].size * lanes.inner);
+    }
   }
+}
+
+}  // namespace
+
+Tensor piece_of(const Tensor& whole, Placement shard, int ranks, int rank, Split split) {
+  const int dim = shard.dim_in(whole.ndim());
+  Tensor piece(with_size(whole.shape(), dim, piece_size(whole.shape()[dim], shard, ranks, rank, split)),
+               whole.dtype());
+  for_each_run(whole.shape(), shard, ranks, rank, split,
+               [&](int64_t at, int64_t whole_at, int64_t count) { piece.copy(at, whole, whole_at, count); });
   return piece;
 }
 
-void paste(Tensor& whole, const Tensor& piece, int dim, int64_t offset) {
-  const Lanes lanes(whole.shape(), dim);
-  const int64_t run = piece.shape()[dim] * lanes.inner;
-  for (int64_t row = 0; row < lanes.outer; ++row) {
-    whole.copy((row * lanes.size + offset) * lanes.inner, piece, row * run, run);
-  }
+void paste(Tensor& whole, const Tensor& piece, Placement shard, int ranks, int rank, Split split) {
+  const int dim = shard.dim_in(whole.ndim());
+  const int64_t size = piece_size(whole.shape()[dim], shard, ranks, rank, split);
+  if (piece.shape() != with_size(whole.shape(), dim, size)) throw std::logic_error("a piece does not fit its place");
+  for_each_run(whole.shape(), shard, ranks, rank, split,
+               [&](int64_t at, int64_t whole_at, int64_t count) { whole.copy(whole_at, piece, at, count); });
 }
 
-Tensor concatenate(std::span<const Tensor> pieces, int dim) {
+Tensor join_pieces(std::span<const Tensor> pieces, Placement placement, Split split) {
+  if (!placement.is_shard()) return placement.is_partial() ? combine_terms(pieces, placement) : pieces[0];
+  const int dim = placement.dim_in(pieces[0].ndim());
+  const int ranks = static_cast<int>(pieces.size());
   int64_t size = 0;
   for (const Tensor& piece : pieces) size += piece.shape()[dim];
   Tensor whole(with_size(pieces[0].shape(), dim, size), pieces[0].dtype());
-  int64_t offset = 0;
-  for (const Tensor& piece : pieces) {
-    paste(whole, piece, dim, offset);
-    offset += piece.shape()[dim];
-  }
+  for (int rank = 0; rank < ranks; ++rank) paste(whole, pieces[rank], placement, ranks, rank, split);
   return whole;
 }
 
-std::vector<Tensor> join_axis(std::span<const Tensor> pieces, int ranks, Placement placement) {
+std::vector<Tensor> join_axis(std::span<const Tensor> pieces, int ranks, Placement placement, Split split) {
   std::vector<Tensor> joined;
   joined.reserve(pieces.size() / ranks);
   bool mixed = false;
   for (size_t first = 0; first < pieces.size(); first += ranks) {
-    const std::span<const Tensor> group = pieces.subspan(first, ranks);
-    if (placement.is_shard()) {
-      joined.push_back(concatenate(group, placement.dim_in(group[0].ndim())));
-    } else {
-      joined.push_back(placement.is_partial() ? combine_terms(group, placement.reduction()) : group[0]);
-    }
+    joined.push_back(join_pieces(pieces.subspan(first, ranks), placement, split));
     mixed |= joined.back().dtype() != joined.front().dtype();
   }
   // An integer average may be whole in one group and not in the next.

@@ -15,7 +15,7 @@ int64_t bytes_of(const Tensor& tensor) { return tensor.numel() * byte_size(tenso
 /// The term that changes nothing when combined with others.
 Tensor neutral_term(const Shape& shape, DType dtype, Reduction reduction) {
   Tensor term(shape, dtype);
-  if (reduction == Reduction::sum || reduction == Reduction::avg) return term;
+  if (reduction <= Reduction::avg || reduction == Reduction::norm) return term;
   with_storage_type(dtype, [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     T neutral = 1;
@@ -33,17 +33,17 @@ Tensor neutral_term(const Shape& shape, DType dtype, Reduction reduction) {
 }
 
 /// Shards become terms with no communication: each rank pads its slice.
-void pad_to_terms(Group& group, int dim, Reduction reduction) {
+void pad_to_terms(Group& group, Placement from, Reduction reduction, Split split) {
+  const int ranks = static_cast<int>(group.size());
   int64_t size = 0;
-  for (const Tensor& piece : group) size += piece.shape()[dim];
-  int64_t offset = 0;
-  for (Tensor& piece : group) {
+  for (const Tensor& piece : group) size += piece.shape()[from.dim()];
+  for (int rank = 0; rank < ranks; ++rank) {
+    Tensor& piece = group[rank];
     if (reduction == Reduction::avg) {
-      for (double& value : piece.values<double>()) value *= static_cast<double>(group.size());
+      for (double& value : piece.values<double>()) value *= ranks;
     }
-    Tensor term = neutral_term(with_size(piece.shape(), dim, size), piece.dtype(), reduction);
-    detail::paste(term, piece, dim, offset);
-    offset += piece.shape()[dim];
+    Tensor term = neutral_term(with_size(piece.shape(), from.dim(), size), piece.dtype(), reduction);
+    detail::paste(term, piece, from, ranks, rank, split);
     piece = std::move(term);
   }
 }
@@ -51,51 +51,51 @@ void pad_to_terms(Group& group, int dim, Reduction reduction) {
 /// Replicas become shards or terms with no communication.
 void leave_replicas(Group& group, Placement to, Split split) {
   const int ranks = static_cast<int>(group.size());
-  const bool additive = to.reduction() == Reduction::sum || to.reduction() == Reduction::prod;
+  const bool additive = to.reduction() == Reduction::sum || to.reduction() == Reduction::prod || to.is_norm();
   for (int rank = 0; rank < ranks; ++rank) {
     Tensor& piece = group[rank];
     if (to.is_shard()) {
-      piece = detail::slice(piece, to.dim(), extent_of(piece.shape()[to.dim()], ranks, rank, split));
+      piece = detail::piece_of(piece, to, ranks, rank, split);
     } else if (to.is_partial() && additive && rank > 0) {
       piece = neutral_term(piece.shape(), piece.dtype(), to.reduction());
     }
   }
 }
 
-int64_t all_to_all(Group& group, int from_dim, int to_dim, Split split) {
+/// What an all_to_all sends: each rank's new piece, less what it had of that.
+int64_t bytes_exchanged(const Group& group, Placement from, Placement to, Split split) {
   const int ranks = static_cast<int>(group.size());
-  int64_t bytes = 0;
-  Group result;
-  for (int receiver = 0; receiver < ranks; ++receiver) {
-    Group received;
-    for (int sender = 0; sender < ranks; ++sender) {
-      const Tensor& piece = group[sender];
-      received.push_back(
-          detail::slice(piece, to_dim, extent_of(piece.shape()[to_dim], ranks, receiver, split)));
-      if (sender != receiver) bytes += bytes_of(received.back());
-    }
-    result.push_back(detail::concatenate(received, from_dim));
+  Group owners;
+  for (int rank = 0; rank < ranks; ++rank)
+    std::ranges::fill(owners.emplace_back(group[rank].shape(), DType::int64).values<int64_t>(), rank);
+  const Tensor whole = detail::join_pieces(owners, from, split);
+  int64_t elements = whole.numel();
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Tensor received = detail::piece_of(whole, to, ranks, rank, split);
+    elements -= std::ranges::count(received.values<int64_t>(), rank);
   }
-  group = std::move(result);
-  return bytes;
+  return elements * byte_size(group[0].dtype());
 }
 
 /// Changes the placement of the ranks along one line of the mesh, and returns the bytes moved.
 int64_t move_group(Group& group, Placement from, Placement to, Split split) {
-  if (from.is_shard() && to.is_shard()) return all_to_all(group, from.dim(), to.dim(), split);
-  if (from.is_shard() && to.is_partial()) {
-    pad_to_terms(group, from.dim(), to.reduction());
-    return 0;
-  }
   int64_t bytes = 0;
-  if (!from.is_replicate()) {
-    const Tensor whole = from.is_shard() ? detail::concatenate(group, from.dim())
-                                         : detail::combine_terms(group, from.reduction());
-    const int passes = collective_for(from, to) == CollectiveKind::all_reduce ? 2 : 1;
-    bytes = passes * (std::ssize(group) - 1) * bytes_of(whole);
-    std::fill(group.begin(), group.end(), whole);
+  if (from.is_shard() && to.is_partial()) {
+    pad_to_terms(group, from, to.reduction(), split);
+  } else {
+    if (!from.is_replicate()) {
+      const Tensor whole = detail::join_pieces(group, from, split);
+      const std::optional<CollectiveKind> kind = collective_for(from, to);
+      bytes = kind == CollectiveKind::all_to_all
+                  ? bytes_exchanged(group, from, to, split)
+                  : (kind == CollectiveKind::all_reduce ? 2 : 1) * (std::ssize(group) - 1) * bytes_of(whole);
+      std::fill(group.begin(), group.end(), whole);
+    }
+    leave_replicas(group, to, split);
   }
-  leave_replicas(group, to, split);
+  const auto has_negative = [](const Tensor& term) { return detail::first_negative(term) >= 0; };
+  if (to.is_norm() && std::ranges::any_of(group, has_negative))
+    throw std::invalid_argument("a negative value is no norm");
   return bytes;
 }
 
@@ -134,21 +134,29 @@ Redistribution redistribute(std::vector<Tensor> pieces, const Layout& from, cons
   const Placements source = layout.placements;
   const Placements target = with_wrapped_dims(to, shape.size());
 
-  // An axis that is in the way of an earlier one goes through R, and so may be in the way of none.
+  // An axis that is in the way of one that moves goes through R, and so may be in the way of another.
+  const detail::Axes cuts = detail::cutting_order(source);
+  const detail::Axes moves = detail::cutting_order(target);
   std::array<bool, kMaxAxes> in_the_way{};
-  for (int inner = 0; inner < source.size(); ++inner) {
-    for (int outer = 0; outer < inner; ++outer) {
-      const bool moves = in_the_way[outer] || source[outer] != target[outer];
-      in_the_way[inner] |=
-          moves && (blocks(source[inner], source[outer]) || blocks(source[inner], target[outer]));
+  for (int round = 0; round < source.size(); ++round) {
+    for (int i = 0; i < moves.size(); ++i) {
+      const int axis = moves[i];
+      if (!in_the_way[axis] && source[axis] == target[axis]) continue;
+      for (int other = 0; other < source.size(); ++other) {
+        const bool leaves_later = source[other] != target[other] &&
+                                  std::find(moves.begin() + i + 1, moves.end(), other) != moves.end();
+        in_the_way[other] |= blocks(source[other], other, source[axis], axis) ||
+                             blocks(source[other], other, target[axis], axis) ||
+                             (leaves_later && blocks(target[axis], axis, source[other], other));
+      }
     }
   }
 
   Redistribution state{std::move(pieces), {}};
-  for (int axis = source.size() - 1; axis >= 0; --axis) {
-    if (in_the_way[axis]) move_axis(state, layout, axis, Placement::replicate());
+  for (int i = cuts.size() - 1; i >= 0; --i) {
+    if (in_the_way[cuts[i]]) move_axis(state, layout, cuts[i], Placement::replicate());
   }
-  for (int axis = 0; axis < source.size(); ++axis) move_axis(state, layout, axis, target[axis]);
+  for (const int axis : moves) move_axis(state, layout, axis, target[axis]);
   return state;
 }
 

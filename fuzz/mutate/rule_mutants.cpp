@@ -54,7 +54,7 @@ class RuleMutator {
   }
 
   void shift_in_guard(const Expr& expr) {
-    if (expr.kind != Kind::d && expr.kind != Kind::e && expr.kind != Kind::dim && expr.kind != Kind::new_dim)
+    if (std::ranges::count(std::array{Kind::d, Kind::e, Kind::b, Kind::dim, Kind::new_dim}, expr.kind) == 0)
       return;
     for (const int by : {1, -1}) offer_edit(Alteration::shifted_dim, expr, parenthesised(shifted(expr, by)));
   }
@@ -65,7 +65,8 @@ class RuleMutator {
     offer(change, make_rule(*rule_.op, std::move(patterns), rule_.guard));
   }
 
-  /// To each other kind, as the rule's other placements have it; and a Partial to every other reduction.
+  /// To each other kind, as the rule's other placements have it; a Partial to every other reduction; and a
+  /// strided shard to a plain one.
   void change_placement(size_t at) {
     const auto offer_like = [&](bool (Placement::*is)() const, Placement otherwise) {
       const auto like = std::ranges::find_if(patterns_, is, &Pattern::placement);
@@ -74,6 +75,8 @@ class RuleMutator {
     };
     const Placement own = patterns_[at].placement;
     offer_placement(Alteration::changed_placement, at, {});
+    if (own.is_strided())
+      offer_placement(Alteration::changed_placement, at, {Placement::shard(own.dim()), patterns_[at].dim});
     if (!own.is_shard()) offer_like(&Placement::is_shard, Placement::shard(0));
     if (!own.is_partial()) return offer_like(&Placement::is_partial, Placement::partial());
     for (const Reduction reduction : kReductions)
@@ -85,8 +88,8 @@ class RuleMutator {
     if (!pattern.placement.is_shard()) return;
     for (const int by : {1, -1}) {
       offer_placement(Alteration::shifted_dim, at,
-                      pattern.dim ? shard_along(shifted(*pattern.dim, by))
-                                  : Pattern{Placement::shard(pattern.placement.dim() + by)});
+                      pattern.dim ? shard_along(shifted(*pattern.dim, by), pattern)
+                                  : Pattern{pattern.placement.with_dim(pattern.placement.dim() + by), {}, pattern.amount});
     }
   }
 

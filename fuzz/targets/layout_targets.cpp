@@ -93,15 +93,20 @@ struct Relayout {
     const Split split = draw_split(choices);
     const Mesh mesh = draw_mesh(choices);
     const Relayout move{type,
-                        {mesh, draw_placements(choices, type, mesh), split},
-                        {mesh, draw_placements(choices, type, mesh), split}};
+                        {mesh, draw_any_placements(choices, type, mesh), split},
+                        {mesh, draw_any_placements(choices, type, mesh), split}};
     if (footprint(type.shape, mesh, replicated_on(mesh)) > kMostFootprint) return std::nullopt;
+    // Terms of mixed sign cannot become those of a norm.
+    if (has_norm(move.to.placements) && has_partial(move.from.placements) && !has_norm(move.from.placements))
+      return std::nullopt;
     if (split_problem(type.shape, move.from) || split_problem(type.shape, move.to)) return std::nullopt;
     return move;
   }
 
   InputResult check(uint64_t seed, const Features& features) const {
-    const Tensor whole = random_tensor(type, seed);
+    Tensor whole = random_tensor(type, seed);
+    for (int64_t i = 0; i < whole.numel() && (has_norm(from.placements) || has_norm(to.placements)); ++i)
+      whole.set(i, std::abs(whole.get(i)));
     const std::vector<Tensor> pieces = redistribute(split(whole, from, seed), from, to.placements).pieces;
     insist(is_near(assemble(pieces, to), whole), "the pieces do not assemble to the tensor");
     // Assembling reads one replica of each piece; going on to R reads them all.
@@ -142,7 +147,7 @@ struct Unplanned {
     for (const auto& input : call.inputs) {
       std::optional<Operand>& operand = claim.inputs.emplace_back();
       if (!input) continue;
-      operand = Operand{*input, draw_placements(choices, *input, claim.mesh)};
+      operand = Operand{*input, draw_any_placements(choices, *input, claim.mesh)};
       if (split_problem(input->shape, claim.layout(operand->placements))) return std::nullopt;
     }
     claim.outputs.assign(op.outputs.size(), replicated_on(claim.mesh));
@@ -157,8 +162,8 @@ struct Unplanned {
     if (try_case(replicated(source), /*generated=*/true).status != Status::passed) return {};
     source.outputs.clear();
     const PlanRequest request = plan_request(source);
-    const Plan plain = plan_by_axis(request, book.rules_of(*claim.op));
-    const Plan cheapest = plan_cheapest(request, book.rules_of(*claim.op));
+    const Plan plain = plan_by_axis(request, book.rules_for(request));
+    const Plan cheapest = plan_cheapest(request, book.rules_for(request));
     insist(cheapest.bytes() <= plain.bytes(), "the cheapest plan moves more bytes than the plain one");
     insist(gives_dense_result(source, plain) && gives_dense_result(source, cheapest),
            "a plan gives a wrong result");

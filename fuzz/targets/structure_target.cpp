@@ -62,14 +62,10 @@ class GuardTracer {
 
 void trace_rule(size_t subject, const Attempt& attempt, const Features& features) {
   const AxisRule& axis = attempt.structure.axes.back();
-  const Scope scope{&attempt.structure.sketch, axis.ranks, attempt.space.split, axis.d, axis.e};
+  const Scope scope = axis.scope(attempt.structure.sketch, attempt.space.split);
   const GuardTracer tracer(subject, scope, features);
   if (axis.rule->guard) tracer.trace(*axis.rule->guard);
-  for (const std::vector<Pattern>* patterns : {&axis.rule->inputs, &axis.rule->outputs}) {
-    for (const Pattern& pattern : *patterns) {
-      if (pattern.dim) tracer.trace(*pattern.dim);
-    }
-  }
+  for_each_argument(*axis.rule, [&](const Expr& argument) { tracer.trace(argument); });
 }
 
 }  // namespace

@@ -62,6 +62,40 @@ void masked_fill(const OpCall& call, Outputs& out) {
   select(call.input(1), scalar_tensor(call.attr<double>("value"), out[0].dtype()), call.input(0), out[0]);
 }
 
+/// Of an optimiser's steps, whose operands are floats of one dtype.
+OutputTypes step_types(const TypeCall& call) {
+  TensorType out = call.input(0);
+  require_floating(out, "input");
+  for (const TensorType* operand : call.inputs()) {
+    require_dtype(*operand, "an operand", out.dtype, "input");
+    out.shape = broadcast(out.shape, operand->shape);
+  }
+  return {out};
+}
+
+// out = input + weight * (end - input)
+void lerp(const OpCall& call, Outputs& out) {
+  const Conformed input(call.input(0), out[0].type());
+  const Conformed end(call.input(1), out[0].type());
+  with_real(call, [&]<class T>(T) {
+    std::ranges::transform(input.values<T>(), end.values<T>(), out[0].values<T>().begin(),
+                           [weight = call.attr<double>("weight")](T a, T b) { return a + weight * (b - a); });
+  });
+}
+
+// out = input + f(value * tensor1, tensor2)
+template <const auto& kF>
+void add_scaled(const OpCall& call, Outputs& out) {
+  const Conformed input(call.input(0), out[0].type());
+  const Conformed first(call.input(1), out[0].type());
+  const Conformed second(call.input(2), out[0].type());
+  const double value = call.attr<double>("value");
+  with_real(call, [&]<class T>(T) {
+    for (int64_t i = 0; i < out[0].numel(); ++i)
+      out[0].values<T>()[i] = input.values<T>()[i] + kF(value * first.values<T>()[i], second.values<T>()[i]);
+  });
+}
+
 Sketch draw_pair_of(Choices& choices, DType first, DType second) {
   Broadcaster shapes(choices, choices.shape());
   return {{TensorType{shapes.operand(), first}, TensorType{shapes.last_operand(), second}}};
@@ -83,6 +117,20 @@ Sketch draw_where(Choices& choices) {
   Broadcaster shapes(choices, choices.shape());
   return {{TensorType{shapes.operand(), DType::boolean}, TensorType{shapes.operand(), first},
            TensorType{shapes.last_operand(), second}}};
+}
+
+Sketch draw_lerp(Choices& choices) {
+  const DType dtype = choices.floating_dtype();
+  Sketch sketch = draw_pair_of(choices, dtype, dtype);
+  sketch.attrs.set("weight", choices.real({0.25, 0, 1, 0.75, 2, -1}));
+  return sketch;
+}
+
+Sketch draw_add_scaled(Choices& choices) {
+  const DType dtype = choices.floating_dtype();
+  Broadcaster shapes(choices, choices.shape());
+  return {{TensorType{shapes.operand(), dtype}, TensorType{shapes.operand(), dtype}, TensorType{shapes.last_operand(), dtype}},
+          {{"value", draw_scalar(choices)}}};
 }
 
 Sketch draw_masked_fill(Choices& choices) {
@@ -122,6 +170,24 @@ std::vector<Op> broadcasting_ops() {
        .compute = paired<lesser_of>,
        .draw = draw_pair,
        .selects = always},
+      {.name = "lerp",
+       .inputs = {finite_input("input"), finite_input("end")},
+       .attrs = {{"weight", AttrKind::real}},
+       .types = step_types,
+       .compute = lerp,
+       .draw = draw_lerp},
+      {.name = "addcmul",
+       .inputs = {{"input"}, {"tensor1"}, {"tensor2"}},
+       .attrs = {{"value", AttrKind::real, 1.0}},
+       .types = step_types,
+       .compute = add_scaled<times>,
+       .draw = draw_add_scaled},
+      {.name = "addcdiv",
+       .inputs = {{"input"}, {"tensor1"}, {"tensor2", Domain::nonzero}},
+       .attrs = {{"value", AttrKind::real, 1.0}},
+       .types = step_types,
+       .compute = add_scaled<kQuotient>,
+       .draw = draw_add_scaled},
       {.name = "where",
        .inputs = {{"condition", Domain::mask}, unbounded("input"), unbounded("other")},
        .types = where_types,

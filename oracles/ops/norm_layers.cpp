@@ -216,6 +216,37 @@ void layer_norm_backward(const OpCall& call, Outputs& out) {
   });
 }
 
+OutputTypes rms_norm_backward_types(const TypeCall& call) {
+  const TensorType& input = call.input(1);
+  require_floating(input, "input");
+  require_ndim(input, "input", 1, kMaxDims);
+  const TensorType* given = call.optional_input(3);
+  const TensorType weight = given != nullptr ? *given : TensorType{{input.shape.back()}, input.dtype};
+  require_floats(&call.input(0), "grad", input.shape);
+  require_floats(&call.input(2), "rstd", statistics_shape(input.shape, first_normalized(input, weight)));
+  return {input, weight};
+}
+
+// With n = input * rstd and g = grad * weight: grad_input = (g - n * mean(g * n)) * rstd
+void rms_norm_backward(const OpCall& call, Outputs& out) {
+  const Tensor* weight = call.optional_input(3);
+  const int64_t length = out[1].numel();
+  with_real(call, [&]<class T>(T) {
+    for (int64_t i = 0; i < call.input(2).numel(); ++i) {
+      const T rstd = call.input(2).values<T>()[i];
+      const std::span<const T> grad = call.input(0).values<T>().subspan(i * length, length);
+      const auto normed = [&](int64_t j) { return call.input(1).values<T>()[i * length + j] * rstd; };
+      const auto scaled = [&](int64_t j) { return weight != nullptr ? grad[j] * weight->values<T>()[j] : grad[j]; };
+      T dot = 0;
+      for (int64_t j = 0; j < length; ++j) dot += scaled(j) * normed(j);
+      for (int64_t j = 0; j < length; ++j) {
+        out[0].values<T>()[i * length + j] = (scaled(j) - normed(j) * dot / static_cast<double>(length)) * rstd;
+        out[1].values<T>()[j] += grad[j] * normed(j);
+      }
+    }
+  });
+}
+
 void instance_norm_backward(const OpCall& call, Outputs& out) {
   const Tensor* weight = call.optional_input(2);
   const Lanes channels(out[0].shape(), 1);
@@ -259,6 +290,13 @@ Sketch draw_layer_norm_backward(Choices& choices) {
   const Layer layer(choices);
   const TensorType statistics{statistics_shape(layer.input.shape, layer.first), layer.weight.dtype};
   return {{layer.input, layer.input, layer.weight, statistics, statistics}};
+}
+
+Sketch draw_rms_norm_backward(Choices& choices) {
+  const Layer layer(choices);
+  const std::optional<TensorType> weight = perhaps(choices, layer.weight);
+  const Shape statistics = statistics_shape(layer.input.shape, weight ? layer.first : layer.input.ndim() - 1);
+  return {{layer.input, layer.input, TensorType{statistics, layer.weight.dtype}, weight}};
 }
 
 Sketch draw_per_channel(Choices& choices, const Shape& shape) {
@@ -322,6 +360,12 @@ std::vector<Op> norm_layers_ops() {
        .types = rms_norm_types,
        .compute = rms_norm,
        .draw = draw_rms_norm},
+      {.name = "rms_norm_backward",
+       .inputs = {{"grad"}, {"input"}, {"rstd", Domain::positive}, weight},
+       .outputs = {"grad_input", "grad_weight"},
+       .types = rms_norm_backward_types,
+       .compute = rms_norm_backward,
+       .draw = draw_rms_norm_backward},
       {.name = "group_norm",
        .inputs = {{"input"}, weight, bias},
        .attrs = {{"num_groups", AttrKind::integer}, eps},

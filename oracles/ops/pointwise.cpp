@@ -13,10 +13,6 @@ OutputTypes numeric_types(const TypeCall& call) {
   return like_input(call);
 }
 
-OutputTypes floating_types(const TypeCall& call) {
-  return {{call.input(0).shape, floating_or_default(call.input(0).dtype)}};
-}
-
 /// Every attribute that is a number takes part in the dtype.
 OutputTypes promoted_types(const TypeCall& call) {
   TensorType out = call.input(0);
@@ -60,6 +56,41 @@ template <const auto& kF>
 void with_scalar(const OpCall& call, Outputs& out) {
   const double other = call.attr<double>("other");
   map(call, out, [&]<class T>(T x) { return kF(x, static_cast<T>(other)); });
+}
+
+void div_scalar(const OpCall& call, Outputs& out) {
+  cast(call.input(0), out[0]);
+  with_real(call, [&]<class T>(T) {
+    for (T& value : out[0].values<T>()) value = value / call.attr<double>("other");
+  });
+}
+
+OutputTypes pow_types(const TypeCall& call) {
+  OutputTypes types = promoted_types(call);
+  if (!is_floating(types[0].dtype) && call.attr<double>("exponent") < 0)
+    throw OpError("an integer has no negative integer power");
+  return types;
+}
+
+void pow(const OpCall& call, Outputs& out) {
+  const double exponent = call.attr<double>("exponent");
+  map(call, out, [&]<class T>(T x) {
+    if constexpr (std::is_integral_v<T>) {
+      T power = 1;
+      for (auto rest = static_cast<uint64_t>(exponent); rest > 0; rest /= 2, x = times(x, x))
+        power = rest % 2 == 1 ? times(power, x) : power;
+      return power;
+    } else {
+      // The two roots are as sqrt has them, at -inf too.
+      const T root = std::abs(exponent) == 0.5 ? sqrt_of(x) : T{0};
+      return exponent == 0.5 ? root : exponent == -0.5 ? 1 / root : calculate(Operation::power, x, exponent);
+    }
+  });
+}
+
+OutputTypes item_types(const TypeCall& call) {
+  if (numel(call.input(0).shape) != 1) throw OpError("input has shape " + to_string(call.input(0).shape) + ", and needs one element");
+  return {{{}, call.input(0).dtype}};
 }
 
 const double* bound(const Attrs& attrs, std::string_view name) {
@@ -109,6 +140,24 @@ Sketch draw_numbers(Choices& choices) { return {{TensorType{choices.shape(), dra
 
 Sketch draw_with_scalar(Choices& choices) {
   return {draw_any_tensor(choices).inputs, {{"other", draw_scalar(choices)}}};
+}
+
+Sketch draw_divisor(Choices& choices) {
+  Sketch sketch = draw_any_tensor(choices);
+  sketch.attrs.set("other", choices.real({2, 1, -1, 0.5, -2.5, 3}));
+  return sketch;
+}
+
+Sketch draw_pow(Choices& choices) {
+  const TensorType input{choices.shape(), choices.dtype()};
+  const double exponent = choices.real({2, 0, 1, 3, 0.5, -0.5, -1, -2});
+  return {{input}, {{"exponent", is_floating(promoted(input.dtype, exponent)) ? exponent : std::abs(exponent)}}};
+}
+
+Sketch draw_item(Choices& choices) {
+  TensorType input{{}, choices.dtype()};
+  for (int ndim = choices.ndim(); ndim > 0; --ndim) input.shape.push_back(1);
+  return {{input}};
 }
 
 Sketch draw_clamp(Choices& choices) {
@@ -181,6 +230,19 @@ std::vector<Op> pointwise_ops() {
        .types = promoted_types,
        .compute = with_scalar<times>,
        .draw = draw_with_scalar},
+      {.name = "div_scalar",
+       .inputs = input,
+       .attrs = {other},
+       .types = floating_types,
+       .compute = div_scalar,
+       .draw = draw_divisor},
+      {.name = "pow",
+       .inputs = input,
+       .attrs = {{"exponent", AttrKind::real}},
+       .types = pow_types,
+       .compute = pow,
+       .draw = draw_pow},
+      {.name = "item", .inputs = any_size, .types = item_types, .compute = copy_input, .draw = draw_item, .copies = true},
       {.name = "clamp",
        .inputs = any_size,
        .attrs = {{"min", AttrKind::optional_real, AttrValue{}},

@@ -110,6 +110,26 @@ void addmm(const OpCall& call, Outputs& out) {
   });
 }
 
+OutputTypes linear_types(const TypeCall& call) {
+  const TensorType& weight = call.input(1);
+  require_ndim(call.input(0), "input", 1, kMaxDims);
+  require_ndim(weight, "weight", 2, 2);
+  if (const TensorType* bias = call.optional_input(2)) {
+    require_shape(*bias, "bias", {weight.shape[0]}, "weight");
+    require_dtype(*bias, "bias", weight.dtype, "weight");
+  }
+  return {product_type(call.input(0), {{weight.shape[1], weight.shape[0]}, weight.dtype})};
+}
+
+// out = input @ weight.T + bias
+void linear(const OpCall& call, Outputs& out) {
+  View view(call.input(1).shape());
+  view.swap_dims(0, 1);
+  const Tensor transposed = read(call.input(1), view);
+  const std::array<const Tensor*, 3> operands = {call.optional_input(2), &call.input(0), &transposed};
+  (operands[0] != nullptr ? addmm : product)({operands, call.attrs(), call.has_symbols()}, out);
+}
+
 /// Two operands with the same batch dims, and their product.
 struct Factors {
   Factors(Choices& choices, int ndim) : dtype(draw_numeric_dtype(choices)) {
@@ -137,6 +157,13 @@ Sketch draw_addmm(Choices& choices) {
   const TensorType bias{Broadcaster(choices, {factors.left[0], factors.right[1]}).operand(), factors.dtype};
   sketch.inputs.insert(sketch.inputs.begin(), bias);
   return sketch;
+}
+
+Sketch draw_linear(Choices& choices) {
+  const DType dtype = draw_numeric_dtype(choices);
+  const Shape sizes = choices.shape(2);
+  const TensorType input{dims_between(sizes, 0, sizes.size() - 1), dtype};
+  return {{input, TensorType{{sizes.back(), input.shape.back()}, dtype}, perhaps(choices, {{sizes.back()}, dtype})}};
 }
 
 Sketch draw_matmul(Choices& choices) {
@@ -175,6 +202,11 @@ std::vector<Op> products_ops() {
        .types = addmm_types,
        .compute = addmm,
        .draw = draw_addmm},
+      {.name = "linear",
+       .inputs = {{"input"}, {"weight"}, {.name = "bias", .optional = true}},
+       .types = linear_types,
+       .compute = linear,
+       .draw = draw_linear},
   };
 }
 

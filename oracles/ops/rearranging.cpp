@@ -1,4 +1,4 @@
-// Ops that move, drop or add elements, and keep the number of dims.
+// Ops that move, drop, repeat or add elements.
 
 #include <fmt/core.h>
 
@@ -61,6 +61,56 @@ View slice(const TensorType& input, const Attrs& attrs) {
   const int64_t start = position(attrs.get<int64_t>("start"));
   const int64_t end = position(attrs.get<int64_t>("end"));
   return narrowed(input.shape, dim, start, end > start ? (end - start - 1) / step + 1 : 0, step);
+}
+
+OutputTypes slice_backward_types(const TypeCall& call) {
+  const TensorType input{call.attr<Shape>("input_sizes"), call.input(0).dtype};
+  checked_numel(input.shape);
+  require_shape(call.input(0), "grad", slice(input, call.attrs()).shape, "the slice");
+  return {input};
+}
+
+void slice_backward(const OpCall& call, Outputs& out) {
+  write(out[0], slice(out[0].type(), call.attrs()), call.input(0));
+}
+
+// out = input[index], along dim
+View select(const TensorType& input, const Attrs& attrs) {
+  const int dim = existing_dim(input, attrs);
+  const int64_t size = input.shape[dim];
+  const int64_t index = attrs.get<int64_t>("index");
+  if (index < -size || index >= size) throw_out_of_range(index, size, dim);
+  View view = narrowed(input.shape, dim, index < 0 ? index + size : index, 1);
+  for (Shape* list : {&view.shape, &view.strides})
+    *list = joined(dims_between(*list, 0, dim), dims_between(*list, dim + 1, input.ndim()));
+  return view;
+}
+
+View permute(const TensorType& input, const Attrs& attrs) {
+  const auto& dims = attrs.get<Shape>("dims");
+  const View whole(input.shape);
+  View view = whole;
+  DimSet seen;
+  for (int d = 0; d < dims.size() && dims.size() == input.ndim(); ++d) {
+    const int from = wrap_dim(dims[d], input.ndim());
+    seen.set(from);
+    view.shape[d] = whole.shape[from];
+    view.strides[d] = whole.strides[from];
+  }
+  if (dims.size() != input.ndim() || seen != dims_from(0, input.ndim()))
+    throw OpError(fmt::format("dims {} must name each dim of {} once", to_string(dims), to_string(input.shape)));
+  return view;
+}
+
+View expand(const TensorType& input, const Attrs& attrs) {
+  Shape size = attrs.get<Shape>("size");
+  const int added = size.size() - input.ndim();
+  for (int d = std::max(added, 0); d < size.size() && added >= 0; ++d) size[d] = size[d] == -1 ? input.shape[d - added] : size[d];
+  checked_numel(size);
+  require_broadcasts(input.shape, size);
+  View view(input.shape);
+  view.expand(size);
+  return view;
 }
 
 OutputTypes roll_types(const TypeCall& call) {
@@ -183,6 +233,39 @@ Sketch draw_slice(Choices& choices) {
   return sketch;
 }
 
+Sketch draw_slice_backward(Choices& choices) {
+  Sketch sketch = draw_slice(choices);
+  const TensorType input = sketch.inputs[0].value_or(TensorType{});
+  if (sketch.attrs.find("end") == nullptr) sketch.attrs.set("end", INT64_MAX);
+  sketch.inputs[0] = {slice(input, sketch.attrs).shape, input.dtype};
+  sketch.attrs.set("input_sizes", input.shape);
+  return sketch;
+}
+
+Sketch draw_select(Choices& choices) {
+  Along along(choices, 1);
+  along.input.shape[along.dim] = along.size = std::max<int64_t>(along.size, 1);
+  return {{along.input}, {{"dim", along.dim}, {"index", choices.integer(-along.size, along.size - 1)}}};
+}
+
+Sketch draw_permute(Choices& choices) {
+  const TensorType input{choices.shape(), choices.dtype()};
+  Shape dims;
+  for (int d = input.ndim() - 1; d >= 0; --d) dims.push_back(d);
+  for (int d = 0; d < dims.size(); ++d) std::swap(dims[d], dims[d + static_cast<int>(choices.option(dims.size() - d))]);
+  choices.skip(kMaxDims - dims.size());
+  if (choices.rarely() && !dims.empty()) dims[0] -= dims.size();
+  return {{input}, {{"dims", dims}}};
+}
+
+Sketch draw_expand(Choices& choices) {
+  const TensorType out{choices.shape(), choices.dtype()};
+  Shape shape = Broadcaster(choices, out.shape).operand();
+  // Broadcasting is rare elsewhere, and here it is the point.
+  if (const int dim = choices.dim_of(shape); !choices.rarely()) shape = with_size(shape, dim, 1);
+  return {{TensorType{shape, out.dtype}}, {{"size", out.shape}}};
+}
+
 Sketch draw_pad(Choices& choices) {
   const Along along(choices, 1);
   const int64_t most = along.size + 8;
@@ -212,14 +295,20 @@ Op viewing(const char* name, const std::vector<AttrSpec>& attrs, Sketch (*draw)(
 
 std::vector<Op> rearranging_ops() {
   using enum AttrKind;
+  const std::vector<AttrSpec> bounds = {{"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}};
+  Op spreading = copying("slice_backward", bounds, slice_backward_types, slice_backward, draw_slice_backward);
+  spreading.inputs[0].name = "grad";
+  spreading.attrs.insert(spreading.attrs.begin(), {"input_sizes", output_shape});
+  spreading.outputs = {"grad_input"};
   return {
       viewing<t>("t", {}, draw_t),
       viewing<transpose>("transpose", {{"dim0", dim}, {"dim1", dim}}, draw_transpose),
       viewing<flip>("flip", {{"dim", dim}}, draw_flip),
-      viewing<slice>(
-          "slice",
-          {{"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}},
-          draw_slice),
+      viewing<permute>("permute", {{"dims", permutation}}, draw_permute),
+      viewing<expand>("expand", {{.name = "size", .kind = output_shape, .aliases = {"sizes", "shape"}}}, draw_expand),
+      viewing<select>("select", {{"dim", dim}, {"index", integer}}, draw_select),
+      viewing<slice>("slice", bounds, draw_slice),
+      spreading,
       copying("roll", {{"dim", dim}, {"shift", integer}}, roll_types, roll, draw_roll),
       copying("tril", {{"diagonal", integer, 0}}, tril_types, tril, draw_tril),
       {.name = "pad",

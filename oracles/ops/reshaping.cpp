@@ -1,6 +1,8 @@
-// Ops that give the same elements another shape, or join a list of tensors.
+// Ops that give the same elements another shape, or join or make a list of tensors.
 
 #include <fmt/core.h>
+
+#include <numeric>
 
 #include "spmdcheck/oracles/op.h"
 #include "spmdcheck/oracles/ops/common/common.h"
@@ -32,6 +34,42 @@ OutputTypes squeeze_types(const TypeCall& call) {
     if (size != 1) shape.push_back(size);
   }
   return {{shape, call.input(0).dtype}};
+}
+
+OutputTypes unsqueeze_types(const TypeCall& call) {
+  const Shape& shape = call.input(0).shape;
+  const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size() + 1);
+  return {{joined(joined(dims_between(shape, 0, dim), {1}), dims_between(shape, dim, shape.size())), call.input(0).dtype}};
+}
+
+OutputTypes split_types(const TypeCall& call) {
+  const TensorType& input = call.input(0);
+  require_ndim(input, "input", 1, kMaxDims);
+  const int64_t size = input.shape[call.dim()];
+  OutputTypes parts;
+  int64_t left = size;
+  const auto take = [&](int64_t part) {
+    if (part < 0 || part > left) throw OpError(fmt::format("split_size does not add up to the size {}", size));
+    if (parts.size() == kMaxInputs) throw OpError(fmt::format("it is past the limit of {} parts", kMaxInputs));
+    parts.push_back({with_size(input.shape, call.dim(), part), input.dtype});
+    left -= part;
+  };
+  if (const auto* list = std::get_if<Shape>(call.attrs().find("split_size"))) {
+    std::ranges::for_each(*list, take);
+  } else if (const auto* each = std::get_if<int64_t>(call.attrs().find("split_size"))) {
+    if (*each == 0 && size > 0) throw OpError("split_size is 0, and the dim is not empty");
+    while (left > 0 || parts.empty()) take(std::min(*each, left));
+  }
+  if (left > 0 || parts.empty()) take(-1);
+  return parts;
+}
+
+void split(const OpCall& call, Outputs& out) {
+  int64_t start = 0;
+  for (Tensor& part : out) {
+    read(call.input(0), narrowed(call.input(0).shape(), call.dim(), start, part.shape()[call.dim()]), part);
+    start += part.shape()[call.dim()];
+  }
 }
 
 std::string listed_name(size_t i) { return i == 0 ? "input" : i == 1 ? "other" : fmt::format("other{}", i); }
@@ -164,6 +202,44 @@ Sketch draw_stack(Choices& choices, int count) {
   return sketch;
 }
 
+Sketch draw_unsqueeze(Choices& choices) {
+  const TensorType input{choices.shape(0, kMaxDims - 1), choices.dtype()};
+  return {{input}, {{"dim", choices.dim_of(joined(input.shape, {1}))}}};
+}
+
+Sketch draw_split(Choices& choices, int count) {
+  TensorType input{choices.shape(1), choices.dtype()};
+  const int dim = choices.dim_of(input.shape);
+  int64_t& size = input.shape[dim];
+  AttrValue split_size = std::max<int64_t>(size, 1);
+  if (choices.flag() && count <= kMaxDims) {
+    Shape sizes = {size};
+    while (sizes.size() < count) sizes.push_back(choices.size());
+    size = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
+    split_size = sizes;
+  } else if (count > 1) {
+    const int64_t each = std::max<int64_t>(size, 1);
+    size = each * count - choices.integer(0, each - 1);
+    choices.skip(count - 2);
+  }
+  return {{input}, {{"split_size", split_size}, {"dim", dim}}};
+}
+
+Op splitting(int count) {
+  Op op{.name = "split",
+        .inputs = {unbounded("input")},
+        .attrs = {{.name = "split_size", .kind = AttrKind::integers, .aliases = {"split_size_or_sections", "split_sizes"}},
+                  {"dim", AttrKind::dim, 0}},
+        .outputs = {},
+        .types = split_types,
+        .compute = split,
+        .draw = [=](Choices& choices) { return draw_split(choices, count); },
+        .copies = true,
+        .with_outputs = splitting};
+  for (int i = 0; i < count; ++i) op.outputs.push_back(fmt::format("output{}", i));
+  return op;
+}
+
 Op joining(const char* name, AttrKind dim, OutputTypes (*types)(const TypeCall&),
            Sketch (*draw)(Choices&, int), int count = 2) {
   Op op{.name = name,
@@ -184,7 +260,7 @@ std::vector<Op> reshaping_ops() {
   return {
       {.name = "reshape",
        .inputs = {{"input"}},
-       .attrs = {{"shape", AttrKind::output_shape}},
+       .attrs = {{.name = "shape", .kind = AttrKind::output_shape, .aliases = {"size"}}},
        .types = reshape_types,
        .compute = copy_input,
        .draw = draw_reshape,
@@ -195,6 +271,14 @@ std::vector<Op> reshaping_ops() {
        .compute = copy_input,
        .draw = draw_any_tensor,
        .copies = true},
+      {.name = "unsqueeze",
+       .inputs = {{"input"}},
+       .attrs = {{"dim", AttrKind::new_dim}},
+       .types = unsqueeze_types,
+       .compute = copy_input,
+       .draw = draw_unsqueeze,
+       .copies = true},
+      splitting(2),
       joining("cat", AttrKind::dim, cat_types, draw_cat),
       joining("stack", AttrKind::new_dim, stack_types, draw_stack),
   };

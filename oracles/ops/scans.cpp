@@ -59,6 +59,18 @@ void softmax_backward(const OpCall& call, Outputs& out) {
   });
 }
 
+// grad_input = grad - exp(output) * sum(grad)
+void log_softmax_backward(const OpCall& call, Outputs& out) {
+  const Rows grad(call.input(0), only_dim(call.dim()));
+  const Rows output(call.input(1), only_dim(call.dim()));
+  with_real(call, [&]<class T>(T) {
+    grad.edit<T>(out[0], [&](int64_t i, std::span<T> lane) {
+      const T sum = fold(lane, 0.0, plus);
+      for (size_t j = 0; j < lane.size(); ++j) lane[j] = lane[j] - exp_of(output.row<T>(i)[j]) * sum;
+    });
+  });
+}
+
 Sketch draw_lanes(Choices& choices, DType dtype) {
   const Shape shape = choices.shape();
   return {{TensorType{shape, dtype}}, {{"dim", choices.dim_of(shape)}}};
@@ -101,6 +113,13 @@ std::vector<Op> scans_ops() {
        .outputs = {"grad_input"},
        .types = softmax_backward_types,
        .compute = softmax_backward,
+       .draw = draw_softmax_backward},
+      {.name = "log_softmax_backward",
+       .inputs = {{"grad"}, logits("output")},
+       .attrs = {dim},
+       .outputs = {"grad_input"},
+       .types = softmax_backward_types,
+       .compute = log_softmax_backward,
        .draw = draw_softmax_backward},
   };
 }

@@ -27,6 +27,7 @@ struct Registry {
 
   std::mutex mutex;
   std::map<std::string, Op, std::less<>> ops;
+  std::map<std::string, Op, std::less<>> foreach_ops;
   std::map<std::pair<std::string, size_t>, Op> by_length;
   std::vector<std::string> deferred_errors;
 };
@@ -81,13 +82,31 @@ std::optional<std::string> signature_problem(const Op& op) {
   return std::nullopt;
 }
 
+const Op& with_length(const Op& op, size_t count, const std::function<Op(int)>& make) {
+  const std::lock_guard lock(registry().mutex);
+  const std::pair key(op.name, count);
+  if (!registry().by_length.contains(key)) {
+    Op entry = make(static_cast<int>(count));
+    if (const auto problem = signature_problem(entry))
+      throw std::logic_error(fmt::format("{} with a list of {}: {}", op.name, count, *problem));
+    registry().by_length.emplace(key, std::move(entry));
+  }
+  return registry().by_length.at(key);
+}
+
 }  // namespace
 
 const Op* find_op(std::string_view name) {
   const std::lock_guard lock(registry().mutex);
   registry().throw_deferred();
-  const auto found = registry().ops.find(name);
-  return found == registry().ops.end() ? nullptr : &found->second;
+  const auto exactly = [](std::string_view own) -> const Op* {
+    const auto found = registry().ops.find(own);
+    return found == registry().ops.end() ? nullptr : &found->second;
+  };
+  if (const Op* op = exactly(name)) return op;
+  const std::string own = detail::own_name_for(name);
+  std::optional<Op> list = detail::foreach_op(own, exactly);
+  return list ? &registry().foreach_ops.try_emplace(own, std::move(*list)).first->second : exactly(own);
 }
 
 const Op& op_named(std::string_view name) {
@@ -97,6 +116,8 @@ const Op& op_named(std::string_view name) {
 }
 
 std::string detail::inputs_text(const Op& op) {
+  if (const size_t lists = op.with_inputs ? op_with_inputs(op, 1).inputs.size() : 0; lists > 1)
+    return fmt::format("{} has {} lists of one length, with at most {} inputs in all", op.name, lists, kMaxInputs);
   if (op.with_inputs) return fmt::format("{} has 1 to {} inputs", op.name, kMaxInputs);
   return fmt::format("{} has {} ({})", op.name, counted(std::ssize(op.inputs), "input"),
                      join(input_names(op)));
@@ -109,15 +130,19 @@ std::string detail::outputs_text(const Op& op) {
 const Op& op_with_inputs(const Op& op, size_t count) {
   if (!op.with_inputs || count == op.inputs.size() || count == 0 || count > kMaxInputs)
     return op;  // NOLINT(bugprone-return-const-ref-from-parameter): ops live as long as the program
-  const std::lock_guard lock(registry().mutex);
-  const std::pair key(op.name, count);
-  if (!registry().by_length.contains(key)) {
-    Op entry = op.with_inputs(static_cast<int>(count));
-    if (const auto problem = signature_problem(entry))
-      throw std::logic_error(fmt::format("{} with {} inputs: {}", op.name, count, *problem));
-    registry().by_length.emplace(key, std::move(entry));
-  }
-  return registry().by_length.at(key);
+  return with_length(op, count, op.with_inputs);
+}
+
+const Op& op_with_outputs(const Op& op, size_t count) {
+  if (!op.with_outputs || count == op.outputs.size() || count == 0 || count > kMaxInputs)
+    return op;  // NOLINT(bugprone-return-const-ref-from-parameter)
+  return with_length(op, count, op.with_outputs);
+}
+
+const Op& detail::op_for_call(const Op& op, const Sketch& call) {
+  InlineVector<const TensorType*, kMaxInputs> inputs;
+  for (const std::optional<TensorType>& input : call.inputs) inputs.push_back(input ? &*input : nullptr);
+  return op_with_outputs(op, op.types({{inputs.begin(), inputs.end()}, call.attrs}).size());
 }
 
 std::vector<const Op*> all_ops() {

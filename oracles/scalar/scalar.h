@@ -107,6 +107,14 @@ inline double calculate(Operation operation, double a, double b = 0) {
       return std::log(a);
     case Operation::sqrt:
       return std::sqrt(a);
+    case Operation::sin:
+      return std::sin(a);
+    case Operation::cos:
+      return std::cos(a);
+    case Operation::tanh:
+      return std::tanh(a);
+    case Operation::erf:
+      return std::erf(a);
     case Operation::nonzero:
       return a != 0 ? 1 : 0;
     case Operation::variable:

@@ -21,6 +21,10 @@ enum class Operation : uint8_t {
   exp,
   log,
   sqrt,
+  sin,
+  cos,
+  tanh,
+  erf,
   nonzero,
 };
 

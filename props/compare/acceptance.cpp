@@ -58,7 +58,7 @@ std::vector<double> slack_for_terms(const Tensor& dense, const std::vector<Tenso
   for (int axis = 0; axis < layout.mesh.size(); ++axis) {
     const Placement placement = layout.placements[axis];
     if (!placement.rounds()) continue;
-    roundings += placement.reduction() == Reduction::prod ? layout.mesh[axis] : 2;
+    roundings += placement.adds() ? 2 : layout.mesh[axis];
   }
   if (roundings == 0 || !is_floating(dense.dtype())) return {};
   std::vector<Tensor> pieces = terms;

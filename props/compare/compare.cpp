@@ -11,17 +11,17 @@ namespace spmdcheck::detail {
 namespace {
 
 /// The last to be assembled comes first, since "is 2 and should be 1" is the clearest thing to say.
-void assemble_from(const Case& c, size_t output, const Tensor& dense, std::span<const Tensor> pieces,
+void assemble_from(const Layout& layout, size_t output, const Tensor& dense, std::span<const Tensor> pieces,
                    int axis, const std::function<void(const Comparison&)>& take) {
-  const Placement placement = c.outputs[output][axis];
-  const int ranks = c.mesh[axis];
-  const std::vector<Tensor> joined = join_axis(pieces, ranks, placement);
+  const Placement placement = layout.placements[axis];
+  const int ranks = layout.mesh[axis];
+  const std::vector<Tensor> joined = join_axis(pieces, ranks, placement, layout.split);
   if (axis == 0) {
     take({output, joined[0], dense});
   } else {
-    assemble_from(c, output, dense, joined, axis - 1, take);
+    assemble_from(layout, output, dense, joined, axis - 1, take);
   }
-  const int stride = rank_count(c.mesh) / static_cast<int>(pieces.size());
+  const int stride = rank_count(layout.mesh) / static_cast<int>(pieces.size());
   for (int i = 0; placement.is_replicate() && i < std::ssize(pieces); ++i) {
     const int first = i - i % ranks;
     if (i != first) take({output, pieces[i], pieces[first], i * stride, first * stride});
@@ -66,8 +66,18 @@ std::optional<Outcome> shape_fault(const Case& c, const Outputs& dense, const Pi
 
 void for_each_comparison(const Case& c, const Outputs& dense, const Pieces& outputs,
                          const std::function<void(const Comparison&)>& take) {
-  for (size_t o = 0; o < dense.size(); ++o)
-    assemble_from(c, o, dense[o], outputs[o], c.mesh.size() - 1, take);
+  for (size_t o = 0; o < dense.size(); ++o) {
+    if (!has_turns(c.outputs[o])) {
+      assemble_from(c.layout(c.outputs[o]), o, dense[o], outputs[o], c.mesh.size() - 1, take);
+      continue;
+    }
+    const Reordered order = in_cutting_order(c.layout(c.outputs[o]));
+    assemble_from(order.layout, o, dense[o], order.arranged(outputs[o]), c.mesh.size() - 1,
+                  [&](const Comparison& pair) {
+                    if (pair.rank < 0) return take(pair);
+                    take({o, pair.got, pair.wanted, order.ranks[pair.rank], order.ranks[pair.first_replica]});
+                  });
+  }
 }
 
 int64_t next_difference(const Tensor& a, const Tensor& b, int64_t from) {

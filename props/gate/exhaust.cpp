@@ -89,7 +89,7 @@ class Exhauster {
  private:
   void try_use(const Numbers& script, const Numbers& variant, const AxisRules& axes, const Binding& binding) {
     constexpr int kDraws = 3;
-    const std::array use = {axes[0].ranks, static_cast<int>(axes[0].d), static_cast<int>(axes[0].e)};
+    const std::array use = {axes[0].ranks, static_cast<int>(axes[0].d), static_cast<int>(axes[0].e), static_cast<int>(axes[0].f)};
     if (stage.failure || std::find(done_.begin(), done_.end(), use) != done_.end()) return;
     structure_.axes = axes;
     structure_.binding = binding;
@@ -110,8 +110,8 @@ class Exhauster {
   Rng rng_;
   /// The first is drawn afresh for each call.
   std::vector<Numbers> variants_;
-  /// The ranks, `d` and `e` with which the current call has been checked.
-  std::vector<std::array<int, 3>> done_;
+  /// The ranks, `d`, `e` and `f` with which the current call has been checked.
+  std::vector<std::array<int, 4>> done_;
   CaseStructure structure_;
 };
 

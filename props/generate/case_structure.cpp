@@ -10,9 +10,16 @@ constexpr int kMostUsualRanks = 64;
 /// What it costs to run the op on one more rank, in elements.
 constexpr int64_t kRankCost = 16;
 
-// A tape ends with the ranks, d and e of each axis, from the last axis to the first.
+// A tape ends with the ranks, d, e and any f of each axis, from the last axis to the first.
 // So a case of one axis is also the start of a case of several.
-constexpr int kStepsPerAxis = 3;
+int steps_for(const AxisRule& axis) { return axis.rule->uses_f ? 4 : 3; }
+
+/// Any shape with so many dims.
+Shape with_dims(int ndim) {
+  Shape shape;
+  while (shape.size() < ndim) shape.push_back(1);
+  return shape;
+}
 
 Mesh mesh_of(const CaseStructure& structure) {
   Mesh mesh;
@@ -31,11 +38,7 @@ void limit(Binding& binding, int64_t amount, int64_t most) {
 void draw_structure(const Space& space, Choices& choices, Aim aim, CaseStructure& structure) {
   structure.sketch = draw_sketch(*space.own().op, choices);
   if (space.adapt != nullptr) space.adapt(*space.own().op, structure.sketch);
-  const Shape scalar;
-  const Shape* widest = &scalar;
-  for (const auto& input : structure.sketch.inputs) {
-    if (input && input->shape.size() > widest->size()) widest = &input->shape;
-  }
+  const int ndim = widest_ndim(structure.sketch);
   structure.axes = {};
   for (const Rule* rule : space.rules) structure.axes.push_back({rule});
   for (int i = structure.axes.size() - 1, room = space.most_ranks; i >= 0; --i) {
@@ -46,11 +49,12 @@ void draw_structure(const Space& space, Choices& choices, Aim aim, CaseStructure
       axis.ranks = std::clamp(room >> i, 1, axis.ranks);
       room /= axis.ranks;
     }
-    axis.d = choices.dim_of(axis.rule->uses_d ? *widest : scalar);
-    axis.e = choices.dim_of(axis.rule->uses_e ? *widest : scalar);
+    axis.d = choices.dim_of(with_dims(axis.rule->uses_d ? ndim : 0));
+    axis.e = choices.dim_of(with_dims(axis.rule->uses_e ? widest_stated_ndim(*axis.rule->op, structure.sketch) : 0));
+    if (axis.rule->uses_f) axis.f = choices.size(2);
   }
   bind_rules(structure.axes, structure.sketch, space.split, aim, structure.binding);
-  if (widest->empty() &&
+  if (ndim == 0 &&
       std::ranges::any_of(space.rules, [](const Rule* r) { return r->uses_d || r->uses_e; })) {
     structure.binding.applies = false;  // There is no dim for them to stand for.
     structure.binding.distance += 1;
@@ -77,9 +81,10 @@ void replay_structure(const Space& space, const Tape& tape, RandomChoices* fresh
 
 Tape tape_without_last_axis(const CaseStructure& structure) {
   Tape tape = structure.tape;
-  const auto first = tape.end() - std::ptrdiff_t{kStepsPerAxis} * structure.axes.size();
-  for (auto step = tape.erase(first, first + kStepsPerAxis); step != tape.end(); ++step)
-    step->choice.step -= kStepsPerAxis;
+  auto first = tape.end();
+  for (const AxisRule& axis : structure.axes) first -= steps_for(axis);
+  const int steps = steps_for(structure.axes.back());
+  for (auto step = tape.erase(first, first + steps); step != tape.end(); ++step) step->choice.step -= steps;
   return tape;
 }
 

@@ -107,6 +107,9 @@ class Odometer final : public Choices {
   size_t at_ = 0;
 };
 
+/// As `draw_placements`, and with strided shards, turns and norms too.
+Placements draw_any_placements(Choices& choices, const TensorType& type, const Mesh& mesh);
+
 /// The elements of a tensor and of all its pieces: a measure of both the memory and the time that a check
 /// takes.
 int64_t footprint(const Shape& shape, const Mesh& mesh, const Placements& placements);

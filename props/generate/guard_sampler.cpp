@@ -92,7 +92,8 @@ bool GuardSampler::can_apply(const Space& space) {
 
 bool GuardSampler::note_reach(const CaseStructure& structure) {
   const AxisRule& axis = structure.axes[0];
-  const Scope scope{&structure.sketch, axis.ranks, space_.split, axis.d, axis.e};
+  Scope scope = axis.scope(structure.sketch, space_.split);
+  scope.placed = &structure.binding.inputs;
   return std::erase_if(unreached_,
                        [&](const GuardSide& side) { return evaluate(side.test, scope).truthy(); }) > 0;
 }

@@ -67,7 +67,7 @@ class Diagnosis {
       RandomChoices choices(i, open_.numbers);
       draw_structure(space_of(open_), choices, kAnyWay, structure);
       const AxisRule& axis = structure.axes[0];
-      const Value value = evaluate(name, {&structure.sketch, axis.ranks, space_.split, axis.d, axis.e});
+      const Value value = evaluate(name, axis.scope(structure.sketch, space_.split));
       if (value.text() != nullptr) words.insert(*value.text());
       if (const auto number = value.number()) numbers.insert(*number);
     }
@@ -97,6 +97,8 @@ class Diagnosis {
                            name.input >= 0 ? open_.op->inputs[name.input].name : name.name);
       case Kind::d:
       case Kind::e:
+      case Kind::b:
+      case Kind::f:
       case Kind::ndim:
       case Kind::dtype:
       case Kind::attr: {

@@ -40,6 +40,10 @@ class ClauseWriter {
       const std::string& name = op_.inputs[i].name;
       const std::string dim = dim_text(pattern);
       const int literal = pattern.placement.dim();
+      if (pattern.dim && counts_from_end(*pattern.dim)) {
+        shards_.push_back({name, dim, fmt::format("{}.ndim + {}", name, dim), dim});
+        continue;
+      }
       shards_.push_back(literal < 0 ? Shard{name, dim, fmt::format("{}.ndim - {}", name, -literal), dim}
                                     : Shard{name, dim, dim,
                                             fmt::format("{}{}.ndim", dim == "0" ? "-" : dim + " - ", name)});
@@ -121,6 +125,7 @@ class ClauseWriter {
       for (size_t i = 0; i < op_.inputs.size(); ++i) {
         if (rule_.inputs[i].placement.is_shard() || is_index(op_.inputs[i].domain)) continue;
         add(kLessUsual, "{}.shape[{}] == 1", op_.inputs[i].name, a->from_end);
+        if (rule_.uses_b) add(kUsual, "broadcasts({}, {})", op_.inputs[i].name, a->from_end);
         for (const int ndim : {1, 2}) add(kUnusual + 0.02, "{}.ndim < {}", op_.inputs[i].name, ndim);
       }
     }
@@ -132,7 +137,10 @@ class ClauseWriter {
       for (const AttrSpec& attr : op_.attrs) {
         if (attr.kind != AttrKind::output_shape || !rule_.outputs[0].placement.is_shard()) continue;
         const std::string dim = dim_text(rule_.outputs[0]);
-        add(kUsual, "{}[{}] % ranks == 0", attr.name, dim);
+        const std::optional<Expr>& factor = rule_.outputs[0].amount;
+        const std::string times = factor ? " * " + factor->text() : "";
+        add(kLessUsual, "prod({}.shape[:{}]) == prod({}[:{}]){}", shard.input, shard.dim, attr.name, dim, times);
+        add(kUsual, "{}[{}] % {} == 0", attr.name, dim, factor ? "(ranks" + times + ")" : "ranks");
         add(kUsual, "{}.shape[{}] == {}[{}]", shard.input, shard.dim, attr.name, dim);
         for (const int end : {0, -1})
           add(kLessUsual, "{0}.shape[{2}] == {1}[{2}]", shard.input, attr.name, end);
@@ -186,7 +194,9 @@ class ClauseWriter {
     for (const double number : numbers) {
       if (!special_values) continue;
       if (std::isinf(number)) add(kLessUsual, R"({} == float("{}"))", name, number);
-      if (number == 0 || number == 1) add(kUsual, "{} == {}", name, number == 0 ? 0 : 1);
+      const auto is_its_order = [&](const Pattern& p) { return p.placement.is_norm() && p.placement.norm_order() == number; };
+      if (number == 0 || number == 1 || std::ranges::any_of(rule_.outputs, is_its_order))
+        add(kUsual, "{} == {}", name, number == 0 ? 0 : number);
     }
     subject_.clear();
   }

@@ -65,6 +65,7 @@ class SampleCall {
   struct Draw {
     Case instance;
     Outputs dense;
+    uint64_t seed = 0;
   };
   struct Answer {
     /// Whether no rank fails, and the outputs' shapes suit some placement.
@@ -74,6 +75,10 @@ class SampleCall {
 
   const Answer& answer(const Use& use);
   Answer run(const Use& use, Draw& draw) const;
+  /// The same, with an input's values made fit to be norms.
+  Answer run_on_magnitudes(const Use& use, const Draw& draw) const;
+  /// The placements to try for the output in `slot`.
+  std::vector<Placement> options_for(size_t slot) const;
   void collect(Use& use, size_t slot, std::vector<Use>& uses);
   std::vector<Use> explore_alike(int64_t& runs);
   void explore_partials(const Use& shards, int64_t& runs, std::vector<Use>& uses);

@@ -50,6 +50,23 @@ class ClaimFixer {
     bool is_input;
   };
 
+  /// The usual ones; those that are like another slot's; and for an output, what flattening may leave.
+  std::vector<Placement> options_for(const Slot& slot, int axis) const {
+    const int ndim = slot.type.shape.size();
+    std::vector<Placement> options = placements_of(ndim);
+    const auto add = [&](Placement like) {
+      for (int dim = 0; dim < (like.is_shard() ? ndim : 1); ++dim) {
+        const Placement option = like.is_shard() ? like.with_dim(dim) : like;
+        if (std::ranges::count(options, option) == 0) options.push_back(option);
+      }
+    };
+    for (const Slot& other : slots_) add((*other.placements)[axis]);
+    const auto is_shape = [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; };
+    if (slot.is_input || std::ranges::none_of(claim_.op->attrs, is_shape)) return options;
+    for (const int64_t factor : factors_for(given_)) add(Placement::strided(0, static_cast<int>(factor)));
+    return options;
+  }
+
   /// Tries other placements for `changes` of the slots from `first` on, and keeps those that hold.
   bool change(int axis, size_t first, int changes) {
     if (changes == 0) return holds();
@@ -57,10 +74,10 @@ class ClaimFixer {
       const Slot& slot = slots_[i];
       Placement& placement = (*slot.placements)[axis];
       const Placement original = placement;
-      for (const Placement option : placements_of(slot.type.shape.size())) {
-        // An input is given terms only if it has some.
-        if (slot.is_input && option.is_partial() && !(original.is_partial() && option.fits(slot.type.dtype)))
-          continue;
+      for (const Placement option : options_for(slot, axis)) {
+        // An input is given terms only if it has some, and those of a norm only if it is one.
+        const bool may_have = original.is_partial() && option.fits(slot.type.dtype) && option.is_norm() <= original.is_norm();
+        if (slot.is_input && option.is_partial() && !may_have) continue;
         placement = option;
         if (option != original && budget_ > footprint(claim_) && change(axis, i + 1, changes - 1))
           return true;

@@ -33,7 +33,7 @@ bool is_shaped_as(const std::vector<Tensor>& pieces, const Tensor& dense, const 
 }
 
 /// Keeps the placements with which the pieces make up the dense result.
-void keep_right(std::vector<Placement>& placements, const std::vector<Tensor>& pieces, const Tensor& dense) {
+void keep_right(std::vector<Placement>& placements, const std::vector<Tensor>& pieces, const Tensor& dense, Split split) {
   // Wide, since rounding that is taken for a fault would bend a guard, while a fault that is missed here is
   // caught later.
   const double slack = 1e-5 * (1 + largest_finite(dense)) + 1e-12 * largest_finite(pieces[0]);
@@ -41,7 +41,7 @@ void keep_right(std::vector<Placement>& placements, const std::vector<Tensor>& p
   std::erase_if(placements, [&](Placement placement) {
     return placement.is_replicate()
                ? !std::ranges::all_of(pieces, is_dense)
-               : !is_dense(join_axis(pieces, static_cast<int>(pieces.size()), placement)[0]);
+               : !is_dense(join_pieces(pieces, placement, split));
   });
 }
 
@@ -65,7 +65,7 @@ SampleCall::SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64
     try {
       const Emphasis emphasis = i >= kDraws ? Emphasis::units : kEmphases[i];
       Outputs dense = dense_outputs(generator.fill(derive_seed(seed, i), emphasis));
-      if (std::ranges::all_of(dense, in_range)) draws_.push_back({generator.current(), std::move(dense)});
+      if (std::ranges::all_of(dense, in_range)) draws_.push_back({generator.current(), std::move(dense), 64 * draws_.size()});
     } catch (const OpError&) {
       continue;  // An op may reject some values and not others.
     }
@@ -91,6 +91,34 @@ std::optional<Use> SampleCall::use_of(const std::vector<Placements>& inputs,
   return use;
 }
 
+std::vector<Placement> SampleCall::options_for(size_t slot) const {
+  const Tensor& output = draws_[0].dense[slot - call_.inputs.size()];
+  std::vector<Placement> options = placements_of(output.ndim());
+  std::erase_if(options, [&](Placement each) { return each.is_norm() && !each.fits(output.dtype()); });
+  // A dim that is flattened into the one before it leaves that one strided.
+  const Shape& input = *shape_of(0);
+  for (int dim = 0; states_shape_ && dim < std::min(output.ndim(), input.size() - 1); ++dim) {
+    if (input[dim] > 1) options.push_back(Placement::strided(dim, static_cast<int>(input[dim])));
+  }
+  return options;
+}
+
+SampleCall::Answer SampleCall::run_on_magnitudes(const Use& use, const Draw& draw) const {
+  Draw other{draw.instance, {}};
+  for (size_t i = 0; i < other.instance.inputs.size(); ++i) {
+    std::optional<Operand>& input = other.instance.inputs[i];
+    if (!input || !input->values || !use[i].is_norm()) continue;
+    for (double& value : input->values->values<double>()) value = std::abs(value);
+  }
+  try {
+    other.dense = dense_outputs(other.instance);
+  } catch (const OpError&) {
+    return {};
+  }
+  other.seed = draw.seed;
+  return run(use, other);
+}
+
 SampleCall::Answer SampleCall::run(const Use& use, Draw& draw) const {
   Case& c = draw.instance;
   Pieces inputs(c.inputs.size());
@@ -99,7 +127,8 @@ SampleCall::Answer SampleCall::run(const Use& use, Draw& draw) const {
     if (!input || !input->values) continue;
     const Layout layout = c.layout({use[i]});
     if (split_problem(input->type.shape, layout)) return {};
-    inputs[i] = split(*input->values, layout, derive_seed(seed_, 64 * (&draw - draws_.data()) + i));
+    if (use[i].is_norm() && first_negative(*input->values) >= 0) return run_on_magnitudes(use, draw);
+    inputs[i] = split(*input->values, layout, derive_seed(seed_, draw.seed + i));
   }
   if (states_shape_) c.outputs[0] = {use[inputs.size()]};
   Pieces outputs;
@@ -108,21 +137,26 @@ SampleCall::Answer SampleCall::run(const Use& use, Draw& draw) const {
     return {};
   Answer answer{true, {}};
   for (size_t o = 0; o < outputs.size(); ++o) {
-    std::vector<Placement>& fits = answer.fits.emplace_back(placements_of(draw.dense[o].ndim()));
+    std::vector<Placement>& fits = answer.fits.emplace_back(options_for(inputs.size() + o));
+    if (!has(fits, use[inputs.size() + o])) fits.push_back(use[inputs.size() + o]);
     std::erase_if(fits,
                   [&](Placement each) { return !is_shaped_as(outputs[o], draw.dense[o], c.layout({each})); });
     answer.fits_shapes &= !fits.empty();
     if (states_shape_ && o == 0)
       std::erase_if(fits, [&](Placement each) { return each != c.outputs[0][0] && each != Placement(); });
-    keep_right(fits, outputs[o], draw.dense[o]);
+    keep_right(fits, outputs[o], draw.dense[o], c.split);
   }
   if (std::ranges::any_of(answer.fits, std::ranges::empty)) answer.fits.clear();
   return answer;
 }
 
 const SampleCall::Answer& SampleCall::answer(const Use& use) {
-  const auto end = use.begin() + std::ssize(call_.inputs) + (states_shape_ ? 1 : 0);
-  const auto [entry, is_new] = answers_.try_emplace({use.begin(), end});
+  Use key = use;
+  for (size_t slot = call_.inputs.size() + (states_shape_ ? 1 : 0); slot < key.size(); ++slot) {
+    const bool is_always_tried = key[slot].is_plain() && !key[slot].is_norm();
+    if (is_always_tried || (key[slot] == Placement::norm(2) && has(options_for(slot), key[slot]))) key[slot] = {};
+  }
+  const auto [entry, is_new] = answers_.try_emplace(std::move(key));
   Answer& known = entry->second;
   if (!is_new) return known;
   known = run(use, draws_[0]);
@@ -154,7 +188,9 @@ bool SampleCall::is_telling(const Use& use) {
     if (slot < inputs || !use[slot].is_partial()) continue;
     // Of bool terms, the sum is the max and the product is the min.
     const bool has_twin = draws_[0].dense[slot - inputs].dtype() == DType::boolean && use[slot].rounds();
-    if (has_twin || has(answer(use).fits[slot - inputs], Placement::replicate())) return false;
+    // Terms that are not negative may only happen to be so, and then some other way to combine them fits too.
+    const bool is_chance = use[slot].is_norm() && answer(use).fits[slot - inputs].size() > 1;
+    if (has_twin || is_chance || has(answer(use).fits[slot - inputs], Placement::replicate())) return false;
   }
   return true;
 }
@@ -166,7 +202,7 @@ void SampleCall::collect(Use& use, size_t slot, std::vector<Use>& uses) {
     return;
   }
   const size_t output = slot - call_.inputs.size();
-  for (const Placement placement : placements_of(shape_of(slot)->size())) {
+  for (const Placement placement : options_for(slot)) {
     use[slot] = placement;
     const Fits& fits = answer(use).fits;
     if (fits.empty() || !has(fits[output], placement)) continue;
@@ -178,14 +214,15 @@ void SampleCall::collect(Use& use, size_t slot, std::vector<Use>& uses) {
 /// Makes Partials, all of one kind, of each set of the replicated inputs.
 void SampleCall::explore_partials(const Use& shards, int64_t& runs, std::vector<Use>& uses) {
   constexpr size_t kMostPartials = 6;
-  for (const Reduction reduction : kReductions) {
+  for (const Placement partial : placements_of(0)) {
+    if (!partial.is_partial()) continue;
     std::vector<size_t> open;
     for (size_t i = 0; i < call_.inputs.size() && open.size() < kMostPartials; ++i) {
       const std::optional<TensorType>& input = call_.inputs[i];
       if (input && shards[i].is_replicate() && !is_index(op_->inputs[i].domain) &&
-          can_be_partial(input->dtype, reduction) && numel(input->shape) > 1) {
+          partial.fits(input->dtype) && numel(input->shape) > 1) {
         Use alone(shards.size());
-        alone[i] = Placement::partial(reduction);
+        alone[i] = partial;
         // An input whose values are not read can be any Partial in any rule. It is enough to say so once.
         if (!holds(alone)) {
           open.push_back(i);
@@ -197,7 +234,7 @@ void SampleCall::explore_partials(const Use& shards, int64_t& runs, std::vector<
     for (unsigned set = 1; set < 1U << open.size(); ++set, --runs) {
       Use use = shards;
       for (size_t i = 0; i < open.size(); ++i)
-        use[open[i]] = (set >> i & 1) != 0 ? Placement::partial(reduction) : Placement::replicate();
+        use[open[i]] = (set >> i & 1) != 0 ? partial : Placement::replicate();
       collect(use, call_.inputs.size(), uses);
     }
   }

@@ -21,10 +21,13 @@ class RuleBook {
 
   /// Failing a user's rules and the catalog's, they are inferred.
   const std::vector<Rule>& rules_of(const Op& op);
+  /// For inputs with a strided shard, also the strided forms of those rules, as far as they hold.
+  const std::vector<Rule>& rules_for(const PlanRequest& request);
 
  private:
   Options options_;
   std::map<const Op*, std::vector<Rule>> rules_;
+  std::map<const Op*, std::vector<Rule>> with_strided_;
 };
 
 /// Runs the oracle to learn the outputs' shapes. Throws OpError if it rejects the call.
@@ -34,7 +37,7 @@ PlanRequest plan_request(Claim source);
 Case carry_out(const Case& source, const Plan& plan);
 
 /// Whether the plan's moves may round the pieces. Terms are drawn to combine exactly from the last axis to
-/// the first, and an average over 3 ranks that is taken out of that order does not.
+/// the first, and an average over 3 ranks that is taken out of that order does not. Nor does a norm.
 bool moves_may_round(const Case& source, const Plan& plan);
 
 /// Carries it out, and unless it needs a kernel, checks the result. Values that moves have rounded are

@@ -13,10 +13,22 @@
 namespace spmdcheck::detail {
 namespace {
 
+bool has_plain_inputs(const Claim& call) {
+  return std::ranges::all_of(call.inputs, [](const auto& input) { return !input || are_plain(input->placements); });
+}
+
+/// A rule can keep a strided shard where it is, and knows nothing of turns.
+Claim with_strides(Claim call) {
+  for (std::optional<Operand>& input : call.inputs) {
+    if (input) input->placements = with_strides_for_turns(input->type.shape, call.layout(input->placements));
+  }
+  return call;
+}
+
 std::optional<ShardedKernel> builtin_kernel_for(const Claim& call, const Shape& output_shape) {
   const BuiltinKernel* kernel = builtin_named(call.op->name);
   const std::optional<Operand>& first = call.inputs[0];
-  if (kernel == nullptr || kernel->own_rules.empty() || !first) return std::nullopt;
+  if (kernel == nullptr || kernel->own_rules.empty() || !first || !has_plain_inputs(call)) return std::nullopt;
   const FormCall form{
       kernel->op, first->type.shape, first->type.dtype, call.layout({}), output_shape, call.layout({}), {}};
   return ShardedKernel{
@@ -58,12 +70,29 @@ const std::vector<Rule>& RuleBook::rules_of(const Op& op) {
   return entry->second;
 }
 
+const std::vector<Rule>& RuleBook::rules_for(const PlanRequest& request) {
+  const std::vector<Rule>& plain = rules_of(*request.source.op);
+  if (has_plain_inputs(request.source)) return plain;
+  const auto [entry, is_new] = with_strided_.try_emplace(request.source.op, plain);
+  if (!is_new) return entry->second;
+  std::vector<Rule> strided;
+  for (const Rule& rule : plain) {
+    if (std::optional<Rule> form = strided_form(rule)) strided.push_back(std::move(*form));
+  }
+  TimeBudget budget(options_, std::ssize(strided));
+  const std::vector<Result> results = judge_rules(strided, options_, budget, {.shrink = false});
+  for (size_t i = 0; i < strided.size(); ++i) {
+    if (results[i].verdict == Verdict::holds) entry->second.push_back(std::move(strided[i]));
+  }
+  return entry->second;
+}
+
 PlanRequest plan_request(Claim source) {
   Claim dense{source.op, source.attrs, {1}, source.split, source.inputs, {}, ""};
   for (std::optional<Operand>& input : dense.inputs) {
     if (input) input = Operand{input->type, {Placement::replicate()}, std::move(input->values)};
   }
-  PlanRequest request{std::move(source), {}};
+  PlanRequest request{with_strides(std::move(source)), {}};
   for (const TensorType& output : output_types(dense)) request.output_shapes.push_back(output.shape);
   request.kernel = builtin_kernel_for(request.source, request.output_shapes[0]);
   return request;
@@ -77,7 +106,7 @@ Case carry_out(const Case& source, const Plan& plan) {
     std::optional<Operand>& result = moved.inputs[i];
     if (!input || !result) continue;
     std::vector<Tensor> pieces = all[i];
-    Layout layout = source.layout(input->placements);
+    Layout layout = source.layout(with_strides_for_turns(input->type.shape, source.layout(input->placements)));
     for (const Move& move : plan.routes[i].moves) {
       Placements next = layout.placements;
       next[move.axis] = move.to;
@@ -100,6 +129,7 @@ bool moves_may_round(const Case& source, const Plan& plan) {
     for (const Move& move : plan.routes[i].moves) {
       const bool divides = move.from == Placement::partial(Reduction::avg) &&
                            !std::has_single_bit(static_cast<unsigned>(source.mesh[move.axis]));
+      if (move.from.is_norm()) return true;
       for (int later = move.axis + 1; divides && later < now.size(); ++later) {
         if (now[later].is_partial() && source.mesh[later] > 1) return true;
       }

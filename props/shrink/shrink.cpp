@@ -151,7 +151,7 @@ Case without_last_axis(Case c) {
   for (auto& input : c.inputs) {
     if (!input) continue;
     if (!input->pieces.empty())
-      input->pieces = join_axis(input->pieces, c.mesh.back(), input->placements.back());
+      input->pieces = join_axis(input->pieces, c.mesh.back(), input->placements.back(), c.split);
     input->placements.pop_back();
     if (!has_partial(input->placements)) input->pieces.clear();
   }

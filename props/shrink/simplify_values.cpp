@@ -117,7 +117,10 @@ class Simplifier {
   /// Puts `edited` in the place of `input` if it is a value that the input may have, and the case still
   /// fails.
   bool try_operand(Operand& input, Operand edited, Domain domain) {
-    if (tries_-- <= 0 || !edited.values || !input.values || rounded(*edited.values) != *edited.values)
+    if (tries_-- <= 0 || !edited.values || !input.values) return false;
+    const auto has_negative = [](const Tensor& term) { return first_negative(term) >= 0; };
+    if (has_norm(input.placements) ? std::ranges::any_of(edited.pieces, has_negative)
+                                   : rounded(*edited.values) != *edited.values)
       return false;
     // Counting up may overflow the dtype.
     if (!is_finite(*edited.values) && is_finite(*input.values)) return false;

@@ -194,9 +194,6 @@ class RuleSubject final : public Subject {
 Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes) {
   const Rule& rule = shrunk.space.own();
   const AxisRules& axes = shrunk.structure.axes;
-  std::vector<std::string> variables;
-  if (rule.uses_d) variables.push_back(fmt::format("d = {}", axes.back().d));
-  if (rule.uses_e) variables.push_back(fmt::format("e = {}", axes.back().e));
   for (int axis = 0; axis + 1 < axes.size(); ++axis) {
     notes.push_back(fmt::format("it fails on axis {}, on the pieces that line {} leaves on axis {}",
                                 axes.size() - 1, axes[axis].rule->line, axis));
@@ -205,7 +202,7 @@ Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes
     const auto& dim = rule.outputs[o].dim;
     if (!dim || shrunk.instance.outputs[o].back().dim() != kMaxDims) continue;
     notes.push_back(
-        fmt::format("S({}) stands for S({}), which is no dim here; only a literal counts from the end",
+        fmt::format("S({}) stands for S({}), which is no dim here; only a literal or b counts from the end",
                     kMaxDims, dim->text()));
   }
   shrunk.instance.label = rule.text;
@@ -213,7 +210,7 @@ Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes
       recipe_for(shrunk.instance, without_values(shrunk.instance), shrunk.value_seed);
   return {.shrunk = std::move(shrunk.instance),
           .outcome = std::move(shrunk.outcome),
-          .variables = join(variables),
+          .variables = variables_text(axes.back(), shrunk.structure.sketch),
           .recipe = std::move(recipe)};
 }
 

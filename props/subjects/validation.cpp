@@ -23,6 +23,8 @@ void require_operand(const Operand& input, const Layout& layout) {
   require_splittable(input.type.shape, input.type.dtype, layout);
   require(!input.values || is_its_type(input.values->shape(), input.values->dtype()),
           "values do not match their type");
+  require(!input.values || !has_norm(input.placements) || first_negative(*input.values) < 0,
+          "a negative value is no norm");
   require(input.pieces.empty() ||
               (input.values && is_its_type(whole_shape(input.pieces, layout), input.pieces[0].dtype())),
           "pieces need values, and must match their type");

@@ -58,22 +58,24 @@ nb::object call_with(nb::handle draw, Handle handle) {
   return draw(object);
 }
 
-// A placement takes three choices: its kind, a dim and a reduction. The kinds are weighted by their ranges.
+// A placement takes three choices: its kind, a dim, and a reduction or a factor. The kinds are weighted by their ranges.
 constexpr int64_t kLikeLead = 2;
 constexpr int64_t kShard = 4;
-constexpr int64_t kPartial = 8;
-constexpr int64_t kKinds = 11;
-constexpr std::array kWeightedReductions = {Reduction::sum, Reduction::sum, Reduction::sum, Reduction::avg,
-                                            Reduction::max, Reduction::min, Reduction::prod};
+constexpr int64_t kStrided = 8;
+constexpr int64_t kPartial = 9;
+constexpr int64_t kKinds = 12;
+constexpr std::array kWeightedReductions = {Reduction::sum, Reduction::sum, Reduction::sum,  Reduction::avg,
+                                            Reduction::max, Reduction::min, Reduction::prod, Reduction::norm};
 
 /// Inputs that are placed alike need no redistribution, so they are what reaches most of an op's rules.
 Placement draw_placement(Choices& choices, const TensorType& type, const Placement* lead) {
   const int64_t kind = choices.option(kKinds);
   Placement placement = Placement::shard(choices.dim_of(type.shape));
-  const Reduction reduction = kWeightedReductions[choices.option(std::ssize(kWeightedReductions))];
+  const int64_t third = choices.option(std::ssize(kWeightedReductions));
+  if (kind == kStrided) placement = Placement::strided(placement.dim(), third < 6 ? 2 : 3);
   if (kind < kLikeLead) return {};
   if (kind < kShard && lead != nullptr) placement = *lead;
-  if (kind >= kPartial) placement = Placement::partial(reduction);
+  if (kind >= kPartial) placement = Placement::partial(kWeightedReductions[third]);
   return placement.fits(type.dtype) && placement.fits(type.shape.size()) ? placement : Placement();
 }
 
@@ -104,9 +106,10 @@ struct PythonTape {
     const auto* reduction =
         std::find(kWeightedReductions.begin(), kWeightedReductions.end(), placement.reduction());
     const std::array<int64_t, 3> values = {placement.is_partial() ? kPartial
+                                           : placement.is_strided() ? kStrided
                                            : placement.is_shard() ? kShard
                                                                   : 0,
-                                           placement.dim(), reduction - kWeightedReductions.begin()};
+                                           placement.dim(), placement.factor() == 3 ? 6 : reduction - kWeightedReductions.begin()};
     PythonTape edited = *this;
     for (Step& step : edited.steps) {
       if (step.choice.step / kStepsPerSection == section)

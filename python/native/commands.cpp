@@ -141,7 +141,7 @@ Subjects plan(const Subjects& claims, const Subjects& rules, bool cheapest, cons
   RuleBook book(options);
   Subjects plans;
   const auto plan_one = [&](const PlanRequest& request, int64_t /*line*/) {
-    const Plan chosen = (cheapest ? plan_cheapest : plan_by_axis)(request, book.rules_of(*request.source.op));
+    const Plan chosen = (cheapest ? plan_cheapest : plan_by_axis)(request, book.rules_for(request));
     plans.emplace_back(plan_json(chosen), plan_explanation(request, chosen));
   };
   throw_all_errors([&](const ErrorSink& errors) {

@@ -124,11 +124,18 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("is_shard", &Placement::is_shard)
       .def_prop_ro("is_partial", &Placement::is_partial)
       .def_prop_ro("dim", &Placement::dim)
+      .def_prop_ro("factor", &Placement::factor)
+      .def_prop_ro("turn", &Placement::turn)
+      .def_prop_ro("norm_order", &Placement::norm_order)
       .def_prop_ro("reduction", [](Placement self) { return name_of(self.reduction()); })
       .def("wrapped", [](Placement self, int ndim) { return to_string(self.wrapped(ndim)); });
   module.def("fill", fill);
   module.def("refute", refute);
   module.def("output_types", claim_output_types);
+  module.def("own_name", [](const std::string& name) {
+    const Op* op = find_op(name);
+    return op != nullptr ? std::optional(op->name) : std::nullopt;
+  });
   module.def("split", [](nb::handle whole, nb::handle mesh, nb::handle placements, uint64_t seed) {
     return tuple_of(split(tensor_from(whole), layout_from(mesh, placements), seed));
   });

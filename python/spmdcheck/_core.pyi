@@ -40,7 +40,10 @@ class Placement:
     is_shard: bool
     is_partial: bool
     dim: int
+    factor: int
+    turn: int
     reduction: str
+    norm_order: float
     def __init__(self, text: str, /) -> None: ...
     def wrapped(self, ndim: int, /) -> str:
         """With its dim counted from the start."""
@@ -132,6 +135,9 @@ def infer(op: str, options: Options, /) -> tuple[str, list[str], int]:
 
 def plan(claims: _Subjects, rules: _Subjects, cheapest: bool, options: Options, /) -> list[tuple[str, str]]:
     """Each plan's JSON and explanation."""
+
+def own_name(name: str, /) -> str | None:
+    """Of the op that one of PyTorch's names stands for."""
 
 def op_names() -> list[str]: ...
 def describe(op: str, /) -> tuple[list[_Input], dict[str, Any], list[str]]:

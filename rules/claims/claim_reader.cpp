@@ -41,6 +41,7 @@ class ClaimReader {
     if (!attempt([&] { read_op(root.at("op")); })) return;
     attempt([&] { claim().attrs = read_attrs(root, op(), faults); });
     attempt([&] { read_inputs(root.at("inputs")); });
+    if (op().with_outputs && faults.empty()) attempt([&] { count_outputs(root); });
     if (options_.placed && !options_.to_plan) attempt([&] { read_outputs(root.at("outputs")); });
     attempt([&] {
       if (const auto outputs = root.find("outputs"); outputs && options_.to_plan)
@@ -133,9 +134,20 @@ class ClaimReader {
     return read_operand(tensor, type, layout);
   }
 
+  void count_outputs(const JsonNode& root) {
+    try {
+      claim().op = &op_for_call(op(), sketch_of(claim()));
+    } catch (const OpError& error) {
+      root.at("inputs").fail(fmt::format("{} rejects these inputs: {}", op().name, error.what()));
+    }
+  }
+
   void read_outputs(const JsonNode& list) {
-    if (list.size() != op().outputs.size()) wrong_count(list, outputs_text(op()));
-    for (size_t i = 0; i < list.size(); ++i) {
+    // One entry may stand for a whole list.
+    if (list.size() != op().outputs.size() && !(op().with_outputs && list.size() == 1))
+      wrong_count(list, outputs_text(op()));
+    for (size_t o = 0; o < op().outputs.size(); ++o) {
+      const size_t i = std::min(o, list.size() - 1);
       attempt([&] {
         note(list[i].unknown_keys({"placements", "dims_mapping", "partial"}));
         if (claim().mesh.empty()) return;

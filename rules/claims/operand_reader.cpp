@@ -5,24 +5,32 @@
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/core/support/text.h"
+#include "spmdcheck/oracles/registry/registry.h"
 #include "spmdcheck/rules/claims/claims.h"
 
 namespace spmdcheck::detail {
 namespace {
 
+/// A list of texts, or one text for all axes.
 Placements listed_placements(const JsonNode& list, const Mesh& mesh) {
-  if (list.size() != static_cast<size_t>(mesh.size())) {
+  std::vector<Placement> listed;
+  std::vector<Problem> problems;
+  if (list.is_text()) {
+    listed = parse_placements(list.text(), problems).value_or(listed);
+    if (!problems.empty()) list.fail(problems[0].message);
+  }
+  if (const size_t count = list.is_text() ? listed.size() : list.size(); std::cmp_not_equal(count, mesh.size())) {
     list.fail(fmt::format("mesh {} needs {}, one for each axis, not {}", to_string(mesh),
-                          counted(mesh.size(), "placement"), list.size()));
+                          counted(mesh.size(), "placement"), count));
   }
   Placements placements;
-  for (size_t axis = 0; axis < list.size(); ++axis) {
-    std::vector<Problem> problems;
-    const auto placement = parse_placement(list[axis].text(), problems);
+  for (int axis = 0; axis < mesh.size(); ++axis) {
+    const auto placement = list.is_text() ? listed[axis] : parse_placement(list[axis].text(), problems);
     if (!placement) list[axis].fail(problems[0].message);
     placements.push_back(*placement);
   }
-  return placements;
+  const auto is_from_end = [](Placement placement) { return placement.dim() < 0; };
+  return std::ranges::any_of(placements, is_from_end) ? placements : with_least_turns(placements, kMaxDims);
 }
 
 Placements replicated(const Mesh& mesh) {
@@ -31,16 +39,15 @@ Placements replicated(const Mesh& mesh) {
   return placements;
 }
 
-int place(Placements& placements, const JsonNode& axis_node, Placement placement) {
+void place(Placements& placements, const JsonNode& axis_node, Placement placement) {
   const int64_t axis = axis_node.integer();
   if (axis < 0 || axis >= placements.size()) axis_node.fail(fmt::format("the mesh has no axis {}", axis));
   Placement& slot = placements[static_cast<int>(axis)];
   if (!slot.is_replicate()) axis_node.fail(fmt::format("mesh axis {} is used twice in one tensor", axis));
   slot = placement;
-  return static_cast<int>(axis);
 }
 
-/// Paddle's form: for each dim, the mesh axis that shards it or -1; or a list of axes.
+/// Paddle's form: for each dim, the mesh axis that shards it or -1; or a list of axes, the major one first.
 Placements mapped_placements(const JsonNode& mapping, const std::optional<JsonNode>& partial,
                              const Mesh& mesh) {
   if (mapping.size() > kMaxDims) mapping.fail(fmt::format("past the limit of {} dims a tensor", kMaxDims));
@@ -52,16 +59,11 @@ Placements mapped_placements(const JsonNode& mapping, const std::optional<JsonNo
       if (entry.integer() != -1) place(placements, entry, shard);
       continue;
     }
-    int previous = -1;
-    for (size_t i = 0; i < entry.size(); ++i) {
-      const int axis = place(placements, entry[i], shard);
-      if (axis < previous) entry.fail("the axes that shard one dim must be in rising order");
-      previous = axis;
-    }
+    for (size_t i = 0; i < entry.size(); ++i) place(placements, entry[i], shard.with_turn(static_cast<int>(i)));
   }
   for (size_t i = 0; partial && i < partial->size(); ++i)
     place(placements, (*partial)[i], Placement::partial());
-  return placements;
+  return with_least_turns(placements, kMaxDims);
 }
 
 /// The first element at which two tensors differ by more than `slack` of the larger, plus `floor`; or -1.
@@ -89,6 +91,8 @@ void read_pieces(const JsonNode& list, const Layout& layout, Operand& operand) {
     operand.pieces.push_back(
         list[rank].tensor(local_shape(operand.type.shape, layout, rank), operand.type.dtype));
     const Tensor& piece = operand.pieces.back();
+    if (has_norm(layout.placements) && first_negative(piece) >= 0)
+      list[rank][first_negative(piece)].fail("a term of a norm cannot be negative");
     const int replica = first_replica(layout, rank);
     if (first_difference(piece, operand.pieces[replica], 0, 0) >= 0) {
       list[rank].fail(
@@ -108,6 +112,16 @@ void read_pieces(const JsonNode& list, const Layout& layout, Operand& operand) {
   }
   operand.values = std::move(whole);
   if (!has_partial(layout.placements)) operand.pieces.clear();
+}
+
+std::optional<JsonNode> attr_node(const JsonNode& attrs, const AttrSpec& spec) {
+  std::optional<JsonNode> found = attrs.find(spec.name);
+  for (const std::string& alias : spec.aliases) {
+    std::optional<JsonNode> other = attrs.find(alias);
+    if (other && found) other->fail(fmt::format("'{}' is another name for '{}', so give only one", alias, spec.name));
+    if (other) found = std::move(other);
+  }
+  return found;
 }
 
 }  // namespace
@@ -159,14 +173,17 @@ Attrs read_attrs(const JsonNode& call, const Op& op, std::vector<JsonFault>& fau
   if (given) {
     std::vector<std::string> names;
     names.reserve(op.attrs.size());
-    for (const AttrSpec& spec : op.attrs) names.push_back(spec.name);
+    for (const AttrSpec& spec : op.attrs) {
+      names.push_back(spec.name);
+      names.insert(names.end(), spec.aliases.begin(), spec.aliases.end());
+    }
     for (JsonFault& fault : given->unknown_keys(names, "attribute")) faults.push_back(std::move(fault));
   }
   Attrs attrs;
   for (const AttrSpec& spec : op.attrs) {
     try {
-      if (const auto value = given ? given->find(spec.name) : std::nullopt) {
-        attrs.set(spec.name, value->attr(spec.kind));
+      if (const auto value = given ? attr_node(*given, spec) : std::nullopt) {
+        attrs.set(spec.name, in_usual_form(spec, value->attr(spec.kind)));
       } else if (spec.fallback || spec.kind == AttrKind::dims) {
         attrs.set(spec.name, spec.fallback.value_or(AttrValue{}));
       } else {
@@ -200,7 +217,11 @@ Operand read_operand(const JsonNode& tensor, const TensorType& type, const Layou
   Operand operand{type, layout.placements};
   if (const auto finite = tensor.find("finite"))
     operand.finite = std::get<bool>(finite->attr(AttrKind::boolean));
-  if (const auto values = tensor.find("values")) operand.values = values->tensor(type.shape, type.dtype);
+  if (const auto values = tensor.find("values")) {
+    operand.values = values->tensor(type.shape, type.dtype);
+    if (const int64_t at = first_negative(*operand.values); at >= 0 && has_norm(layout.placements))
+      (*values)[at].fail("a norm cannot be negative");
+  }
   if (const auto pieces = tensor.find("pieces")) read_pieces(*pieces, layout, operand);
   return operand;
 }

@@ -36,6 +36,7 @@ class JsonNode {
   static void with_root(std::string_view json, const std::function<void(const JsonNode&)>& f);
 
   bool is_null() const;
+  bool is_text() const;
   bool is_array() const;
   [[noreturn]] void fail(std::string message) const;
 

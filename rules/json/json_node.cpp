@@ -105,6 +105,8 @@ std::vector<JsonNode> JsonNode::items_at(const std::string& key) const {
   return items;
 }
 
+bool JsonNode::is_text() const { return value_->is_string(); }
+
 size_t JsonNode::size() const {
   if (!is_array()) expected("a list");
   return value_->size();

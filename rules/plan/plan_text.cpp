@@ -7,21 +7,34 @@
 namespace spmdcheck::detail {
 namespace {
 
+/// The axes that shard a dim, in the order that gives the same pieces with no strides; if there is one.
+std::optional<std::vector<int>> major_first(const Shape& shape, const Layout& layout, int dim) {
+  const Axes cutting = axes_cutting(layout.placements, dim, shape.size());
+  std::vector<int> axes(cutting.begin(), cutting.end());
+  const auto is_strided = [&](int axis) { return layout.placements[axis].is_strided(); };
+  if (std::ranges::none_of(axes, is_strided)) return axes;
+  std::ranges::sort(axes);
+  do {
+    Layout turned = layout;
+    for (int i = 0; i < std::ssize(axes); ++i) turned.placements[axes[i]] = Placement::shard(dim).with_turn(i);
+    if (with_strides_for_turns(shape, turned) == with_strides_for_turns(shape, layout)) return axes;
+  } while (std::next_permutation(axes.begin(), axes.end()));
+  return std::nullopt;
+}
+
 /// As in "[0, -1] partial [1]". A dim that several axes shard gets a list of them.
-std::string dims_mapping(const Placements& placements, int ndim) {
-  const auto axes_where = [&](const auto& wanted) {
-    std::vector<std::string> axes;
-    for (int axis = 0; axis < placements.size(); ++axis) {
-      if (wanted(placements[axis])) axes.push_back(std::to_string(axis));
-    }
-    return axes;
-  };
+std::string dims_mapping(const Shape& shape, const Layout& layout) {
   std::vector<std::string> dims;
-  for (int dim = 0; dim < ndim; ++dim) {
-    const auto axes = axes_where([&](Placement p) { return p.dim_in(ndim) == dim; });
-    dims.push_back(axes.empty() ? "-1" : axes.size() == 1 ? axes[0] : "[" + join(axes) + "]");
+  for (int dim = 0; dim < shape.size(); ++dim) {
+    const auto axes = major_first(shape, layout, dim);
+    if (!axes) return "none";
+    const std::string list = join(*axes, ", ", [](int axis) { return std::to_string(axis); });
+    dims.push_back(axes->empty() ? "-1" : axes->size() == 1 ? list : "[" + list + "]");
   }
-  const auto partial = axes_where([](Placement p) { return p.is_partial(); });
+  std::vector<std::string> partial;
+  for (int axis = 0; axis < layout.mesh.size(); ++axis) {
+    if (layout.placements[axis].is_partial()) partial.push_back(std::to_string(axis));
+  }
   return "[" + join(dims) + "]" + (partial.empty() ? "" : " partial [" + join(partial) + "]");
 }
 
@@ -76,11 +89,11 @@ std::string plan_explanation(const PlanRequest& request, const Plan& plan) {
     const std::optional<Operand>& target = claim.inputs[i];
     if (!source || !target) continue;
     const std::string& name = claim.op->inputs[i].name;
-    const int ndim = source->type.shape.size();
+    const Shape& shape = source->type.shape;
     rows.push_back(
         {name, to_string(source->type.shape),
          bracketed(source->placements) + " -> " + bracketed(target->placements),
-         dims_mapping(source->placements, ndim) + " -> " + dims_mapping(target->placements, ndim)});
+         dims_mapping(shape, claim.layout(source->placements)) + " -> " + dims_mapping(shape, claim.layout(target->placements))});
     for (const Move& move : plan.routes[i].moves) {
       add_move(fmt::format("{} from {} to {}", name, to_string(move.from), to_string(move.to)), move.axis,
                collective_of(move, claim.mesh));
@@ -89,7 +102,7 @@ std::string plan_explanation(const PlanRequest& request, const Plan& plan) {
   for (size_t o = 0; o < claim.outputs.size(); ++o) {
     const Shape& shape = request.output_shapes[o];
     rows.push_back({claim.op->outputs[o], to_string(shape), bracketed(claim.outputs[o]),
-                    dims_mapping(claim.outputs[o], shape.size())});
+                    dims_mapping(shape, claim.layout(claim.outputs[o]))});
   }
   for (const Collective& collective : plan.kernel_traffic)
     add_move("inside the sharded kernel", collective.axis, collective);

@@ -26,6 +26,7 @@ class Planner {
         rules_(rules),
         replicate_(make_rule(*source_.op)),
         call_(sketch_of(source_)),
+        factors_(factors_for(source_)),
         routes_(source_.inputs.size()) {
     for (size_t i = 0; i < source_.inputs.size(); ++i) {
       std::optional<Operand>& input = source_.inputs[i];
@@ -83,7 +84,7 @@ class Planner {
                      };
                      if (wrap_and_vet(option) && std::ranges::none_of(options, same))
                        options.push_back(std::move(option));
-                   });
+                   }, factors_);
     };
     add(replicate_, false);
     for (const Rule& rule : rules_) add(rule, false);
@@ -103,7 +104,7 @@ class Planner {
       if (!target[axis].is_partial()) continue;
       if (target[axis] != input->placements[axis]) return false;
       for (int outer = 0; outer < axis; ++outer) {
-        if (target[outer] != input->placements[outer] && blocks(target[axis], input->placements[outer]))
+        if (target[outer] != input->placements[outer] && blocks(target[axis], axis, input->placements[outer], outer))
           return false;
       }
     }
@@ -182,6 +183,7 @@ class Planner {
   Rule replicate_;
   std::vector<Rule> kernel_rules_;
   Sketch call_;
+  std::vector<int64_t> factors_;
   std::vector<Input> present_;
   bool direct_ = false;
   /// For each input, by target.

@@ -1,3 +1,8 @@
+#include <fmt/core.h>
+
+#include <set>
+
+#include "spmdcheck/core/support/text.h"
 #include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
@@ -10,12 +15,13 @@ class Binder {
   /// The first piece of an axis sets its placements, and the others must agree.
   void bind_piece(const AxisRule& axis, const Sketch& piece, bool first, Aim aim) {
     const Rule& rule = *axis.rule;
-    const Scope scope{&piece, axis.ranks, split_, axis.d, axis.e};
+    Scope scope = axis.scope(piece, split_);
     for (size_t i = 0; i < rule.inputs.size(); ++i) {
       const Placement placement = resolve(rule.inputs[i], scope, aim);
       record(binding_.inputs[i], placement, first);
       check_input(piece.inputs[i], placement, axis.ranks);
     }
+    scope.placed = &binding_.inputs;
     for (size_t i = 0; i < rule.outputs.size(); ++i)
       record(binding_.outputs[i], resolve(rule.outputs[i], scope, aim), first);
     if (rule.single_dim && !evaluate(*rule.single_dim, scope).defined()) miss(1);
@@ -41,14 +47,24 @@ class Binder {
   }
 
   Placement resolve(const Pattern& pattern, const Scope& scope, Aim aim) {
-    if (!pattern.dim) return pattern.placement;
+    Placement placement = pattern.amount ? with_amount(pattern, evaluate(*pattern.amount, scope)) : pattern.placement;
+    if (!pattern.dim) return placement;
     binding_.distance += distance_of_buried_tests(*pattern.dim, scope, aim);
     const Value value = evaluate(*pattern.dim, scope);
     const int64_t* dim = value.integer();
     if (dim == nullptr) miss(1);
-    return Placement::shard(dim == nullptr                ? 0
-                            : *dim < 0 || *dim > kMaxDims ? kMaxDims
-                                                          : static_cast<int>(*dim));
+    if (dim == nullptr) return placement;
+    const bool is_a_dim = std::abs(static_cast<double>(*dim)) <= kMaxDims && (*dim < 0) == counts_from_end(*pattern.dim);
+    return placement.with_dim(is_a_dim ? static_cast<int>(*dim) : kMaxDims);
+  }
+
+  Placement with_amount(const Pattern& pattern, const Value& amount) {
+    const double number = amount.number().value_or(0);
+    if (pattern.placement.is_norm() && Placement::is_norm_order(number)) return Placement::norm(number);
+    if (pattern.placement.is_shard() && amount.integer() != nullptr && number >= 1 && number <= INT32_MAX)
+      return Placement::strided(pattern.placement.dim(), static_cast<int>(number));
+    miss(1);
+    return pattern.placement;
   }
 
   void record(Placements& placements, Placement placement, bool first) {
@@ -62,7 +78,7 @@ class Binder {
     const int dim = placement.dim_in(input->shape.size());
     if (dim < 0) {
       miss(1 + squashed(std::abs(placement.dim()) + 1 - input->shape.size()));
-    } else if (extent_of(input->shape[dim], ranks, ranks - 1, split_).size < 0) {
+    } else if (piece_size(input->shape[dim], placement, ranks, ranks - 1, split_) < 0) {
       miss(1);
     }
   }
@@ -73,7 +89,7 @@ class Binder {
 
 void cut(Shape& shape, Placement placement, int ranks, int rank, Split split) {
   const int dim = placement.dim_in(shape.size());
-  if (dim >= 0) shape[dim] = extent_of(shape[dim], ranks, rank, split).size;
+  if (dim >= 0) shape[dim] = piece_size(shape[dim], placement, ranks, rank, split);
 }
 
 /// The distinct calls that the ranks of the latest axis are left with.
@@ -102,10 +118,45 @@ std::vector<Sketch> pieces_left(std::span<const Sketch> calls, const AxisRule& a
 
 }  // namespace
 
-int widest_ndim(const Sketch& call) {
-  int ndim = 0;
-  for (const auto& input : call.inputs) ndim = std::max(ndim, input ? input->shape.size() : 0);
+int widest_stated_ndim(const Op& op, const Sketch& call) {
+  int ndim = widest_ndim(call);
+  for (const AttrSpec& attr : op.attrs) {
+    if (attr.kind == AttrKind::output_shape) ndim = std::max(ndim, call.attrs.get<Shape>(attr.name).size());
+  }
   return ndim;
+}
+
+std::string variables_text(const AxisRule& axis, const Sketch& call) {
+  const Rule& rule = *axis.rule;
+  bool names_d = false;
+  const auto look = [&](const Expr& whole) {
+    for_each_node(whole, [&](const Expr& expr) { names_d |= expr.kind == Expr::Kind::d; });
+  };
+  for_each_argument(rule, look);
+  if (rule.guard) look(*rule.guard);
+  std::vector<std::string> variables;
+  if (names_d) variables.push_back(fmt::format("d = {}", axis.d));
+  if (rule.uses_b) variables.push_back(fmt::format("b = {}", axis.d - widest_ndim(call)));
+  if (rule.uses_e) variables.push_back(fmt::format("e = {}", axis.e));
+  if (rule.uses_f) variables.push_back(fmt::format("f = {}", axis.f));
+  return join(variables);
+}
+
+std::vector<int64_t> factors_for(const Claim& claim) {
+  std::set<int64_t> factors;
+  const auto note = [&](const Placements& placements) {
+    for (const Placement placement : placements) factors.insert(placement.factor());
+  };
+  std::ranges::for_each(claim.outputs, note);
+  for (const std::optional<Operand>& input : claim.inputs) {
+    if (input) note(input->placements);
+  }
+  const Shape shape = claim.inputs[0].value_or(Operand{}).type.shape;
+  for (int first = 0; first < shape.size(); ++first) {
+    int64_t product = 1;
+    for (int dim = first; dim + 1 < shape.size() && product <= INT32_MAX; ++dim) factors.insert(product *= shape[dim]);
+  }
+  return {factors.lower_bound(2), factors.upper_bound(INT32_MAX)};
 }
 
 Sketch sketch_of(const Claim& claim) {

@@ -44,15 +44,25 @@ Rule make_rule(const Op& op, std::vector<Pattern> patterns, std::optional<Expr> 
   return with_guard(std::move(rule), std::move(guard));
 }
 
+std::optional<Rule> strided_form(const Rule& rule) {
+  Expr factor{.kind = Expr::Kind::f, .type = Expr::Type::number};
+  set_text(factor, "f");
+  std::vector<Pattern> patterns = rule.inputs;
+  patterns.insert(patterns.end(), rule.outputs.begin(), rule.outputs.end());
+  if (std::ranges::none_of(patterns, &Placement::is_shard, &Pattern::placement) ||
+      std::ranges::any_of(patterns, &Placement::is_strided, &Pattern::placement))
+    return std::nullopt;
+  for (Pattern& pattern : patterns) {
+    if (pattern.placement.is_shard()) pattern = strided_by(std::move(pattern), factor);
+  }
+  return make_rule(*rule.op, std::move(patterns), rule.guard);
+}
+
 Rule with_guard(Rule rule, std::optional<Expr> guard) {
   rule.text = rule.text.substr(0, rule.placements_length) + (guard ? " if " + guard->text() : "");
   rule.guard = std::move(guard);
   int last = 0;
-  for (std::vector<Pattern>* patterns : {&rule.inputs, &rule.outputs}) {
-    for (Pattern& pattern : *patterns) {
-      if (pattern.dim) renumber(*pattern.dim, last);
-    }
-  }
+  for_each_argument(rule, [&](Expr& argument) { renumber(argument, last); });
   if (rule.guard) renumber(*rule.guard, last);
   note_mentions(rule);
   return rule;
@@ -112,7 +122,9 @@ Expr replaced(const Expr& whole, const Expr& node, Expr replacement) {
 }
 
 std::string identity_of(const Rule& rule) {
-  const auto pattern = [](const Pattern& p) { return p.dim ? identity_of(*p.dim) : to_string(p.placement); };
+  const auto pattern = [](const Pattern& p) {
+    return to_string(p.placement) + (p.dim ? identity_of(*p.dim) : "") + (p.amount ? "/" + identity_of(*p.amount) : "");
+  };
   return rule.op->name + join(rule.inputs, ",", pattern) + ">" + join(rule.outputs, ",", pattern) +
          (rule.guard ? identity_of(*rule.guard) : "");
 }

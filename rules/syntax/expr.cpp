@@ -71,8 +71,36 @@ Value input_property(const Expr& expr, const Scope& scope) {
   if (expr.kind == Kind::dtype) return {std::string(name_of(input->dtype))};
   const auto size = size_asked(expr, scope);
   if (!size) return {};
-  if (expr.kind == Kind::even) return Value::of(*size % scope.ranks == 0);
-  return Value::of(extent_of(*size, scope.ranks, scope.ranks - 1, scope.split).size > 0);
+  Placement shard = scope.placed != nullptr ? (*scope.placed)[expr.input].back() : Placement();
+  const int dim = wrap_dim(*evaluate(expr.args[0], scope).integer(), input->ndim());
+  if (shard.dim_in(input->ndim()) != dim) shard = Placement::shard(dim);
+  const auto piece = [&](int rank) { return piece_size(*size, shard, scope.ranks, rank, scope.split); };
+  if (expr.kind == Kind::even) return Value::of(*size % (int64_t{scope.ranks} * shard.factor()) == 0);
+  if (expr.kind == Kind::filled) return Value::of(piece(scope.ranks - 1) > 0);
+  Tuple sizes;
+  for (int rank = 0; rank < scope.ranks; ++rank) sizes.push_back({piece(rank)});
+  return {std::move(sizes)};
+}
+
+Value evaluate_broadcasts(const Expr& expr, const Scope& scope) {
+  const Value dim = evaluate(expr.args[0], scope);
+  if (dim.integer() == nullptr) return {};
+  const std::optional<int64_t> size = size_at(scope.call->inputs[expr.input], dim);
+  return Value::of(size.value_or(1) == 1);
+}
+
+/// `prod` and `count`.
+Value evaluate_tally(const Expr& expr, const Scope& scope) {
+  const Value items = evaluate(expr.args[0], scope);
+  const Value sought = evaluate(expr.args.back(), scope);
+  if (items.tuple() == nullptr || !sought.defined()) return {};
+  Value total{int64_t{expr.kind == Kind::product ? 1 : 0}};
+  for (const Value& each : *items.tuple()) {
+    if (expr.kind == Kind::product && !each.number()) return {};
+    total = expr.kind == Kind::product ? apply(Operator::multiply, total, each)
+                                       : apply(Operator::add, total, apply(Operator::equal, each, sought));
+  }
+  return total;
 }
 
 Value evaluate_item(const Expr& expr, const Scope& scope) {
@@ -148,6 +176,12 @@ Value evaluate_chain(const Expr& expr, const Scope& scope) {
 
 }  // namespace
 
+int widest_ndim(const Sketch& call) {
+  int ndim = 0;
+  for (const auto& input : call.inputs) ndim = std::max(ndim, input ? input->shape.size() : 0);
+  return ndim;
+}
+
 std::optional<int64_t> size_asked(const Expr& expr, const Scope& scope) {
   return size_at(scope.call->inputs[expr.input], evaluate(expr.args[0], scope));
 }
@@ -161,6 +195,10 @@ Value evaluate(const Expr& expr, const Scope& scope) {
       return {scope.d};
     case Kind::e:
       return {scope.e};
+    case Kind::b:
+      return {scope.d - widest_ndim(*scope.call)};
+    case Kind::f:
+      return {scope.f};
     case Kind::ranks:
       return {int64_t{scope.ranks}};
     case Kind::attr:
@@ -180,6 +218,11 @@ Value evaluate(const Expr& expr, const Scope& scope) {
       return Value::of(!scope.not_finite[expr.input]);
     case Kind::length:
       return evaluate_length(expr, scope);
+    case Kind::product:
+    case Kind::count:
+      return evaluate_tally(expr, scope);
+    case Kind::broadcasts:
+      return evaluate_broadcasts(expr, scope);
     case Kind::least:
     case Kind::greatest:
       return evaluate_extreme(expr, scope);
@@ -189,6 +232,7 @@ Value evaluate(const Expr& expr, const Scope& scope) {
     case Kind::dtype:
     case Kind::even:
     case Kind::filled:
+    case Kind::pieces:
       return input_property(expr, scope);
     case Kind::tuple:
       return evaluate_tuple(expr, scope);

@@ -69,6 +69,8 @@ struct Expr {
     omitted,  ///< a slice's missing bound
     d,
     e,
+    b,  ///< `d`, counted from the end
+    f,
     ranks,
     attr,     ///< the attribute `name`
     dim,      ///< the one dim in attribute `name`, made non-negative
@@ -77,13 +79,17 @@ struct Expr {
     kept,     ///< where dim args[0] lies once the dims in `name` are reduced
     absent,   ///< whether `input`, or else the attribute `name`, is None
     finite,   ///< whether `input` is promised only finite values
-    shape,    ///< this and the next five read `input`
+    shape,    ///< this and the next seven read `input`
     ndim,
     numel,
     dtype,
     even,
     filled,
-    length,  ///< of args[0]
+    pieces,
+    broadcasts,
+    length,   ///< of args[0]
+    product,  ///< of its items
+    count,    ///< of those that equal args[1]
     least,   ///< of the args, or of the items of the only one
     greatest,
     tuple,
@@ -125,13 +131,19 @@ struct Scope {
   Split split;
   int64_t d;
   int64_t e;
+  int64_t f = 2;
+  /// The inputs' placements, with this axis last. Without them, shards count as plain.
+  const std::vector<Placements>* placed = nullptr;
   /// The inputs for which `finite` is false.
   InputSet not_finite = {};
 };
 
+/// The number of dims that `d` ranges over.
+int widest_ndim(const Sketch& call);
+
 Value evaluate(const Expr& expr, const Scope& scope);
 
-/// The size that `even` or `filled` asks about; nothing if the input or the dim is not there.
+/// The size that `even`, `filled` or `pieces` asks about; nothing if the input or the dim is not there.
 std::optional<int64_t> size_asked(const Expr& expr, const Scope& scope);
 
 /// Calls `f` with `expr` and everything under it.

@@ -27,7 +27,7 @@ Expr ExprParser::function(const Token& word) {
   const std::vector<std::pair<std::string, Expr (ExprParser::*)(const Token&)>> functions = {
       {"even", &ExprParser::split_test}, {"filled", &ExprParser::split_test}, {"kept", &ExprParser::kept},
       {"finite", &ExprParser::finite},   {"len", &ExprParser::length},        {"min", &ExprParser::extreme},
-      {"max", &ExprParser::extreme},     {"float", &ExprParser::real}};
+      {"max", &ExprParser::extreme},     {"float", &ExprParser::real}, {"prod", &ExprParser::product_of}, {"pieces", &ExprParser::split_test}, {"broadcasts", &ExprParser::split_test}};
   std::vector<std::string> names;
   for (const auto& [name, read] : functions) {
     if (name == word.text && tokens_.accept("(")) return (this->*read)(word);
@@ -59,6 +59,25 @@ Expr ExprParser::length(const Token& word) {
   if (sequence.type == Type::number) tokens_.complain(sequence.begin, sequence.end, "a number has no length");
   tokens_.expect(")");
   return node(Kind::length, Type::number, word.begin, {std::move(sequence)});
+}
+
+Expr ExprParser::product_of(const Token& word) {
+  Expr items = nested(&ExprParser::parse);
+  if (items.type == Type::number || items.type == Type::text)
+    tokens_.complain(items.begin, items.end, "prod takes a tuple, as in prod(input.shape[:d])");
+  tokens_.expect(")");
+  return node(Kind::product, Type::number, word.begin, {std::move(items)});
+}
+
+Expr ExprParser::count_in(Expr items) {
+  if (items.type == Type::number || items.type == Type::text)
+    tokens_.complain(items.begin, items.end, "count is for a tuple, as in input.shape.count(1)");
+  tokens_.expect("count");
+  tokens_.expect("(");
+  Expr sought = nested(&ExprParser::parse);
+  tokens_.expect(")");
+  const size_t begin = items.begin;
+  return node(Kind::count, Type::number, begin, {std::move(items), std::move(sought)});
 }
 
 Expr ExprParser::extreme(const Token& word) {
@@ -123,8 +142,11 @@ Expr ExprParser::kept(const Token& word) {
 Expr ExprParser::split_test(const Token& word) {
   const int input = input_named(tokens_.expect_name("an input's name"));
   if (!tokens_.accept(",")) tokens_.unexpected(fmt::format("a dim too, as in {}(input, d)", word.text));
-  Expr expr =
-      node(word.text == "even" ? Kind::even : Kind::filled, Type::number, word.begin, {dim_argument()});
+  const Kind kind = word.text == "even"     ? Kind::even
+                    : word.text == "filled" ? Kind::filled
+                    : word.text == "pieces" ? Kind::pieces
+                                            : Kind::broadcasts;
+  Expr expr = node(kind, kind == Kind::pieces ? Type::sizes : Type::number, word.begin, {dim_argument()});
   expr.input = input;
   return expr;
 }

@@ -22,7 +22,7 @@ std::vector<std::string> names_in_scope(const Op& op) {
     names.push_back(attr.name);
     if (attr.kind == AttrKind::dims) names.emplace_back("dims");
   }
-  names.insert(names.end(), {"d", "e", "ranks", "True", "False"});
+  names.insert(names.end(), {"d", "e", "b", "f", "ranks", "True", "False"});
   return names;
 }
 
@@ -131,7 +131,7 @@ Expr ExprParser::none_test() {
   if (!tokens_.accept("None")) tokens_.unexpected("None, since anything else is compared with ==");
   Expr expr = node(Kind::absent, Type::number, word.begin);
   if (op_ != nullptr && find_attr(*op_, word.text) != nullptr) {
-    expr.name = word.text;
+    expr.name = find_attr(*op_, word.text)->name;
   } else if (op_ != nullptr) {
     expr.input = input_position(*op_, word.text);
     if (expr.input < 0) {
@@ -171,9 +171,10 @@ Expr ExprParser::signed_term() {
 
 Expr ExprParser::postfix() {
   Expr expr = atom();
-  for (int depth = depth_ + 1; tokens_.accept("["); ++depth) {
+  for (int depth = depth_ + 1; tokens_.at("[") || (tokens_.at(".") && tokens_.ahead(1) == "count"); ++depth) {
+    const bool is_index = tokens_.take().text == "[";
     check_depth(depth);
-    expr = subscript(std::move(expr));
+    expr = is_index ? subscript(std::move(expr)) : count_in(std::move(expr));
   }
   return expr;
 }
@@ -215,7 +216,8 @@ Expr ExprParser::atom() {
     if (tokens_.at(keyword)) tokens_.unexpected("an expression");
   }
   const Token word = tokens_.expect_name("an expression");
-  return tokens_.at("(") ? function(word) : tokens_.at(".") ? property(word) : name(word);
+  if (tokens_.at(".") && tokens_.ahead(1) != "count") return property(word);
+  return tokens_.at("(") ? function(word) : name(word);
 }
 
 Expr ExprParser::tuple(size_t begin, std::string_view close) {
@@ -238,15 +240,20 @@ Expr ExprParser::name(const Token& word) {
   if (word.text == "d") return node(Kind::d, Type::number, word.begin);
   if (word.text == "e") return node(Kind::e, Type::number, word.begin);
   if (word.text == "ranks") return node(Kind::ranks, Type::number, word.begin);
+  // An op may have its own use for these two.
+  const bool is_taken = op_ != nullptr && (find_attr(*op_, word.text) != nullptr || input_position(*op_, word.text) >= 0);
+  if (word.text == "b" && !is_taken) return node(Kind::b, Type::number, word.begin);
+  if (word.text == "f" && !is_taken) return node(Kind::f, Type::number, word.begin);
   Expr expr = node(Kind::attr, Type::unknown, word.begin);
   if (op_ == nullptr) return expr;
   for (const AttrSpec& attr : op_->attrs) {
     const bool all_dims = attr.kind == AttrKind::dims && word.text == "dims";
-    if (!all_dims && attr.name != word.text) continue;
+    if (!all_dims && &attr != find_attr(*op_, word.text)) continue;
     if (attr.kind == AttrKind::dim || attr.kind == AttrKind::dims)
       expr.kind = all_dims ? Kind::dims : Kind::dim;
     if (attr.kind == AttrKind::new_dim) expr.kind = Kind::new_dim;
-    expr.type = all_dims ? Type::sizes : type_of(attr.kind);
+    if (attr.kind == AttrKind::permutation) expr.kind = Kind::dims;
+    expr.type = all_dims ? Type::sizes : type_of(attr);
     expr.name = attr.name;
     return expr;
   }

@@ -14,8 +14,10 @@ std::string_view describe(Type type) {
   return type == Type::number ? "a number" : type == Type::text ? "a string" : "a tuple";
 }
 
-Type type_of(AttrKind kind) {
-  return kind == AttrKind::text ? Type::text : kind == AttrKind::output_shape ? Type::sizes : Type::number;
+Type type_of(const AttrSpec& attr) {
+  if (attr.kind == AttrKind::integers && attr.length != 1) return attr.length == 0 ? Type::unknown : Type::sizes;
+  if (attr.kind == AttrKind::output_shape || attr.kind == AttrKind::permutation) return Type::sizes;
+  return attr.kind == AttrKind::text ? Type::text : Type::number;
 }
 
 std::optional<Type> result_type(Operator op, Type a, Type b) {

@@ -94,6 +94,9 @@ class ExprParser {
   Expr function(const Token& word);
   Expr finite(const Token& word);
   Expr length(const Token& word);
+  Expr product_of(const Token& word);
+  /// What follows the dot of `items.count(x)`.
+  Expr count_in(Expr items);
   Expr extreme(const Token& word);
   Expr real(const Token& word);
   Expr split_test(const Token& word);
@@ -114,10 +117,13 @@ class ExprParser {
   int nodes_ = 0;
 };
 
+/// One placement, in any of its spellings.
+Pattern parse_pattern(Tokens& tokens, ExprParser& parser);
+
 /// As in "a number".
 std::string_view describe(Expr::Type type);
 
-Expr::Type type_of(AttrKind kind);
+Expr::Type type_of(const AttrSpec& attr);
 
 /// The type of `a op b`; nothing where Python would raise a TypeError whatever the values.
 std::optional<Expr::Type> result_type(Operator op, Expr::Type a, Expr::Type b);

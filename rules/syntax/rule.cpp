@@ -11,48 +11,14 @@
 namespace spmdcheck::detail {
 namespace {
 
-Pattern parse_shard(Tokens& tokens, ExprParser& parser) {
-  tokens.expect("(");
-  tokens.accept_keyword("dim");
-  Expr dim = parser.parse();
-  tokens.expect(")");
-  if (!may_be_integer(dim)) tokens.complain(dim.begin, dim.end, "the dim to shard must be an integer");
-  return shard_along(std::move(dim));
-}
-
-Pattern parse_partial(Tokens& tokens) {
-  if (!tokens.accept("(") || tokens.accept(")")) return {Placement::partial()};
-  tokens.accept_keyword("reduce_op");
-  const Token word = tokens.peek().value.text() != nullptr ? tokens.take()
-                                                           : tokens.expect_path("sum, avg, prod, max or min");
-  tokens.expect(")");
-  std::string name = word.value.text() != nullptr ? *word.value.text() : std::string(word.text);
-  if (name == "product") name = "prod";  // PyTorch's word
-  for (Reduction reduction : kReductions) {
-    if (name_of(reduction) == name) return {Placement::partial(reduction)};
-  }
-  tokens.complain(word.begin, word.end(), unknown_name("reduction", name, names_of(kReductions)));
-  return {};
-}
-
-Pattern parse_pattern(Tokens& tokens, ExprParser& parser) {
-  const Token word = tokens.expect_name("a placement such as R, S(0) or P(sum)");
-  if (word.text == "S" || word.text == "Shard") return parse_shard(tokens, parser);
-  if (word.text == "P" || word.text == "Partial") return parse_partial(tokens);
-  if (word.text != "R" && word.text != "Replicate") {
-    tokens.fail(word.begin, word.end(),
-                unknown_name("placement", word.text, {"R", "S", "P", "Replicate", "Shard", "Partial"}));
-  }
-  if (tokens.accept("(")) tokens.expect(")");
-  return {};
-}
-
 std::vector<Pattern> parse_patterns(Tokens& tokens, ExprParser& parser) {
   constexpr size_t kMostOperands = 256;
   const bool enclosed = tokens.accept("(");
   std::vector<Pattern> patterns;
   while (!(enclosed && tokens.at(")")) && patterns.size() < kMostOperands) {
     patterns.push_back(parse_pattern(tokens, parser));
+    if (tokens.at("["))
+      tokens.fail(tokens.peek().begin, tokens.peek().end(), "a rule is about one axis, so a shard has no turn");
     if (!tokens.accept(",")) break;
   }
   if (enclosed && !tokens.accept(")")) tokens.unexpected("',' or ')'");
@@ -94,6 +60,11 @@ Rule read_rule(Tokens& tokens, std::string_view line) {
   begin = tokens.peek().begin;
   rule.outputs = parse_patterns(tokens, parser);
   if (!tokens.at("if") && !tokens.at_end()) tokens.unexpected("',', 'if' or the end of the rule");
+  if (rule.op != nullptr && rule.op->with_outputs) {
+    // One placement stands for all.
+    if (rule.outputs.size() == 1) rule.outputs.resize(rule.op->outputs.size(), Pattern(rule.outputs[0]));
+    rule.op = &op_with_outputs(*rule.op, rule.outputs.size());
+  }
   if (rule.op != nullptr && rule.outputs.size() != rule.op->outputs.size())
     complain_of_count(tokens, begin, outputs_text(*rule.op), rule.outputs.size());
 
@@ -106,18 +77,6 @@ Rule read_rule(Tokens& tokens, std::string_view line) {
 
 }  // namespace
 
-Pattern shard_along(Expr dim) {
-  const int64_t* literal = dim.kind == Expr::Kind::constant ? dim.constant.integer() : nullptr;
-  if (literal == nullptr) return {Placement::shard(0), std::move(dim)};
-  // No tensor has such a dim either way.
-  constexpr int64_t kFar = 1'000'000;
-  return {Placement::shard(static_cast<int>(std::clamp(*literal, -kFar, kFar)))};
-}
-
-std::string to_string(const Pattern& pattern) {
-  return pattern.dim ? "S(" + pattern.dim->text() + ")" : to_string(pattern.placement);
-}
-
 void note_mentions(Rule& rule) {
   constexpr size_t kMostNumbers = 256;
   rule = {.op = rule.op,
@@ -129,7 +88,9 @@ void note_mentions(Rule& rule) {
           .line = rule.line};
   const auto note = [&](const Expr& expr) {
     ++rule.terms;
-    rule.uses_d |= expr.kind == Expr::Kind::d;
+    rule.uses_b |= expr.kind == Expr::Kind::b;
+    rule.uses_d |= expr.kind == Expr::Kind::d || rule.uses_b;
+    rule.uses_f |= expr.kind == Expr::Kind::f;
     rule.uses_e |= expr.kind == Expr::Kind::e;
     if (expr.kind == Expr::Kind::finite) rule.finite.set(expr.input);
     if (expr.kind == Expr::Kind::dim && find_attr(*rule.op, expr.name)->kind == AttrKind::dims)
@@ -140,11 +101,7 @@ void note_mentions(Rule& rule) {
       rule.numbers.push_back(*number);
     }
   };
-  for (const auto* patterns : {&rule.inputs, &rule.outputs}) {
-    for (const Pattern& pattern : *patterns) {
-      if (pattern.dim) for_each_node(*pattern.dim, note);
-    }
-  }
+  for_each_argument(rule, [&](const Expr& argument) { for_each_node(argument, note); });
   if (rule.guard) for_each_node(*rule.guard, note);
 }
 
@@ -156,19 +113,6 @@ std::optional<Rule> parse_rule(std::string_view line, std::vector<Problem>& prob
     if (!problems.empty()) return std::nullopt;
     note_mentions(rule);
     return rule;
-  } catch (const SyntaxError&) {
-    return std::nullopt;
-  }
-}
-
-std::optional<Placement> parse_placement(std::string_view text, std::vector<Problem>& problems) {
-  try {
-    Tokens tokens(text, problems);
-    ExprParser parser(tokens, text, nullptr);
-    const Pattern pattern = parse_pattern(tokens, parser);
-    if (!tokens.at_end()) tokens.unexpected("the end of the placement");
-    if (pattern.dim) tokens.complain(0, text.size(), "a claim's dim to shard must be a number, as in S(0)");
-    return problems.empty() ? std::optional(pattern.placement) : std::nullopt;
   } catch (const SyntaxError&) {
     return std::nullopt;
   }

@@ -45,11 +45,17 @@ void throw_all_errors(const std::function<void(const ErrorSink&)>& work);
 /// A placement as a rule writes it.
 struct Pattern {
   Placement placement;
-  /// The argument of S, unless it is a literal. Only a literal counts from the end.
+  /// The dim to shard, unless it is a literal. It counts from the end only if it is one, or starts with `b`.
   std::optional<Expr> dim = {};
+  /// A strided shard's factor or a norm's order, unless it is a literal.
+  std::optional<Expr> amount = {};
 };
 
-Pattern shard_along(Expr dim);
+/// With the factor of `like`, if that is a shard.
+Pattern shard_along(Expr dim, const Pattern& like = {});
+/// The same dim, in so many groups.
+Pattern strided_by(Pattern shard, Expr factor);
+bool counts_from_end(const Expr& dim);
 std::string to_string(const Pattern& pattern);
 
 /// One line of a rule file.
@@ -58,8 +64,11 @@ struct Rule {
   std::vector<Pattern> inputs;
   std::vector<Pattern> outputs;
   std::optional<Expr> guard;
+  /// `b` is a use of `d`.
   bool uses_d = false;
   bool uses_e = false;
+  bool uses_b = false;
+  bool uses_f = false;
   /// The inputs that it asks `finite` about.
   InputSet finite = {};
   /// The nodes in its expressions: what it costs to try on a call.
@@ -75,6 +84,17 @@ struct Rule {
   int64_t line = 1;
 };
 
+/// Calls `f` with each expression in its placements.
+template <class SomeRule, class F>
+void for_each_argument(SomeRule& rule, const F& f) {
+  for (auto* patterns : {&rule.inputs, &rule.outputs}) {
+    for (auto& pattern : *patterns) {
+      if (pattern.dim) f(*pattern.dim);
+      if (pattern.amount) f(*pattern.amount);
+    }
+  }
+}
+
 /// Fills in what follows from its placements and its guard.
 void note_mentions(Rule& rule);
 
@@ -83,6 +103,9 @@ std::optional<Rule> parse_rule(std::string_view line, std::vector<Problem>& prob
 
 /// A placement with no variables, as a claim writes it. Faults are added to `problems`.
 std::optional<Placement> parse_placement(std::string_view text, std::vector<Problem>& problems);
+
+/// Those of all axes as PyTorch prints them: "(Shard(dim=0), Replicate())", or "S(0)R".
+std::optional<std::vector<Placement>> parse_placements(std::string_view text, std::vector<Problem>& problems);
 
 /// A guard or a dim, on its own. Faults are added to `problems`.
 std::optional<Expr> parse_expr(const Op& op, std::string_view text, std::vector<Problem>& problems);
@@ -101,6 +124,9 @@ Rule only_rule(std::string_view text);
 
 /// Takes the inputs' placements, and then the outputs'. Any that are left out are R.
 Rule make_rule(const Op& op, std::vector<Pattern> patterns = {}, std::optional<Expr> guard = {});
+
+/// With SS(x, f) for each S(x). Nothing if it has no shard, or has a strided one.
+std::optional<Rule> strided_form(const Rule& rule);
 
 /// With this guard in place of its own, and its placements as they were written.
 Rule with_guard(Rule rule, std::optional<Expr> guard);
@@ -128,7 +154,13 @@ struct AxisRule {
   int ranks = 2;
   int64_t d = 0;
   int64_t e = 0;
+  int64_t f = 2;
+
+  Scope scope(const Sketch& call, Split split) const { return {&call, ranks, split, d, e, f}; }
 };
+
+/// As in "d = 0, f = 2".
+std::string variables_text(const AxisRule& axis, const Sketch& call);
 
 using AxisRules = InlineVector<AxisRule, kMaxAxes>;
 
@@ -148,23 +180,32 @@ struct Binding {
 /// Reuses the storage of `binding`, since search calls this millions of times.
 void bind_rules(const AxisRules& axes, const Sketch& call, Split split, Aim aim, Binding& binding);
 
-/// The number of dims that `d` and `e` range over.
-int widest_ndim(const Sketch& call);
+/// The number of dims that `e` ranges over: those of `d`, or of a shape that the call states.
+int widest_stated_ndim(const Op& op, const Sketch& call);
 
 Sketch sketch_of(const Claim& claim);
 
-/// Calls `f` with the axes and their binding for each `d` and `e` with which `rule` applies, on an axis of
-/// `ranks` that follows `axes`.
+/// The factors that are worth trying for a claim: its own, and the products of neighbouring sizes, which is
+/// what flattening gives.
+std::vector<int64_t> factors_for(const Claim& claim);
+
+inline constexpr std::array<int64_t, 2> kSmallFactors = {2, 3};
+
+/// Calls `f` with the axes and their binding for each `d`, `e` and factor with which `rule` applies, on an
+/// axis of `ranks` that follows `axes`.
 template <class F>
-void for_each_use(const Rule& rule, AxisRules axes, int ranks, const Sketch& call, Split split, const F& f) {
-  const int ndim = widest_ndim(call);
+void for_each_use(const Rule& rule, AxisRules axes, int ranks, const Sketch& call, Split split, const F& f,
+                  std::span<const int64_t> factors = kSmallFactors) {
   axes.push_back({&rule, ranks});
   AxisRule& axis = axes[axes.size() - 1];
   Binding binding;
-  for (axis.d = 0; axis.d < (rule.uses_d ? ndim : 1); ++axis.d) {
-    for (axis.e = 0; axis.e < (rule.uses_e ? ndim : 1); ++axis.e) {
-      bind_rules(axes, call, split, kAnyWay, binding);
-      if (binding.applies) f(std::as_const(axes), std::as_const(binding));
+  for (axis.d = 0; axis.d < (rule.uses_d ? widest_ndim(call) : 1); ++axis.d) {
+    for (axis.e = 0; axis.e < (rule.uses_e ? widest_stated_ndim(*rule.op, call) : 1); ++axis.e) {
+      for (const int64_t factor : rule.uses_f ? factors : std::span<const int64_t>(kSmallFactors).first(1)) {
+        axis.f = factor;
+        bind_rules(axes, call, split, kAnyWay, binding);
+        if (binding.applies) f(std::as_const(axes), std::as_const(binding));
+      }
     }
   }
 }

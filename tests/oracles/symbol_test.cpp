@@ -65,7 +65,7 @@ TEST(Symbols, GiveWhatNumbersGive) {
     }
     EXPECT_GT(compared, refusing.contains(op->name) ? 0 : 50) << op->name;
   }
-  EXPECT_EQ(refusing, (std::set<std::string>{"all", "any", "argmax", "argmin", "argsort", "max", "min",
+  EXPECT_EQ(refusing, (std::set<std::string>{"all", "any", "argmax", "argmin", "argsort", "bucketize", "max", "min",
                                              "sort", "to", "topk"}));
 }
 

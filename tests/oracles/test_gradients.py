@@ -15,6 +15,11 @@ def layer_statistics(x, weight, eps):
     return torch.native_layer_norm(x, weight.shape, weight, None, eps)[1:]
 
 
+def rms_statistics(x, weight, eps):
+    dims = list(range(-1 if weight is None else -weight.ndim, 0))
+    return (x.square().mean(dims, keepdim=True) + eps).rsqrt()
+
+
 # The arguments of the backward op, from the gradient and the forward op's inputs, outputs and attributes.
 BACKWARD = {
     "gather": lambda grad, ins, outs, attrs: ([grad, *ins], attrs),
@@ -23,6 +28,13 @@ BACKWARD = {
     "instance_norm": lambda grad, ins, outs, attrs: ([grad, *ins[:2], *outs[1:]], {}),
     "layer_norm": lambda grad, ins, outs, attrs: ([grad, *ins[:2], *layer_statistics(*ins[:2], **attrs)], {}),
     "softmax": lambda grad, ins, outs, attrs: ([grad, outs[0]], attrs),
+    "log_softmax": lambda grad, ins, outs, attrs: ([grad, outs[0]], attrs),
+    "rms_norm": lambda grad, ins, outs, attrs: ([grad, ins[0], rms_statistics(*ins, **attrs), ins[1]], {}),
+    "slice": lambda grad, ins, outs, attrs: ([grad], attrs | {"input_sizes": list(ins[0].shape)}),
+    **dict.fromkeys(("conv1d", "conv2d"), lambda grad, ins, outs, attrs: ([grad, *ins[:2]], attrs)),
+    **dict.fromkeys(
+        ("silu", "gelu", "nll_loss", "scaled_dot_product_attention"), lambda grad, ins, outs, attrs: ([grad, *ins], attrs)
+    ),
     "embedding": lambda grad, ins, outs, attrs: ([grad, ins[1], ins[0]], {}),
 }
 
@@ -45,6 +57,8 @@ def test_backward_matches_finite_differences(spmdcheck, op):
     for _ in range(25):
         inputs, attrs = draw(op, calls)
         [outputs] = evaluate(spmdcheck, op, [(inputs, attrs)])
+        if not outputs[0].isfinite().all():  # The mean of no losses.
+            continue
         grad = calls.values(outputs[0].shape, torch.float64)
         [gradients] = evaluate(spmdcheck, f"{op}_backward", [BACKWARD[op](grad, inputs, outputs, attrs)])
         for which, gradient in enumerate(gradients):

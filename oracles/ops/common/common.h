@@ -23,8 +23,15 @@ inline InputSpec unbounded(std::string name, Domain domain = Domain::any) {
   return {.name = std::move(name), .domain = domain, .specials = {-HUGE_VAL, HUGE_VAL}};
 }
 
+/// An input for which kernels are given only finite values.
+inline InputSpec finite_input(std::string name, Domain domain = Domain::any) {
+  return {.name = std::move(name), .domain = domain, .finite = true};
+}
+
 /// For `Op::types`.
 inline OutputTypes like_input(const TypeCall& call) { return {call.input(0)}; }
+/// The same, with float32 for an integer or bool.
+OutputTypes floating_types(const TypeCall& call);
 
 /// For `Op::compute`: the first input's elements, in order.
 inline void copy_input(const OpCall& call, Outputs& out) { out[0].copy(0, call.input(0), 0, out[0].numel()); }

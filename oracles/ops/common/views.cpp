@@ -29,6 +29,10 @@ void walk(const View& view, const F& f) {
 
 }  // namespace
 
+OutputTypes floating_types(const TypeCall& call) {
+  return {{call.input(0).shape, floating_or_default(call.input(0).dtype)}};
+}
+
 Shape dims_between(const Shape& shape, int begin, int end) {
   Shape part;
   for (int d = begin; d < end; ++d) part.push_back(shape[d]);

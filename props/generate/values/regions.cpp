@@ -31,15 +31,17 @@ void plant_in_lanes(Tensor& tensor, const Lanes& lanes, bool whole, double value
 
 Block Block::of_any_rank(const Shape& shape, const Layout& layout, Rng& rng) {
   Block block;
-  block.whole_ = block.starts_ = block.sizes_ = shape;
+  block.whole_ = shape;
   // Later ranks are the ones left empty.
   for (int64_t rank = edge_or_any(rank_count(layout.mesh), rng);; rank = rng.below(rank)) {
+    const Shape sizes = local_shape(shape, layout, static_cast<int>(rank));
+    block.count_ = numel(sizes);
+    if (block.count_ == 0) continue;
     for (int dim = 0; dim < shape.size(); ++dim) {
-      const Extent extent = local_extent(shape, layout, static_cast<int>(rank), dim);
-      block.starts_[dim] = extent.offset;
-      block.sizes_[dim] = extent.size;
+      for (int64_t at = 0; at < sizes[dim]; ++at)
+        block.indices_[dim].push_back(index_in_whole(shape, layout, static_cast<int>(rank), dim, at));
     }
-    if (block.count() > 0) return block;
+    return block;
   }
 }
 
@@ -47,8 +49,8 @@ int64_t Block::offset(int64_t i) const {
   int64_t offset = 0;
   int64_t stride = 1;
   for (int dim = whole_.size() - 1; dim >= 0; --dim) {
-    offset += (starts_[dim] + i % sizes_[dim]) * stride;
-    i /= sizes_[dim];
+    offset += indices_[dim][i % std::ssize(indices_[dim])] * stride;
+    i /= std::ssize(indices_[dim]);
     stride *= whole_[dim];
   }
   return offset;

@@ -9,20 +9,21 @@
 
 namespace spmdcheck::detail {
 
-/// A block of a tensor: an extent along each dim.
+/// The elements of a tensor that one rank holds.
 class Block {
  public:
   /// The piece of some rank, and never an empty one. The tensor must have elements.
   static Block of_any_rank(const Shape& shape, const Layout& layout, Rng& rng);
 
-  int64_t count() const { return numel(sizes_); }
+  int64_t count() const { return count_; }
   /// The offset in the tensor of the block's `i`th element.
   int64_t offset(int64_t i) const;
 
  private:
   Shape whole_;
-  Shape starts_;
-  Shape sizes_;
+  /// Its positions along each dim.
+  std::array<std::vector<int64_t>, kMaxDims> indices_;
+  int64_t count_ = 0;
 };
 
 /// Sets some elements to items of `values`: one, a scattering, a run in some lanes or in all, whole lanes,

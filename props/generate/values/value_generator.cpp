@@ -12,7 +12,7 @@ int dim_in(const Attrs& attrs, const Shape& shape) {
   return dim == nullptr || *dim < -shape.size() || *dim >= shape.size() ? 0 : wrap_dim(*dim, shape.size());
 }
 
-/// Where each piece along `dim` starts, and then the size. A dim that is not sharded is cut as if it were.
+/// Where each run of a piece along `dim` starts, and then the size. A dim that is not sharded is cut as if it were.
 std::vector<int64_t> cuts(const Claim& claim, const Operand& operand, int dim) {
   const Shape& shape = operand.type.shape;
   const int64_t size = size_along(shape, dim);
@@ -24,10 +24,24 @@ std::vector<int64_t> cuts(const Claim& claim, const Operand& operand, int dim) {
     starts.push_back(
         (sharded ? local_extent(shape, layout, rank, dim) : extent_of(size, ranks, rank, Split::chunk))
             .offset);
+    if (!sharded || are_plain(operand.placements)) continue;
+    for (int64_t at = local_extent(shape, layout, rank, dim).size; at-- > 1;) {
+      const int64_t index = index_in_whole(shape, layout, rank, dim, at);
+      if (index != index_in_whole(shape, layout, rank, dim, at - 1) + 1) starts.push_back(index);
+    }
   }
   std::sort(starts.begin(), starts.end());
   starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
   return starts;
+}
+
+/// Makes values that were drawn freely into ones that the input can have.
+void conform(Tensor& values, const InputSpec& spec, const Placements& placements) {
+  with_storage_type(values.dtype(), [&]<class T>(T) {
+    const std::span<T> all = values.values<T>();
+    for (T& value : has_norm(placements) ? all : std::span<T>()) value = std::isinf(value) ? 0 : std::abs(value);
+    if (spec.domain == Domain::sorted) std::ranges::sort(all);
+  });
 }
 
 }  // namespace
@@ -125,6 +139,7 @@ const Case& ValueGenerator::fill(uint64_t seed, Emphasis emphasis) {
                             : drawer.draw(values, spec.domain, input->placements);
     if (emphasis == Emphasis::some_special || emphasis == Emphasis::any_special)
       plant_specials(i, *input, values, emphasis, rng);
+    if (draws(i)) conform(values, spec, input->placements);
     if (!plans_[i].draws_terms) continue;
     const TermStyle style = is_index(spec.domain) ? TermStyle{} : drawer.terms_for(values.dtype());
     input->pieces = split_in_style(values, case_.layout(input->placements), rng.next(), style);
@@ -152,8 +167,11 @@ const Case& ValueGenerator::fill_harshly(uint64_t seed) {
     Rng own(rng.next());
     Rng planter(own.next());
     if (!input || !input->values || !draws(i)) continue;
-    if (restyles && !is_index(domain))
-      harshen(*input->values, domain, lane_dim(i), {extremes, any_specials, input->finite}, own);
+    if (restyles && !is_index(domain)) {
+      const InputSpec& spec = case_.op->inputs[i];
+      harshen(*input->values, domain, lane_dim(i), {extremes, any_specials, input->finite || spec.finite}, own);
+      conform(*input->values, spec, input->placements);
+    }
     if (!own_specials) continue;
     // Many models mask with a huge number, and many kernels take a smaller one for -inf.
     Tensor& values = *input->values;
@@ -179,6 +197,7 @@ const Case& ValueGenerator::fill_with_terms(uint64_t seed, bool only_moves, Rng&
     if (!input || !input->values || !draws(i) || is_index(domain)) continue;
     if (!only_moves && is_floating(input->type.dtype)) continue;
     harshen(*input->values, domain, lane_dim(i), {}, rng);
+    conform(*input->values, case_.op->inputs[i], input->placements);
     if (plans_[i].draws_terms)
       input->pieces = split_in_style(*input->values, case_.layout(input->placements), rng.next(), {});
   }

@@ -132,13 +132,10 @@ void refute_kernel(Result& result, const KernelHarness& harness, const KernelSub
                         ? best.instance
                         : simplify_values(best.instance, ValueGenerator(open),
                                           retrier.runner(affordable ? kValueBudget : 0, INT64_MAX)));
-  std::vector<std::string> variables;
-  if (rule.uses_d) variables.push_back(fmt::format("d = {}", best.structure.axes.back().d));
-  if (rule.uses_e) variables.push_back(fmt::format("e = {}", best.structure.axes.back().e));
   retrier.failure.label = "a kernel's fault, under " + rule.text;
   retrier.failure.refutes_kernel = true;
   std::optional<Claim> recipe = recipe_for(retrier.failure, open, best.value_seed, /*is_kernel=*/true);
-  refute_with(result, std::move(retrier.failure), retrier.run, join(variables));
+  refute_with(result, std::move(retrier.failure), retrier.run, variables_text(best.structure.axes.back(), best.structure.sketch));
   if (result.counterexample) result.counterexample->recipe = std::move(recipe);
 }
 

@@ -79,7 +79,13 @@ KernelPlan::KernelPlan(const KernelRequest& request, Split split) : split_(split
     if (items.empty())
       throw InputError(printable(request.replay) + ": no claim here is for this kernel's op");
   } else if (!request.source.empty()) {
-    Space& space = add("", request.source, rules_.emplace_back(rule_of(request)), kUsersKernel).space;
+    Rule& rule = rules_.emplace_back(rule_of(request));
+    if (std::ranges::any_of(rule.op->attrs, &AttrSpec::is_opt_in)) {
+      std::string text = read_source(request.source).text;
+      for (const std::string& path : request.compile.more_sources) text += read_source(path).text;
+      rule = with_unnamed_defaults(rule, text);
+    }
+    Space& space = add("", request.source, rule, kUsersKernel).space;
     space.most_ranks = request.rule.empty() ? 1 : 0;
     space.adapt = to_user_calls;
   } else {
@@ -130,10 +136,12 @@ void KernelPlan::add_claims(const KernelRequest& request, const std::vector<cons
       if (!claim) return;
       if (!request.source.empty() && (op.empty() || op == claim->op->name))
         items.push_back({source.name(), text.line, {}, claim});
+      const auto is_plain = [](const auto& input) { return !input || are_plain(input->placements); };
       for (const BuiltinKernel* kernel : kernels) {
-        if (request.source.empty() && kernel->op == claim->op->name)
-          items.push_back(
-              {source.name(), text.line, {.kernel = std::string(kernel->name), .space = {}}, claim});
+        if (!request.source.empty() || kernel->op != claim->op->name) continue;
+        if (!std::ranges::all_of(claim->inputs, is_plain) || !std::ranges::all_of(claim->outputs, are_plain))
+          return errors(format_problem(text, {0, 1, "the built-in kernels take no strided shards, and no turns"}));
+        items.push_back({source.name(), text.line, {.kernel = std::string(kernel->name), .space = {}}, claim});
       }
     });
   }

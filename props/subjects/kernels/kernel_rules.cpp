@@ -29,10 +29,19 @@ Rule whole_rule(const Op& op, std::string_view guard) {
   return guard.empty() ? make_rule(op) : make_rule(op, {}, guard_in(op, guard));
 }
 
+Rule with_unnamed_defaults(Rule rule, std::string_view source) {
+  for (const AttrSpec& attr : rule.op->attrs) {
+    const auto names_it = [&](std::string_view text) { return text.find(attr.name) != std::string_view::npos; };
+    if (attr.is_opt_in && attr.fallback && !names_it(rule.text) && !names_it(source))
+      rule = with_clause(rule, guard_in(*rule.op, attr.name + " == " + to_string(*attr.fallback)));
+  }
+  return rule;
+}
+
 Rule rule_of(const KernelRequest& request) {
   if (request.rule.empty()) return whole_rule(op_named(request.op), request.guard);
   Rule rule = parsed("--rule", request.rule, parse_rule);
-  if (!request.op.empty() && request.op != rule.op->name)
+  if (!request.op.empty() && op_named(request.op).name != rule.op->name)
     throw InputError(fmt::format("--op is {}, but the rule is for {}", in_quotes(request.op), rule.op->name));
   if (request.guard.empty()) return rule;
   const Expr extra = guard_in(*rule.op, request.guard);
@@ -46,6 +55,8 @@ void to_user_calls(const Op& op, Sketch& sketch) {
     const AttrValue* value = sketch.attrs.find(spec.name);
     if (spec.kind == AttrKind::optional_real && !std::holds_alternative<double>(*value)) {
       sketch.attrs.set(spec.name, 1.0);
+    } else if (spec.kind == AttrKind::integers && std::holds_alternative<std::monostate>(*value)) {
+      sketch.attrs.set(spec.name, int64_t{1});
     } else if (spec.kind == AttrKind::dims && !std::holds_alternative<int64_t>(*value)) {
       const auto* list = std::get_if<Shape>(value);
       sketch.attrs.set(spec.name, list != nullptr && !list->empty() ? list->back() : 0);

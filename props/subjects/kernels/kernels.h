@@ -221,11 +221,14 @@ std::optional<std::vector<Result>> verify_kernels(const KernelRequest& request, 
 /// Everything replicated, for a kernel that runs on one rank.
 Rule whole_rule(const Op& op, std::string_view guard);
 
+/// With each opt-in attribute held to its default, unless the rule or the kernel's source names it.
+Rule with_unnamed_defaults(Rule rule, std::string_view source = {});
+
 /// The rule of a user's kernel: `rule`, or else the whole rule of `op`, limited by `guard`.
 Rule rule_of(const KernelRequest& request);
 
-/// Keeps to the calls that a user's kernel must handle. It cannot read a list or None, so a reduction gets
-/// one dim and an optional bound a value.
+/// Keeps to the calls that a user's kernel must handle. It cannot read None, so a reduction gets
+/// one dim and an optional number a value.
 void to_user_calls(const Op& op, Sketch& sketch);
 
 /// Makes float32, bfloat16 or int64 of any other dtype.

@@ -1,6 +1,6 @@
 """Classification losses."""
 
-from calls import FLOATS, torch
+from calls import FLOATS, aten, torch
 
 
 def loss(calls):
@@ -13,4 +13,30 @@ def loss(calls):
     return [x, target, weight], {"reduction": calls.rng.choice(["none", "mean", "sum"])}
 
 
-TWINS = {op: (loss, getattr(torch.nn.functional, op)) for op in ("nll_loss", "cross_entropy")}
+def cross_entropy(calls):
+    inputs, attrs = loss(calls)
+    return inputs, attrs | {"label_smoothing": calls.rng.choice([0.0, 0.0, 0.1, 0.7])}
+
+
+def nll_loss_backward(calls):
+    (x, target, weight), attrs = loss(calls)
+    grad = calls.values(target.shape if attrs["reduction"] == "none" else [], x.dtype, special=False)
+    total = calls.values([], x.dtype, special=False).abs() + 1
+    return [grad, x, target, weight, total if calls.flag() else None], attrs
+
+
+def _nll_loss_backward(grad, x, target, weight, total, reduction):
+    dim, number = min(x.ndim - 1, 1), ("none", "mean", "sum").index(reduction)
+    moved = x.movedim(dim, -1)
+    rows, labels = moved.reshape(target.numel(), x.shape[dim]), target.flatten()
+    if total is None:
+        total = (x.new_ones(x.shape[dim]) if weight is None else weight)[labels[labels != -100]].sum()
+    result = aten.nll_loss_backward(grad if number else grad.flatten(), rows, labels, weight, number, -100, total)
+    return result.reshape(moved.shape).movedim(-1, dim)
+
+
+TWINS = {
+    "nll_loss": (loss, torch.nn.functional.nll_loss),
+    "cross_entropy": (cross_entropy, torch.nn.functional.cross_entropy),
+    "nll_loss_backward": (nll_loss_backward, _nll_loss_backward),
+}

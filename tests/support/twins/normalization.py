@@ -41,6 +41,20 @@ def layer_norm_backward(calls):
     return [grad, x, weight, mean, rstd.abs()], {}
 
 
+def rms_norm_backward(calls):
+    (grad, x, weight, _, rstd), _ = layer_norm_backward(calls)
+    return [grad, x, rstd, None if weight.ndim == 1 and calls.flag() else weight], {}
+
+
+def _rms_norm_backward(grad, x, rstd, weight):
+    """PyTorch has no CPU kernel for it, but has a decomposition."""
+    weight = x.new_ones(x.shape[-1:]) if weight is None else weight
+    if x.numel() == 0:
+        return x, torch.zeros_like(weight)
+    decomposed = torch._decomp.decomposition_table[aten._fused_rms_norm_backward.default]
+    return decomposed(grad, x, list(weight.shape), rstd, weight, [True, True])
+
+
 def _layer_norm_backward(grad, x, weight, mean, rstd):
     return aten.native_layer_norm_backward(grad, x, weight.shape, mean, rstd, weight, weight, [True] * 3)
 
@@ -73,6 +87,7 @@ TWINS = {
         rms_norm,
         lambda x, weight, eps: torch.rms_norm(x, x.shape[-1:] if weight is None else weight.shape, weight, eps),
     ),
+    "rms_norm_backward": (rms_norm_backward, _rms_norm_backward),
     "group_norm": (
         group_norm,
         lambda x, weight, bias, num_groups, eps: torch.group_norm(x, num_groups, weight, bias, eps),

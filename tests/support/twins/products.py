@@ -23,7 +23,13 @@ def matmul(calls, m, k, n):
     return [[k] if calls.rng.random() < 0.25 else calls.broadcastable(batch) + matrix for matrix in ([m, k], [k, n])]
 
 
+def linear(calls):
+    inputs, _ = product(lambda calls, m, k, n: ([*calls.shape(most=2), k], [n, k], [n]))(calls)
+    return [*inputs[:2], inputs[2] if calls.flag() else None], {}
+
+
 TWINS = {
+    "linear": (linear, torch.nn.functional.linear),
     "mm": (product(lambda calls, m, k, n: ([m, k], [k, n])), torch.mm),
     "bmm": (product(bmm), torch.bmm),
     "matmul": (product(matmul), torch.matmul),

@@ -19,4 +19,8 @@ TWINS = {
         along(FLOATS, 2),
         lambda grad, out, dim: aten._softmax_backward_data(grad, out, dim, out.dtype),
     ),
+    "log_softmax_backward": (
+        along(FLOATS, 2),
+        lambda grad, out, dim: aten._log_softmax_backward_data(grad, out, dim, out.dtype),
+    ),
 }

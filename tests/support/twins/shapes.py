@@ -1,5 +1,6 @@
 """Ops that move, reshape and join."""
 
+import itertools
 import math
 
 from calls import aten, torch
@@ -53,11 +54,54 @@ def stack(calls):
     return [x, calls.values(x.shape, calls.dtype())], {"dim": calls.rng.randint(-x.ndim - 1, x.ndim)}
 
 
+def permute(calls):
+    x = calls.tensor()
+    return [x], {"dims": [dim - x.ndim * calls.flag() for dim in calls.rng.sample(range(x.ndim), x.ndim)]}
+
+
+def expand(calls):
+    size = calls.shape()
+    x = calls.values(calls.broadcastable(size), calls.dtype())
+    if x.ndim and calls.flag():
+        size[-1] = -1
+    return [x], {"size": size}
+
+
+def unsqueeze(calls):
+    x = calls.tensor()
+    return [x], {"dim": calls.rng.randint(-x.ndim - 1, x.ndim)}
+
+
+def select(calls):
+    shape, dim = calls.shape_and_dim(1)
+    size = shape[dim] = max(shape[dim], 1)
+    return [calls.values(shape, calls.dtype())], {"dim": dim, "index": calls.rng.randrange(-size, size)}
+
+
+def split(calls):
+    (x,), attrs = along()(calls)
+    size = x.shape[attrs["dim"]]
+    cuts = [0, *sorted(calls.rng.randint(0, size) for _ in range(calls.rng.randint(0, 3))), size]
+    sizes = [end - start for start, end in itertools.pairwise(cuts)]
+    return [x], attrs | {"split_size": sizes if calls.flag() else calls.rng.randint(size // 8 + 1, size + 2)}
+
+
+def slice_backward(calls):
+    (x,), attrs = along(start=(-6, 4), end=(-4, 9), step=(1, 3))(calls)
+    return [aten.slice(x, **attrs)], attrs | {"input_sizes": list(x.shape)}
+
+
 def _pad(x, dim, before, after, value):
     return aten.constant_pad_nd(x, [0, 0] * (x.ndim - 1 - dim % x.ndim) + [before, after], value)
 
 
 TWINS = {
+    "permute": (permute, torch.permute),
+    "expand": (expand, lambda x, size: x.expand(size)),
+    "unsqueeze": (unsqueeze, torch.unsqueeze),
+    "select": (select, torch.select),
+    "split": (split, lambda x, split_size, dim: x.split(split_size, dim)),
+    "slice_backward": (slice_backward, aten.slice_backward),
     "t": (lambda calls: ([calls.tensor(most=2)], {}), torch.t),
     "transpose": (transpose, torch.transpose),
     "flip": (along(0), lambda x, dim: x.flip(dim)),
