@@ -26,8 +26,8 @@ ExitStatus plan_command(const Invocation& invocation) {
   for (const Source& source : sources) {
     const auto plan_one = [&](const PlanRequest& request, int64_t line) {
       if (console.had_errors()) return;
-      const Plan plan = (invocation.plan.cheapest ? plan_cheapest : plan_by_axis)(
-          request, book.rules_for(request));
+      const Plan plan =
+          (invocation.plan.cheapest ? plan_cheapest : plan_by_axis)(request, book.rules_for(request));
       const std::string text = invocation.plan.explain ? fmt::format("{}:{}: {}", printable(source.name()),
                                                                      line, plan_explanation(request, plan))
                                                        : plan_json(plan);

@@ -131,7 +131,9 @@ inline bool has_partial(const Placements& placements) {
 inline bool has_norm(const Placements& placements) {
   return std::ranges::any_of(placements, &Placement::is_norm);
 }
-inline bool has_turns(const Placements& placements) { return std::ranges::any_of(placements, &Placement::turn); }
+inline bool has_turns(const Placements& placements) {
+  return std::ranges::any_of(placements, &Placement::turn);
+}
 inline bool are_plain(const Placements& placements) {
   return std::ranges::all_of(placements, &Placement::is_plain);
 }

@@ -36,7 +36,8 @@ Outputs run_oracle(const Op& op, const OpCall& call) {
   for (const Tensor* input : call.inputs()) inputs.push_back(input != nullptr ? &input->type() : nullptr);
   const OutputTypes types = op.types({{inputs.begin(), inputs.end()}, call.attrs()});
   if (op.with_outputs && types.size() != op.outputs.size())
-    throw OpError(fmt::format("it gives {}, not {}", detail::counted(std::ssize(types), "tensor"), op.outputs.size()));
+    throw OpError(
+        fmt::format("it gives {}, not {}", detail::counted(std::ssize(types), "tensor"), op.outputs.size()));
   Outputs result;
   result.reserve(types.size());
   for (const TensorType& type : types) result.emplace_back(type.shape, type.dtype);
@@ -74,7 +75,8 @@ std::string signature(const Op& op) {
     return attr.fallback ? attr.name + "=" + to_string(*attr.fallback) : attr.name;
   });
   return fmt::format("{}({}{}{}{}) -> {}{}", op.name, inputs, op.with_inputs ? ", ..." : "",
-                     attrs.empty() ? "" : "; ", attrs, detail::join(op.outputs), op.with_outputs ? ", ..." : "");
+                     attrs.empty() ? "" : "; ", attrs, detail::join(op.outputs),
+                     op.with_outputs ? ", ..." : "");
 }
 
 Sketch draw_sketch(const Op& op, Choices& choices) {

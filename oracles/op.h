@@ -56,7 +56,7 @@ enum class AttrKind : uint8_t {
   dims,           ///< a reduction's dims: an integer, a list, or None or [] for all
   output_shape,   ///< a list: the first output's shape, of which each rank is given its own piece
   optional_real,  ///< a real, or None
-  new_dim,  ///< an integer: where a dim is inserted among the first input's, which may count from the end
+  new_dim,      ///< an integer: where a dim is inserted among the first input's, which may count from the end
   integers,     ///< an integer, a list or None
   permutation,  ///< a list of the first input's dims, which may count from the end
 };

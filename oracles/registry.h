@@ -8,8 +8,8 @@
 
 namespace spmdcheck {
 
-/// Null if there is none so named. It also takes PyTorch's names, such as "aten.view.default" and "_foreach_add".
-/// Ops live as long as the program.
+/// Null if there is none so named. It also takes PyTorch's names, such as "aten.view.default" and
+/// "_foreach_add". Ops live as long as the program.
 const Op* find_op(std::string_view name);
 /// Throws InputError, with the nearest name, if there is none so named.
 const Op& op_named(std::string_view name);

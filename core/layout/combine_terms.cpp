@@ -71,7 +71,8 @@ Tensor combine_norms(std::span<const Tensor> terms, double order) {
   Tensor norms(terms[0].shape(), is_floating(terms[0].dtype()) ? terms[0].dtype() : DType::float64);
   for (int64_t i = 0; i < norms.numel(); ++i) {
     double top = 0;
-    for (const Tensor& term : terms) top = std::isnan(term.get(i)) ? term.get(i) : std::max(top, std::abs(term.get(i)));
+    for (const Tensor& term : terms)
+      top = std::isnan(term.get(i)) ? term.get(i) : std::max(top, std::abs(term.get(i)));
     const double scale = std::isnormal(top) ? std::ldexp(1, std::ilogb(top)) : 1;
     double sum = 0;
     for (const Tensor& term : terms) sum += std::pow(std::abs(term.get(i)) / scale, order);

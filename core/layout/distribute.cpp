@@ -15,8 +15,7 @@ void split_from(const Tensor& whole, const Layout& layout, int axis, uint64_t se
     terms = detail::draw_terms(whole, placement, ranks, rng, style);
   }
   for (int rank = 0; rank < ranks; ++rank) {
-    Tensor piece = placement.is_shard()
-                       ? detail::piece_of(whole, placement, ranks, rank, layout.split)
+    Tensor piece = placement.is_shard()     ? detail::piece_of(whole, placement, ranks, rank, layout.split)
                    : placement.is_partial() ? std::move(terms[rank])
                                             : Tensor(whole);
     if (axis + 1 == layout.mesh.size()) {

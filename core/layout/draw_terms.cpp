@@ -167,8 +167,7 @@ class TermDrawer {
 
 }  // namespace
 
-std::vector<Tensor> draw_terms(const Tensor& whole, Placement partial, int count, Rng& rng,
-                               TermStyle style) {
+std::vector<Tensor> draw_terms(const Tensor& whole, Placement partial, int count, Rng& rng, TermStyle style) {
   std::vector<Tensor> terms(count, whole);
   with_storage_type(whole.dtype(), [&]<class T>(T) {
     TermDrawer<T> drawer(whole, partial, count, rng, style);

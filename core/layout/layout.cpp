@@ -12,7 +12,8 @@ namespace {
 
 using detail::Axes;
 
-std::optional<std::string> paddle_problem(const Shape& shape, const Layout& layout, std::span<const int> axes) {
+std::optional<std::string> paddle_problem(const Shape& shape, const Layout& layout,
+                                          std::span<const int> axes) {
   if (axes.empty()) return std::nullopt;
   const Placement placement = layout.placements[axes[0]];
   const int dim = placement.dim_in(shape.size());

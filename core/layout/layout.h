@@ -46,7 +46,8 @@ struct GroupRun {
 
 /// The groups that a strided shard makes of a dim, in order, less some that are empty.
 inline std::array<GroupRun, 2> groups_of(int64_t size, int factor, Split split) {
-  if (split == Split::balanced) return {{{size % factor, size / factor + 1}, {factor - size % factor, size / factor}}};
+  if (split == Split::balanced)
+    return {{{size % factor, size / factor + 1}, {factor - size % factor, size / factor}}};
   const int64_t chunk = std::max<int64_t>((size + factor - 1) / factor, 1);
   return {{{size / chunk, chunk}, {1, size % chunk}}};
 }

@@ -38,9 +38,11 @@ std::optional<CollectiveKind> collective_for(Placement from, Placement to) {
 }
 
 bool blocks(Placement other, int other_axis, Placement placement, int axis) {
-  if (other_axis == axis || std::pair(other.turn(), other_axis) < std::pair(placement.turn(), axis)) return false;
+  if (other_axis == axis || std::pair(other.turn(), other_axis) < std::pair(placement.turn(), axis))
+    return false;
   if (other.is_shard()) return placement.is_shard() && other.dim() == placement.dim();
-  return other.is_partial() && placement.is_partial() && other != placement && !(other.adds() && placement.adds());
+  return other.is_partial() && placement.is_partial() && other != placement &&
+         !(other.adds() && placement.adds());
 }
 
 Placements with_wrapped_dims(Placements placements, int ndim) {

@@ -10,9 +10,10 @@ namespace {
 template <class F>
 void for_each_run(const Shape& whole, Placement shard, int ranks, int rank, Split split, const F& copy) {
   const Lanes lanes(whole, shard.dim_in(whole.size()));
-  const std::array<GroupRun, 2> groups =
-      shard.is_strided() ? groups_of(lanes.size, shard.factor(), split) : std::array<GroupRun, 2>{{{1, lanes.size}}};
-  const std::array parts = {extent_of(groups[0].size, ranks, rank, split), extent_of(groups[1].size, ranks, rank, split)};
+  const std::array<GroupRun, 2> groups = shard.is_strided() ? groups_of(lanes.size, shard.factor(), split)
+                                                            : std::array<GroupRun, 2>{{{1, lanes.size}}};
+  const std::array parts = {extent_of(groups[0].size, ranks, rank, split),
+                            extent_of(groups[1].size, ranks, rank, split)};
   for (int64_t row = 0, at = 0, start = 0; row < lanes.outer; ++row) {
     for (size_t kind = 0; kind < groups.size(); ++kind) {
       const int64_t count = groups[kind].size > 0 ? groups[kind].count : 0;
@@ -36,7 +37,8 @@ Tensor piece_of(const Tensor& whole, Placement shard, int ranks, int rank, Split
 void paste(Tensor& whole, const Tensor& piece, Placement shard, int ranks, int rank, Split split) {
   const int dim = shard.dim_in(whole.ndim());
   const int64_t size = piece_size(whole.shape()[dim], shard, ranks, rank, split);
-  if (piece.shape() != with_size(whole.shape(), dim, size)) throw std::logic_error("a piece does not fit its place");
+  if (piece.shape() != with_size(whole.shape(), dim, size))
+    throw std::logic_error("a piece does not fit its place");
   for_each_run(whole.shape(), shard, ranks, rank, split,
                [&](int64_t at, int64_t whole_at, int64_t count) { whole.copy(whole_at, piece, at, count); });
 }

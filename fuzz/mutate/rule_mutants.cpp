@@ -87,9 +87,11 @@ class RuleMutator {
     const Pattern& pattern = patterns_[at];
     if (!pattern.placement.is_shard()) return;
     for (const int by : {1, -1}) {
-      offer_placement(Alteration::shifted_dim, at,
-                      pattern.dim ? shard_along(shifted(*pattern.dim, by), pattern)
-                                  : Pattern{pattern.placement.with_dim(pattern.placement.dim() + by), {}, pattern.amount});
+      offer_placement(
+          Alteration::shifted_dim, at,
+          pattern.dim
+              ? shard_along(shifted(*pattern.dim, by), pattern)
+              : Pattern{pattern.placement.with_dim(pattern.placement.dim() + by), {}, pattern.amount});
     }
   }
 

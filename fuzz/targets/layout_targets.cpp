@@ -96,9 +96,10 @@ struct Relayout {
                         {mesh, draw_any_placements(choices, type, mesh), split},
                         {mesh, draw_any_placements(choices, type, mesh), split}};
     if (footprint(type.shape, mesh, replicated_on(mesh)) > kMostFootprint) return std::nullopt;
-    // Terms of mixed sign cannot become those of a norm.
-    if (has_norm(move.to.placements) && has_partial(move.from.placements) && !has_norm(move.from.placements))
-      return std::nullopt;
+    // Terms of mixed sign cannot become those of a norm, and nor can the padding of a maximum.
+    const bool has_signs = (has_partial(move.from.placements) && !has_norm(move.from.placements)) ||
+                           std::ranges::count(move.to.placements, Placement::partial(Reduction::max)) > 0;
+    if (has_norm(move.to.placements) && has_signs) return std::nullopt;
     if (split_problem(type.shape, move.from) || split_problem(type.shape, move.to)) return std::nullopt;
     return move;
   }

@@ -54,7 +54,8 @@ RankCall::Placed::Placed(const Job& job, const std::vector<JobTensor>& tensors, 
         buffers.emplace_back(device, piece.is_view ? std::ssize(tensor.pieces[rank]) : bytes_of(piece))
             .data();
     if (is_input) device.upload(piece.data, tensor.pieces[rank].data(), tensor.pieces[rank].size());
-    device.label(piece, is_input);
+    // In a sampled case, what is labelled as an output must be filled to its end.
+    if (!tensor.is_written || !job.emulation.is_sampled) device.label(piece, is_input && !tensor.is_written);
     if (piece.is_view) {
       piece.data = buffers.back().data() + tensor.views[rank].start * width_of(piece.dtype);
       piece.strides = tensor.views[rank].strides;
@@ -114,13 +115,16 @@ Fault RankCall::collect(std::vector<Bytes>& outputs) const {
     }
     outputs.push_back(downloaded(device_, piece));
   }
+  for (size_t i = 0; i < job_.inputs.size(); ++i) {
+    if (job_.inputs[i].is_written) outputs.push_back(downloaded(device_, inputs_.pieces[i]));
+  }
   return {};
 }
 
 Fault RankCall::check_inputs() const {
   for (size_t i = 0; i < job_.inputs.size(); ++i) {
     const Piece& piece = inputs_.pieces[i];
-    if (!piece.present || bytes_of(piece) == 0) continue;
+    if (!piece.present || bytes_of(piece) == 0 || job_.inputs[i].is_written) continue;
     const Bytes& given = job_.inputs[i].pieces[world_.rank()];
     Bytes now(given.size());
     const int64_t start =

@@ -45,9 +45,12 @@ struct JobTensor {
   std::vector<Bytes> pieces = {};
   /// If there are any, each of `pieces` is the storage that its view is of.
   std::vector<View> views = {};
+  /// An input that the kernel may change. Its bytes come back after the outputs'.
+  bool is_written = false;
 
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.present, self.dtype, self.shape, self.placements, self.pieces, self.views);
+    visit(self.name, self.present, self.dtype, self.shape, self.placements, self.pieces, self.views,
+          self.is_written);
   }
 };
 

@@ -11,10 +11,14 @@
 namespace spmdcheck::detail {
 namespace {
 
-int64_t from_end(const Shape& shape, int place) { return place > shape.size() ? 1 : shape[shape.size() - place]; }
+int64_t from_end(const Shape& shape, int place) {
+  return place > shape.size() ? 1 : shape[shape.size() - place];
+}
 
 /// [..., heads, queries, keys]
-Shape scores_shape(const Shape& query, const Shape& key) { return with_size(query, query.size() - 1, from_end(key, 2)); }
+Shape scores_shape(const Shape& query, const Shape& key) {
+  return with_size(query, query.size() - 1, from_end(key, 2));
+}
 
 /// The query, the key, the value and the mask start at `first`.
 TensorType attended_type(const TypeCall& call, size_t first) {
@@ -34,7 +38,8 @@ TensorType attended_type(const TypeCall& call, size_t first) {
     const int64_t heads = query.shape[ndim - 3];
     const int64_t key_heads = key_shape[ndim - 3] = key.shape[ndim - 3];
     if (key_heads == 0 ? heads > 0 : heads % key_heads != 0)
-      throw OpError(fmt::format("{} query heads do not make equal groups for {} key heads", heads, key_heads));
+      throw OpError(
+          fmt::format("{} query heads do not make equal groups for {} key heads", heads, key_heads));
   }
   require_shape(key, "key", key_shape, "query");
   require_shape(value, "value", with_size(key.shape, ndim - 1, value.shape.back()), "key");
@@ -74,7 +79,8 @@ void add_to_row(Tensor& out, int64_t i, T factor, std::span<const T> row) {
 
 double scale_of(const OpCall& call, const Tensor& query) {
   const auto* scale = std::get_if<double>(call.attrs().find("scale"));
-  return scale != nullptr ? *scale : 1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.shape().back(), 1)));
+  return scale != nullptr ? *scale
+                          : 1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.shape().back(), 1)));
 }
 
 /// Calls `f(i, keys, weights)` for each row of the query, with the rows of the key that it may see and the
@@ -90,7 +96,8 @@ void for_each_query(const OpCall& call, size_t first, const F& f) {
   const bool is_causal = call.attr<bool>("is_causal");
   const double scale = scale_of(call, query);
   std::optional<Conformed> mask;
-  if (const Tensor* given = call.optional_input(first + 3)) mask.emplace(*given, TensorType{shape, given->dtype()});
+  if (const Tensor* given = call.optional_input(first + 3))
+    mask.emplace(*given, TensorType{shape, given->dtype()});
   const bool is_added = mask && is_floating(mask->tensor().dtype());
   std::vector<int64_t> keys;
   std::vector<T> weights;
@@ -112,9 +119,11 @@ void for_each_query(const OpCall& call, size_t first, const F& f) {
 // out = softmax(query @ key.T * scale + mask) @ value
 void attention(const OpCall& call, Outputs& out) {
   with_real(call, [&]<class T>(T) {
-    for_each_query<T>(call, 0, [&](int64_t i, const std::vector<int64_t>& keys, const std::vector<T>& weights) {
-      for (size_t j = 0; j < keys.size(); ++j) add_to_row(out[0], i, weights[j], row_of<T>(call.input(2), keys[j]));
-    });
+    for_each_query<T>(call, 0,
+                      [&](int64_t i, const std::vector<int64_t>& keys, const std::vector<T>& weights) {
+                        for (size_t j = 0; j < keys.size(); ++j)
+                          add_to_row(out[0], i, weights[j], row_of<T>(call.input(2), keys[j]));
+                      });
   });
 }
 
@@ -123,18 +132,20 @@ void attention_backward(const OpCall& call, Outputs& out) {
   const double scale = scale_of(call, call.input(1));
   with_real(call, [&]<class T>(T) {
     std::vector<T> pulls;
-    for_each_query<T>(call, 1, [&](int64_t i, const std::vector<int64_t>& keys, const std::vector<T>& weights) {
-      const std::span<const T> grad = row_of<T>(call.input(0), i);
-      pulls.clear();
-      for (const int64_t key : keys) pulls.push_back(dot(grad, row_of<T>(call.input(3), key)));
-      const T mean = dot<T>(weights, pulls);
-      for (size_t j = 0; j < keys.size(); ++j) {
-        const T slope = weights[j] * (pulls[j] - mean) * scale;
-        add_to_row(out[0], i, slope, row_of<T>(call.input(2), keys[j]));
-        add_to_row(out[1], keys[j], slope, row_of<T>(call.input(1), i));
-        add_to_row(out[2], keys[j], weights[j], grad);
-      }
-    });
+    for_each_query<T>(call, 1,
+                      [&](int64_t i, const std::vector<int64_t>& keys, const std::vector<T>& weights) {
+                        const std::span<const T> grad = row_of<T>(call.input(0), i);
+                        pulls.clear();
+                        for (const int64_t key : keys)
+                          pulls.push_back(dot(grad, row_of<T>(call.input(3), key)));
+                        const T mean = dot<T>(weights, pulls);
+                        for (size_t j = 0; j < keys.size(); ++j) {
+                          const T slope = weights[j] * (pulls[j] - mean) * scale;
+                          add_to_row(out[0], i, slope, row_of<T>(call.input(2), keys[j]));
+                          add_to_row(out[1], keys[j], slope, row_of<T>(call.input(1), i));
+                          add_to_row(out[2], keys[j], weights[j], grad);
+                        }
+                      });
   });
 }
 
@@ -161,7 +172,9 @@ Sketch draw_attention(Choices& choices) {
   const double scale = choices.real({1, 0.5, 0.125});
   return {{TensorType{joined(query_lead, {sizes[lead], width}), dtype}, key, value,
            masking == 2 ? std::optional(attn_mask) : std::nullopt},
-          {{"is_causal", masking == 1}, {"scale", choices.rarely() ? scale : AttrValue{}}, {"enable_gqa", is_grouped}}};
+          {{"is_causal", masking == 1},
+           {"scale", choices.rarely() ? scale : AttrValue{}},
+           {"enable_gqa", is_grouped}}};
 }
 
 Sketch draw_attention_backward(Choices& choices) {
@@ -175,7 +188,8 @@ Sketch draw_attention_backward(Choices& choices) {
 }  // namespace
 
 std::vector<Op> attention_ops() {
-  const InputSpec mask{.name = "attn_mask", .domain = Domain::mask, .optional = true, .specials = {-HUGE_VAL}, .finite = true};
+  const InputSpec mask{
+      .name = "attn_mask", .domain = Domain::mask, .optional = true, .specials = {-HUGE_VAL}, .finite = true};
   const std::vector<AttrSpec> attrs = {{"is_causal", AttrKind::boolean, false},
                                        {"scale", AttrKind::optional_real, AttrValue{}},
                                        {"enable_gqa", AttrKind::boolean, false}};
@@ -187,7 +201,8 @@ std::vector<Op> attention_ops() {
        .compute = attention,
        .draw = draw_attention},
       {.name = "scaled_dot_product_attention_backward",
-       .inputs = {finite_input("grad"), finite_input("query"), finite_input("key"), finite_input("value"), mask},
+       .inputs = {finite_input("grad"), finite_input("query"), finite_input("key"), finite_input("value"),
+                  mask},
        .attrs = attrs,
        .outputs = {"grad_query", "grad_key", "grad_value"},
        .types = attention_backward_types,

@@ -129,7 +129,8 @@ Sketch draw_lerp(Choices& choices) {
 Sketch draw_add_scaled(Choices& choices) {
   const DType dtype = choices.floating_dtype();
   Broadcaster shapes(choices, choices.shape());
-  return {{TensorType{shapes.operand(), dtype}, TensorType{shapes.operand(), dtype}, TensorType{shapes.last_operand(), dtype}},
+  return {{TensorType{shapes.operand(), dtype}, TensorType{shapes.operand(), dtype},
+           TensorType{shapes.last_operand(), dtype}},
           {{"value", draw_scalar(choices)}}};
 }
 

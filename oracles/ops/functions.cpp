@@ -14,7 +14,8 @@ namespace {
 template <const auto& kF>
 void map(const OpCall& call, Outputs& out) {
   cast(call.input(0), out[0]);
-  with_real(call, [&]<class T>(T) { std::ranges::transform(out[0].values<T>(), out[0].values<T>().begin(), kF); });
+  with_real(call,
+            [&]<class T>(T) { std::ranges::transform(out[0].values<T>(), out[0].values<T>().begin(), kF); });
 }
 
 // grad_input[i] = grad[i] * slope(input[i])
@@ -44,9 +45,13 @@ constexpr double kCubic = 0.044715;
 
 constexpr auto kNormalCdf = [](auto x) { return 0.5 * (1 + calculate(Operation::erf, x * kRootOfHalf)); };
 constexpr auto kGelu = [](auto x) { return x * kNormalCdf(x); };
-constexpr auto kGeluSlope = [](auto x) { return kNormalCdf(x) + x * exp_of(-0.5 * x * x) * (kSteepness / 2); };
+constexpr auto kGeluSlope = [](auto x) {
+  return kNormalCdf(x) + x * exp_of(-0.5 * x * x) * (kSteepness / 2);
+};
 
-constexpr auto kTanhOfCubic = [](auto x) { return calculate(Operation::tanh, kSteepness * (x + kCubic * x * x * x)); };
+constexpr auto kTanhOfCubic = [](auto x) {
+  return calculate(Operation::tanh, kSteepness * (x + kCubic * x * x * x));
+};
 constexpr auto kTanhGelu = [](auto x) { return 0.5 * x * (1 + kTanhOfCubic(x)); };
 constexpr auto kTanhGeluSlope = [](auto x) {
   const auto t = kTanhOfCubic(x);
@@ -79,11 +84,20 @@ OutputTypes activation_types(const TypeCall& call) {
 }
 
 Op function(const char* name, InputSpec input, void (*compute)(const OpCall&, Outputs&)) {
-  return {.name = name, .inputs = {std::move(input)}, .types = floating_types, .compute = compute, .draw = draw_any_tensor};
+  return {.name = name,
+          .inputs = {std::move(input)},
+          .types = floating_types,
+          .compute = compute,
+          .draw = draw_any_tensor};
 }
 
-Op activation(const std::string& name, void (*compute)(const OpCall&, Outputs&), bool has_approximation = false) {
-  Op op{.name = name, .inputs = {finite_input("input")}, .types = activation_types, .compute = compute, .draw = {}};
+Op activation(const std::string& name, void (*compute)(const OpCall&, Outputs&),
+              bool has_approximation = false) {
+  Op op{.name = name,
+        .inputs = {finite_input("input")},
+        .types = activation_types,
+        .compute = compute,
+        .draw = {}};
   if (name.ends_with("_backward")) {
     op.inputs.insert(op.inputs.begin(), {"grad"});
     op.outputs = {"grad_input"};

@@ -153,7 +153,8 @@ Sketch draw_loss_backward(Choices& choices) {
   Sketch sketch = draw_loss(choices);
   const TensorType input = sketch.inputs[0].value_or(TensorType{});
   const bool is_reduced = sketch.attrs.get<std::string>("reduction") != "none";
-  sketch.inputs.insert(sketch.inputs.begin(), TensorType{is_reduced ? Shape{} : target_shape(input.shape), input.dtype});
+  sketch.inputs.insert(sketch.inputs.begin(),
+                       TensorType{is_reduced ? Shape{} : target_shape(input.shape), input.dtype});
   sketch.inputs.push_back(choices.rarely() ? std::nullopt : std::optional(TensorType{{}, input.dtype}));
   return sketch;
 }
@@ -175,12 +176,17 @@ std::vector<Op> losses_ops() {
        .draw = draw_loss},
       {.name = "cross_entropy",
        .inputs = inputs,
-       .attrs = {reduction, {.name = "label_smoothing", .kind = AttrKind::real, .fallback = 0.0, .is_opt_in = true}},
+       .attrs = {reduction,
+                 {.name = "label_smoothing", .kind = AttrKind::real, .fallback = 0.0, .is_opt_in = true}},
        .types = loss_types,
        .compute = cross_entropy,
        .draw = draw_cross_entropy},
       {.name = "nll_loss_backward",
-       .inputs = {{"grad"}, inputs[0], inputs[1], inputs[2], {.name = "total_weight", .domain = Domain::positive, .optional = true}},
+       .inputs = {{"grad"},
+                  inputs[0],
+                  inputs[1],
+                  inputs[2],
+                  {.name = "total_weight", .domain = Domain::positive, .optional = true}},
        .attrs = {reduction},
        .outputs = {"grad_input"},
        .types = loss_backward_types,

@@ -236,11 +236,14 @@ void rms_norm_backward(const OpCall& call, Outputs& out) {
       const T rstd = call.input(2).values<T>()[i];
       const std::span<const T> grad = call.input(0).values<T>().subspan(i * length, length);
       const auto normed = [&](int64_t j) { return call.input(1).values<T>()[i * length + j] * rstd; };
-      const auto scaled = [&](int64_t j) { return weight != nullptr ? grad[j] * weight->values<T>()[j] : grad[j]; };
+      const auto scaled = [&](int64_t j) {
+        return weight != nullptr ? grad[j] * weight->values<T>()[j] : grad[j];
+      };
       T dot = 0;
       for (int64_t j = 0; j < length; ++j) dot += scaled(j) * normed(j);
       for (int64_t j = 0; j < length; ++j) {
-        out[0].values<T>()[i * length + j] = (scaled(j) - normed(j) * dot / static_cast<double>(length)) * rstd;
+        out[0].values<T>()[i * length + j] =
+            (scaled(j) - normed(j) * dot / static_cast<double>(length)) * rstd;
         out[1].values<T>()[j] += grad[j] * normed(j);
       }
     }

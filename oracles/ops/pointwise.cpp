@@ -89,7 +89,8 @@ void pow(const OpCall& call, Outputs& out) {
 }
 
 OutputTypes item_types(const TypeCall& call) {
-  if (numel(call.input(0).shape) != 1) throw OpError("input has shape " + to_string(call.input(0).shape) + ", and needs one element");
+  if (numel(call.input(0).shape) != 1)
+    throw OpError("input has shape " + to_string(call.input(0).shape) + ", and needs one element");
   return {{{}, call.input(0).dtype}};
 }
 
@@ -151,7 +152,8 @@ Sketch draw_divisor(Choices& choices) {
 Sketch draw_pow(Choices& choices) {
   const TensorType input{choices.shape(), choices.dtype()};
   const double exponent = choices.real({2, 0, 1, 3, 0.5, -0.5, -1, -2});
-  return {{input}, {{"exponent", is_floating(promoted(input.dtype, exponent)) ? exponent : std::abs(exponent)}}};
+  return {{input},
+          {{"exponent", is_floating(promoted(input.dtype, exponent)) ? exponent : std::abs(exponent)}}};
 }
 
 Sketch draw_item(Choices& choices) {
@@ -242,7 +244,12 @@ std::vector<Op> pointwise_ops() {
        .types = pow_types,
        .compute = pow,
        .draw = draw_pow},
-      {.name = "item", .inputs = any_size, .types = item_types, .compute = copy_input, .draw = draw_item, .copies = true},
+      {.name = "item",
+       .inputs = any_size,
+       .types = item_types,
+       .compute = copy_input,
+       .draw = draw_item,
+       .copies = true},
       {.name = "clamp",
        .inputs = any_size,
        .attrs = {{"min", AttrKind::optional_real, AttrValue{}},

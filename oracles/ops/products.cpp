@@ -163,7 +163,8 @@ Sketch draw_linear(Choices& choices) {
   const DType dtype = draw_numeric_dtype(choices);
   const Shape sizes = choices.shape(2);
   const TensorType input{dims_between(sizes, 0, sizes.size() - 1), dtype};
-  return {{input, TensorType{{sizes.back(), input.shape.back()}, dtype}, perhaps(choices, {{sizes.back()}, dtype})}};
+  return {{input, TensorType{{sizes.back(), input.shape.back()}, dtype},
+           perhaps(choices, {{sizes.back()}, dtype})}};
 }
 
 Sketch draw_matmul(Choices& choices) {

@@ -98,14 +98,16 @@ View permute(const TensorType& input, const Attrs& attrs) {
     view.strides[d] = whole.strides[from];
   }
   if (dims.size() != input.ndim() || seen != dims_from(0, input.ndim()))
-    throw OpError(fmt::format("dims {} must name each dim of {} once", to_string(dims), to_string(input.shape)));
+    throw OpError(
+        fmt::format("dims {} must name each dim of {} once", to_string(dims), to_string(input.shape)));
   return view;
 }
 
 View expand(const TensorType& input, const Attrs& attrs) {
   Shape size = attrs.get<Shape>("size");
   const int added = size.size() - input.ndim();
-  for (int d = std::max(added, 0); d < size.size() && added >= 0; ++d) size[d] = size[d] == -1 ? input.shape[d - added] : size[d];
+  for (int d = std::max(added, 0); d < size.size() && added >= 0; ++d)
+    size[d] = size[d] == -1 ? input.shape[d - added] : size[d];
   checked_numel(size);
   require_broadcasts(input.shape, size);
   View view(input.shape);
@@ -252,7 +254,8 @@ Sketch draw_permute(Choices& choices) {
   const TensorType input{choices.shape(), choices.dtype()};
   Shape dims;
   for (int d = input.ndim() - 1; d >= 0; --d) dims.push_back(d);
-  for (int d = 0; d < dims.size(); ++d) std::swap(dims[d], dims[d + static_cast<int>(choices.option(dims.size() - d))]);
+  for (int d = 0; d < dims.size(); ++d)
+    std::swap(dims[d], dims[d + static_cast<int>(choices.option(dims.size() - d))]);
   choices.skip(kMaxDims - dims.size());
   if (choices.rarely() && !dims.empty()) dims[0] -= dims.size();
   return {{input}, {{"dims", dims}}};
@@ -295,7 +298,8 @@ Op viewing(const char* name, const std::vector<AttrSpec>& attrs, Sketch (*draw)(
 
 std::vector<Op> rearranging_ops() {
   using enum AttrKind;
-  const std::vector<AttrSpec> bounds = {{"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}};
+  const std::vector<AttrSpec> bounds = {
+      {"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}};
   Op spreading = copying("slice_backward", bounds, slice_backward_types, slice_backward, draw_slice_backward);
   spreading.inputs[0].name = "grad";
   spreading.attrs.insert(spreading.attrs.begin(), {"input_sizes", output_shape});
@@ -305,7 +309,8 @@ std::vector<Op> rearranging_ops() {
       viewing<transpose>("transpose", {{"dim0", dim}, {"dim1", dim}}, draw_transpose),
       viewing<flip>("flip", {{"dim", dim}}, draw_flip),
       viewing<permute>("permute", {{"dims", permutation}}, draw_permute),
-      viewing<expand>("expand", {{.name = "size", .kind = output_shape, .aliases = {"sizes", "shape"}}}, draw_expand),
+      viewing<expand>("expand", {{.name = "size", .kind = output_shape, .aliases = {"sizes", "shape"}}},
+                      draw_expand),
       viewing<select>("select", {{"dim", dim}, {"index", integer}}, draw_select),
       viewing<slice>("slice", bounds, draw_slice),
       spreading,

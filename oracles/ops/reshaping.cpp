@@ -39,7 +39,8 @@ OutputTypes squeeze_types(const TypeCall& call) {
 OutputTypes unsqueeze_types(const TypeCall& call) {
   const Shape& shape = call.input(0).shape;
   const int dim = wrap_dim(call.attr<int64_t>("dim"), shape.size() + 1);
-  return {{joined(joined(dims_between(shape, 0, dim), {1}), dims_between(shape, dim, shape.size())), call.input(0).dtype}};
+  return {{joined(joined(dims_between(shape, 0, dim), {1}), dims_between(shape, dim, shape.size())),
+           call.input(0).dtype}};
 }
 
 OutputTypes split_types(const TypeCall& call) {
@@ -49,8 +50,10 @@ OutputTypes split_types(const TypeCall& call) {
   OutputTypes parts;
   int64_t left = size;
   const auto take = [&](int64_t part) {
-    if (part < 0 || part > left) throw OpError(fmt::format("split_size does not add up to the size {}", size));
-    if (parts.size() == kMaxInputs) throw OpError(fmt::format("it is past the limit of {} parts", kMaxInputs));
+    if (part < 0 || part > left)
+      throw OpError(fmt::format("split_size does not add up to the size {}", size));
+    if (parts.size() == kMaxInputs)
+      throw OpError(fmt::format("it is past the limit of {} parts", kMaxInputs));
     parts.push_back({with_size(input.shape, call.dim(), part), input.dtype});
     left -= part;
   };
@@ -228,7 +231,9 @@ Sketch draw_split(Choices& choices, int count) {
 Op splitting(int count) {
   Op op{.name = "split",
         .inputs = {unbounded("input")},
-        .attrs = {{.name = "split_size", .kind = AttrKind::integers, .aliases = {"split_size_or_sections", "split_sizes"}},
+        .attrs = {{.name = "split_size",
+                   .kind = AttrKind::integers,
+                   .aliases = {"split_size_or_sections", "split_sizes"}},
                   {"dim", AttrKind::dim, 0}},
         .outputs = {},
         .types = split_types,

@@ -34,13 +34,15 @@ void bucketize(const OpCall& call, Outputs& out) {
 
 void whole_bucketize(const OpCall& call) {
   with_storage_type(call.input(1).dtype(), [&]<class T>(T) {
-    if (!std::ranges::is_sorted(call.input(1).values<T>())) throw OpError("boundaries must be in rising order");
+    if (!std::ranges::is_sorted(call.input(1).values<T>()))
+      throw OpError("boundaries must be in rising order");
   });
 }
 
 Sketch draw_bucketize(Choices& choices) {
   const TensorType input{choices.shape(), draw_numeric_dtype(choices)};
-  return {{input, TensorType{{choices.size()}, input.dtype}}, {{"out_int32", choices.rarely()}, {"right", choices.flag()}}};
+  return {{input, TensorType{{choices.size()}, input.dtype}},
+          {{"out_int32", choices.rarely()}, {"right", choices.flag()}}};
 }
 
 }  // namespace

@@ -35,7 +35,8 @@ struct Window {
   int64_t places() const {
     const int64_t room = size + 2 * padding - dilation * (taps - 1) - 1 + (rounds_up ? stride - 1 : 0);
     if (room < 0 || size == 0 || taps == 0)
-      throw OpError(fmt::format("a window of {} does not fit a dim of size {}", dilation * (taps - 1) + 1, size));
+      throw OpError(
+          fmt::format("a window of {} does not fit a dim of size {}", dilation * (taps - 1) + 1, size));
     return room / stride + (rounds_up && room / stride * stride >= size + padding ? 0 : 1);
   }
 
@@ -66,7 +67,8 @@ TensorType convolved_type(const TensorType& input, const TensorType& weight, con
     throw OpError(fmt::format("{} filters do not make {} equal groups", weight.shape[0], groups));
   require_shape(input, "input", with_size(input.shape, 1, weight.shape[1] * groups), "weight and groups");
   Shape shape = {input.shape[0], weight.shape[0]};
-  for (int dim = 0; dim < count; ++dim) shape.push_back(window_of(input.shape, weight.shape, attrs, dim).places());
+  for (int dim = 0; dim < count; ++dim)
+    shape.push_back(window_of(input.shape, weight.shape, attrs, dim).places());
   return {shape, input.dtype};
 }
 
@@ -136,7 +138,8 @@ void conv_backward(const OpCall& call, Outputs& out) {
       grad_input[i] += grad[o] * weight[w];
       grad_weight[w] += grad[o] * input[i];
     });
-    for (int64_t o = 0; o < std::ssize(grad); ++o) out[2].values<T>()[o / channels.inner % channels.size] += grad[o];
+    for (int64_t o = 0; o < std::ssize(grad); ++o)
+      out[2].values<T>()[o / channels.inner % channels.size] += grad[o];
   });
 }
 
@@ -145,8 +148,12 @@ Window pooling_window(const TensorType& input, const Attrs& attrs) {
   require_ndim(input, "input", 3, 3);
   const int64_t taps = setting(attrs, "kernel_size", 0, 1, 1);
   const bool has_stride = !std::holds_alternative<std::monostate>(*attrs.find("stride"));
-  const Window window{input.shape[2], taps, has_stride ? setting(attrs, "stride", 0, 1, 1) : taps,
-                      setting(attrs, "padding", 0, 1, 0), setting(attrs, "dilation", 0, 1, 1), attrs.get<bool>("ceil_mode")};
+  const Window window{input.shape[2],
+                      taps,
+                      has_stride ? setting(attrs, "stride", 0, 1, 1) : taps,
+                      setting(attrs, "padding", 0, 1, 0),
+                      setting(attrs, "dilation", 0, 1, 1),
+                      attrs.get<bool>("ceil_mode")};
   if (window.padding > taps / 2) throw OpError("padding must be at most half of kernel_size");
   return window;
 }
@@ -203,7 +210,10 @@ Sketch draw_conv(Choices& choices) {
   }
   const auto written = [](const Shape& list) { return kCount == 1 ? AttrValue(list[0]) : list; };
   return {{TensorType{input, dtype}, TensorType{weight, dtype}, perhaps(choices, {{weight[0]}, dtype})},
-          {{"stride", written(settings[0])}, {"padding", written(settings[1])}, {"dilation", written(settings[2])}, {"groups", groups}}};
+          {{"stride", written(settings[0])},
+           {"padding", written(settings[1])},
+           {"dilation", written(settings[2])},
+           {"groups", groups}}};
 }
 
 template <int kCount>
@@ -231,8 +241,10 @@ AttrSpec per_dim(const char* name, int64_t usual, int count) {
 
 template <int kCount>
 std::array<Op, 2> convolution(const std::string& name) {
-  const std::vector<AttrSpec> attrs = {per_dim("stride", 1, kCount), per_dim("padding", 0, kCount),
-                                       per_dim("dilation", 1, kCount), {"groups", AttrKind::integer, 1}};
+  const std::vector<AttrSpec> attrs = {per_dim("stride", 1, kCount),
+                                       per_dim("padding", 0, kCount),
+                                       per_dim("dilation", 1, kCount),
+                                       {"groups", AttrKind::integer, 1}};
   return {{{.name = name,
             .inputs = {finite_input("input"), finite_input("weight"), {.name = "bias", .optional = true}},
             .attrs = attrs,
@@ -253,7 +265,10 @@ std::array<Op, 2> convolution(const std::string& name) {
 std::vector<Op> windows_ops() {
   const auto [conv1d, conv1d_backward] = convolution<1>("conv1d");
   const auto [conv2d, conv2d_backward] = convolution<2>("conv2d");
-  return {conv1d, conv1d_backward, conv2d, conv2d_backward,
+  return {conv1d,
+          conv1d_backward,
+          conv2d,
+          conv2d_backward,
           {.name = "max_pool1d",
            .inputs = {unbounded("input")},
            .attrs = {{"kernel_size", AttrKind::integers, std::nullopt, 1},

@@ -26,7 +26,8 @@ bool is_of_kind(const AttrValue& value, AttrKind kind) {
 
 AttrValue in_usual_form(const AttrSpec& spec, AttrValue value) {
   const auto* list = std::get_if<Shape>(&value);
-  if (spec.length > 0 && list != nullptr && list->size() <= 1) value = list->empty() ? AttrValue{} : list->back();
+  if (spec.length > 0 && list != nullptr && list->size() <= 1)
+    value = list->empty() ? AttrValue{} : list->back();
   const auto* number = std::get_if<int64_t>(&value);
   if (spec.length <= 1 || number == nullptr) return value;
   Shape repeated;

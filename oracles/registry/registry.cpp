@@ -117,7 +117,8 @@ const Op& op_named(std::string_view name) {
 
 std::string detail::inputs_text(const Op& op) {
   if (const size_t lists = op.with_inputs ? op_with_inputs(op, 1).inputs.size() : 0; lists > 1)
-    return fmt::format("{} has {} lists of one length, with at most {} inputs in all", op.name, lists, kMaxInputs);
+    return fmt::format("{} has {} lists of one length, with at most {} inputs in all", op.name, lists,
+                       kMaxInputs);
   if (op.with_inputs) return fmt::format("{} has 1 to {} inputs", op.name, kMaxInputs);
   return fmt::format("{} has {} ({})", op.name, counted(std::ssize(op.inputs), "input"),
                      join(input_names(op)));

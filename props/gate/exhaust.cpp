@@ -89,7 +89,8 @@ class Exhauster {
  private:
   void try_use(const Numbers& script, const Numbers& variant, const AxisRules& axes, const Binding& binding) {
     constexpr int kDraws = 3;
-    const std::array use = {axes[0].ranks, static_cast<int>(axes[0].d), static_cast<int>(axes[0].e), static_cast<int>(axes[0].f)};
+    const std::array use = {axes[0].ranks, static_cast<int>(axes[0].d), static_cast<int>(axes[0].e),
+                            static_cast<int>(axes[0].f)};
     if (stage.failure || std::find(done_.begin(), done_.end(), use) != done_.end()) return;
     structure_.axes = axes;
     structure_.binding = binding;

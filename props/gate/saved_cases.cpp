@@ -42,7 +42,8 @@ Rule rule_on_axis(const Case& c, int axis) {
 void replay(const Rule& rule, const Case& saved, StageResult& stage) {
   // Rules are combined in the order of the mesh.
   const auto is_out_of_turn = [](const auto& input) { return input && has_turns(input->placements); };
-  if (std::ranges::any_of(saved.inputs, is_out_of_turn) || std::ranges::any_of(saved.outputs, has_turns)) return;
+  if (std::ranges::any_of(saved.inputs, is_out_of_turn) || std::ranges::any_of(saved.outputs, has_turns))
+    return;
   const std::vector<int64_t> factors = factors_for(saved);
   std::deque<Rule> earlier;
   AxisRules axes;
@@ -59,7 +60,8 @@ void replay(const Rule& rule, const Case& saved, StageResult& stage) {
           if (input && input->placements != binding.inputs[i])
             input = Operand{input->type, binding.inputs[i], input->values};
           if (input && binding.finite[i] && input->values && !is_finite(*input->values)) return;
-          if (input && has_norm(input->placements) && input->values && first_negative(*input->values) >= 0) return;
+          if (input && has_norm(input->placements) && input->values && first_negative(*input->values) >= 0)
+            return;
           if (input) input->finite |= binding.finite[i];
         }
         ValueGenerator generator(std::move(claim));
@@ -71,7 +73,8 @@ void replay(const Rule& rule, const Case& saved, StageResult& stage) {
         if (stage.failure && !axes.empty() &&
             try_case(without_last_axis(generator.current()), /*generated=*/true).status != Status::passed)
           stage.failure.reset();
-      }, factors);
+      },
+      factors);
 }
 
 }  // namespace

@@ -50,12 +50,12 @@ void draw_structure(const Space& space, Choices& choices, Aim aim, CaseStructure
       room /= axis.ranks;
     }
     axis.d = choices.dim_of(with_dims(axis.rule->uses_d ? ndim : 0));
-    axis.e = choices.dim_of(with_dims(axis.rule->uses_e ? widest_stated_ndim(*axis.rule->op, structure.sketch) : 0));
+    axis.e = choices.dim_of(
+        with_dims(axis.rule->uses_e ? widest_stated_ndim(*axis.rule->op, structure.sketch) : 0));
     if (axis.rule->uses_f) axis.f = choices.size(2);
   }
   bind_rules(structure.axes, structure.sketch, space.split, aim, structure.binding);
-  if (ndim == 0 &&
-      std::ranges::any_of(space.rules, [](const Rule* r) { return r->uses_d || r->uses_e; })) {
+  if (ndim == 0 && std::ranges::any_of(space.rules, [](const Rule* r) { return r->uses_d || r->uses_e; })) {
     structure.binding.applies = false;  // There is no dim for them to stand for.
     structure.binding.distance += 1;
   }

@@ -102,7 +102,8 @@ Placements detail::draw_any_placements(Choices& choices, const TensorType& type,
     const int amount = static_cast<int>(choices.integer(0, 3));
     if (placement.is_shard() && kind >= 6) placement = Placement::strided(placement.dim(), 2 + amount);
     if (placement.is_shard() && kind % 2 == 1) placement = placement.with_turn(amount);
-    if (placement.is_partial() && kind >= 6 && is_floating(type.dtype)) placement = Placement::norm(1 + amount);
+    if (placement.is_partial() && kind >= 6 && is_floating(type.dtype))
+      placement = Placement::norm(1 + amount);
   }
   return placements;
 }

@@ -139,7 +139,8 @@ class ClauseWriter {
         const std::string dim = dim_text(rule_.outputs[0]);
         const std::optional<Expr>& factor = rule_.outputs[0].amount;
         const std::string times = factor ? " * " + factor->text() : "";
-        add(kLessUsual, "prod({}.shape[:{}]) == prod({}[:{}]){}", shard.input, shard.dim, attr.name, dim, times);
+        add(kLessUsual, "prod({}.shape[:{}]) == prod({}[:{}]){}", shard.input, shard.dim, attr.name, dim,
+            times);
         add(kUsual, "{}[{}] % {} == 0", attr.name, dim, factor ? "(ranks" + times + ")" : "ranks");
         add(kUsual, "{}.shape[{}] == {}[{}]", shard.input, shard.dim, attr.name, dim);
         for (const int end : {0, -1})
@@ -194,7 +195,9 @@ class ClauseWriter {
     for (const double number : numbers) {
       if (!special_values) continue;
       if (std::isinf(number)) add(kLessUsual, R"({} == float("{}"))", name, number);
-      const auto is_its_order = [&](const Pattern& p) { return p.placement.is_norm() && p.placement.norm_order() == number; };
+      const auto is_its_order = [&](const Pattern& p) {
+        return p.placement.is_norm() && p.placement.norm_order() == number;
+      };
       if (number == 0 || number == 1 || std::ranges::any_of(rule_.outputs, is_its_order))
         add(kUsual, "{} == {}", name, number == 0 ? 0 : number);
     }

@@ -12,7 +12,9 @@ enum class Mark : uint8_t { silent, wrong, right, telling };
 bool has_negative_dim(const Rule& rule, const Scope& scope) {
   for (size_t i = 0; i < rule.inputs.size(); ++i) {
     const std::optional<Expr>& dim = rule.inputs[i].dim;
-    if (dim && !counts_from_end(*dim) && scope.call->inputs[i] && evaluate(*dim, scope).number().value_or(0) < 0) return true;
+    if (dim && !counts_from_end(*dim) && scope.call->inputs[i] &&
+        evaluate(*dim, scope).number().value_or(0) < 0)
+      return true;
   }
   return false;
 }

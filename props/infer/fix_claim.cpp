@@ -76,7 +76,8 @@ class ClaimFixer {
       const Placement original = placement;
       for (const Placement option : options_for(slot, axis)) {
         // An input is given terms only if it has some, and those of a norm only if it is one.
-        const bool may_have = original.is_partial() && option.fits(slot.type.dtype) && option.is_norm() <= original.is_norm();
+        const bool may_have =
+            original.is_partial() && option.fits(slot.type.dtype) && option.is_norm() <= original.is_norm();
         if (slot.is_input && option.is_partial() && !may_have) continue;
         placement = option;
         if (option != original && budget_ > footprint(claim_) && change(axis, i + 1, changes - 1))

@@ -184,7 +184,8 @@ class Generaliser {
         for (const size_t slot : groups[at].slots) {
           patterns[slot] = shard_along(*dim);
           if (use[slot].is_strided()) {
-            const auto factor = evidence_.expr_of(fmt::format("{}.shape[{}]", op_.inputs[0].name, spelling.text));
+            const auto factor =
+                evidence_.expr_of(fmt::format("{}.shape[{}]", op_.inputs[0].name, spelling.text));
             if (factor) patterns[slot] = strided_by(patterns[slot], *factor);
           }
           own *= spelling.ease;

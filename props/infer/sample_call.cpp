@@ -33,15 +33,15 @@ bool is_shaped_as(const std::vector<Tensor>& pieces, const Tensor& dense, const 
 }
 
 /// Keeps the placements with which the pieces make up the dense result.
-void keep_right(std::vector<Placement>& placements, const std::vector<Tensor>& pieces, const Tensor& dense, Split split) {
+void keep_right(std::vector<Placement>& placements, const std::vector<Tensor>& pieces, const Tensor& dense,
+                Split split) {
   // Wide, since rounding that is taken for a fault would bend a guard, while a fault that is missed here is
   // caught later.
   const double slack = 1e-5 * (1 + largest_finite(dense)) + 1e-12 * largest_finite(pieces[0]);
   const auto is_dense = [&](const Tensor& tensor) { return is_near(tensor, dense, slack); };
   std::erase_if(placements, [&](Placement placement) {
-    return placement.is_replicate()
-               ? !std::ranges::all_of(pieces, is_dense)
-               : !is_dense(join_pieces(pieces, placement, split));
+    return placement.is_replicate() ? !std::ranges::all_of(pieces, is_dense)
+                                    : !is_dense(join_pieces(pieces, placement, split));
   });
 }
 
@@ -65,7 +65,8 @@ SampleCall::SampleCall(const Op& op, Sketch call, int ranks, Split split, uint64
     try {
       const Emphasis emphasis = i >= kDraws ? Emphasis::units : kEmphases[i];
       Outputs dense = dense_outputs(generator.fill(derive_seed(seed, i), emphasis));
-      if (std::ranges::all_of(dense, in_range)) draws_.push_back({generator.current(), std::move(dense), 64 * draws_.size()});
+      if (std::ranges::all_of(dense, in_range))
+        draws_.push_back({generator.current(), std::move(dense), 64 * draws_.size()});
     } catch (const OpError&) {
       continue;  // An op may reject some values and not others.
     }
@@ -154,7 +155,8 @@ const SampleCall::Answer& SampleCall::answer(const Use& use) {
   Use key = use;
   for (size_t slot = call_.inputs.size() + (states_shape_ ? 1 : 0); slot < key.size(); ++slot) {
     const bool is_always_tried = key[slot].is_plain() && !key[slot].is_norm();
-    if (is_always_tried || (key[slot] == Placement::norm(2) && has(options_for(slot), key[slot]))) key[slot] = {};
+    if (is_always_tried || (key[slot] == Placement::norm(2) && has(options_for(slot), key[slot])))
+      key[slot] = {};
   }
   const auto [entry, is_new] = answers_.try_emplace(std::move(key));
   Answer& known = entry->second;

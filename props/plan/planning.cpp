@@ -14,7 +14,8 @@ namespace spmdcheck::detail {
 namespace {
 
 bool has_plain_inputs(const Claim& call) {
-  return std::ranges::all_of(call.inputs, [](const auto& input) { return !input || are_plain(input->placements); });
+  return std::ranges::all_of(call.inputs,
+                             [](const auto& input) { return !input || are_plain(input->placements); });
 }
 
 /// A rule can keep a strided shard where it is, and knows nothing of turns.
@@ -28,7 +29,8 @@ Claim with_strides(Claim call) {
 std::optional<ShardedKernel> builtin_kernel_for(const Claim& call, const Shape& output_shape) {
   const BuiltinKernel* kernel = builtin_named(call.op->name);
   const std::optional<Operand>& first = call.inputs[0];
-  if (kernel == nullptr || kernel->own_rules.empty() || !first || !has_plain_inputs(call)) return std::nullopt;
+  if (kernel == nullptr || kernel->own_rules.empty() || !first || !has_plain_inputs(call))
+    return std::nullopt;
   const FormCall form{
       kernel->op, first->type.shape, first->type.dtype, call.layout({}), output_shape, call.layout({}), {}};
   return ShardedKernel{
@@ -106,7 +108,8 @@ Case carry_out(const Case& source, const Plan& plan) {
     std::optional<Operand>& result = moved.inputs[i];
     if (!input || !result) continue;
     std::vector<Tensor> pieces = all[i];
-    Layout layout = source.layout(with_strides_for_turns(input->type.shape, source.layout(input->placements)));
+    Layout layout =
+        source.layout(with_strides_for_turns(input->type.shape, source.layout(input->placements)));
     for (const Move& move : plan.routes[i].moves) {
       Placements next = layout.placements;
       next[move.axis] = move.to;

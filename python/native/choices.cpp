@@ -58,7 +58,8 @@ nb::object call_with(nb::handle draw, Handle handle) {
   return draw(object);
 }
 
-// A placement takes three choices: its kind, a dim, and a reduction or a factor. The kinds are weighted by their ranges.
+// A placement takes three choices: its kind, a dim, and a reduction or a factor. The kinds are weighted by
+// their ranges.
 constexpr int64_t kLikeLead = 2;
 constexpr int64_t kShard = 4;
 constexpr int64_t kStrided = 8;
@@ -105,11 +106,12 @@ struct PythonTape {
     const Placement placement = placements_from(nb::make_tuple(text))[0];
     const auto* reduction =
         std::find(kWeightedReductions.begin(), kWeightedReductions.end(), placement.reduction());
-    const std::array<int64_t, 3> values = {placement.is_partial() ? kPartial
-                                           : placement.is_strided() ? kStrided
-                                           : placement.is_shard() ? kShard
-                                                                  : 0,
-                                           placement.dim(), placement.factor() == 3 ? 6 : reduction - kWeightedReductions.begin()};
+    const std::array<int64_t, 3> values = {
+        placement.is_partial()   ? kPartial
+        : placement.is_strided() ? kStrided
+        : placement.is_shard()   ? kShard
+                                 : 0,
+        placement.dim(), placement.factor() == 3 ? 6 : reduction - kWeightedReductions.begin()};
     PythonTape edited = *this;
     for (Step& step : edited.steps) {
       if (step.choice.step / kStepsPerSection == section)

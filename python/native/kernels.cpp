@@ -70,9 +70,11 @@ class CudaFile {
   int64_t line() const { return compiled_.line; }
   std::vector<int64_t> numbers() const { return compiled_.numbers; }
 
+  /// It may write to its inputs too.
   nb::tuple run(const std::vector<std::optional<Argument>>& inputs, const std::vector<Argument>& outputs,
                 const nb::dict& attrs, uint64_t schedule, int64_t most_steps, bool is_sampled) {
     constexpr int64_t kPatternBytes = 64;
+    std::vector<Argument> written = outputs;
     Job job;
     job.mesh = {1};
     job.schedule = schedule;
@@ -81,6 +83,8 @@ class CudaFile {
     for (const std::optional<Argument>& input : inputs) {
       JobTensor& tensor = job.inputs.emplace_back(input ? tensor_of(*input) : JobTensor{});
       if (!input) continue;
+      written.push_back(*input);
+      tensor.is_written = true;
       const std::byte* data = bytes_at(std::get<3>(*input));
       tensor.pieces.emplace_back(data, data + (is_sampled ? kPatternBytes : bytes_of(tensor)));
     }
@@ -88,7 +92,7 @@ class CudaFile {
     for (const auto [name, value] : attrs) job.attrs.push_back(attr_of(nb::cast<std::string>(name), value));
     const KernelRun run = harness_.run_bytes(job);
     for (size_t o = 0; o < run.bytes.size(); ++o)
-      std::ranges::copy(run.bytes[o], bytes_at(std::get<3>(outputs[o])));
+      std::ranges::copy(run.bytes[o], bytes_at(std::get<3>(written[o])));
     return nb::make_tuple(ending_of(run.fault, run.outcome.message), run.steps);
   }
 

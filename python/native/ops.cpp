@@ -14,7 +14,8 @@ namespace {
 
 // In the order of their enums.
 constexpr std::array<std::string_view, 10> kDomains = {
-    "any", "positive", "keys", "index", "distinct_index", "class_index", "nonzero", "truths", "mask", "sorted"};
+    "any",         "positive", "keys",   "index", "distinct_index",
+    "class_index", "nonzero",  "truths", "mask",  "sorted"};
 constexpr std::array<std::string_view, 9> kAttrKinds = {
     "boolean", "integer", "real", "text", "dim", "dims", "output_shape", "optional_real", "new_dim"};
 

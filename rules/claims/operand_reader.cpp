@@ -19,7 +19,8 @@ Placements listed_placements(const JsonNode& list, const Mesh& mesh) {
     listed = parse_placements(list.text(), problems).value_or(listed);
     if (!problems.empty()) list.fail(problems[0].message);
   }
-  if (const size_t count = list.is_text() ? listed.size() : list.size(); std::cmp_not_equal(count, mesh.size())) {
+  if (const size_t count = list.is_text() ? listed.size() : list.size();
+      std::cmp_not_equal(count, mesh.size())) {
     list.fail(fmt::format("mesh {} needs {}, one for each axis, not {}", to_string(mesh),
                           counted(mesh.size(), "placement"), count));
   }
@@ -59,7 +60,8 @@ Placements mapped_placements(const JsonNode& mapping, const std::optional<JsonNo
       if (entry.integer() != -1) place(placements, entry, shard);
       continue;
     }
-    for (size_t i = 0; i < entry.size(); ++i) place(placements, entry[i], shard.with_turn(static_cast<int>(i)));
+    for (size_t i = 0; i < entry.size(); ++i)
+      place(placements, entry[i], shard.with_turn(static_cast<int>(i)));
   }
   for (size_t i = 0; partial && i < partial->size(); ++i)
     place(placements, (*partial)[i], Placement::partial());
@@ -118,7 +120,8 @@ std::optional<JsonNode> attr_node(const JsonNode& attrs, const AttrSpec& spec) {
   std::optional<JsonNode> found = attrs.find(spec.name);
   for (const std::string& alias : spec.aliases) {
     std::optional<JsonNode> other = attrs.find(alias);
-    if (other && found) other->fail(fmt::format("'{}' is another name for '{}', so give only one", alias, spec.name));
+    if (other && found)
+      other->fail(fmt::format("'{}' is another name for '{}', so give only one", alias, spec.name));
     if (other) found = std::move(other);
   }
   return found;

@@ -16,7 +16,8 @@ std::optional<std::vector<int>> major_first(const Shape& shape, const Layout& la
   std::ranges::sort(axes);
   do {
     Layout turned = layout;
-    for (int i = 0; i < std::ssize(axes); ++i) turned.placements[axes[i]] = Placement::shard(dim).with_turn(i);
+    for (int i = 0; i < std::ssize(axes); ++i)
+      turned.placements[axes[i]] = Placement::shard(dim).with_turn(i);
     if (with_strides_for_turns(shape, turned) == with_strides_for_turns(shape, layout)) return axes;
   } while (std::next_permutation(axes.begin(), axes.end()));
   return std::nullopt;
@@ -90,10 +91,10 @@ std::string plan_explanation(const PlanRequest& request, const Plan& plan) {
     if (!source || !target) continue;
     const std::string& name = claim.op->inputs[i].name;
     const Shape& shape = source->type.shape;
-    rows.push_back(
-        {name, to_string(source->type.shape),
-         bracketed(source->placements) + " -> " + bracketed(target->placements),
-         dims_mapping(shape, claim.layout(source->placements)) + " -> " + dims_mapping(shape, claim.layout(target->placements))});
+    rows.push_back({name, to_string(source->type.shape),
+                    bracketed(source->placements) + " -> " + bracketed(target->placements),
+                    dims_mapping(shape, claim.layout(source->placements)) + " -> " +
+                        dims_mapping(shape, claim.layout(target->placements))});
     for (const Move& move : plan.routes[i].moves) {
       add_move(fmt::format("{} from {} to {}", name, to_string(move.from), to_string(move.to)), move.axis,
                collective_of(move, claim.mesh));

@@ -75,16 +75,18 @@ class Planner {
   std::vector<Prefix> extensions(const Prefix& prefix) const {
     std::vector<Prefix> options;
     const auto add = [&](const Rule& rule, bool of_kernel) {
-      for_each_use(rule, prefix.axes, source_.mesh[prefix.axes.size()], call_, source_.split,
-                   [&](const AxisRules& axes, const Binding& binding) {
-                     Prefix option{axes, binding.inputs, binding.outputs, prefix.kernel_axes};
-                     if (of_kernel) option.kernel_axes.push_back(prefix.axes.size());
-                     const auto same = [&](const Prefix& other) {
-                       return other.inputs == option.inputs && other.outputs == option.outputs;
-                     };
-                     if (wrap_and_vet(option) && std::ranges::none_of(options, same))
-                       options.push_back(std::move(option));
-                   }, factors_);
+      for_each_use(
+          rule, prefix.axes, source_.mesh[prefix.axes.size()], call_, source_.split,
+          [&](const AxisRules& axes, const Binding& binding) {
+            Prefix option{axes, binding.inputs, binding.outputs, prefix.kernel_axes};
+            if (of_kernel) option.kernel_axes.push_back(prefix.axes.size());
+            const auto same = [&](const Prefix& other) {
+              return other.inputs == option.inputs && other.outputs == option.outputs;
+            };
+            if (wrap_and_vet(option) && std::ranges::none_of(options, same))
+              options.push_back(std::move(option));
+          },
+          factors_);
     };
     add(replicate_, false);
     for (const Rule& rule : rules_) add(rule, false);
@@ -104,7 +106,8 @@ class Planner {
       if (!target[axis].is_partial()) continue;
       if (target[axis] != input->placements[axis]) return false;
       for (int outer = 0; outer < axis; ++outer) {
-        if (target[outer] != input->placements[outer] && blocks(target[axis], axis, input->placements[outer], outer))
+        if (target[outer] != input->placements[outer] &&
+            blocks(target[axis], axis, input->placements[outer], outer))
           return false;
       }
     }

@@ -47,14 +47,16 @@ class Binder {
   }
 
   Placement resolve(const Pattern& pattern, const Scope& scope, Aim aim) {
-    Placement placement = pattern.amount ? with_amount(pattern, evaluate(*pattern.amount, scope)) : pattern.placement;
+    Placement placement =
+        pattern.amount ? with_amount(pattern, evaluate(*pattern.amount, scope)) : pattern.placement;
     if (!pattern.dim) return placement;
     binding_.distance += distance_of_buried_tests(*pattern.dim, scope, aim);
     const Value value = evaluate(*pattern.dim, scope);
     const int64_t* dim = value.integer();
     if (dim == nullptr) miss(1);
     if (dim == nullptr) return placement;
-    const bool is_a_dim = std::abs(static_cast<double>(*dim)) <= kMaxDims && (*dim < 0) == counts_from_end(*pattern.dim);
+    const bool is_a_dim =
+        std::abs(static_cast<double>(*dim)) <= kMaxDims && (*dim < 0) == counts_from_end(*pattern.dim);
     return placement.with_dim(is_a_dim ? static_cast<int>(*dim) : kMaxDims);
   }
 
@@ -154,7 +156,8 @@ std::vector<int64_t> factors_for(const Claim& claim) {
   const Shape shape = claim.inputs[0].value_or(Operand{}).type.shape;
   for (int first = 0; first < shape.size(); ++first) {
     int64_t product = 1;
-    for (int dim = first; dim + 1 < shape.size() && product <= INT32_MAX; ++dim) factors.insert(product *= shape[dim]);
+    for (int dim = first; dim + 1 < shape.size() && product <= INT32_MAX; ++dim)
+      factors.insert(product *= shape[dim]);
   }
   return {factors.lower_bound(2), factors.upper_bound(INT32_MAX)};
 }

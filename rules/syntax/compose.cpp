@@ -123,7 +123,8 @@ Expr replaced(const Expr& whole, const Expr& node, Expr replacement) {
 
 std::string identity_of(const Rule& rule) {
   const auto pattern = [](const Pattern& p) {
-    return to_string(p.placement) + (p.dim ? identity_of(*p.dim) : "") + (p.amount ? "/" + identity_of(*p.amount) : "");
+    return to_string(p.placement) + (p.dim ? identity_of(*p.dim) : "") +
+           (p.amount ? "/" + identity_of(*p.amount) : "");
   };
   return rule.op->name + join(rule.inputs, ",", pattern) + ">" + join(rule.outputs, ",", pattern) +
          (rule.guard ? identity_of(*rule.guard) : "");

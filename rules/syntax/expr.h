@@ -90,7 +90,7 @@ struct Expr {
     length,   ///< of args[0]
     product,  ///< of its items
     count,    ///< of those that equal args[1]
-    least,   ///< of the args, or of the items of the only one
+    least,    ///< of the args, or of the items of the only one
     greatest,
     tuple,
     item,   ///< args[0][args[1]]

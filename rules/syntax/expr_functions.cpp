@@ -25,9 +25,17 @@ std::optional<double> number_in(const Value& value) {
 
 Expr ExprParser::function(const Token& word) {
   const std::vector<std::pair<std::string, Expr (ExprParser::*)(const Token&)>> functions = {
-      {"even", &ExprParser::split_test}, {"filled", &ExprParser::split_test}, {"kept", &ExprParser::kept},
-      {"finite", &ExprParser::finite},   {"len", &ExprParser::length},        {"min", &ExprParser::extreme},
-      {"max", &ExprParser::extreme},     {"float", &ExprParser::real}, {"prod", &ExprParser::product_of}, {"pieces", &ExprParser::split_test}, {"broadcasts", &ExprParser::split_test}};
+      {"even", &ExprParser::split_test},
+      {"filled", &ExprParser::split_test},
+      {"kept", &ExprParser::kept},
+      {"finite", &ExprParser::finite},
+      {"len", &ExprParser::length},
+      {"min", &ExprParser::extreme},
+      {"max", &ExprParser::extreme},
+      {"float", &ExprParser::real},
+      {"prod", &ExprParser::product_of},
+      {"pieces", &ExprParser::split_test},
+      {"broadcasts", &ExprParser::split_test}};
   std::vector<std::string> names;
   for (const auto& [name, read] : functions) {
     if (name == word.text && tokens_.accept("(")) return (this->*read)(word);

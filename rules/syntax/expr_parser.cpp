@@ -241,7 +241,8 @@ Expr ExprParser::name(const Token& word) {
   if (word.text == "e") return node(Kind::e, Type::number, word.begin);
   if (word.text == "ranks") return node(Kind::ranks, Type::number, word.begin);
   // An op may have its own use for these two.
-  const bool is_taken = op_ != nullptr && (find_attr(*op_, word.text) != nullptr || input_position(*op_, word.text) >= 0);
+  const bool is_taken =
+      op_ != nullptr && (find_attr(*op_, word.text) != nullptr || input_position(*op_, word.text) >= 0);
   if (word.text == "b" && !is_taken) return node(Kind::b, Type::number, word.begin);
   if (word.text == "f" && !is_taken) return node(Kind::f, Type::number, word.begin);
   Expr expr = node(Kind::attr, Type::unknown, word.begin);

@@ -15,7 +15,8 @@ std::string_view describe(Type type) {
 }
 
 Type type_of(const AttrSpec& attr) {
-  if (attr.kind == AttrKind::integers && attr.length != 1) return attr.length == 0 ? Type::unknown : Type::sizes;
+  if (attr.kind == AttrKind::integers && attr.length != 1)
+    return attr.length == 0 ? Type::unknown : Type::sizes;
   if (attr.kind == AttrKind::output_shape || attr.kind == AttrKind::permutation) return Type::sizes;
   return attr.kind == AttrKind::text ? Type::text : Type::number;
 }

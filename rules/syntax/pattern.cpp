@@ -87,7 +87,8 @@ Pattern parse_partial(Tokens& tokens, ExprParser& parser) {
     if (tokens.peek().begin == word.end() && tokens.peek().value.number()) name += tokens.take().text;
     double order = 0;
     const char* end = name.data() + name.size();
-    if (const auto [stop, error] = std::from_chars(name.data() + 4, end, order); error == std::errc() && stop == end)
+    if (const auto [stop, error] = std::from_chars(name.data() + 4, end, order);
+        error == std::errc() && stop == end)
       pattern = norm_of_order(tokens, order, word.begin);
   }
   tokens.expect(")");
@@ -103,11 +104,13 @@ Placement parse_fixed(Tokens& tokens, std::string_view text) {
   const size_t begin = tokens.peek().begin;
   ExprParser parser(tokens, text, nullptr);
   const Pattern pattern = parse_pattern(tokens, parser);
-  if (pattern.dim) tokens.complain(begin, tokens.position(), "a claim's dim to shard must be a number, as in S(0)");
+  if (pattern.dim)
+    tokens.complain(begin, tokens.position(), "a claim's dim to shard must be a number, as in S(0)");
   if (pattern.amount) tokens.complain(begin, tokens.position(), "a claim's factor or order must be a number");
   if (!pattern.placement.is_shard() || !tokens.accept("[")) return pattern.placement;
   const int64_t* turn = tokens.peek().value.integer();
-  if (turn == nullptr || *turn >= kMaxAxes) tokens.unexpected(fmt::format("a turn from 0 to {}", kMaxAxes - 1));
+  if (turn == nullptr || *turn >= kMaxAxes)
+    tokens.unexpected(fmt::format("a turn from 0 to {}", kMaxAxes - 1));
   const Placement placement = pattern.placement.with_turn(static_cast<int>(*turn));
   tokens.take();
   tokens.expect("]");
@@ -118,10 +121,13 @@ Placement parse_fixed(Tokens& tokens, std::string_view text) {
 std::string spaced(std::string_view text) {
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
-    const bool starts_word = result.empty() || (std::isalnum(static_cast<unsigned char>(result.back())) == 0 && result.back() != '_');
+    const bool starts_word =
+        result.empty() ||
+        (std::isalnum(static_cast<unsigned char>(result.back())) == 0 && result.back() != '_');
     const char next = i + 1 < text.size() ? text[i + 1] : ' ';
     result += text[i];
-    if (starts_word && (text[i] == 'R' || text[i] == 'P') && ((next >= 'A' && next <= 'Z') || next == '_')) result += ' ';
+    if (starts_word && (text[i] == 'R' || text[i] == 'P') && ((next >= 'A' && next <= 'Z') || next == '_'))
+      result += ' ';
   }
   return result;
 }
@@ -131,9 +137,12 @@ std::string spaced(std::string_view text) {
 Pattern parse_pattern(Tokens& tokens, ExprParser& parser) {
   const Token word = tokens.expect_path("a placement such as R, S(0) or P(sum)");
   const std::string_view name = word.text.substr(word.text.find_last_of(". ") + 1);
-  const auto is = [&](std::initializer_list<std::string_view> names) { return std::ranges::count(names, name) > 0; };
+  const auto is = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, name) > 0;
+  };
   if (is({"S", "Shard"})) return parse_shard(tokens, parser, /*is_strided=*/false);
-  if (is({"SS", "_S", "_StridedShard", "StridedShard"})) return parse_shard(tokens, parser, /*is_strided=*/true);
+  if (is({"SS", "_S", "_StridedShard", "StridedShard"}))
+    return parse_shard(tokens, parser, /*is_strided=*/true);
   if (is({"P", "Partial"})) return parse_partial(tokens, parser);
   if (is({"_NormPartial", "_NormP", "NormPartial"})) {
     tokens.expect("(");
@@ -146,8 +155,9 @@ Pattern parse_pattern(Tokens& tokens, ExprParser& parser) {
   }
   if (!is({"R", "Replicate"})) {
     tokens.fail(word.begin, word.end(),
-                unknown_name("placement", word.text,
-                             {"R", "S", "SS", "P", "Replicate", "Shard", "Partial", "_StridedShard", "_NormPartial"}));
+                unknown_name(
+                    "placement", word.text,
+                    {"R", "S", "SS", "P", "Replicate", "Shard", "Partial", "_StridedShard", "_NormPartial"}));
   }
   if (tokens.accept("(")) tokens.expect(")");
   return {};
@@ -156,14 +166,16 @@ Pattern parse_pattern(Tokens& tokens, ExprParser& parser) {
 Pattern shard_along(Expr dim, const Pattern& like) {
   Pattern pattern = like.placement.is_shard() ? like : Pattern{Placement::shard(0)};
   const int64_t* literal = literal_in(dim);
-  pattern.placement = pattern.placement.with_dim(literal != nullptr ? static_cast<int>(std::clamp(*literal, -kFarDim, kFarDim)) : 0);
+  pattern.placement = pattern.placement.with_dim(
+      literal != nullptr ? static_cast<int>(std::clamp(*literal, -kFarDim, kFarDim)) : 0);
   pattern.dim = literal != nullptr ? std::nullopt : std::optional(std::move(dim));
   return pattern;
 }
 
 Pattern strided_by(Pattern shard, Expr factor) {
   const int64_t* literal = literal_in(factor);
-  shard.placement = Placement::strided(shard.placement.dim(), literal != nullptr ? static_cast<int>(*literal) : 2);
+  shard.placement =
+      Placement::strided(shard.placement.dim(), literal != nullptr ? static_cast<int>(*literal) : 2);
   shard.amount = literal != nullptr ? std::nullopt : std::optional(std::move(factor));
   return shard;
 }
@@ -175,10 +187,12 @@ bool counts_from_end(const Expr& dim) {
 
 std::string to_string(const Pattern& pattern) {
   const Placement placement = pattern.placement;
-  if (!placement.is_shard()) return pattern.amount ? "P(norm(" + pattern.amount->text() + "))" : to_string(placement);
+  if (!placement.is_shard())
+    return pattern.amount ? "P(norm(" + pattern.amount->text() + "))" : to_string(placement);
   const std::string dim = pattern.dim ? pattern.dim->text() : std::to_string(placement.dim());
   if (!placement.is_strided()) return "S(" + dim + ")";
-  return fmt::format("SS({}, {})", dim, pattern.amount ? pattern.amount->text() : std::to_string(placement.factor()));
+  return fmt::format("SS({}, {})", dim,
+                     pattern.amount ? pattern.amount->text() : std::to_string(placement.factor()));
 }
 
 std::optional<Placement> parse_placement(std::string_view text, std::vector<Problem>& problems) {
@@ -192,7 +206,8 @@ std::optional<Placement> parse_placement(std::string_view text, std::vector<Prob
   }
 }
 
-std::optional<std::vector<Placement>> parse_placements(std::string_view text, std::vector<Problem>& problems) {
+std::optional<std::vector<Placement>> parse_placements(std::string_view text,
+                                                       std::vector<Problem>& problems) {
   const std::string line = spaced(text);
   try {
     Tokens tokens(line, problems);

@@ -18,7 +18,8 @@ std::vector<Pattern> parse_patterns(Tokens& tokens, ExprParser& parser) {
   while (!(enclosed && tokens.at(")")) && patterns.size() < kMostOperands) {
     patterns.push_back(parse_pattern(tokens, parser));
     if (tokens.at("["))
-      tokens.fail(tokens.peek().begin, tokens.peek().end(), "a rule is about one axis, so a shard has no turn");
+      tokens.fail(tokens.peek().begin, tokens.peek().end(),
+                  "a rule is about one axis, so a shard has no turn");
     if (!tokens.accept(",")) break;
   }
   if (enclosed && !tokens.accept(")")) tokens.unexpected("',' or ')'");

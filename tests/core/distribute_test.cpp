@@ -39,6 +39,25 @@ TEST(Distribute, TwoAxesMayShardOneDim) {
   EXPECT_EQ(shown(split(counting({2, 2}), {{2, 2}, {shard(1), shard(0)}})), "[[0]][[2]][[1]][[3]]");
 }
 
+TEST(Distribute, StridesAndTurnsSayWhereEachElementIs) {
+  for (int code = 0; code < 24 * 4 * 4 * 2 * 2; ++code) {
+    const Tensor whole = counting({code % 24});
+    const Layout layout{{2, 3},
+                        {Placement::strided(0, 1 + code / 24 % 4).with_turn(code / 384 % 2),
+                         Placement::strided(-1, 1 + code / 96 % 4)},
+                        kSplits[code / 768]};
+    const std::vector<Tensor> pieces = split(whole, layout);
+    ASSERT_EQ(assemble(pieces, layout), whole);
+    for (int rank = 0; rank < 6; ++rank) {
+      for (int64_t at = 0; at < pieces[rank].numel(); ++at) {
+        const int64_t offset = offset_in_whole(whole.shape(), layout, rank, at);
+        ASSERT_EQ(whole.get(offset), pieces[rank].get(at)) << to_string(layout.placements);
+        ASSERT_EQ(first_holder(whole.shape(), layout, offset), rank);
+      }
+    }
+  }
+}
+
 TEST(Distribute, AssemblesTheLastAxisFirst) {
   const auto scalar = [](double value) { return Tensor({}, DType::float64, {value}); };
   const std::vector<Tensor> terms = {scalar(1), scalar(5), scalar(7), scalar(2)};

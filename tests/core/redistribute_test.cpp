@@ -47,7 +47,28 @@ TEST(Redistribute, KeepsTheTensorBetweenEveryPairOnTwoAxes) {
   }
 }
 
+TEST(Redistribute, KeepsTheTensorBetweenStridesTurnsAndNorms) {
+  const std::vector<Placement> options = {kR,
+                                          shard(0),
+                                          shard(0).with_turn(1),
+                                          Placement::strided(0, 2),
+                                          Placement::strided(0, 3).with_turn(2),
+                                          Placement::norm(3)};
+  const Tensor whole = counting({13});
+  const auto layout_of = [&](int code) {
+    return Layout{{2, 3, 2}, {options[code % 6], options[code / 6 % 6], options[code / 36 % 6]}};
+  };
+  for (int code = 0; code < 216 * 216; code += 5) {
+    const Layout from = layout_of(code);
+    const Layout to = layout_of(code / 216);
+    ASSERT_TRUE(holds(redistribute(split(whole, from, code), from, to.placements).pieces, to, whole))
+        << to_string(from.placements) << " to " << to_string(to.placements);
+  }
+}
+
 TEST(Redistribute, CountsCollectivesAndBytes) {
+  // Each rank keeps two of its four elements.
+  EXPECT_EQ(moves({8}, {{2}, {Placement::strided(0, 2)}}, {shard(0)}), "all_to_all(0, 16)");
   // 128 bytes in all.
   EXPECT_EQ(moves({8, 4}, {{4}, {shard(0)}}, {kR}), "all_gather(0, 384)");
   EXPECT_EQ(moves({8, 4}, {{4}, {shard(0)}}, {shard(1)}), "all_to_all(0, 96)");

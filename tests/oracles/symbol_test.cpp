@@ -65,8 +65,8 @@ TEST(Symbols, GiveWhatNumbersGive) {
     }
     EXPECT_GT(compared, refusing.contains(op->name) ? 0 : 50) << op->name;
   }
-  EXPECT_EQ(refusing, (std::set<std::string>{"all", "any", "argmax", "argmin", "argsort", "bucketize", "max", "min",
-                                             "sort", "to", "topk"}));
+  EXPECT_EQ(refusing, (std::set<std::string>{"all", "any", "argmax", "argmin", "argsort", "bucketize", "max",
+                                             "min", "sort", "to", "topk"}));
 }
 
 TEST(Symbols, ShowTheFormula) {

@@ -33,7 +33,8 @@ BACKWARD = {
     "slice": lambda grad, ins, outs, attrs: ([grad], attrs | {"input_sizes": list(ins[0].shape)}),
     **dict.fromkeys(("conv1d", "conv2d"), lambda grad, ins, outs, attrs: ([grad, *ins[:2]], attrs)),
     **dict.fromkeys(
-        ("silu", "gelu", "nll_loss", "scaled_dot_product_attention"), lambda grad, ins, outs, attrs: ([grad, *ins], attrs)
+        ("silu", "gelu", "nll_loss", "scaled_dot_product_attention"),
+        lambda grad, ins, outs, attrs: ([grad, *ins], attrs),
     ),
     "embedding": lambda grad, ins, outs, attrs: ([grad, ins[1], ins[0]], {}),
 }

@@ -1,4 +1,6 @@
 // Generated plans are carried out, collectives and all, and compared with the oracle.
+#include <set>
+
 #include "spmdcheck/core/distribute.h"
 #include "spmdcheck/kernels/run/run.h"
 #include "spmdcheck/oracles/registry.h"
@@ -11,9 +13,22 @@
 namespace spmdcheck::detail {
 namespace {
 
-const std::vector<Rule>& rules_of(const Op& op) {
-  static RuleBook book({});
-  return book.rules_of(op);
+RuleBook& book() {
+  static RuleBook book({.cases = 500});
+  return book;
+}
+
+const std::vector<Rule>& rules_of(const Op& op) { return book().rules_of(op); }
+
+bool is_in_catalog(const Op& op) {
+  static const std::set<const Op*> kOps = [] {
+    std::set<const Op*> ops;
+    for (const Source& source : Source::catalog()) {
+      for (const Rule& rule : source.all_rules()) ops.insert(rule.op);
+    }
+    return ops;
+  }();
+  return kOps.contains(&op);
 }
 
 /// With values, and with any placements on a mesh of up to three axes.
@@ -25,7 +40,8 @@ std::optional<Case> draw_source(const Op& op, const Sketch& call, uint64_t seed)
   for (const auto& input : call.inputs) {
     claim.inputs.emplace_back();
     if (!input) continue;
-    const Placements placements = draw_placements(choices, *input, claim.mesh);
+    const Placements placements =
+        (seed % 5 < 2 ? draw_any_placements : draw_placements)(choices, *input, claim.mesh);
     if (split_problem(input->shape, claim.layout(placements))) return std::nullopt;
     claim.inputs.back() = Operand{*input, placements};
   }
@@ -41,12 +57,12 @@ RC_GTEST_PROP(Plans, GiveTheDenseResult, ()) {
   for (int i = 0; i < 8; ++i) {
     const uint64_t own = derive_seed(seed, i);
     const Op& op = *ops[own % ops.size()];
-    if (catalog_rules(op).empty()) continue;
+    if (!is_in_catalog(op)) continue;
     const auto source = draw_source(op, (i % 2 == 0 ? plain_site : awkward_site)(op, own).call, own);
     if (!source) continue;
     const PlanRequest request = plan_request(*source);
-    const Plan plain = plan_by_axis(request, rules_of(op));
-    const Plan cheapest = plan_cheapest(request, rules_of(op));
+    const Plan plain = plan_by_axis(request, book().rules_for(request));
+    const Plan cheapest = plan_cheapest(request, book().rules_for(request));
     RC_LOG() << to_json(*source) << "\n";
     RC_ASSERT(!plain.needs_kernel && cheapest.bytes() <= plain.bytes());
     for (const Route& route : plain.routes) {

@@ -20,7 +20,8 @@ void for_each_item(const Op& base, const Arguments<Input>& call, const F& f) {
   const size_t length = call.inputs().size() / base.inputs.size();
   for (size_t item = 0; item < length; ++item) {
     InlineVector<const Input*, kMaxInputs> inputs;
-    for (size_t list = 0; list < base.inputs.size(); ++list) inputs.push_back(&call.input(list * length + item));
+    for (size_t list = 0; list < base.inputs.size(); ++list)
+      inputs.push_back(&call.input(list * length + item));
     f(item, Arguments<Input>({inputs.begin(), inputs.end()}, attrs, call.has_symbols()));
   }
 }
@@ -29,7 +30,8 @@ Sketch draw_items(const Op& base, int length, Choices& choices) {
   Sketch sketch{std::vector<std::optional<TensorType>>(base.inputs.size() * length)};
   for (int item = 0; item < length; ++item) {
     const Sketch own = base.draw(choices);
-    for (size_t list = 0; list < own.inputs.size(); ++list) sketch.inputs[list * length + item] = own.inputs[list];
+    for (size_t list = 0; list < own.inputs.size(); ++list)
+      sketch.inputs[list * length + item] = own.inputs[list];
     for (const auto& [name, value] : own.attrs) {
       if (item == 0 && !is_fixed_attr(*find_attr(base, name))) sketch.attrs.set(name, value);
     }
@@ -46,19 +48,24 @@ Op on_lists(const std::string& name, const Op& base, int length) {
         .types =
             [&base](const TypeCall& call) {
               OutputTypes types;
-              for_each_item(base, call, [&](size_t, const TypeCall& own) { types.push_back(base.types(own)[0]); });
+              for_each_item(base, call,
+                            [&](size_t, const TypeCall& own) { types.push_back(base.types(own)[0]); });
               return types;
             },
         .compute =
             [&base](const OpCall& call, Outputs& out) {
-              for_each_item(base, call, [&](size_t item, const OpCall& own) { out[item] = run_op(base, own)[0]; });
+              for_each_item(base, call,
+                            [&](size_t item, const OpCall& own) { out[item] = run_op(base, own)[0]; });
             },
         .draw = [&base, length](Choices& choices) { return draw_items(base, length, choices); },
         .copies = base.copies,
         .selects = base.selects,
-        .with_inputs = [name, &base, lists](int count) { return on_lists(name, base, std::max(count / lists, 1)); }};
+        .with_inputs = [name, &base,
+                        lists](int count) { return on_lists(name, base, std::max(count / lists, 1)); }};
   std::erase_if(op.attrs, is_fixed_attr);
-  const auto numbered = [](const std::string& stem, int item) { return item == 0 ? stem : stem + "_" + std::to_string(item); };
+  const auto numbered = [](const std::string& stem, int item) {
+    return item == 0 ? stem : stem + "_" + std::to_string(item);
+  };
   for (const InputSpec& input : base.inputs) {
     for (int item = 0; item < length; ++item) op.inputs.emplace_back(input).name = numbered(input.name, item);
   }
@@ -71,11 +78,16 @@ Op on_lists(const std::string& name, const Op& base, int length) {
 std::optional<Op> foreach_op(std::string_view name, const std::function<const Op*(std::string_view)>& find) {
   constexpr std::string_view kPrefix = "_foreach_";
   static const std::set<std::string_view> kStems = {
-      "abs",  "add", "add_scalar", "addcdiv", "addcmul", "clone", "cos",        "div", "div_scalar", "exp",        "lerp", "max",
-      "maximum", "minimum", "mul", "mul_scalar", "neg", "norm", "pow", "reciprocal", "rsqrt", "sin", "sqrt", "sub"};
+      "abs",        "add",  "add_scalar", "addcdiv",    "addcmul", "clone",   "cos",  "div",
+      "div_scalar", "exp",  "lerp",       "max",        "maximum", "minimum", "mul",  "mul_scalar",
+      "neg",        "norm", "pow",        "reciprocal", "rsqrt",   "sin",     "sqrt", "sub"};
   const std::string_view stem = name.substr(std::min(kPrefix.size(), name.size()));
   if (!name.starts_with(kPrefix) || !kStems.contains(stem)) return std::nullopt;
-  return on_lists(std::string(name), *find(stem == "norm" ? "vector_norm" : stem == "max" ? "amax" : stem), 2);
+  return on_lists(std::string(name),
+                  *find(stem == "norm"  ? "vector_norm"
+                        : stem == "max" ? "amax"
+                                        : stem),
+                  2);
 }
 
 }  // namespace spmdcheck::detail

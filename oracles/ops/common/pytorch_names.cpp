@@ -50,17 +50,36 @@ const std::map<std::string_view, std::string_view>& other_names() {
 
 /// Overloads that mean what the op of that name does.
 bool is_same_op(std::string_view overload) {
-  static const std::set<std::string_view> kOverloads = {
-      "all.dim",       "all.dims",       "any.dim",         "any.dims",           "argsort.stable",
-      "lerp.Scalar",   "log_softmax.int", "masked_fill.Scalar", "max.dim",        "mean.dim",
-      "min.dim",       "pow.Tensor_Scalar", "prod.dim_int", "scatter.src",        "scatter_reduce.two",
-      "select.int",    "softmax.int",    "sort.stable",     "split.sizes",        "sum.dim_IntList",
-      "to.dtype",      "transpose.int",  "var.correction",  "where.self"};
+  static const std::set<std::string_view> kOverloads = {"all.dim",
+                                                        "all.dims",
+                                                        "any.dim",
+                                                        "any.dims",
+                                                        "argsort.stable",
+                                                        "lerp.Scalar",
+                                                        "log_softmax.int",
+                                                        "masked_fill.Scalar",
+                                                        "max.dim",
+                                                        "mean.dim",
+                                                        "min.dim",
+                                                        "pow.Tensor_Scalar",
+                                                        "prod.dim_int",
+                                                        "scatter.src",
+                                                        "scatter_reduce.two",
+                                                        "select.int",
+                                                        "softmax.int",
+                                                        "sort.stable",
+                                                        "split.sizes",
+                                                        "sum.dim_IntList",
+                                                        "to.dtype",
+                                                        "transpose.int",
+                                                        "var.correction",
+                                                        "where.self"};
   return kOverloads.contains(overload);
 }
 
 std::string foreach_name(const std::string& packet, std::string_view overload) {
-  const bool has_scalar_form = packet.ends_with("_add") || packet.ends_with("_mul") || packet.ends_with("_div");
+  const bool has_scalar_form =
+      packet.ends_with("_add") || packet.ends_with("_mul") || packet.ends_with("_div");
   if (overload.starts_with("Scalar") && has_scalar_form) return packet + "_scalar";
   return packet;
 }
@@ -78,7 +97,8 @@ std::string own_name_for(std::string_view name) {
   if (packet.starts_with("_foreach_")) return foreach_name(packet, overload);
   std::string whole = packet + "." + std::string(overload);
   if (other_names().contains(whole)) return std::string(other_names().at(whole));
-  if (!overload.empty() && overload != "default" && overload != "Tensor" && overload != "out" && !is_same_op(whole))
+  if (!overload.empty() && overload != "default" && overload != "Tensor" && overload != "out" &&
+      !is_same_op(whole))
     return whole;
   if (packet.starts_with("_scaled_dot_product_") && packet.find("_attention") != std::string::npos)
     return std::string("scaled_dot_product_attention") + (packet.ends_with("_backward") ? "_backward" : "");

@@ -12,7 +12,8 @@ int dim_in(const Attrs& attrs, const Shape& shape) {
   return dim == nullptr || *dim < -shape.size() || *dim >= shape.size() ? 0 : wrap_dim(*dim, shape.size());
 }
 
-/// Where each run of a piece along `dim` starts, and then the size. A dim that is not sharded is cut as if it were.
+/// Where each run of a piece along `dim` starts, and then the size. A dim that is not sharded is cut as if it
+/// were.
 std::vector<int64_t> cuts(const Claim& claim, const Operand& operand, int dim) {
   const Shape& shape = operand.type.shape;
   const int64_t size = size_along(shape, dim);
@@ -39,7 +40,8 @@ std::vector<int64_t> cuts(const Claim& claim, const Operand& operand, int dim) {
 void conform(Tensor& values, const InputSpec& spec, const Placements& placements) {
   with_storage_type(values.dtype(), [&]<class T>(T) {
     const std::span<T> all = values.values<T>();
-    for (T& value : has_norm(placements) ? all : std::span<T>()) value = std::isinf(value) ? 0 : std::abs(value);
+    for (T& value : has_norm(placements) ? all : std::span<T>())
+      value = std::isinf(value) ? 0 : std::abs(value);
     if (spec.domain == Domain::sorted) std::ranges::sort(all);
   });
 }
@@ -169,7 +171,8 @@ const Case& ValueGenerator::fill_harshly(uint64_t seed) {
     if (!input || !input->values || !draws(i)) continue;
     if (restyles && !is_index(domain)) {
       const InputSpec& spec = case_.op->inputs[i];
-      harshen(*input->values, domain, lane_dim(i), {extremes, any_specials, input->finite || spec.finite}, own);
+      harshen(*input->values, domain, lane_dim(i), {extremes, any_specials, input->finite || spec.finite},
+              own);
       conform(*input->values, spec, input->placements);
     }
     if (!own_specials) continue;

@@ -135,7 +135,8 @@ void refute_kernel(Result& result, const KernelHarness& harness, const KernelSub
   retrier.failure.label = "a kernel's fault, under " + rule.text;
   retrier.failure.refutes_kernel = true;
   std::optional<Claim> recipe = recipe_for(retrier.failure, open, best.value_seed, /*is_kernel=*/true);
-  refute_with(result, std::move(retrier.failure), retrier.run, variables_text(best.structure.axes.back(), best.structure.sketch));
+  refute_with(result, std::move(retrier.failure), retrier.run,
+              variables_text(best.structure.axes.back(), best.structure.sketch));
   if (result.counterexample) result.counterexample->recipe = std::move(recipe);
 }
 

@@ -70,7 +70,8 @@ Job outline_job(const Claim& claim, const OutputTypes& outputs) {
     const auto* list = std::get_if<Shape>(claim.attrs.find(spec.name));
     for (int i = 0; list != nullptr && i < list->size(); ++i) {
       const bool wraps = spec.kind == AttrKind::permutation && (*list)[i] < 0;
-      job.attrs.push_back({.name = spec.name + "[" + std::to_string(i) + "]", .integer = (*list)[i] + (wraps ? list->size() : 0)});
+      job.attrs.push_back({.name = spec.name + "[" + std::to_string(i) + "]",
+                           .integer = (*list)[i] + (wraps ? list->size() : 0)});
     }
   }
   Claim outline{claim.op, claim.attrs, claim.mesh, claim.split, {}, claim.outputs, ""};

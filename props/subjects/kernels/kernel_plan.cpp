@@ -140,8 +140,10 @@ void KernelPlan::add_claims(const KernelRequest& request, const std::vector<cons
       for (const BuiltinKernel* kernel : kernels) {
         if (!request.source.empty() || kernel->op != claim->op->name) continue;
         if (!std::ranges::all_of(claim->inputs, is_plain) || !std::ranges::all_of(claim->outputs, are_plain))
-          return errors(format_problem(text, {0, 1, "the built-in kernels take no strided shards, and no turns"}));
-        items.push_back({source.name(), text.line, {.kernel = std::string(kernel->name), .space = {}}, claim});
+          return errors(
+              format_problem(text, {0, 1, "the built-in kernels take no strided shards, and no turns"}));
+        items.push_back(
+            {source.name(), text.line, {.kernel = std::string(kernel->name), .space = {}}, claim});
       }
     });
   }

@@ -31,7 +31,9 @@ Rule whole_rule(const Op& op, std::string_view guard) {
 
 Rule with_unnamed_defaults(Rule rule, std::string_view source) {
   for (const AttrSpec& attr : rule.op->attrs) {
-    const auto names_it = [&](std::string_view text) { return text.find(attr.name) != std::string_view::npos; };
+    const auto names_it = [&](std::string_view text) {
+      return text.find(attr.name) != std::string_view::npos;
+    };
     if (attr.is_opt_in && attr.fallback && !names_it(rule.text) && !names_it(source))
       rule = with_clause(rule, guard_in(*rule.op, attr.name + " == " + to_string(*attr.fallback)));
   }

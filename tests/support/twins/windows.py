@@ -9,8 +9,12 @@ def conv(count):
     def draw(calls):
         rng, dtype = calls.rng, calls.dtype(FLOATS)
         groups, channels, filters = (rng.randint(1, 2) for _ in range(3))
-        taps, stride, dilation, padding = ([rng.randint(least, least + 2) for _ in range(count)] for least in (1, 1, 1, 0))
-        sizes = [max(d * (k - 1) + 1 - 2 * p, 1) + rng.randint(0, 2) for k, d, p in zip(taps, dilation, padding, strict=True)]
+        taps, stride, dilation, padding = (
+            [rng.randint(least, least + 2) for _ in range(count)] for least in (1, 1, 1, 0)
+        )
+        sizes = [
+            max(d * (k - 1) + 1 - 2 * p, 1) + rng.randint(0, 2) for k, d, p in zip(taps, dilation, padding, strict=True)
+        ]
         shapes = [rng.randint(1, 2), channels * groups, *sizes], [filters * groups, channels, *taps], [filters * groups]
         x, weight, bias = (calls.values(shape, dtype, special=False) for shape in shapes)
         attrs = {"stride": stride if calls.flag() else stride[0], "padding": padding, "dilation": dilation}
@@ -22,7 +26,11 @@ def conv(count):
 def conv_backward(count, forward):
     def draw(calls):
         (x, weight, _), attrs = conv(count)(calls)
-        return [calls.values(forward(x.double(), weight.double(), **attrs).shape, x.dtype, special=False), x, weight], attrs
+        return [
+            calls.values(forward(x.double(), weight.double(), **attrs).shape, x.dtype, special=False),
+            x,
+            weight,
+        ], attrs
 
     def run(grad, x, weight, **attrs):
         leaves = [each.detach().requires_grad_() for each in (x, weight, weight.new_zeros(len(weight)))]
