@@ -167,6 +167,44 @@ def test_the_docs_show_what_is_printed(python, root):
     assert re.sub(r"[-\w.]*\d[\w.]*|\s", "", shown) == re.sub(r"[-\w.]*\d[\w.]*|\s", "", printed), printed
 
 
+def test_ties_bits_zeros_descriptors_and_long_sums(run):
+    results = run("""
+from corners import CHECKS
+for name, each in CHECKS.items():
+    show(check_kernel(*each, cases=None if name == "narrow_sum" else 60, failures=name))
+""")
+    endings = [each.get("failure", each["verdict"]) for each in results]
+    assert endings == ["holds", "holds", "holds", "wrong_values", "wrong_values"], [each["text"] for each in results]
+    assert ("is nan and should be 0" in results[3]["text"], "float16" in results[4]["text"]) == (True, True)
+
+
+def test_a_cuda_file_may_work_in_place_on_bytes_or_have_no_reference(run, python):
+    text = """#include <spmdcheck/kernel.h>
+__global__ void halve(int8_t* x, int8_t* rest, int64_t n) {
+  const int64_t i = blockIdx.x * int64_t{64} + threadIdx.x;
+  if (i < n) rest[i] = x[i] & 1, x[i] >>= 1;
+}
+extern "C" void launch(const spmdcheck::Call& call) {
+  const int64_t n = call.input(0).numel();
+  halve<<<(n + 63) / 64, 64>>>(call.input(0).data<int8_t>(), call.output(0).data<int8_t>(), n);
+}
+"""
+    (python.folder / "right.cu").write_text(text)
+    (python.folder / "wrong.cu").write_text(text.replace("i < n", "i <= n"))
+    results = run("""
+def inputs(draw): return draw.tensor(draw.size(least=1), dtype="int8")
+def reference(x):
+    rest = x % 2
+    x.floor_divide_(2)
+    return rest
+for path, each in (("right.cu", reference), ("right.cu", lambda x: x % 2), ("right.cu", None), ("wrong.cu", None)):
+    show(check_kernel(path, each, inputs, cases=20))
+show(check_kernel("right.cu", None, inputs, cases=20, outputs=lambda x: x.repeat(2)))
+""")
+    endings = [each.get("failure", each["verdict"]) for each in results]
+    assert endings == ["holds", "wrong_values", "holds", "bad_access", "unwritten_output"], results
+
+
 def test_a_cuda_file(run, python):
     text = (DATA / "kernels/scaled_gate.cu").read_text()
     (python.folder / "right.cu").write_text(text)

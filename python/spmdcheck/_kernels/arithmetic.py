@@ -36,6 +36,7 @@ class Noise:
 
     def __init__(self, size: float, trial: int, first_run: list[Any] | None = None) -> None:
         """For gradients, all runs share the list `first_run`."""
+        self._trial = trial
         self.is_for_gradients, self._first_run, self._used = (
             first_run is not None,
             [] if first_run is None else first_run,
@@ -51,11 +52,35 @@ class Noise:
         self._used += 1
         return self(self._first_run[self._used - 1])
 
+    def order_of_ties(self, size: int) -> Any:
+        """The first wins, then the last, then any."""
+        if self._trial < 2:
+            return torch.arange(size).flip(0) if self._trial else torch.arange(size)
+        return torch.randperm(size, generator=self._generator)
+
     def __call__(self, tensor: Any) -> Any:
         if not tensor.is_floating_point():
             return tensor
         draws = torch.rand(tensor.shape, generator=self._generator, dtype=torch.float64) - 0.5
         return tensor * (1 + self._size * (draws + draws.sign() / 2))
+
+
+class ReadsBits(Exception):
+    """The reference looks at a float's bits, so it means nothing in another dtype."""
+
+
+def _selected(op: Any, args: Any, kwargs: Any, noise: Noise) -> tuple[Any, Any]:
+    """`topk` and a `sort` that is not stable may break a tie in any way."""
+    given = {each.name: each.default_value for each in op._schema.arguments}
+    given |= dict(zip(given, args, strict=False)) | kwargs
+    tensor, dim = given["self"], given["dim"]
+    if given.get("stable") or not tensor.ndim:
+        return tuple(op(*args, **kwargs))
+    order = noise.order_of_ties(tensor.shape[dim])
+    falls = given.get("largest", given.get("descending"))
+    values, picks = tensor.index_select(dim, order).sort(dim=dim, descending=falls, stable=True)
+    count = given.get("k", tensor.shape[dim])
+    return values.narrow(dim, 0, count).contiguous(), order[picks.narrow(dim, 0, count)]
 
 
 class _Wide(TorchDispatchMode):  # type: ignore[misc]
@@ -67,6 +92,10 @@ class _Wide(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, op.overloadpacket.__name__
+        if op is torch.ops.aten.view.dtype and args[0].is_floating_point() and args[1].itemsize != args[0].itemsize:
+            raise ReadsBits
+        if self._noise and name in ("topk", "sort") and not op._schema.is_mutable:
+            return _selected(op, args, kwargs, self._noise)
         if self._noise and self._noise.is_for_gradients:
             # A fused backward computes a softmax's weights again, and takes the sums over its rows from the forward.
             if name in ("_softmax", "_safe_softmax"):

@@ -15,15 +15,17 @@ from .. import _core
 from .._child import in_child
 from .._draw import Draw
 from .._programs.check import name_of, place_of
-from .._programs.places import Place, short_path
+from .._programs.places import Place, is_users, short_path
 from .._programs.rule import NamedMesh
 from .._programs.saved import Failures, SavedCase
 from .._programs.source import NoSource, Sources
 from .._results import Result, report_of
 from .cases import Sketcher, names_of
 from .cuda_file import CudaKernel
+from .guessed_outputs import NOTE, guess_outputs, is_sure
 from .judge import Judge
 from .launches import emulate_triton, watch_triton
+from .run import TUNING
 from .script import example_text, script_text
 from .search import Failure, KernelSearch
 from .values import FLOATS, INDICES, LAYOUTS
@@ -44,6 +46,7 @@ class KernelRequest:
     cases: int | None
     seconds: float | None
     folder: str
+    outputs: Callable[..., Any] | None = None
 
 
 def _unjudged_notes(search: KernelSearch) -> list[str]:
@@ -87,6 +90,8 @@ def _passing_entry(request: KernelRequest, search: KernelSearch, judge: Judge) -
 def _failing_entry(request: KernelRequest, failure: Failure, failures: Failures) -> dict[str, Any]:
     fault, saved = failure.fault, SavedCase(_ONE_DEVICE, failure.sketch.answers, failure.fault.case.seed)
     notes = [f"autotune config of {each}" for each in fault.configs]
+    if any(TUNING in each for each in fault.configs):
+        notes.append("tuning runs each config on the same tensors, so it may need reset_to_zero or restore_value")
     if fault.case.is_huge:
         notes.append("at this size an offset needs 64 bits; if the kernel is not meant for it, give draw.size a `most`")
     entry = {"verdict": "refuted", "failure": fault.status, "message": fault.message, "mesh": [1], "notes": notes}
@@ -119,7 +124,12 @@ def _prepared(request: KernelRequest, scratch: str) -> tuple[Any, Place, str]:
     owner = getattr(request.kernel, "__self__", None)
     if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
         return request.kernel, place_of(vars(owner).get("forward", owner)), owner.__name__
-    return request.kernel, place_of(request.kernel), name_of(request.kernel)
+    if isinstance(request.kernel, torch.nn.Module):
+        return request.kernel, place_of(request.kernel.forward), name_of(request.kernel)
+    # A custom op keeps the user's function as one of these.
+    kept = (getattr(request.kernel, name, None) for name in ("_init_fn", "_abstract_fn"))
+    function = next((each for each in kept if each and is_users(place_of(each).file)), request.kernel)
+    return request.kernel, place_of(function), name_of(function)
 
 
 def _require_a_start(search: KernelSearch) -> None:
@@ -135,10 +145,11 @@ def _entry(request: KernelRequest, scratch: str) -> dict[str, Any]:
     kernel, place, name = _prepared(request, scratch)
     is_file = isinstance(kernel, CudaKernel)
     title = f"{name} against {name_of(request.reference)}" if request.reference else name
-    names = max(names_of(None if is_file else kernel), names_of(request.reference), key=len)
-    judge = Judge(kernel, request.reference, request.backend == "cuda")
+    names = max(names_of(None if is_file else kernel), names_of(request.reference or request.outputs), key=len)
+    judge = Judge(kernel, request.reference, request.backend == "cuda", request.outputs)
     judge.blocks.update(kernel.numbers if is_file else ())
     search = KernelSearch(judge, Sketcher(request.inputs, names, not is_file), request.reference, request.seed)
+    is_guessed = is_file and not judge.outputs and guess_outputs(judge, search.smallest())
     failures = Failures(request.folder, name, f"{short_path(place.file)} {title}")
     for path, saved in failures.load().items():
         search.replay(path, saved.answers, saved.seed)
@@ -156,10 +167,20 @@ def _entry(request: KernelRequest, scratch: str) -> dict[str, Any]:
         search.try_huge_cases()
     search.shrink()
     tally, failure = search.tally, search.failure
-    entry = {"file": short_path(place.file), "line": place.line, "rule": title, "op": name, "program": True}
+    entry: dict[str, Any] = {
+        "file": short_path(place.file),
+        "line": place.line,
+        "rule": title,
+        "op": name,
+        "program": True,
+    }
     entry |= {"backend": request.backend, "checks": tally.passed + bool(failure)}
     entry |= {"replayed": len(tally.replayed), "replayed_files": tally.replayed}
-    return entry | (_failing_entry(request, failure, failures) if failure else _passing_entry(request, search, judge))
+    if failure and is_guessed and not is_sure(failure.fault):
+        entry |= {"verdict": "vacuous", "notes": [failure.fault.message]}
+    else:
+        entry |= _failing_entry(request, failure, failures) if failure else _passing_entry(request, search, judge)
+    return entry | {"notes": entry["notes"] + [NOTE] * is_guessed}
 
 
 def check_one_kernel(request: KernelRequest) -> Result:

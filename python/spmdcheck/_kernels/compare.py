@@ -11,7 +11,7 @@ import torch
 
 from .arithmetic import Noise
 from .run import Label, Results, run_in_own_dtypes, run_reference
-from .values import Case, Spec, inputs_of, mapped
+from .values import Case, Spec, inputs_of, mapped, specs_of
 
 GLARING = 100.0
 """An element that is off by so many times its bound leaves a reader in no doubt."""
@@ -41,6 +41,7 @@ class Wrong:
     message: str
     excess: float = math.inf
     """How many times its bound the worst element is off."""
+    at: tuple[int, ...] = ()
 
 
 def roundoff_of(dtype: Any) -> float:
@@ -71,6 +72,8 @@ class Comparison:
         self.compared = 0
         """How many elements of outputs and gradients the reference had a value for."""
         self._has_infinities = any(each.is_floating_point() and each.double().isinf().any() for each in inputs.values())
+        self._has_zeros = any(spec.values == "zeros" for spec in specs_of(case).values())
+        self._narrow: Results | None = None
         self._has_nan = any(each.isnan().any() for label, each in self.wanted.items() if label.kind == "output")
 
     def changes(self, label: Label) -> bool:
@@ -103,7 +106,7 @@ class Comparison:
                 f"{when} changes {element_text(label, at)} from {before[at]:.6g} to {own[at].double():.6g}, and the "
                 f"reference does not\nif it is meant to, draw {label.name} with scratch=True"
             )
-            yield Wrong(label, "wrong_values", message)
+            yield Wrong(label, "wrong_values", message, at=at)
 
     def _differing(self, label: Label, got: Results, wanted: Any, precision: Precision) -> Iterator[Wrong]:
         own = got[label]
@@ -115,7 +118,9 @@ class Comparison:
         own, wanted = own.double(), wanted.double()
         # An infinity that comes of one in the inputs is NaN in another order of the same arithmetic.
         is_excused = wanted.isnan() | (own == wanted) & (gap != 1)
-        is_excused |= wanted.isinf() & own.isnan() & self._has_infinities
+        is_excused |= wanted.isinf() & own.isnan() & (self._has_infinities or self._has_zeros)
+        # Many functions have a kink at 0, where any slope will do.
+        is_excused |= own.isfinite() & (self._has_zeros and label.kind == "gradient")
         is_excused |= (wanted.abs() > 0.9 * limits.max) & ((own * wanted.sign() >= 0.9 * limits.max) | own.isnan())
         self.compared += int((~wanted.isnan()).sum())
         size = wanted.abs().nan_to_num(0, 0) + _typical(wanted)
@@ -126,14 +131,20 @@ class Comparison:
             wrong = ~(is_excused | (gap <= (allowed := bound + more)) | allowed.isinf())
             if not wrong.any():
                 return
+        # The reference may depend on the dtype, as a default eps does.
+        narrow = _aligned(got, self._narrow or {}).get(label)
+        if narrow is not None and narrow.shape == own.shape and ((own - narrow.double()).abs() <= bound)[wrong].all():
+            return
         excess = (gap / allowed).nan_to_num(math.inf, math.inf).masked_fill(~wrong, 0)
         at = tuple((excess >= min(excess.max(), GLARING)).nonzero()[0].tolist())
-        within = f", within {allowed[at]:.2g}" if allowed[at] > 0 and gap[at].isfinite() else ""
+        within = (
+            f", within {allowed[at]:.{2 if excess[at] > 1.1 else 5}g}" if allowed[at] > 0 and gap[at].isfinite() else ""
+        )
         digits = 7 if is_float else 19
         message = f"{element_text(label, at)} is {own[at]:.{digits}g} and should be {wanted[at]:.{digits}g}{within}"
         count = int(wrong.sum())
         message += f"; {count} of {wrong.numel()} are wrong" * (count > 1)
-        yield Wrong(label, "wrong_values", message, float(excess[at]))
+        yield Wrong(label, "wrong_values", message, float(excess[at]), at)
 
     def _allowances(self, label: Label, got: Results, size: Any, precision: Precision, is_float: bool) -> Iterator[Any]:
         """Ever wider bounds on each element, as more is learnt about the reference on this input."""
@@ -155,8 +166,9 @@ class Comparison:
         first_run: list[Any] | None = [] if label.kind == "gradient" else None
         if first_run is not None:
             again(run_reference, self._case, self._inputs, Noise(0, 0, first_run))
-        for trial in range(_MOST_TRIALS):
-            other = again(run_reference, self._case, self._inputs, Noise(precision.error, trial, first_run))
+        # The last two have no error, and only break exact ties.
+        for error, trial in [*((precision.error, trial) for trial in range(_MOST_TRIALS)), (0, 0), (0, 1)]:
+            other = again(run_reference, self._case, self._inputs, Noise(error, trial, first_run))
             if other is not None:
                 moved = torch.maximum(moved, (other - wanted).abs().nan_to_num(0, 0))
             yield allowed + conditioning()
@@ -167,7 +179,9 @@ class Comparison:
         cases = [dataclasses.replace(self._case, arguments=plain, seed=seed) for seed in range(_PLAIN_CASES * is_float)]
         ordinary = [again(run_reference, each, inputs_of(each)) for each in cases]
         allowed = allowed + precision.error * max((_typical(each) for each in ordinary if each is not None), default=0)
-        if (narrow := again(run_in_own_dtypes, self._case, self._inputs)) is not None:
+        with contextlib.suppress(Exception):
+            self._narrow = self._narrow or run_in_own_dtypes(self._reference, self._case, self._inputs)
+        if (narrow := again(lambda reference: self._narrow)) is not None:
             allowed = allowed.masked_fill(wanted.isfinite() & ~narrow.isfinite(), math.inf)
         yield allowed
 

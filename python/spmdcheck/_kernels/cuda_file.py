@@ -31,7 +31,7 @@ class CudaKernel:
         inputs = [None if each is None else _argument(name, each, data[name]) for name, each in given.items()]
         outputs = [torch.zeros(shape, dtype=dtype, device="meta" if is_sampled else "cpu") for shape, dtype in types]
         names = ["output"] if len(outputs) == 1 else [f"output[{at}]" for at in range(len(outputs))]
-        attrs = {name: each for name, each in arguments.items() if isinstance(each, int | float | str)}
+        attrs = dict(leaves_of(arguments, int | float | str))
         written = [_argument(name, each, each) for name, each in zip(names, outputs, strict=True)]
         ending, state.steps = self._file.run(inputs, written, attrs, state.schedule, state.most_steps, is_sampled)
         state.count += 1

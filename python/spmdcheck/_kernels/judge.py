@@ -18,7 +18,7 @@ from .._programs.places import is_users, short_path
 from .compare import Comparison, Precision, element_text, first_difference, roundoff_of
 from .cuda_file import CudaKernel
 from .launches import Current, Launches, Stopped
-from .run import Label, Results, Run, chosen_config, run_in_own_dtypes, run_kernel
+from .run import Label, Results, Run, chosen_config, run_in_own_dtypes, run_kernel, run_reference
 from .stand_ins import Settings, lend_cuda_kernels
 from .values import Case, inputs_of, specs_of
 
@@ -60,6 +60,8 @@ class Fault:
     precision: Precision | None = None
     is_compile_error: bool = False
     excess: float = math.inf
+    at: tuple[int, ...] = ()
+    """The element of `shown` that is wrong."""
 
 
 Verdict = Passed | Unjudged | Fault
@@ -68,7 +70,7 @@ Verdict = Passed | Unjudged | Fault
 @functools.lru_cache(maxsize=256)
 def _precision_in(code: str) -> Precision:
     kept = 2.0**-10 if re.search(r"mma\S*\.tf32", code) else 2.0**-11 if "tanh.approx" in code else 0
-    narrow_sum = re.search(r"(?:atom|red)\.\S*\.(b?f16)|mma\S*\.col\.(f16)\.", code)
+    narrow_sum = re.search(r"(?:atom|red)\.\S*\.(b?f16)", code)
     working = _FLOAT32 if re.search(r"\.f32\b", code) else 0
     return Precision(kept, working, (2.0**-8 if narrow_sum[1] == "bf16" else 2.0**-11) if narrow_sum else working)
 
@@ -102,9 +104,11 @@ def _is_refusal(error: BaseException) -> bool:
 
 
 class Judge:
-    def __init__(self, kernel: Any, reference: Any, on_gpu: bool) -> None:
+    def __init__(self, kernel: Any, reference: Any, on_gpu: bool, outputs: Any = None) -> None:
+        """`outputs` stands in for the reference in giving a CUDA file's outputs their shapes and dtypes."""
         self._kernel, self._reference, self._on_gpu = kernel, reference, on_gpu
         self._is_file = isinstance(kernel, CudaKernel)
+        self.outputs = outputs or reference
         self.blocks: Counter[int] = Counter()
         """The integer constants of all launches."""
         self.last = Launches()
@@ -126,7 +130,10 @@ class Judge:
             self.changed |= changed
             if any(specs_of(case)[name].layout == "expanded" for name in changed):
                 return Unjudged("skipped", "the reference writes to an expanded tensor")
-        types = self._output_types(case, inputs, comparison.wanted) if self._is_file and comparison else []
+        try:
+            types = self._output_types(case, inputs)
+        except Exception as error:
+            return Unjudged("reference", _error_text(error))
         run, launches, ending = self._run(case, inputs, types, Launches(GARBAGE[case.seed % 2]))
         if not ending:
             self._vet_outputs(run.results, comparison)
@@ -143,13 +150,15 @@ class Judge:
         configs = [f"{name}: {text}" for name, (_, _, text) in run.configs.items()]
         return dataclasses.replace(verdict, configs=configs) if isinstance(verdict, Fault) else verdict
 
-    def _output_types(self, case: Case, inputs: dict[str, Any], wide: Results) -> list[tuple[Any, Any]]:
+    def _output_types(self, case: Case, inputs: dict[str, Any]) -> list[tuple[Any, Any]]:
         """As the reference gives them in the inputs' own dtypes. If it cannot, floats are as the first input."""
+        if not self._is_file or self.outputs is None:
+            return []
         try:
-            results, first = run_in_own_dtypes(self._reference, case, inputs), None
+            results, first = run_in_own_dtypes(self.outputs, case, inputs), None
         except Exception:
             floats = (each.dtype for each in inputs.values() if each.is_floating_point() and each.itemsize > 1)
-            results, first = wide, next(floats, torch.float32)
+            results, first = run_reference(self.outputs, case, inputs), next(floats, torch.float32)
         outputs = [each for label, each in results.items() if label.kind == "output"]
         return [(each.shape, first if first and each.is_floating_point() else each.dtype) for each in outputs]
 
@@ -220,7 +229,7 @@ class Judge:
         launches: Launches,
     ) -> Verdict:
         if run.overwritten:
-            return Fault("bad_access", f"it writes between the elements of {run.overwritten}, which is a view", case)
+            return Fault("bad_access", run.overwritten, case)
         precision = precision_of(run.results.values(), launches.codes)
         wrongs = comparison.wrongs(run.results, precision) if comparison else []
 
@@ -237,7 +246,7 @@ class Judge:
             return found and (*found, again)
 
         def fault(status: str, message: str, label: Label) -> Fault:
-            shown = {str(label): run.results[label]}
+            shown = {f"{label}{' after' * (label.kind in ('input', 'backward'))}": run.results[label]}
             if comparison and label in comparison.wanted:
                 shown["expected"] = comparison.wanted[label]
             return Fault(status, message, case, shown=shown, precision=precision)
@@ -255,7 +264,7 @@ class Judge:
             return endings[0]
         if wrongs:
             first_wrong = fault(wrongs[0].status, wrongs[0].message, wrongs[0].label)
-            return dataclasses.replace(first_wrong, excess=wrongs[0].excess)
+            return dataclasses.replace(first_wrong, excess=wrongs[0].excess, at=wrongs[0].at)
         gradients = frozenset(label.name for label in run.results if label.kind == "gradient")
         return Passed(run.has_backward, (comparison.compared if comparison else 1) * bool(launches.count), gradients)
 
@@ -264,12 +273,10 @@ class Judge:
         inputs = {
             name: torch.zeros(each.shape, dtype=each.dtype, device="meta") for name, each in specs_of(case).items()
         }
-        types = []
-        if self._is_file and self._reference is not None:
-            try:
-                types = self._output_types(case, inputs, run_in_own_dtypes(self._reference, case, inputs))
-            except Exception as error:
-                return Unjudged("skipped", _error_text(error))
+        try:
+            types = self._output_types(case, inputs)
+        except Exception as error:
+            return Unjudged("skipped", _error_text(error))
         run, launches, ending = self._run(case, inputs, types, Launches())
         silent = ("bad_access", "unwritten_output", *["refused_launch"] * self._is_file)
         if isinstance(ending, Fault) and ending.status in silent:

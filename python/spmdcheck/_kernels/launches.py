@@ -104,7 +104,11 @@ def _flattened(name: str, kind: Any, value: Any) -> Iterator[tuple[str, str, Any
         for at, (own, each) in enumerate(zip(kind, value, strict=True)):
             yield from _flattened(f"{name}[{at}]", own, each)
     elif kind.startswith("tensordesc"):
-        raise _core.InputError(f"{name} is a TensorDescriptor, which the emulator cannot pass, so there is no verdict")
+        # Before sm_90 it is a pointer and numbers. Only newer versions have the second flag.
+        flags = [value.padding == "nan", *([value.round_f32_to_tf32] if hasattr(value, "round_f32_to_tf32") else [])]
+        yield name, "*", value.base
+        for number in (*value.shape, *value.strides, *flags, *value.shape, *value.strides):
+            yield name, "i64", number
     elif kind != "constexpr":
         yield name, kind, value
 
@@ -182,7 +186,8 @@ class _Device:
         state.has_race_between_blocks |= is_between_blocks
         state.garbage_read = state.garbage_read or garbage_read
         if ending:
-            raise Stopped(*ending)
+            is_too_long = ending[0] == "skipped" and steps >= left
+            raise Stopped(ending[0], "the launches were more work than a case is given" if is_too_long else ending[1])
         if state.on_launch:
             changed = {key for key, each in tensors.items() if _bytes_in(each) != before[key]}
             state.on_launch(

@@ -10,9 +10,10 @@ from unittest import mock
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .arithmetic import Noise, in_float64, widened
+from .arithmetic import Noise, ReadsBits, in_float64, widened
 from .values import Case, Spec, laid_out, leaves_of, mapped, specs_of, values_of
 
+TUNING = "the call that tunes"
 _EMPTY = [(torch, "empty"), (torch, "empty_like"), (torch, "empty_strided")]
 _EMPTY += [(torch.Tensor, "new_empty"), (torch.Tensor, "new_empty_strided")]
 
@@ -34,7 +35,7 @@ class Run:
     results: Results = field(default_factory=dict)
     has_backward: bool = False
     overwritten: str = ""
-    """An input between whose elements something was written."""
+    """Says what was written between the elements of an input."""
     configs: dict[str, tuple[int, int, str]] = field(default_factory=dict)
     """By autotuned kernel: the position of its config, how many it had to choose from, and the config as text."""
     fresh: dict[int, Any] = field(default_factory=dict)
@@ -84,7 +85,7 @@ def chosen_config(number: int, run: Run) -> Iterator[None]:
             configs = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
         chosen = configs[:2] if number < 0 else [configs[number % len(configs)]]
         if len(tuner.configs) > 1:
-            text = "the call that tunes" if len(chosen) > 1 else _config_text(chosen[0])
+            text = TUNING if len(chosen) > 1 else _config_text(chosen[0])
             run.configs[tuner.base_fn.__name__] = number % len(configs), len(configs), text
 
         def once(call: Callable[[], None], quantiles: Any) -> list[float]:
@@ -176,8 +177,10 @@ def _call(function: Any, case: Case, tensors: dict[str, Any], device: Any, follo
 
 def run_reference(reference: Any, case: Case, inputs: dict[str, Any], noise: Noise | None = None) -> Results:
     tensors = {name: (noise or torch.clone)(widened(each).clone()) for name, each in inputs.items()}
-    with in_float64(noise):
+    with contextlib.suppress(ReadsBits), in_float64(noise):
         return _call(reference, case, tensors, "cpu", set(range(64))).results
+    narrow = {name: (noise or torch.clone)(widened(each)).to(each.dtype) for name, each in inputs.items()}
+    return {label: widened(each) for label, each in run_in_own_dtypes(reference, case, narrow).items()}
 
 
 def run_in_own_dtypes(reference: Any, case: Case, inputs: dict[str, Any]) -> Results:
@@ -197,4 +200,7 @@ def run_kernel(kernel: Any, case: Case, inputs: dict[str, Any], device: Any, gar
         changed = (bytes_of(view) != before).view(-1, view.itemsize).any(1)
         if changed.any() and specs[name].layout != "expanded":
             changed.as_strided(view.shape, view.stride(), view.storage_offset()).fill_(False)
-            run.overwritten = run.overwritten or name * bool(changed.any())
+            for at in changed.nonzero()[:1, 0].tolist():
+                run.overwritten = (
+                    f"it writes element {at} of the storage of {name}, which lies between those of the view"
+                )

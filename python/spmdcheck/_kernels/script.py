@@ -27,8 +27,11 @@ def _values_text(tensor: Any) -> str:
     return values_text(values, 8 if 0 < values.max() - values.min() < values.abs().max() / 100 else 4)
 
 
-def _row(name: str, dtype: Any, shape: Any, values: Any, about: str = "") -> list[str]:
+def _row(name: str, dtype: Any, shape: Any, values: Any, about: str = "", at: tuple[int, ...] = ()) -> list[str]:
+    """A tensor that is too long to show is shown from the element `at`."""
     shown = "" if values is None else _values_text(values)
+    if any(at) and shown.endswith("...]"):
+        shown = f"[... {_values_text(values[at[:-1]][at[-1] :][:4])[1:-1]} ...]"
     return [name, str(dtype).removeprefix("torch."), str(list(shape)), f"{shown}  {about}".strip()]
 
 
@@ -45,7 +48,8 @@ def example_text(fault: Fault) -> str:
     if case.backward and case.upstream != "contiguous":
         rows.append(["output.grad", "", "", f"a view that is {case.upstream}"])
     rows += [
-        _row(name, "" if name == "expected" else each.dtype, each.shape, each) for name, each in fault.shown.items()
+        _row(name, "" if name == "expected" else each.dtype, each.shape, each, at=fault.at)
+        for name, each in fault.shown.items()
     ]
     return table_text(rows)
 

@@ -80,6 +80,9 @@ class KernelSearch:
         plain = dict.fromkeys(("layout", "values", "indices", "backward", "config", "upstream"), 0)
         return self._sketcher.sketch(planned(random.Random(number), [size] * 64, **plain))
 
+    def smallest(self) -> Sketch | None:
+        return self._plain(0, 1)
+
     def replay(self, path: str, answers: tuple[int, ...], seed: int) -> None:
         if not self.failure and (sketch := self._sketcher.replay(answers)):
             self.tally.replayed.append(path)
@@ -126,7 +129,12 @@ class KernelSearch:
             self.tally.sizes += 1
             self._accepted.append(sketch.sizes)
             count = _MORE_VALUES if self._judge.last.steps < _CHEAP_STEPS else 0
-            self._waiting = list(filter(None, (self._with_other_values(sketch) for _ in range(count))))
+            others = [self._with_other_values(sketch) for _ in range(count)]
+            self._waiting = list(filter(None, [*others, self._with_one_sign(sketch) if place is not None else None]))
+
+    def _with_one_sign(self, sketch: Sketch) -> Sketch | None:
+        pairs = zip(sketch.answers, sketch.purposes, strict=True)
+        return self._sketcher.replay(FLOATS.index("one sign") if own == "values" else each for each, own in pairs)
 
     def _with_other_values(self, sketch: Sketch) -> Sketch | None:
         """Each kind of values comes in turn, for each tensor alone and then for all."""
@@ -250,7 +258,7 @@ class KernelSearch:
             if other and self.failure and self.failure.fault.excess < GLARING:
                 fails(other, self.failure.fault.excess)
         best = self.failure or best
-        least = min(best.fault.excess, GLARING) / 10
+        least = max(min(best.fault.excess, GLARING) / 10, min(best.fault.excess, 2))
         self._sketcher.tape_of(best.sketch).shrink(self._sketcher.read, lambda sketch: fails(sketch, least))
 
 

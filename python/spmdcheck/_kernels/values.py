@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-FLOATS = ("normal", "wide", "tiny", "large mean", "negative mean", "runs of -inf")
+FLOATS = ("normal", "wide", "tiny", "large mean", "negative mean", "one sign", "zeros", "runs of -inf")
 INDICES = ("uniform", "skewed", "one slot", "ends", "ignored labels")
 LAYOUTS = ("contiguous", "transposed", "sliced", "stepped", "expanded", "unaligned")
 
@@ -97,16 +97,22 @@ def _floats(spec: Spec, rng: random.Random, generator: Any) -> Any:
         "tiny": (0, 1e-3 if spec.dtype.itemsize > 1 else 0.1),
         "large mean": (mean, spread),
         "negative mean": (-mean, spread),
+        # A long sum of these grows until a narrow accumulator loses what is added.
+        "one sign": (rng.uniform(0.85, 1.2), 0.1),
     }.get(spec.values, (0, 1))
     values = shift + scale * torch.randn(spec.shape, generator=generator, dtype=torch.float64)
     if math.isfinite(spec.most - spec.least):
         uniform = torch.rand(spec.shape, generator=generator, dtype=torch.float64)
         inside = (values >= spec.least) & (values <= spec.most)
-        return torch.where(inside, values, spec.least + uniform * (spec.most - spec.least))
-    if math.isfinite(spec.least):
-        return spec.least + values.abs()
-    values = spec.most - values.abs() if math.isfinite(spec.most) else values
-    return values.masked_fill(_runs(spec.shape, rng, generator), -math.inf) if spec.values == FLOATS[-1] else values
+        values = torch.where(inside, values, spec.least + uniform * (spec.most - spec.least))
+    elif math.isfinite(spec.least) or math.isfinite(spec.most):
+        values = spec.least + values.abs() if math.isfinite(spec.least) else spec.most - values.abs()
+    if spec.values == "zeros" and spec.least <= 0 <= spec.most:
+        # Whole rows, as padding leaves them, and runs within the others.
+        rows = torch.rand((*spec.shape[:-1], 1)[: len(spec.shape)], generator=generator) < 0.5
+        return values.masked_fill(rows | _runs(spec.shape, rng, generator), 0)
+    is_masked = spec.values == FLOATS[-1] and spec.least == -math.inf
+    return values.masked_fill(_runs(spec.shape, rng, generator), -math.inf) if is_masked else values
 
 
 def values_of(spec: Spec, seed: int) -> Any:
