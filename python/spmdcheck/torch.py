@@ -97,6 +97,7 @@ def check_kernel(
     reference: Callable[..., Any] | None,
     inputs: Callable[[Draw], Any],
     *,
+    outputs: Callable[..., Any] | None = None,
     backend: str = "emulator",
     seed: int = 0,
     cases: int | None = None,
@@ -105,7 +106,7 @@ def check_kernel(
 ) -> Result:
     """Compares a function that launches Triton kernels, or a CUDA file with a `launch`, with `reference` in float64.
 
-    With no reference, only memory, races and hangs are checked.
+    With no reference, only memory, races and hangs are checked. `outputs` then gives tensors like a file's outputs.
     """
     own = os.fspath(kernel) if isinstance(kernel, str | os.PathLike) else kernel
     functions = {"kernel": own} if not isinstance(own, str) else {}
@@ -115,7 +116,9 @@ def check_kernel(
     if backend not in ("emulator", "cuda"):
         raise _core.InputError(f"backend: expected emulator or cuda, not {backend!r}")
     options_of(seed, cases, time)
-    return check_one_kernel(KernelRequest(own, reference, inputs, backend, seed, cases, time, os.fspath(failures)))
+    return check_one_kernel(
+        KernelRequest(own, reference, inputs, backend, seed, cases, time, os.fspath(failures), outputs)
+    )
 
 
 def verify(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0, cases: int = 150) -> Result:

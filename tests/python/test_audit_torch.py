@@ -98,9 +98,26 @@ def test_a_refusal_is_no_fault(python):
     assert report["ops"][0]["unsupported"]["NotImplementedError: no rule"] > 0
 
 
+def test_a_fault_that_comes_and_goes_is_marked(python):
+    # Every other run of a script has it. The audit itself always does.
+    flips = "os.path.exists('off') and (os.remove('off') or True) or not open('off', 'w')"
+    is_script = "hasattr(__import__('sys').modules['__main__'], 'SYMPTOM')"
+    fault = f"if torch.distributed.get_rank() == 1 and (not {is_script} or ({flips})): local += 1"
+    findings = planted(python, fault)["findings"]
+    assert [each["intermittent"] for each in findings] == [True]
+
+
+@pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
+def test_convolution_and_the_strategies_for_gpus(python):
+    report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention", "--cases", 60)
+    silent = {each["id"] for each in report["findings"] if each["kind"] == "wrong_value"}
+    assert {"conv1d wrong_value Partial-input", "conv1d wrong_value Shard-input"} <= silent
+    assert "_scaled_dot_product_flash_attention wrong_value Shard-input Shard-output" in silent
+
+
 def test_ops_beyond_the_oracles(python):
-    report = python.report("torch", "--all", "--ops", "sin,avg_pool2d,bernoulli", "--cases", 8)
-    assert {each["op"] for each in report["ops"] if each["cases"]} == {"sin", "avg_pool2d"}
+    report = python.report("torch", "--all", "--ops", "tan,avg_pool2d,bernoulli", "--cases", 8)
+    assert {each["op"] for each in report["ops"] if each["cases"]} == {"tan", "avg_pool2d"}
     assert report["skipped"] == [{"op": "bernoulli", "reason": "its result is random"}]
 
 

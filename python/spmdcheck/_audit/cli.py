@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable
 
 from .. import _core
-from .findings import Budget, Framework, Unusable
+from .findings import Budget, Framework, Unusable, WithSamples
 from .known import mark_known, read_known
 from .report import json_report, printable, text_report, write_junit
 from .run import run_audit
@@ -73,6 +73,8 @@ def _select(framework: Framework, lists: list[str]) -> None:
     for given in (name.strip() for text in lists for name in text.split(",")):
         # A backward op is audited with its forward op.
         name = given if given in known else re.sub("_(backward|grad)$", "", given)
+        if name not in known and framework.name == "torch":
+            name = "_foreach" if name.startswith("_foreach_") else _core.own_name(name) or name
         if name not in known:
             near = difflib.get_close_matches(name, known, 1)
             hint = f"; did you mean '{near[0]}'?" if near else ""
@@ -110,11 +112,13 @@ def _audit(flags: argparse.Namespace, line: _core.ProgressLine) -> int:
     if flags.all and flags.framework != "torch":
         raise _core.InputError("--all: only PyTorch has sample inputs")
     _vet_outputs(flags)
-    framework: Framework = importlib.import_module(f".{flags.framework}", __package__).load(flags.all)
+    framework: Framework = importlib.import_module(f".{flags.framework}", __package__).load()
+    if isinstance(framework, WithSamples) and flags.all:
+        framework.add_samples(lambda done: line.show(f"spmdcheck: {done:.0%} of PyTorch's sample inputs are traced"))
     if flags.ops:
         _select(framework, flags.ops)
     cases = flags.cases or (None if flags.time else framework.usual_cases)
-    budget = Budget(flags.seed, cases, start + (flags.time or math.inf))
+    budget = Budget(flags.seed, cases, start + (flags.time or math.inf), is_usual=not flags.cases and not flags.time)
     folder = os.path.join(flags.failures, re.sub(r"[^\w.-]", "_", f"{framework.name}-{framework.version}"))
     audit = run_audit(framework, budget, flags.jobs or len(os.sched_getaffinity(0)), folder, progress)
     audit.seconds = time.monotonic() - start

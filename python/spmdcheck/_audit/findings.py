@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 Kind = Literal["wrong_value", "exception"]
 
@@ -21,6 +21,8 @@ class Budget:
     seed: int
     cases: int | None
     deadline: float = float("inf")
+    is_usual: bool = False
+    """Nobody asked for so many cases, so an op that gives no reason to go on may get fewer."""
 
     def seed_of(self, op: str, number: int) -> int:
         return ((self.seed * 2**32 + zlib.crc32(op.encode())) * 1_000_003 + 16 * number) % 2**63
@@ -44,6 +46,9 @@ class Finding:
     cases: int = 1
     other_ops: list[str] = field(default_factory=list)
     reproducer: str = ""
+    is_hang: bool = False
+    is_intermittent: bool = False
+    """Its script shows it in some runs only."""
     known: bool = False
     tensors: dict[str, Any] | None = None
     """The case, for the dashboard to draw."""
@@ -94,6 +99,14 @@ class Framework(Protocol):
     ops: list[str]
     skipped: dict[str, str]
     usual_cases: int
+    forks_scripts: bool
+    """Whether a reproducer can run in a fork of this process, which has imported the framework already."""
 
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
         """Called once in each worker process, with a folder that is removed afterwards."""
+
+
+@runtime_checkable
+class WithSamples(Protocol):
+    def add_samples(self, progress: Callable[[float], None]) -> None:
+        """Adds the ops that have no oracle here."""

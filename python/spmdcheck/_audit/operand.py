@@ -32,6 +32,8 @@ class Operand:
     """Of an index whose oracle does not know what it indexes: its values are below this."""
     pinned: tuple[str, ...] = ()
     """If any, the only placements that it may have on an axis."""
+    is_masked: bool = False
+    """Of a P(sum): it is what an embedding gives whose table is sharded by rows."""
 
     @property
     def whole(self) -> Tensor:
@@ -131,7 +133,8 @@ def cost_of(mesh: Shape, operands: Sequence[Operand]) -> list[int]:
     placements = [placement for each in operands for placement in each.placements]
     return [
         len(mesh),
-        sum(each.is_partial for each in operands),
+        sum(each.is_partial + each.is_masked for each in operands),
+        sum(_core.Placement(each).factor > 1 or "norm" in each for each in placements),
         sum(each.numel == 0 for each in operands),
         sum(max(each.numel, sum(each.shape)) + len(each.shape) for each in operands),
         math.prod(mesh),
@@ -152,7 +155,9 @@ def operands_text(operands: Sequence[Operand]) -> list[str]:
     rows = []
     for each in operands:
         values = _core.show(each.whole) if each.numel else f"of shape {list(each.shape)}"
-        if each.is_partial and each.numel and each.pieces:
+        if each.is_masked:
+            values += ", masked by an embedding"
+        elif each.is_partial and each.numel and each.pieces:
             values += ", from " + " and ".join(map(_core.show, each.pieces))
         rows.append((each.name, " ".join(each.placements), each.dtype, values))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

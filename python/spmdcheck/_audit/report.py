@@ -25,6 +25,8 @@ def finding_text(finding: Finding) -> str:
         lines.append(f"also in    {', '.join(finding.other_ops)}")
     if finding.reproducer:
         lines.append(f"reproduce  python {shlex.quote(finding.reproducer)}")
+    if finding.is_intermittent:
+        lines.append("note       it is intermittent, so its script may need several runs")
     heading = f"{finding.op}: {what} ({_counted(finding.cases, 'case')}{', known' if finding.known else ''})"
     return printable(heading + "\n" + textwrap.indent("\n".join(lines), "  "))
 
@@ -73,7 +75,7 @@ def text_report(audit: Audit) -> str:
 
 def _finding_json(finding: Finding) -> dict[str, Any]:
     names = ("op", "kind", "reproducer", "id", "message", "example", "cases", "other_ops", "known", "tensors")
-    return {name: getattr(finding, name) for name in names}
+    return {name: getattr(finding, name) for name in names} | {"intermittent": finding.is_intermittent}
 
 
 def json_report(audit: Audit) -> str:

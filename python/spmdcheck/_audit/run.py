@@ -2,14 +2,16 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import re
+import runpy
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -36,7 +38,7 @@ def _search(framework: Framework, whole: Budget, jobs: int, progress: Callable[[
         now = time.monotonic()
         share = min(1, jobs / len(waiting))
         op = waiting.pop()
-        worker.send((op, Budget(whole.seed, whole.cases, now + (whole.deadline - now) * share)))
+        worker.send((op, replace(whole, deadline=now + (whole.deadline - now) * share)))
         busy[worker.connection] = worker, op
 
     with tempfile.TemporaryDirectory(prefix="spmdcheck-") as scratch, contextlib.ExitStack() as stack:
@@ -67,10 +69,26 @@ def _groups(outcomes: list[Outcome]) -> list[list[Finding]]:
     return sorted(ordered, key=lambda group: (group[0].kind == "exception", group[0].op, group[0].cause))
 
 
-def reproduces(script: str) -> bool:
+def _run_here(path: Path) -> tuple[Any, str]:
+    """As `python PATH` would. It is for a forked process."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            runpy.run_path(str(path), run_name="__main__")
+        except SystemExit as ended:
+            return ended.code, printed.getvalue()
+        except Exception:
+            return 2, ""
+    return 0, ""
+
+
+def _reproduces(script: str, forks: bool) -> bool:
     with tempfile.TemporaryDirectory(prefix="spmdcheck-") as folder:
         path = Path(folder, "reproducer.py")
         path.write_text(script, encoding="utf-8")
+        if forks:
+            with contextlib.closing(Child(lambda: _run_here)) as child:
+                answer = child.ask(path, _SCRIPT_SECONDS)
+            return not isinstance(answer, Lost) and answer[0] == 1 and "fault reproduced" in answer[1]
         try:
             done = subprocess.run([sys.executable, path], capture_output=True, timeout=_SCRIPT_SECONDS, check=False)
         except subprocess.TimeoutExpired:
@@ -78,34 +96,60 @@ def reproduces(script: str) -> bool:
     return done.returncode == 1 and b"fault reproduced" in done.stdout
 
 
-def _confirm(group: list[Finding], folder: str) -> Finding:
+def _shown(group: list[Finding], forks: bool) -> tuple[int, bool] | None:
+    """The first of a group whose script shows its fault, and whether it does so in some runs only."""
+    for at, finding in enumerate(group[:2]):
+        runs = [_reproduces(finding.script, forks)]
+        # A second run is cheap only in a fork, and a hang takes as long either way.
+        if (forks or not runs[0]) and not finding.is_hang:
+            runs.append(_reproduces(finding.script, forks))
+        if any(runs):
+            return at, not all(runs)
+    return None
+
+
+def _confirmed(group: list[Finding], shown: tuple[int, bool] | Lost | None, folder: str) -> Finding:
     """The finding has a reproducer only if that showed the fault."""
-    for finding in group[:2]:
-        if not reproduces(finding.script):
-            continue
-        digest = hashlib.sha256(finding.id.encode()).hexdigest()[:8]
-        name = re.sub(r"\W", "_", finding.op)
-        finding.reproducer = os.path.join(folder, f"{name}-{digest}.py")
-        _core.write_file(finding.reproducer, finding.script)
-        finding.cases = sum(each.cases for each in group)
-        finding.other_ops = sorted({each.op for each in group} - {finding.op})
-        return finding
-    return group[0]
+    if not isinstance(shown, tuple):
+        return group[0]
+    finding = group[shown[0]]
+    digest = hashlib.sha256(finding.id.encode()).hexdigest()[:8]
+    name = re.sub(r"\W", "_", finding.op)
+    finding.reproducer, finding.is_intermittent = os.path.join(folder, f"{name}-{digest}.py"), shown[1]
+    _core.write_file(finding.reproducer, finding.script)
+    finding.cases = sum(each.cases for each in group)
+    finding.other_ops = sorted({each.op for each in group} - {finding.op})
+    return finding
+
+
+def _confirm(groups: list[list[Finding]], forks: bool, jobs: int, folder: str) -> Iterator[tuple[int, Finding]]:
+    def show(index: int) -> tuple[int, bool] | None:
+        return _shown(groups[index], forks)
+
+    waiting = list(range(len(groups)))[::-1]
+    busy: dict[object, tuple[Child, int]] = {}
+    with contextlib.ExitStack() as stack:
+        while waiting or busy:
+            while waiting and len(busy) < jobs:
+                child = stack.enter_context(contextlib.closing(Child(lambda: show)))
+                child.send(at := waiting.pop())
+                busy[child.connection] = child, at
+            for connection in wait([each.connection for each, _ in busy.values()]):
+                child, at = busy.pop(connection)
+                yield at, _confirmed(groups[at], child.receive(), folder)
+                child.close()
 
 
 def run_audit(framework: Framework, budget: Budget, jobs: int, folder: str, progress: Callable[[float], None]) -> Audit:
     now = time.monotonic()
-    search = Budget(budget.seed, budget.cases, now + (budget.deadline - now) * _SEARCH_SHARE)
+    search = replace(budget, deadline=now + (budget.deadline - now) * _SEARCH_SHARE)
     outcomes = _search(framework, search, jobs, lambda done: progress(done * _SEARCH_SHARE))
     groups = _groups(outcomes)
-    findings = []
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        for finding in pool.map(lambda group: _confirm(group, folder), groups):
-            findings.append(finding)
-            progress(_SEARCH_SHARE + (1 - _SEARCH_SHARE) * len(findings) / len(groups))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    confirmed: dict[int, Finding] = {}
+    for at, finding in _confirm(groups, framework.forks_scripts, jobs, folder):
+        confirmed[at] = finding
+        progress(_SEARCH_SHARE + (1 - _SEARCH_SHARE) * len(confirmed) / len(groups))
+    findings = [confirmed[at] for at in range(len(groups))]
     return Audit(
         framework.name,
         framework.version,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -101,19 +102,28 @@ class Search(ABC, Generic[C]):
         """Each run of a hang costs its whole time limit."""
         return not fault.is_hang and not self.budget.is_spent(_SHRINKING_GRACE)
 
-    def fails(self, number: int) -> bool:
-        first = self.budget.seed_of(self.outcome.op, number)
+    def candidates(self, first: int) -> Iterator[tuple[_core.Tape, C, int]]:
+        """With their seeds, which start at `first`. The first that can be judged is the case."""
         for seed in range(first, first + _DRAWS_EACH):
             tape, case = _core.Tape().read(self.draw, seed)
-            if case and not isinstance(self.attempt(tape, case, seed), Unjudged):
+            if case:
+                yield tape, case, seed
+
+    def is_spent(self) -> bool:
+        """Whether more cases are unlikely to find more."""
+        return False
+
+    def fails(self, number: int) -> bool:
+        for tape, case, seed in self.candidates(self.budget.seed_of(self.outcome.op, number)):
+            if not isinstance(self.attempt(tape, case, seed), Unjudged):
                 self.look_further(tape, case, seed)
                 break
-        return bool(self._failures)
+        return bool(self._failures) or self.is_spent()
 
     def learn(self) -> bool:
         while self._failures:
             self._file(*self._failures.pop(0))
-        return True
+        return not self.is_spent()
 
     def run(self) -> Outcome:
         outcome = self.outcome
@@ -123,7 +133,7 @@ class Search(ABC, Generic[C]):
             fault, words = cause.fault, " ".join(sorted(cause.fault.traits)) or "replicated"
             example, script = self.texts(fault)
             finding = Finding(outcome.op, fault.kind, words, fault.message, example, script, fault.case.cost)
-            finding.cases = cause.cases
+            finding.cases, finding.is_hang = cause.cases, fault.is_hang
             finding.tensors = tensors_json(fault.case.mesh, fault.case.operands, fault.output)
             outcome.findings.append(finding)
         if not outcome.cases:
@@ -142,6 +152,9 @@ class Search(ABC, Generic[C]):
         if isinstance(verdict, Fault):
             self._failures.append((tape, verdict, seed))
         return verdict
+
+    def has_silent_fault(self) -> bool:
+        return any(cause.fault.kind == "wrong_value" for cause in self._causes)
 
     def _cause_of(self, fault: Fault) -> _Cause | None:
         return next((cause for cause in self._causes if cause.explains(fault)), None)

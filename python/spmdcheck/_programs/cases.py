@@ -11,6 +11,7 @@ import torch
 
 from .. import _core
 from .._draw import Draw, Drawn, slots_of
+from .pieces import is_shard
 from .rule import NamedMesh
 from .values import Case
 
@@ -102,7 +103,7 @@ class Sketch:
         shapes = [each.shape for _, each in drawn_in(self.arguments)]
         # An example is easier to read if every rank has something.
         empty = sum(0 in each for each in shapes) + sum(
-            each.is_shard() and -len(shape) <= each.dim < len(shape) and shape[each.dim] < ranks
+            is_shard(each) and -len(shape) <= each.dim < len(shape) and shape[each.dim] < ranks
             for shape, placements in zip(shapes, self.placements, strict=False)
             for each, ranks in zip(placements, self.mesh.shape, strict=True)
         )

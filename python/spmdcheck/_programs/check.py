@@ -26,6 +26,7 @@ from .arithmetic import configure_torch
 from .cases import Sketcher, case_of
 from .constants import constants_in
 from .judge import TOO_NOISY, Judge
+from .pieces import is_shard
 from .places import Place, short_path
 from .reruns import Floats
 from .rule import NamedMesh
@@ -94,10 +95,12 @@ def _vet_rule(program: FunctionProgram, sketcher: Sketcher, mesh: NamedMesh) -> 
                 f"rule: it places {len(program.inputs)} inputs, and {len(tensors)} tensors were drawn"
             )
         for (name, tensor), placements in zip(tensors.items(), program.inputs, strict=True):
-            if any(each.is_shard() and not -tensor.ndim <= each.dim < tensor.ndim for each in placements):
+            if any(is_shard(each) and not -tensor.ndim <= each.dim < tensor.ndim for each in placements):
                 raise _core.InputError(
                     f"rule: {name} was drawn with shape {list(tensor.shape)}, which lacks the dim to shard"
                 )
+            if any(hasattr(each, "norm_type") for each in placements) and (tensor < 0).any():
+                raise _core.InputError(f"rule: {name} is a norm, so draw it with positive=True")
 
 
 class _Subject(NamedTuple):

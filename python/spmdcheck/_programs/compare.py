@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .difference import Difference, Divergence, Held, Standard, Wrong, largest
-from .pieces import combined, piece_of
+from .pieces import combined, is_linear, piece_of
 from .run import FunctionProgram, Program
 from .state import buffer_wrongs, evaluated_wrong, places_among, returned_wrong
 from .values import Case, Label, Values, tensors_in
@@ -94,7 +94,7 @@ class Comparison:
         program, names = self._program, list(tensors_in(self._case.rounds[number]))
         for label in self._labels(self._dense, number, "input gradient"):
             placements = program.inputs[names.index(label.name)] if isinstance(program, FunctionProgram) else []
-            if all(getattr(each, "reduce_op", "sum") in ("sum", "avg") for each in placements):
+            if all(map(is_linear, placements)):
                 yield self._placed(label, f"{label.name}.grad", placements)
 
     def _placed(self, label: Label, subject: str, placements: Sequence[Any]) -> Wrong | None:

@@ -11,6 +11,7 @@ from .collectives import Disagreement
 from .compare import Comparison
 from .difference import Standard, Wrong
 from .graph import Graph
+from .pieces import is_shard
 from .places import Place
 from .rank import Done, Raised
 from .ranks import Ended, Ranks, Run
@@ -160,7 +161,7 @@ class Judge:
             )
         if isinstance(self._program, FunctionProgram):
             for (label, value), placements in zip(results.items(), self._program.outputs, strict=False):
-                if any(each.is_shard() and not -value.ndim <= each.dim < value.ndim for each in placements):
+                if any(is_shard(each) and not -value.ndim <= each.dim < value.ndim for each in placements):
                     return Unjudged(
                         f"{label.name} has shape {list(value.shape)}, which lacks the dim that the rule shards"
                     )

@@ -43,24 +43,50 @@ def _term(whole: Any, reduction: str, ranks: int, at: int, seed: int) -> Any:
     return noise[at] if at else whole * (ranks if reduction == "avg" else 1) - noise[1:].sum(0)
 
 
+def is_shard(placement: Any) -> bool:
+    """PyTorch's own `is_shard` leaves out a strided one."""
+    return hasattr(placement, "dim")
+
+
+def is_linear(placement: Any) -> bool:
+    """Whether the whole's gradient says what a piece's is."""
+    return getattr(placement, "reduce_op", "sum") in ("sum", "avg") and not hasattr(placement, "norm_type")
+
+
+def _chunk(whole: Any, dim: int, count: int, at: int) -> Any:
+    size = whole.shape[dim]
+    chunk = -(-size // count)
+    return whole.narrow(dim, min(chunk * at, size), max(min(chunk, size - chunk * at), 0))
+
+
 def piece_of(whole: Any, placements: Sequence[Any], mesh: Mesh, rank: int, seed: int | None = None) -> Any:
     """Without a seed to draw its terms, a Partial counts as replicated."""
     for axis, (placement, ranks, at) in enumerate(zip(placements, mesh, coordinates(mesh)[rank], strict=True)):
-        if placement.is_shard():
-            size = whole.shape[placement.dim]
-            chunk = -(-size // ranks)
-            whole = whole.narrow(placement.dim, min(chunk * at, size), max(min(chunk, size - chunk * at), 0))
+        if is_shard(placement):
+            dim, factor = placement.dim, getattr(placement, "split_factor", 1)
+            parts = [_chunk(_chunk(whole, dim, factor, group), dim, ranks, at) for group in range(factor)]
+            whole = torch.cat(parts, dim) if factor > 1 else parts[0]
         elif placement.is_partial() and seed is not None:
             with _disable_current_modes():
-                whole = _term(whole, placement.reduce_op, ranks, at, seed + axis).to(whole.dtype)
+                if order := getattr(placement, "norm_type", None):
+                    whole = (whole * normal((ranks, *whole.shape), seed + axis).softmax(0)[at] ** (1 / order)).to(
+                        whole.dtype
+                    )
+                else:
+                    whole = _term(whole, placement.reduce_op, ranks, at, seed + axis).to(whole.dtype)
     return whole
+
+
+def _norm_along(order: float) -> Any:
+    return lambda terms, dim: torch.linalg.vector_norm(terms, order, dim)
 
 
 def combined(terms: list[Any], placements: Sequence[Any], mesh: Mesh) -> list[Any]:
     """Each rank's piece, once every Partial axis has been reduced."""
     for axis in reversed(range(len(mesh))):
         if placements[axis].is_partial():
-            combine = COMBINE[placements[axis].reduce_op]
+            order = getattr(placements[axis], "norm_type", None)
+            combine = _norm_along(order) if order else COMBINE[placements[axis].reduce_op]
             groups = [torch.stack([terms[peer] for peer in peers(mesh, rank, [axis])]) for rank in range(len(terms))]
             terms = [combine(group.double(), 0).to(group.dtype) for group in groups]
     return terms

@@ -9,7 +9,7 @@ from .._audit.torch.tensors import to_placement
 from .pieces import Mesh
 
 _MOST_RANKS = 16
-_PLACEMENT = r"\w+\s*(?:\([^()]*\))?"
+_PLACEMENT = r"\w+\s*(?:\((?:[^()]|norm\([^()]*\))*\))?"
 _ENTRY = rf"\s*(\[[^][]*\]|{_PLACEMENT})\s*"
 _EXAMPLE = 'as in "(S(1), S(1), R) -> R"'
 

@@ -13,7 +13,7 @@ import torch
 
 from .arithmetic import Arithmetic
 from .parameters import gradient_of, leaves_behind, randomise, storage_of, stored_buffers
-from .pieces import normal, piece_of
+from .pieces import is_linear, normal, piece_of
 from .values import Case, Label, local_of, nudged_for, outputs_in, tensors_in, whole_outputs, with_tensors
 
 Observed = Iterator[tuple[Label, Any]]
@@ -95,7 +95,7 @@ class FunctionProgram:
                 weights = _weights(shapes.get(label, output.shape), case, number, label.name)
                 weights = piece_of(weights, self.outputs[at], case.mesh, rank) if mesh else weights
                 fits &= weights.shape == output.shape
-                if all(getattr(each, "reduce_op", "sum") in ("sum", "avg") for each in self.outputs[at]):
+                if all(map(is_linear, self.outputs[at])):
                     pairs.append((output, weights))
             if not fits:
                 return

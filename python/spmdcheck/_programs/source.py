@@ -94,6 +94,11 @@ class Sources:
             return f"load({value.__module__!r}).{name}"
         if inspect.isfunction(value) or inspect.isclass(value):
             return self._definition(value)
+        # What `torch.library.custom_op` gives stands under the name of the function that it was given.
+        if (made_of := getattr(value, "_init_fn", None)) and inspect.isfunction(made_of := inspect.unwrap(made_of)):
+            for holder in (made_of.__globals__, *(vars(each) for each in list(sys.modules.values()) if each)):
+                if found := [own for own, each in holder.items() if each is value]:
+                    return f"{self._module(holder)}.{found[0]}"
         if type(value).__module__ == "__main__" and hasattr(value, "__dict__"):
             return f"instance({self.of(type(value))}, {self.of(vars(value))})"
         try:

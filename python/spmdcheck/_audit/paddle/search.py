@@ -132,6 +132,7 @@ class PaddleSearch(Search[Case]):
 
 class Paddle:
     name = "paddle"
+    forks_scripts = False
     noun = "op"
     usual_cases = 400
 

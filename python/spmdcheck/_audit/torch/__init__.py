@@ -17,9 +17,9 @@ def require_torch() -> None:
         try_out()
 
 
-def load(everything: bool) -> Framework:
+def load() -> Framework:
     require_torch()
     with driving("torch", "PyTorch", "torch"):
         from .framework import Torch
 
-        return Torch(everything)
+        return Torch()

@@ -24,6 +24,7 @@ _BY_NAME: dict[str, Sequence[Any]] = {
     "reduction": (0, 1, 2),
     # These ask for a tensor of a kind that DTensor does not wrap, or say nothing about the result.
     **dict.fromkeys(("sparse", "sparse_grad", "pin_memory", "cudnn_enabled", "cudnn_enable"), ()),
+    **dict.fromkeys(("dropout_p", "return_debug_mask", "implicit"), ()),
 }
 
 

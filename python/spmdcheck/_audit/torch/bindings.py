@@ -34,12 +34,41 @@ def _normalized_shape(given: Given) -> list[int]:
     return list(given["weight"].shape if given["weight"] else given["input"].shape[-1:])
 
 
+def _grad_output(given: Given) -> Given:
+    return {"grad_output": given.pop("grad")}
+
+
+def _as_lists(given: Given) -> Given:
+    lists: dict[str, list[Operand]] = {}
+    for name in [name for name, value in given.items() if isinstance(value, Operand)]:
+        lists.setdefault(name.removesuffix("_1"), []).append(given.pop(name))
+    scalar = {"scalar": given.pop("other")} if "other" in given else {}
+    return {"tensors1" if name == "end" else name: each for name, each in lists.items()} | scalar
+
+
+def _fused_attention(takes_groups: bool, **fixed: bool) -> Callable[[Given], Given]:
+    """These kernels take 4 dims, one width, and a mask only as a bias of full size."""
+
+    def spell(given: Given) -> Given:
+        query, key, value, mask = given["query"], given["key"], given["value"], given.pop("attn_mask")
+        fits = len(query.shape) == 4 and key.shape == value.shape and query.numel and key.numel
+        fits = fits and (takes_groups or query.shape[1] == key.shape[1])
+        fits = fits and not (mask and (mask.dtype == "bool" or mask.shape != (*query.shape[:3], key.shape[2])))
+        del given["enable_gqa"]
+        return {"attn_bias": mask, **fixed} if fits else {"query": _UNFIT}
+
+    return spell
+
+
 _NO_RUNNING_STATISTICS = {"running_mean": None, "running_var": None, "momentum": 0.1}
 
 # Where PyTorch's name or arguments are not the oracle's. Each function takes out what it renames.
 _SPELLINGS: dict[str, tuple[str, Callable[[Given], Given]]] = {
     "add_scalar": ("add", lambda _: {}),
     "mul_scalar": ("mul", lambda _: {}),
+    "div_scalar": ("div", lambda _: {}),
+    "item": ("_local_scalar_dense", lambda _: {}),
+    **{f"{op}_backward": (f"{op}_backward", _grad_output) for op in ("silu", "gelu", "slice")},
     "vector_norm": ("linalg_vector_norm", lambda _: {}),
     "to": ("to", lambda given: {"dtype": Constant(given["dtype"])}),
     "logsumexp": ("logsumexp", lambda g: {"dim": list(range(len(g["input"].shape)))} if g["dim"] is None else {}),
@@ -62,6 +91,18 @@ _SPELLINGS: dict[str, tuple[str, Callable[[Given], Given]]] = {
         "_softmax_backward_data",
         lambda given: {"input_dtype": Constant(given["grad"].dtype), "grad_output": given.pop("grad")},
     ),
+    "log_softmax_backward": (
+        "_log_softmax_backward_data",
+        lambda given: {"input_dtype": Constant(given["grad"].dtype)} | _grad_output(given),
+    ),
+    "nll_loss_backward": (
+        "nll_loss_backward",
+        lambda given: _grad_output(given) | _loss(given) | {"ignore_index": -100},
+    ),
+    "rms_norm_backward": (
+        "_fused_rms_norm_backward",
+        lambda given: {"grad_out": given.pop("grad"), "output_mask": [True, bool(given["weight"])]},
+    ),
     "embedding_backward": (
         "embedding_dense_backward",
         lambda given: {
@@ -79,6 +120,11 @@ _SPELLINGS: dict[str, tuple[str, Callable[[Given], Given]]] = {
             "output_mask": [True] * 3,
         },
     ),
+}
+_FUSED_ATTENTION = {
+    "_scaled_dot_product_flash_attention": _fused_attention(takes_groups=True),
+    "_scaled_dot_product_efficient_attention": _fused_attention(takes_groups=False, compute_log_sumexp=True),
+    "_scaled_dot_product_cudnn_attention": _fused_attention(takes_groups=True, compute_log_sumexp=True),
 }
 _TYPES: dict[str, Any] = {
     "Tensor": Operand,
@@ -170,6 +216,7 @@ class OracleSource:
 
     oracle: str
     overloads: tuple[str, ...]
+    spell: Callable[[Given], Given] = lambda _: {}
 
     def bindings(self, sketch: Sketch) -> list[Case]:
         """The plainest comes first."""
@@ -177,8 +224,7 @@ class OracleSource:
         given: Given = {row[0]: each for row, each in zip(inputs, sketch.inputs, strict=True)} | sketch.attrs
         if given.get("dim") == []:
             given["dim"] = None
-        if self.oracle in _SPELLINGS:
-            given.update(_SPELLINGS[self.oracle][1](given))
+        given.update(self.spell(given))
         cases = [case for op in self.overloads if (case := _bind(op, given, sketch, defaults))]
         return sorted(cases, key=lambda case: (not case.is_plain, len(case.extras), len(case.call.arguments)))
 
@@ -201,6 +247,19 @@ def builtin_sources() -> dict[str, list[OracleSource]]:
     sources: dict[str, list[OracleSource]] = {}
     for oracle in sorted(_core.op_names(), key=lambda name: name.endswith("_backward")):
         if oracle in _SPELLINGS or not oracle.endswith("_backward"):
-            source = OracleSource(oracle, tuple(_overloads(f"aten.{packet_of(oracle)}")))
+            overloads = tuple(_overloads(f"aten.{packet_of(oracle)}"))
+            source = OracleSource(oracle, overloads, *_SPELLINGS.get(oracle, ())[1:])
             sources.setdefault(oracle.removesuffix("_backward"), []).append(source)
+    for packet, spell in _FUSED_ATTENTION.items():
+        sources[packet] = [OracleSource("scaled_dot_product_attention", (f"aten.{packet}.default",), spell)]
+    if overloads := tuple(_overloads("aten._fused_rms_norm")):
+        sources["_fused_rms_norm"] = [OracleSource("rms_norm", overloads)]
+    for stem in [*sources, "norm"]:
+        if listed := _core.own_name(f"_foreach_{stem}"):
+            overloads = tuple(
+                each for each in _overloads(f"aten.{listed.removesuffix('_scalar')}") if "out" not in each
+            )
+            # Those of reductions have strategies of their own, and the others share one.
+            op = listed if stem in ("norm", "max") else "_foreach"
+            sources.setdefault(op, []).append(OracleSource(listed, overloads, _as_lists))
     return sources

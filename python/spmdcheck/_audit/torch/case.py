@@ -71,7 +71,9 @@ class Call:
         result = function(*mapped(positional, real), **{name: mapped(value, real) for name, value in named.items()})
         if self.op in FUNCTIONS and result is None:
             return list(tensors.values())
-        if self.op.startswith("aten.") or not self.writes:
+        if self.op.startswith("aten._scaled_dot_product"):  # Its other outputs are only for its backward.
+            return result[0]
+        if (self.op.startswith("aten.") and result is not None) or not self.writes:
             return result
         written = (each for each in function._schema.arguments if each.alias_info and each.alias_info.is_write)
         return [result, *(mapped(self.arguments.get(each.name), real) for each in written)]
@@ -84,6 +86,19 @@ class Call:
         positional, named = self._parted()
         words = [*map(_source, positional), *(f"{name}={_source(value)}" for name, value in named.items())]
         return f"{self.op}({', '.join(words)})"
+
+
+def _with_exact_norm(operand: Operand) -> Operand:
+    """Terms of 3 and 4 make a norm of 5 with no rounding, which an op might magnify."""
+    if operand.placements != ("P(norm2)",):
+        return operand
+    values, ranks = operand.values or [], len(operand.pieces)
+    shares = [3, 4, *[0] * ranks]
+    pieces = tuple(
+        (operand.shape, operand.dtype, [value * shares[(rank + at) % ranks] for at, value in enumerate(values)])
+        for rank in range(ranks)
+    )
+    return replace(operand, values=[5 * value for value in values], pieces=pieces)
 
 
 @dataclass(frozen=True)
@@ -103,7 +118,7 @@ class Case:
 
     @property
     def key(self) -> str:
-        types = [(each.shape, each.dtype, each.placements) for each in self.operands]
+        types = [(each.shape, each.dtype, each.placements, each.is_masked) for each in self.operands]
         return repr((self.call, types, self.mesh, self.backward, self.earlier))
 
     @property
@@ -119,9 +134,11 @@ class Case:
                 each = replace(each, values=[int(value) % each.slots for value in drawn[each.name][0][2]])
             elif each.name in drawn:
                 return replace(each, values=drawn[each.name][0][2], pieces=drawn[each.name][1])
+            if any("norm" in placement for placement in each.placements):
+                each = replace(each, values=list(map(abs, each.values or ())))
             return replace(each, pieces=_core.split(each.whole, self.mesh, each.placements, seed))
 
-        return replace(self, operands=tuple(map(fill, self.operands)))
+        return replace(self, operands=tuple(_with_exact_norm(fill(each)) for each in self.operands))
 
     def widened(self) -> Case:
         """In float64 throughout."""

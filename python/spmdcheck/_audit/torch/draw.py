@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Protocol
 
 from ... import _core
-from ..operand import Input, Shape
-from .arguments import one_of, parameters_of, with_one_changed
+from ..operand import Shape
+from .arguments import one_of, with_one_changed
 from .case import Case
 
 # Each is a mesh, and the axes whose placements it takes. So a case on two axes can shrink to either of them.
@@ -40,10 +40,9 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
     if case is None or not case.operands or sum(each.numel for each in case.operands) > _MOST_ELEMENTS:
         return None
     choices.section(3)
+    is_masked = choices.option(4) == 3 and not case.is_users
     ndim = max(len(each.shape) for each in case.operands)
     earlier = with_one_changed(choices, case.call, ndim) if is_sequence else None
-    # What an out= tensor holds is never read, so it has no terms to be Partial of.
-    destinations = [case.call.arguments.get(each.name) for each in parameters_of(case.call.op) if each.is_out]
     operands = []
     leads: list[tuple[str, ...]] = [(), ()]
     for number, operand in enumerate(case.operands):
@@ -55,9 +54,12 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
             else:
                 drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
         leads = leads if number else drawn
-        if Input(operand.name) in destinations:
-            drawn = [("R",) if _core.Placement(each[0]).is_partial else each for each in drawn]
-        operands.append(replace(operand, placements=tuple(drawn[axis][0] for axis in axes)))
+        placements = tuple(drawn[axis][0] for axis in axes)
+        # FSDP2 and flattening stride one axis of a tensor, and no more.
+        if len(axes) > 1 and all(_core.Placement(each).factor > 1 for each in placements) and not operand.pinned:
+            placements = placements[0], f"S({_core.Placement(placements[1]).dim})"
+        may_be_masked = placements == ("P(sum)",) and "float" in operand.dtype and operand.shape and operand.numel
+        operands.append(replace(operand, placements=placements, is_masked=is_masked and bool(may_be_masked)))
     backward &= not case.call.writes and any("float" in each.dtype for each in operands)
     return replace(case, operands=tuple(operands), mesh=mesh, backward=backward, earlier=earlier)
 

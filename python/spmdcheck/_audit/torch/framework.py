@@ -1,6 +1,7 @@
 """PyTorch, as the audit sees a framework."""
 
 import contextlib
+import gc
 import tempfile
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from ..findings import Budget, Outcome
 from ..operand import Input, Operand
 from .bindings import builtin_sources, packet_of
 from .case import Call, Case
+from .cuda_only import lend_cpu_kernels
 from .decisions import Decision
 from .draw import Source
 from .judge import Judge
@@ -47,22 +49,27 @@ def try_out() -> None:
 class Torch:
     name = "torch"
     noun = "op"
+    forks_scripts = True
 
-    def __init__(self, everything: bool) -> None:
+    def __init__(self) -> None:
         self.version = str(torch.__version__)
-        self.usual_cases = 60
+        self.usual_cases = 100
         self.skipped: dict[str, str] = {}
         self._sources: dict[str, list[Source]] = {op: list(each) for op, each in builtin_sources().items()}
-        if everything:
-            self.usual_cases = 30
-            names = {packet_of(op): op for op in self._sources} | {op: op for op in self._sources}
-            samples, skipped = sample_sources()
-            for packet, source in samples.items():
-                self._sources.setdefault(names.get(packet, packet), []).append(source)
-            self.skipped = {packet: reason for packet, reason in skipped.items() if packet not in names}
+        self.ops = list(self._sources)
+
+    def add_samples(self, progress: Callable[[float], None]) -> None:
+        names = {packet_of(op): op for op in self._sources} | {op: op for op in self._sources}
+        samples, skipped = sample_sources(progress)
+        for packet, source in samples.items():
+            self._sources.setdefault(names.get(packet, packet), []).append(source)
+        self.skipped = {packet: reason for packet, reason in skipped.items() if packet not in names}
         self.ops = list(self._sources)
 
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
         torch.set_num_threads(1)
+        lend_cpu_kernels()
+        # Each rank's collector would otherwise walk, and so copy, all of PyTorch.
+        gc.freeze()
         judge = Judge(scratch)
         return lambda op, budget: TorchSearch(judge, op, self._sources[op], budget).run()

@@ -30,6 +30,9 @@ def _traits(case: Case, output_kinds: Iterable[str]) -> set[str]:
     traits |= {
         "Shard-input" if _core.Placement(each).is_shard else "Partial-input" for each in placements if each != "R"
     }
+    traits |= {"strided-input" for each in placements if _core.Placement(each).factor > 1}
+    traits |= {"norm-input" for each in placements if "norm" in each}
+    traits |= {"masked-input" for each in case.operands if each.is_masked}
     traits |= {"two-axes"} if len(case.mesh) > 1 else set()
     if case.earlier:
         own = case.call.arguments
@@ -122,6 +125,8 @@ class Judge:
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
         self._pools: dict[int, Pool] = {}
+        self.exceptions: set[frozenset[str]] = set()
+        """Those that some op has a small case for."""
 
     def pool(self, case: Case) -> Pool:
         size = math.prod(case.mesh)

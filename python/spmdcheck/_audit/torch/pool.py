@@ -12,6 +12,8 @@ from .errors import Raised
 from .rank import Rank
 
 HANG_SECONDS = 20.0
+_COLLECTING_SECONDS = 4.0
+"""Gathering a result runs no code of the user's, and takes milliseconds."""
 _START_SECONDS = 120.0
 _STRAGGLER_SECONDS = 0.15
 """Once a rank has failed, the others may be waiting for it. New ranks cost about as much."""
@@ -63,7 +65,8 @@ class Pool:
         """Each rank's answer, or the failure that best explains the others."""
         if not self._ranks:
             self._start()
-        answers = self._exchange(self._ranks, (method, arguments), HANG_SECONDS)
+        seconds = min(HANG_SECONDS, _COLLECTING_SECONDS) if method in ("collect", "gradients") else HANG_SECONDS
+        answers = self._exchange(self._ranks, (method, arguments), seconds)
         failures = [answer for answer in answers if isinstance(answer, Raised | Lost)]
         if not failures:
             return answers

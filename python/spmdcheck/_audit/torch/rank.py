@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from .decisions import Decision, decide, propagator
 from .draw import MESHES
 from .errors import raised
 from .function import on_one_rank
-from .tensors import distributed, dtype_name, from_torch, outputs_in, to_torch
+from .tensors import distributed, dtype_name, from_torch, masked, outputs_in, to_torch
 
 
 @functools.cache
@@ -79,6 +80,8 @@ class Rank:
             each.name: (
                 to_torch(each.whole)
                 if dense
+                else masked(to_torch(each.whole), self._meshes[case.mesh])
+                if each.is_masked
                 else distributed(each, to_torch(each.pieces[self._rank]), self._meshes[case.mesh])
             ).requires_grad_(case.backward and "float" in each.dtype)
             for each in case.operands
@@ -114,10 +117,9 @@ class Rank:
 
     def prepare(self, case: Case) -> bool:
         """False if a Partial input's terms do not make its whole exactly, since the op may magnify that."""
-        tensors = self._inputs(case)
-        is_exact = all(
-            [from_torch(_whole(tensors[each.name])) == each.whole for each in case.operands if each.is_partial]
-        )
+        doubted = [each for each in case.operands if each.is_partial and not each.is_masked]
+        tensors = self._inputs(replace(case, operands=tuple(doubted)))
+        is_exact = all([from_torch(_whole(tensors[each.name])) == each.whole for each in doubted])
         for clear in _cache_clearers():
             clear()
         return is_exact

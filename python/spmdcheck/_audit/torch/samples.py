@@ -8,7 +8,7 @@ import re
 import sys
 import types
 import unittest
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -153,7 +153,7 @@ class SampleSource:
         return with_extras(choices, replace(case, call=Call(case.call.op, arguments), operands=operands))
 
 
-def sample_sources() -> tuple[dict[str, SampleSource], dict[str, str]]:
+def sample_sources(progress: Callable[[float], None]) -> tuple[dict[str, SampleSource], dict[str, str]]:
     """For each op that has a strategy: its source, or why it has none."""
     ops = sorted(ops_with_strategies(), key=str)
     wanted = {op for op in ops if not _why_uncomparable(op)}
@@ -161,6 +161,7 @@ def sample_sources() -> tuple[dict[str, SampleSource], dict[str, str]]:
     found: dict[str, dict[str, tuple[bool, Case]]] = {}
     tracer = None
     for number in range(len(infos)):
+        progress(number / len(infos))
         tracer = tracer or Child(lambda: lambda asked: _trace(infos[asked], wanted))
         calls = tracer.ask(number, _TRACING_SECONDS)
         if isinstance(calls, Lost):

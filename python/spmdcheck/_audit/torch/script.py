@@ -1,5 +1,7 @@
 """A fault as a few lines to read, and as a script that needs only PyTorch."""
 
+import inspect
+import re
 import string
 import textwrap
 from pathlib import Path
@@ -9,6 +11,7 @@ import torch
 from ..operand import Operand, Tensor, nested, operands_text
 from ..report import printable
 from ..search import Fault
+from . import cuda_only
 from .case import Call, Case
 from .errors import REFUSAL
 from .tensors import placement_source
@@ -30,13 +33,21 @@ def _tensor_source(tensor: Tensor) -> str:
 
 def _operand_source(operand: Operand) -> str:
     words = [_tensor_source(operand.whole), f"[{', '.join(map(placement_source, operand.placements))}]"]
-    if operand.is_partial:
+    if operand.is_masked:
+        words.append("is_masked=True")
+    elif operand.is_partial:
         words.append(f"pieces=[{', '.join(map(_tensor_source, operand.pieces))}]")
     return f"{operand.name} = put({', '.join(words)})"
 
 
+def _results_source(call: Call) -> str:
+    if call.op.startswith("aten._foreach") and call.writes:
+        return repr(call.arguments["self"])
+    return "result[0]" if call.op.startswith("aten._scaled_dot_product") else "result"
+
+
 def _function_source(name: str, call: Call, case: Case) -> str:
-    lines = [*map(_operand_source, case.operands), f"return torch.ops.{call}"]
+    lines = [*map(_operand_source, case.operands), f"result = torch.ops.{call}", f"return {_results_source(call)}"]
     return f"def {name}(put):\n" + textwrap.indent("\n".join(lines), "    ")
 
 
@@ -47,6 +58,8 @@ def script_text(fault: Fault) -> str:
     return template.substitute(
         about=textwrap.indent(printable(f"Seen on PyTorch {torch.__version__}:\n{fault.message}"), "# "),
         mesh=case.mesh,
+        kernels=f"\n\n{inspect.getsource(cuda_only)}\n\nlend_cpu_kernels()\n"
+        * bool(re.search("rms_norm|attention", case.call.op)),
         functions="\n\n\n".join(_function_source(name, call, case) for name, call in calls.items()),
         calls=", ".join(calls),
         backward=case.backward,

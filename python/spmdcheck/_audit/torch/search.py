@@ -1,7 +1,7 @@
 """The audit of one of PyTorch's ops: real dispatch, and the decisions behind it."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ... import _core
@@ -14,10 +14,14 @@ from .claims import claim_of, decision_for, missing_rules, refute, strategy_text
 from .decisions import Strategy
 from .draw import Source, draw_case, placed
 from .judge import Judge
+from .novelty import Novelty, cost_of
 from .script import example_text, script_text
 
 _SIMPLIFYING_RUNS = {"wrong_value": 20, "exception": 3}
-_MOST_CANDIDATES = 40
+_CANDIDATES = 16
+_LEAST_NEWNESS = 9
+"""In pairs of features that a case is the first to have."""
+_MOST_STRATEGIES = 40
 _LEADS_EACH = 2
 """For strategies with the same kinds of placement."""
 
@@ -26,13 +30,44 @@ class TorchSearch(Search[Case]):
     def __init__(self, judge: Judge, op: str, sources: Sequence[Source], budget: Budget) -> None:
         super().__init__(op, budget)
         self._judge, self._sources = judge, sources
+        self._novelty, self._newness = Novelty(), 100.0
+        self._usable: defaultdict[str, float] = defaultdict(lambda: 1.0)
         self._leads: Counter[tuple[bool, frozenset[str]]] = Counter()
 
     def run(self) -> Outcome:
         for source in self._sources:
             if isinstance(source, OracleSource):
                 self.outcome.missing += missing_rules(self._judge, source, self.budget.seed)
-        return super().run()
+        outcome = super().run()
+        self._judge.exceptions |= {frozenset([each.cause]) for each in outcome.findings if each.kind == "exception"}
+        return outcome
+
+    def candidates(self, first: int) -> Iterator[tuple[_core.Tape, Case, int]]:
+        drawn = [(*_core.Tape().read(self.draw, seed), seed) for seed in range(first, first + _CANDIDATES)]
+        scored = [(self._promise(case), tape, case, seed) for tape, case, seed in drawn if case]
+        scored.sort(key=lambda each: -each[0] / cost_of(each[2]) ** 0.5)
+        self._newness += ((self._novelty.of(scored[0][2]) if scored else 0) - self._newness) / 5
+        for _, tape, case, seed in scored[: _CANDIDATES // 2]:
+            self._novelty.note(case)
+            yield tape, case, seed
+
+    def _promise(self, case: Case) -> float:
+        return self._novelty.of(case) * self._usable[case.call.op]
+
+    def attempt(self, tape: _core.Tape, case: Case, seed: int) -> Verdict:
+        """An overload that mostly refuses or raises is given less and less."""
+        verdict = super().attempt(tape, case, seed)
+        is_compared = verdict is None or (isinstance(verdict, Fault) and verdict.kind == "wrong_value")
+        self._usable[case.call.op] += (is_compared - self._usable[case.call.op]) / 4
+        return verdict
+
+    def is_spent(self) -> bool:
+        """An op that has gone wrong is searched for longer."""
+        least = _LEAST_NEWNESS / (2 if self.has_silent_fault() else 1)
+        return self.budget.is_usual and self._newness < least
+
+    def may_shrink(self, fault: Fault) -> bool:
+        return super().may_shrink(fault) and not (fault.kind == "exception" and fault.traits in self._judge.exceptions)
 
     def draw(self, choices: _core.Choices) -> Case | None:
         return draw_case(self._sources, choices)
@@ -52,7 +87,7 @@ class TorchSearch(Search[Case]):
         decision = decision_for(self._judge, case)
         if decision is None:
             return
-        stride = len(decision.candidates) // _MOST_CANDIDATES + 1
+        stride = len(decision.candidates) // _MOST_STRATEGIES + 1
         for strategy in dict.fromkeys([decision.chosen, *decision.candidates[seed // 16 % stride :: stride]]):
             self.outcome.claims += strategy is not None
             if strategy and (refutation := refute(case, strategy, seed)):

@@ -7,7 +7,7 @@ from ..installed import driving
 from ..torch import require_torch
 
 
-def load(everything: bool) -> Framework:
+def load() -> Framework:
     os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_PROGRESS_BARS="1", TRANSFORMERS_VERBOSITY="error")
     require_torch()
     with driving("transformers", "transformers", "transformers accelerate"):

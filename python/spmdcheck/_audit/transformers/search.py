@@ -165,6 +165,7 @@ class ModelSearch(Search[Variant]):
 
 class Transformers:
     name = "transformers"
+    forks_scripts = False
     noun = "model"
 
     def __init__(self) -> None:
