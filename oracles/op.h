@@ -111,6 +111,9 @@ struct Op {
   std::function<Op(int count)> with_inputs = {};
   /// For an op that gives a list: its entry for this many outputs. Its `types` then says how many a call has.
   std::function<Op(int count)> with_outputs = {};
+  /// Optional, for an op whose right kernels round terms that no change to the inputs shows. Writes, over
+  /// zeros, the sum of those terms' magnitudes for each element of the outputs.
+  std::function<void(const OpCall&, Outputs&)> term_sizes = {};
 };
 
 /// The position of the input so named, or -1.

@@ -162,7 +162,8 @@ void FastForward::note_store(Region* region, double bytes) {
 
 bool FastForward::settle() {
   bool is_settled = true;
-  for (auto& [key, reg] : loop_->registers) {
+  for (auto& entry : loop_->registers) {
+    Register& reg = entry.second;
     if (!reg.first && reg.assumed.unsteady == 0 && reg.assumed.rate == Values{}) continue;
     for_each_lane(loop_->lanes & ~reg.assumed.unsteady, [&](unsigned lane) {
       const uint64_t now = launch_.read(reg.operand, lane);
@@ -184,7 +185,8 @@ FastForward::Skip FastForward::skip() {
   const int64_t count = loop_->room - 1;
   Skip skip = std::move(loop_->skip);
   for (auto& [region, bytes] : skip.stored) bytes *= static_cast<double>(count);
-  for (const auto& [key, reg] : loop_->registers) {
+  for (const auto& entry : loop_->registers) {
+    const Register& reg = entry.second;
     if (reg.assumed.unsteady != 0) skip.unknown.push_back(reg.operand);
     for_each_lane(reg.first ? loop_->lanes : 0, [&](unsigned lane) {
       const uint64_t added = static_cast<uint64_t>(reg.assumed.rate[lane]) * count;
@@ -217,7 +219,8 @@ std::optional<FastForward::Skip> FastForward::enter(Lanes lanes) {
     }
   }
   loop_.reset();
-  if (!given_up_.contains(&here.code())) loop_ = Loop{here.frame, here.block, known->second, lanes};
+  if (!given_up_.contains(&here.code()))
+    loop_ = std::make_unique<Loop>(Loop{here.frame, here.block, known->second, lanes});
   return skipped;
 }
 

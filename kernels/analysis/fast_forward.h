@@ -5,6 +5,7 @@
 // warp can go straight there. A register that has no steady rate is unknown afterwards.
 #pragma once
 
+#include <memory>
 #include <set>
 #include <unordered_map>
 
@@ -74,7 +75,7 @@ class FastForward {
   Skip skip();
 
   Launch& launch_;
-  std::optional<Loop> loop_;
+  std::unique_ptr<Loop> loop_;
   /// By a loop's first basic block, its last.
   std::unordered_map<const BasicBlock*, uint32_t> loops_;
   std::set<const BasicBlock*> given_up_;

@@ -85,8 +85,8 @@ Lanes Sampler::unknown_in(std::span<const Operand> operands, Lanes lanes) {
 Lanes Sampler::check_access(const Instruction& instruction, Lanes lanes) {
   const Addresses addresses = addresses_of(launch_, instruction);
   const Shadow& base = shadow_of(instruction.inputs()[0]);
-  const auto bytes =
-      static_cast<double>((instruction.inputs().size() - 1) * ptx::bits_of(instruction.type) / 8);
+  const double bytes =
+      static_cast<double>((instruction.inputs().size() - 1) * ptx::bits_of(instruction.type)) / 8;
   FastForward& loops = fast_forward();
   Lanes unknown = 0;
   for_each_lane(lanes, [&](unsigned lane) {

@@ -83,8 +83,15 @@ double scale_of(const OpCall& call, const Tensor& query) {
                           : 1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.shape().back(), 1)));
 }
 
-/// Calls `f(i, keys, weights)` for each row of the query, with the rows of the key that it may see and the
-/// softmax of their scores. A row that sees none has no weights, and so gives zeros.
+/// The rows of the key that a row of the query may see, their scores, and the softmax of those.
+template <class T>
+struct Attended {
+  std::vector<int64_t> keys;
+  std::vector<T> scores;
+  std::vector<T> weights;
+};
+
+/// Calls `f(i, attended)` for each row of the query. A row that sees no key gives zeros.
 template <class T, class F>
 void for_each_query(const OpCall& call, size_t first, const F& f) {
   const Tensor& query = call.input(first);
@@ -99,31 +106,32 @@ void for_each_query(const OpCall& call, size_t first, const F& f) {
   if (const Tensor* given = call.optional_input(first + 3))
     mask.emplace(*given, TensorType{shape, given->dtype()});
   const bool is_added = mask && is_floating(mask->tensor().dtype());
-  std::vector<int64_t> keys;
-  std::vector<T> weights;
+  Attended<T> row;
+  auto& [keys, scores, weights] = row;
   for (int64_t i = 0; i * length < numel(shape); ++i) {
     keys.clear();
-    weights.clear();
+    scores.clear();
     for (int64_t j = 0; j < (is_causal ? std::min(i % queries + 1, length) : length); ++j) {
       if (mask && mask->tensor().get(i * length + j) == (is_added ? -HUGE_VAL : 0)) continue;
       keys.push_back(i / queries / group * length + j);
       const T score = dot(row_of<T>(query, i), row_of<T>(key, keys.back())) * scale;
-      weights.push_back(is_added ? score + mask->values<T>()[i * length + j] : score);
+      scores.push_back(is_added ? score + mask->values<T>()[i * length + j] : score);
     }
+    weights = scores;
     log_softmax_in_place(std::span(weights));
     std::ranges::transform(weights, weights.begin(), exp_of);
-    f(i, keys, weights);
+    f(i, row);
   }
 }
 
 // out = softmax(query @ key.T * scale + mask) @ value
 void attention(const OpCall& call, Outputs& out) {
   with_real(call, [&]<class T>(T) {
-    for_each_query<T>(call, 0,
-                      [&](int64_t i, const std::vector<int64_t>& keys, const std::vector<T>& weights) {
-                        for (size_t j = 0; j < keys.size(); ++j)
-                          add_to_row(out[0], i, weights[j], row_of<T>(call.input(2), keys[j]));
-                      });
+    for_each_query<T>(call, 0, [&](int64_t i, const Attended<T>& row) {
+      const auto& [keys, scores, weights] = row;
+      for (size_t j = 0; j < keys.size(); ++j)
+        add_to_row(out[0], i, weights[j], row_of<T>(call.input(2), keys[j]));
+    });
   });
 }
 
@@ -132,20 +140,50 @@ void attention_backward(const OpCall& call, Outputs& out) {
   const double scale = scale_of(call, call.input(1));
   with_real(call, [&]<class T>(T) {
     std::vector<T> pulls;
-    for_each_query<T>(call, 1,
-                      [&](int64_t i, const std::vector<int64_t>& keys, const std::vector<T>& weights) {
-                        const std::span<const T> grad = row_of<T>(call.input(0), i);
-                        pulls.clear();
-                        for (const int64_t key : keys)
-                          pulls.push_back(dot(grad, row_of<T>(call.input(3), key)));
-                        const T mean = dot<T>(weights, pulls);
-                        for (size_t j = 0; j < keys.size(); ++j) {
-                          const T slope = weights[j] * (pulls[j] - mean) * scale;
-                          add_to_row(out[0], i, slope, row_of<T>(call.input(2), keys[j]));
-                          add_to_row(out[1], keys[j], slope, row_of<T>(call.input(1), i));
-                          add_to_row(out[2], keys[j], weights[j], grad);
-                        }
-                      });
+    for_each_query<T>(call, 1, [&](int64_t i, const Attended<T>& row) {
+      const auto& [keys, scores, weights] = row;
+      const std::span<const T> grad = row_of<T>(call.input(0), i);
+      pulls.clear();
+      for (const int64_t key : keys) pulls.push_back(dot(grad, row_of<T>(call.input(3), key)));
+      const T mean = dot<T>(weights, pulls);
+      for (size_t j = 0; j < keys.size(); ++j) {
+        const T slope = weights[j] * (pulls[j] - mean) * scale;
+        add_to_row(out[0], i, slope, row_of<T>(call.input(2), keys[j]));
+        add_to_row(out[1], keys[j], slope, row_of<T>(call.input(1), i));
+        add_to_row(out[2], keys[j], weights[j], grad);
+      }
+    });
+  });
+}
+
+Tensor magnitudes(Tensor tensor) {
+  for (double& value : tensor.values<double>()) value = std::abs(value);
+  return tensor;
+}
+
+// A fused kernel gets sum(p * g) from the output that the forward stored, and p from a saved logsumexp, whose
+// error in float32 grows with the scores. So the terms that cancel in the oracle do not quite cancel there.
+void attention_backward_terms(const OpCall& call, Outputs& out) {
+  const Tensor grad = magnitudes(call.input(0));
+  const Tensor query = magnitudes(call.input(1));
+  const Tensor key = magnitudes(call.input(2));
+  const Tensor value = magnitudes(call.input(3));
+  const double scale = std::abs(scale_of(call, query));
+  const double score_share = std::min(1.0, epsilon(DType::float32) / epsilon(query.dtype()));
+  std::vector<double> pulls;
+  for_each_query<double>(call, 1, [&](int64_t i, const Attended<double>& row) {
+    const auto& [keys, scores, weights] = row;
+    if (keys.empty()) return;
+    pulls.clear();
+    for (const int64_t at : keys) pulls.push_back(dot(row_of<double>(grad, i), row_of<double>(value, at)));
+    const auto mean = dot<double>(weights, pulls);
+    const double growth = 1 + score_share * std::abs(std::ranges::max(scores));
+    for (size_t j = 0; j < keys.size(); ++j) {
+      const double slope = growth * weights[j] * (pulls[j] + mean) * scale;
+      add_to_row(out[0], i, slope, row_of<double>(key, keys[j]));
+      add_to_row(out[1], keys[j], slope, row_of<double>(query, i));
+      add_to_row(out[2], keys[j], growth * weights[j], row_of<double>(grad, i));
+    }
   });
 }
 
@@ -207,7 +245,8 @@ std::vector<Op> attention_ops() {
        .outputs = {"grad_query", "grad_key", "grad_value"},
        .types = attention_backward_types,
        .compute = attention_backward,
-       .draw = draw_attention_backward},
+       .draw = draw_attention_backward,
+       .term_sizes = attention_backward_terms},
   };
 }
 

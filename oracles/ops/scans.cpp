@@ -71,6 +71,14 @@ void log_softmax_backward(const OpCall& call, Outputs& out) {
   });
 }
 
+// No forward gives an output whose exponential overflows, and a kernel may give anything for one.
+void log_softmax_backward_terms(const OpCall& call, Outputs& out) {
+  const Tensor& output = call.input(1);
+  const double most = std::log(largest_finite(output.dtype()));
+  for (int64_t at = 0; at < output.numel(); ++at)
+    out[0].values<double>()[at] = output.get(at) > most ? HUGE_VAL : 0;
+}
+
 Sketch draw_lanes(Choices& choices, DType dtype) {
   const Shape shape = choices.shape();
   return {{TensorType{shape, dtype}}, {{"dim", choices.dim_of(shape)}}};
@@ -120,7 +128,8 @@ std::vector<Op> scans_ops() {
        .outputs = {"grad_input"},
        .types = softmax_backward_types,
        .compute = log_softmax_backward,
-       .draw = draw_softmax_backward},
+       .draw = draw_softmax_backward,
+       .term_sizes = log_softmax_backward_terms},
   };
 }
 

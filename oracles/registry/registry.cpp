@@ -193,7 +193,9 @@ OpRegistration::OpRegistration(const Op& op, int abi) noexcept {
 std::string detail::unknown_op(std::string_view name) {
   std::vector<std::string> names;
   for (const Op* op : all_ops()) names.push_back(op->name);
-  const std::string hint = did_you_mean(name, names);
+  std::string hint = did_you_mean(name, names);
+  if (hint.empty() && name.starts_with("aten."))
+    hint = did_you_mean(name.substr(5, name.find('.', 5) - 5), names);
   return fmt::format("unknown op {}{}", in_quotes(name),
                      hint.empty() ? "; `spmdcheck ops` lists them" : hint);
 }

@@ -49,6 +49,7 @@ Conditioning::Conditioning(const Case& c, const Outputs& dense)
   }
   for (const Tensor& output : dense)
     responses_.emplace_back(is_floating(output.dtype()) ? output.numel() : 0);
+  if (c.op->term_sizes) note_term_sizes();
 }
 
 template <class F>
@@ -56,6 +57,19 @@ void Conditioning::for_each_element(const F& f) {
   for (size_t o = 0; o < responses_.size(); ++o) {
     for (int64_t at = 0; at < std::ssize(responses_[o]); ++at) f(responses_[o][at], o, at);
   }
+}
+
+void Conditioning::note_term_sizes() {
+  std::vector<const Tensor*> inputs;
+  inputs.reserve(case_.inputs.size());
+  for (const std::optional<Operand>& input : case_.inputs)
+    inputs.push_back(input && input->values ? &*input->values : nullptr);
+  Outputs sizes;
+  for (const Tensor& output : dense_) sizes.emplace_back(output.shape(), DType::float64);
+  case_.op->term_sizes({inputs, case_.attrs}, sizes);
+  for_each_element([&](Response& response, size_t o, int64_t at) {
+    response.sensitivity = std::fmax(response.sensitivity, sizes[o].get(at));
+  });
 }
 
 Conditioning::Inputs Conditioning::edited(const Edit& edit) const {

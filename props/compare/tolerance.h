@@ -66,6 +66,7 @@ class Conditioning {
   std::optional<Outputs> run(const Inputs& inputs, const Attrs& attrs, int rounding) const;
   std::optional<Outputs> run(const Edit& edit) const;
   std::optional<Roundings> run_rounding_each_way(const Inputs& inputs, const Attrs& attrs) const;
+  void note_term_sizes();
   void note_noise(const Roundings& results, double scale);
   /// Calls `f(response, output, at)` for each element of the floating outputs.
   template <class F>

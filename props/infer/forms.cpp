@@ -113,6 +113,10 @@ class Generaliser {
     if (offset == 0) options.push_back({"d", 0.995, true});
     if (offset != 0 && std::abs(offset) <= 2)
       options.push_back({fmt::format("d {} {}", offset < 0 ? '-' : '+', std::abs(offset)), 0.98, true});
+    // An op that is told its output's shape may add dims in front.
+    const auto is_shape = [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; };
+    if (offset == group.ndim - anchor.ndim && std::ranges::any_of(op_.attrs, is_shape))
+      options.push_back({"b", 0.994, true});
     const size_t base = anchor.slots[0];
     for (size_t i = 0; i < op_.inputs.size() && &group != &anchor; ++i) {
       const int ndim = ndim_of(sample, i);
@@ -175,7 +179,7 @@ class Generaliser {
         return into.push_back(&entry);
       }
       for (const Spelling& spelling : spellings(sample, groups[at], groups[0], named)) {
-        if (at > 0 && spelling.uses_d && !has_d) continue;
+        if (at > 0 && spelling.uses_d && (!has_d || (spelling.text == "b") != (first.text == "b"))) continue;
         if (spelling.uses_d && groups[0].slots[0] >= op_.inputs.size()) continue;
         const std::optional<Expr> dim = evidence_.expr_of(spelling.text);
         if (!dim) continue;

@@ -49,6 +49,8 @@ def test_the_same_seed_gives_the_same_rules_on_any_threads(spmdcheck):
 def test_what_is_inferred_for_every_op_holds_on_other_cases(spmdcheck):
     ops = [op["op"] for op in json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]]
     rules = {op: infer(spmdcheck, op) for op in ops}
+    assert rules.pop("item") == ["item(R) -> R"]
+    assert "expand(S(b)) -> S(b) if input.shape[b] == size[b]" in rules["expand"]
     assert all(any("S(" in rule for rule in found) and "S(" not in found[0] for found in rules.values())
     path = spmdcheck.write("all.rules", "\n".join(rule for found in rules.values() for rule in found))
     assert [r["rule"] for r in spmdcheck.check(path, "--seed", 9, "--cases", 1500) if r["verdict"] != "holds"] == []

@@ -92,9 +92,9 @@ def test_a_counterexample_that_stays_large_is_saved_as_its_seed(spmdcheck):
         ("scatter_reduce(R, R, R) -> R if reduce != 'max'", "did you mean 'amax'?"),
         ("nll_loss(R, R, R) -> R if reduction in ('avg')", "did you mean 'mean'?"),
         ("sum(R) -> R if keepdim == 'True'", "never equals"),
-        ("aten.gather.default(R, R) -> R", "did you mean 'gather'?"),
-        ("aten.add.Scalar(R) -> R", "did you mean 'add_scalar'?"),
-        ("aten.gelu.default(R) -> R", "unknown op 'aten.gelu.default'; `spmdcheck ops`"),
+        ("aten.gathr.default(R, R) -> R", "did you mean 'gather'?"),
+        ("aten.add.Scalr(R) -> R", "did you mean 'add'?"),
+        ("aten.bernoulli.default(R) -> R", "unknown op 'aten.bernoulli.default'; `spmdcheck ops`"),
         ("mean(S(0)) -> P(mean)", "did you mean 'avg'?"),
         ("clamp(R) -> R if min in (None, 0)", "test for None on its own"),
         ("clamp(R) -> R if mni is None", "did you mean 'min'?"),
@@ -105,7 +105,7 @@ def test_a_name_that_cannot_match_is_bad_input(spmdcheck, rule, message):
 
 
 def test_a_claim_gets_the_same_suggestions(spmdcheck):
-    wrong = claim("aten.sum.dim_IntList", [([2], "R")], "R")
+    wrong = claim("aten.summ.dim_IntList", [([2], "R")], "R")
     assert "did you mean 'sum'?" in spmdcheck.errors("check", spmdcheck.write("c.json", json.dumps(wrong)))
 
 

@@ -30,6 +30,9 @@ GUARDS = {
     "batch_norm": "input.numel > 0 and eps > 0",
     "group_norm": "input.numel > 0",
     "instance_norm": "input.numel > 0 and eps > 0",
+    "max_pool1d": "input.numel > 0",
+    # Its twin is a decomposition, which casts the weight's gradient to the input's dtype.
+    "rms_norm_backward": "(weight is None or weight.dtype == input.dtype)",
     "instance_norm_backward": "input.numel > 0 and (weight is not None or mean.dtype == input.dtype)",
 }
 
@@ -80,6 +83,17 @@ def test_pytorch_kernel_holds(spmdcheck, build, op):
         )
         result = check_function(build, op, kernel_of(op), guard, CASES, SEED)
         assert result["verdict"] == "holds", result
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [("float32", 1.0001), ("bfloat16", 1.1), ("float16", 1.02)])
+@pytest.mark.parametrize("output", range(3))
+def test_a_gradient_of_attention_that_is_slightly_off_is_refuted(build, dtype, factor, output):
+    op = "scaled_dot_product_attention_backward"
+
+    def kernel(inputs, attrs):
+        return tuple(each * factor if at == output else each for at, each in enumerate(run(op, inputs, attrs)))
+
+    assert check_function(build, op, kernel, f"grad.dtype == '{dtype}'", CASES, SEED)["failure"] == "wrong_values"
 
 
 @pytest.mark.parametrize(("op", "dtype"), TRULY_WRONG)

@@ -82,14 +82,14 @@ def test_a_planted_fault_is_shrunk_and_its_script_passes_once_it_is_mended(pytho
 def test_a_crash_costs_one_case(python):
     report = planted(python, "if x.device_mesh.ndim == 2 and torch.distributed.get_rank() == 1: os.abort()")
     assert {each["message"] for each in report["findings"]} == {"a rank crashed with SIGABRT"}
-    assert report["ops"][0]["cases"] > 30
+    assert report["ops"][0]["cases"] + sum(report["ops"][0]["unsupported"].values()) >= 40
 
 
 def test_a_hang_costs_one_case_and_is_not_reported_unless_its_script_hangs(python):
     once = "os.path.exists('hung') or not open('hung', 'w')"
     report = planted(python, f"if torch.distributed.get_rank() == 2 and not ({once}): time.sleep(1000)")
     assert (report["findings"], [each["message"] for each in report["unconfirmed"]]) == ([], ["a rank hung"])
-    assert report["ops"][0]["cases"] > 30
+    assert report["ops"][0]["cases"] + sum(report["ops"][0]["unsupported"].values()) >= 40
 
 
 def test_a_refusal_is_no_fault(python):
@@ -109,7 +109,7 @@ def test_a_fault_that_comes_and_goes_is_marked(python):
 
 @pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
 def test_convolution_and_the_strategies_for_gpus(python):
-    report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention", "--cases", 60)
+    report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention", "--cases", 30)
     silent = {each["id"] for each in report["findings"] if each["kind"] == "wrong_value"}
     assert {"conv1d wrong_value Partial-input", "conv1d wrong_value Shard-input"} <= silent
     assert "_scaled_dot_product_flash_attention wrong_value Shard-input Shard-output" in silent

@@ -37,7 +37,7 @@ FAULTS = {
         "masked_rows": ("wrong_values", "-inf"),
         "half_sum": ("wrong_values", "within"),
     },
-    "nll": {"ignored_labels": ("bad_access", "-100")},
+    "nll": {"ignored_labels": ("wrong_values", "-100")},
     "matmul": {"long_sums": ("wrong_values", r"\[1, 65\]"), "tuning_adds_up": ("wrong_values", "the call that tunes")},
     "matmul_in_float16": {"long_sums": ("wrong_values", "float16")},
     "whole_tiles": {"long_sums": ("wrong_values", r"\[64, (128|192)\]")},

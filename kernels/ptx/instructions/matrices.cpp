@@ -123,7 +123,7 @@ float element_in(uint32_t word, unsigned half) {
   if constexpr (kType == Type::bf16) return std::bit_cast<float>(bits);
   // Moved into a float's fields, it is too small by the difference of their biases.
   const uint32_t magnitude = (bits & INT32_MAX) >> 3;
-  const uint32_t scaled = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
+  const auto scaled = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
   return std::bit_cast<float>((bits & ~uint32_t{INT32_MAX}) |
                               (magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : scaled));
 }
@@ -136,7 +136,7 @@ void multiply_16_by_8(Launch& launch, const Instruction& instruction, Lanes lane
   require_whole_warp(launch, instruction, lanes);
   const Operand* inputs = instruction.inputs().data();
   // Each register holds 8 rows of 4 * kRun elements, in order.
-  std::array<std::array<double, kLanes * kRun>, 6> tiles;
+  std::array<std::array<double, size_t{kLanes} * kRun>, 6> tiles;
   for (size_t i = 0; i < tiles.size(); ++i) {
     const auto* words = launch.values<uint32_t>(inputs[i]);
     for (unsigned lane = 0; lane < kLanes; ++lane) {
@@ -166,7 +166,7 @@ void multiply_16_by_8(Launch& launch, const Instruction& instruction, Lanes lane
   }
   for (size_t i = 0; i < results.size(); ++i)
     put_lanes(launch.values<uint32_t>(instruction.operands[i]), results[i], lanes);
-  launch.rank.fuel -= 4 * kDepth;
+  launch.rank.fuel -= int64_t{4} * kDepth;
 }
 
 Handler product_for(const Instruction& how, const Shape& shape) {

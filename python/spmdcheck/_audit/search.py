@@ -44,7 +44,10 @@ class Fault:
     def is_like(self, verdict: Verdict) -> bool:
         if not isinstance(verdict, Fault) or verdict.kind != self.kind:
             return False
-        return self.kind == "wrong_value" or verdict.traits == self.traits
+        if self.kind != "wrong_value":
+            return verdict.traits == self.traits
+        # With another kind of input it may be another fault, which would hide this one.
+        return not any(each.endswith("-input") for each in verdict.traits - self.traits)
 
 
 @dataclass(frozen=True)

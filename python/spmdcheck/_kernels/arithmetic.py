@@ -21,6 +21,7 @@ _DECOMPOSED = (
     *("_fused_rms_norm", "native_batch_norm", "gelu", "silu", "softplus", "mish", "elu", "xlogy", "log_sigmoid"),
     *("sigmoid_backward", "tanh_backward", "binary_cross_entropy"),
 )
+_INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64)
 
 
 def _is_narrow(dtype: Any) -> bool:
@@ -57,6 +58,10 @@ class Noise:
         if self._trial < 2:
             return torch.arange(size).flip(0) if self._trial else torch.arange(size)
         return torch.randperm(size, generator=self._generator)
+
+    def any_integer(self, dtype: Any) -> int:
+        """The least, and in the next trial the greatest."""
+        return int(torch.iinfo(dtype).max if self._trial % 2 else torch.iinfo(dtype).min)
 
     def __call__(self, tensor: Any) -> Any:
         if not tensor.is_floating_point():
@@ -114,6 +119,9 @@ class _Wide(TorchDispatchMode):  # type: ignore[misc]
             args = tree_map_only(torch.Tensor, widened, args)
         result = op(*args, **kwargs)
         if name == "_to_copy":
+            # What NaN becomes as an integer is undefined, and differs between a CPU and a GPU.
+            if self._noise and args[0].is_floating_point() and result.dtype in _INTEGERS:
+                return result.masked_fill(~args[0].isfinite(), self._noise.any_integer(result.dtype))
             return widened(result)
         return tree_map_only(torch.Tensor, self._noise, result) if self._noise and name in _ROUNDED else result
 
