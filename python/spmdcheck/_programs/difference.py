@@ -174,7 +174,7 @@ class Difference:
         def fits(guesses: list[Any]) -> bool:
             return not any(misses(guess, flat[one.offsets]).any() for guess, one in zip(guesses, held, strict=True))
 
-        may_hint = 0 < allowed < _WIDEST * largest(whole) and label.kind != "stepped"
+        may_hint = allowed < _WIDEST * largest(whole) and whole.dtype != torch.bool and label.kind != "stepped"
         hint, is_unreduced = self._hint(flat, held, fits) if may_hint else ("", False)
         message += f"\n{subject} {hint}" if hint else ""
         is_whole = each.offsets.numel() == whole.numel() and each.offsets.equal(torch.arange(whole.numel()))
@@ -184,7 +184,10 @@ class Difference:
 
     def _hint(self, flat: Any, held: list[Held], fits: Any) -> tuple[str, bool]:
         mesh = self._case.mesh
-        for axes in axis_sets(mesh):
+        # Small integers would fit the others by chance.
+        is_count = not (flat.is_floating_point() or flat.is_complex())
+        reductions = ("sum",) if is_count else ("sum", "mean", "amax", "amin")
+        for axes in () if is_count else axis_sets(mesh):
             ranks = math.prod(mesh[axis] for axis in axes)
             for factor, word in ((1 / ranks, "large"), (ranks, "small")):
                 if fits([each.values * factor for each in held]):
@@ -197,7 +200,7 @@ class Difference:
             terms[each.rank].index_add_(0, each.offsets, each.values.to(flat.dtype))
         if fits([terms[each.rank][each.offsets] for each in held]):
             return "is right only as the sum of its copies, which are no longer tied", False
-        for axes, reduction in itertools.product(axis_sets(mesh), ("sum", "mean", "amax", "amin")):
+        for axes, reduction in itertools.product(axis_sets(mesh), reductions):
             groups = (
                 torch.stack([terms[peer][each.offsets] for peer in peers(mesh, each.rank, axes)]) for each in held
             )

@@ -33,6 +33,11 @@ def _section(operand: int, axis: int) -> int:
     return 4 + 2 * operand + axis
 
 
+def _unstrided(text: str) -> str:
+    placement = _core.Placement(text)
+    return f"S({placement.dim})" if placement.factor > 1 else text
+
+
 def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
     mesh, axes = one_of(choices, _MESHES)
     backward, is_sequence = choices.option(2) == 1, choices.option(4) == 3
@@ -55,9 +60,12 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
                 drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
         leads = leads if number else drawn
         placements = tuple(drawn[axis][0] for axis in axes)
+        # DTensor moves some strided shards wrongly, which is no fault of a user's strategy.
+        if case.is_users and not operand.pinned:
+            placements = tuple(map(_unstrided, placements))
         # FSDP2 and flattening stride one axis of a tensor, and no more.
         if len(axes) > 1 and all(_core.Placement(each).factor > 1 for each in placements) and not operand.pinned:
-            placements = placements[0], f"S({_core.Placement(placements[1]).dim})"
+            placements = placements[0], _unstrided(placements[1])
         may_be_masked = placements == ("P(sum)",) and "float" in operand.dtype and operand.shape and operand.numel
         operands.append(replace(operand, placements=placements, is_masked=is_masked and bool(may_be_masked)))
     backward &= not case.call.writes and any("float" in each.dtype for each in operands)
