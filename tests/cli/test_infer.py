@@ -46,9 +46,10 @@ def test_the_same_seed_gives_the_same_rules_on_any_threads(spmdcheck):
 
 
 @pytest.mark.slow
-def test_what_is_inferred_for_every_op_holds_on_other_cases(spmdcheck):
+@pytest.mark.parametrize("step", [5, pytest.param(1, marks=pytest.mark.nightly)])
+def test_what_is_inferred_for_every_op_holds_on_other_cases(spmdcheck, step):
     ops = [op["op"] for op in json.loads(spmdcheck.run("ops", "--json").stdout)["ops"]]
-    rules = {op: infer(spmdcheck, op) for op in ops}
+    rules = {op: infer(spmdcheck, op) for op in dict.fromkeys([*ops[::step], "item", "expand"])}
     assert rules.pop("item") == ["item(R) -> R"]
     assert "expand(S(b)) -> S(b) if input.shape[b] == size[b]" in rules["expand"]
     assert all(any("S(" in rule for rule in found) and "S(" not in found[0] for found in rules.values())

@@ -31,6 +31,8 @@ GUARDS = {
     "group_norm": "input.numel > 0",
     "instance_norm": "input.numel > 0 and eps > 0",
     "max_pool1d": "input.numel > 0",
+    # PyTorch scales the scores after it masks them with -inf, which gives NaN unless the scale is positive.
+    "scaled_dot_product_attention_backward": "(scale is None or scale > 0 or not is_causal)",
     # Its twin is a decomposition, which casts the weight's gradient to the input's dtype.
     "rms_norm_backward": "(weight is None or weight.dtype == input.dtype)",
     "instance_norm_backward": "input.numel > 0 and (weight is not None or mean.dtype == input.dtype)",
@@ -50,6 +52,12 @@ def _layer_norm_gradients(dtype):
     return [ones, ones, ones[0], ones, ones], {}
 
 
+def _attention_gradients(dtype):
+    # The value's gradient is the number of query heads, but each head's share is added to it in the dtype.
+    many, one = torch.ones(1, 4096, 1, 1, dtype=dtype), torch.ones(1, 1, 1, 1, dtype=dtype)
+    return [many, many, one, one, None], {"is_causal": False, "scale": None, "enable_gqa": True}
+
+
 def _product(dtype):
     # It overflows on the way to the zero, and gives NaN.
     return [torch.tensor([1000.0, 1000.0, 0.0], dtype=dtype)], {"dim": 0, "keepdim": False}
@@ -59,6 +67,13 @@ def _product(dtype):
 TRULY_WRONG = {
     **{(op, dtype): (_losses, "reduction == 'none'") for op in ("nll_loss", "cross_entropy") for dtype in DTYPES[1:]},
     **{("layer_norm_backward", dtype): (_layer_norm_gradients, "mean.numel <= 2") for dtype in DTYPES[1:]},
+    **{
+        ("scaled_dot_product_attention_backward", dtype): (
+            _attention_gradients,
+            "query.shape[-2] <= 32 and not enable_gqa",
+        )
+        for dtype in DTYPES[1:]
+    },
     ("prod", "float16"): (_product, "input.numel <= 1"),
 }
 

@@ -43,6 +43,7 @@ FAULTS = {
     "whole_tiles": {"long_sums": ("wrong_values", r"\[64, (128|192)\]")},
     "quantise": {"truncates": ("wrong_values", "int8")},
 }
+NIGHTLY = ("whole_tiles", "matmul_in_float16", "norm_in_bfloat16")
 PRELUDE = "import functools, json, torch\nfrom spmdcheck import InputError, Report\nfrom spmdcheck.torch import *\n"
 
 
@@ -90,7 +91,9 @@ def test_each_file_holds(run, flags):
     assert "compared: outputs and inputs, and the gradients of a, b" in results[-1]["notes"]
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.nightly) if name in NIGHTLY else name for name in FAULTS]
+)
 def test_it_holds_and_its_faults_are_found(run, name):
     right, *wrong = run(f"""
 from faults import RIGHT

@@ -51,6 +51,7 @@ for size in (1, 1, 2, 3):
     assert "op(float64 [3]) is still running" in done.stderr
 
 
+@pytest.mark.nightly
 def test_a_call_that_crashes_costs_inference_only_that_call(python, example):
     crash = "    if x.shape[0] == 0:\n        __import__('os').abort()\n    return x * weight\n\n\nscale.reg"
     text = example.replace("    return x * weight\n\n\nscale.reg", crash)

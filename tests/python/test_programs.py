@@ -61,7 +61,7 @@ FAULTS = {
     "Pipeline": "sends_early swapped microbatch_mean",
     "Stacked": "plain_norm",
 }
-QUICK = "Mlp Loss Ring Grid Random Trouble ByHand Fsdp Widths Seeds Logged Roots Local"
+QUICK = "Mlp Loss Ring Grid Random Trouble Fsdp Logged Local"
 # These are refuted, but at another line.
 BLAMED_ELSEWHERE = (
     "averaged returns_nothing equal_tables unmasked local_vocabulary wrong_edge wraps_round"
@@ -155,11 +155,11 @@ def test_it_holds_and_each_fault_is_refuted_at_its_line(check, name):
 @pytest.mark.parametrize(
     ("name", "source"),
     [
-        ("fused_gate_up", "silu(gate) * up"),
+        pytest.param("fused_gate_up", "silu(gate) * up", marks=pytest.mark.nightly),
         ("mean_loss_token_counts", "total / max"),
         ("moe_empty_expert", "weight[local_expert]"),
         ("row_parallel_bias", "x @ weight.T + bias"),
-        ("sequence_parallel_norm", "self.norm(x)"),
+        pytest.param("sequence_parallel_norm", "self.norm(x)", marks=pytest.mark.nightly),
     ],
 )
 def test_a_public_fault_its_script_and_its_replay(python, check, name, source):
