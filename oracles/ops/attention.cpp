@@ -169,7 +169,8 @@ void attention_backward_terms(const OpCall& call, Outputs& out) {
   const Tensor key = magnitudes(call.input(2));
   const Tensor value = magnitudes(call.input(3));
   const double scale = std::abs(scale_of(call, query));
-  const double score_share = std::min(1.0, epsilon(DType::float32) / epsilon(query.dtype()));
+  const double score_error = std::sqrt(static_cast<double>(query.shape().back())) * epsilon(DType::float32);
+  const double score_share = std::min(1.0, score_error / epsilon(query.dtype()));
   std::vector<double> pulls;
   for_each_query<double>(call, 1, [&](int64_t i, const Attended<double>& row) {
     const auto& [keys, scores, weights] = row;
@@ -177,8 +178,10 @@ void attention_backward_terms(const OpCall& call, Outputs& out) {
     pulls.clear();
     for (const int64_t at : keys) pulls.push_back(dot(row_of<double>(grad, i), row_of<double>(value, at)));
     const auto mean = dot<double>(weights, pulls);
-    const double growth = 1 + score_share * std::abs(std::ranges::max(scores));
+    const double largest_score = std::abs(std::ranges::max(scores));
     for (size_t j = 0; j < keys.size(); ++j) {
+      const double score = scale * dot(row_of<double>(query, i), row_of<double>(key, keys[j]));
+      const double growth = 1 + score_share * std::max(score, largest_score);
       const double slope = growth * weights[j] * (pulls[j] + mean) * scale;
       add_to_row(out[0], i, slope, row_of<double>(key, keys[j]));
       add_to_row(out[1], keys[j], slope, row_of<double>(query, i));
