@@ -115,6 +115,12 @@ def test_convolution_and_the_strategies_for_gpus(python):
     assert "_scaled_dot_product_flash_attention wrong_value Shard-input Shard-output" in silent
 
 
+@pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
+def test_a_fault_of_one_keyword_in_the_backward_is_found_by_default(python):
+    findings = python.report("torch", "--ops", "embedding")["findings"]
+    assert any(each["id"].endswith("backward scale_grad_by_freq") for each in findings)
+
+
 def test_ops_beyond_the_oracles(python):
     report = python.report("torch", "--all", "--ops", "tan,avg_pool2d,bernoulli", "--cases", 8)
     assert {each["op"] for each in report["ops"] if each["cases"]} == {"tan", "avg_pool2d"}

@@ -36,7 +36,6 @@ def _features(case: Case) -> list[Any]:
     found: set[object] = {
         case.call.op,
         ("mesh", case.mesh),
-        ("backward", case.backward),
         ("float", "float" in case.operands[0].dtype),
     }
     found |= {(name, _kind_of(value)) for name, value in arguments.items()}
@@ -50,6 +49,12 @@ def _features(case: Case) -> list[Any]:
     return sorted(map(repr, found))
 
 
+def _pairs(case: Case) -> list[tuple[bool, str, str]]:
+    """A backward runs other code than its forward, so each pair is new again there."""
+    pairs = list(itertools.combinations(_features(case), 2))
+    return [(is_backward, *pair) for is_backward in {False, case.backward} for pair in pairs]
+
+
 def cost_of(case: Case) -> float:
     """About how long it takes, against a forward on two ranks."""
     return float(math.prod(case.mesh) / 2 * len(case.mesh) * (1 + 2 * case.backward) * (2 if case.earlier else 1))
@@ -57,13 +62,12 @@ def cost_of(case: Case) -> float:
 
 class Novelty:
     def __init__(self) -> None:
-        self._seen: Counter[tuple[str, str]] = Counter()
+        self._seen: Counter[tuple[bool, str, str]] = Counter()
 
     def of(self, case: Case) -> float:
         """How many of its pairs of features are new, where one that is rare counts for a little."""
-        pairs = list(itertools.combinations(_features(case), 2))
         is_empty = any(not each.numel for each in case.operands)
-        return sum(1 / (1 + self._seen[pair]) ** 2 for pair in pairs) / (1 + 3 * is_empty)
+        return sum(1 / (1 + self._seen[pair]) ** 2 for pair in _pairs(case)) / (1 + 3 * is_empty)
 
     def note(self, case: Case) -> None:
-        self._seen.update(itertools.combinations(_features(case), 2))
+        self._seen.update(_pairs(case))
