@@ -23,6 +23,17 @@ def handler(op, args, kwargs):
 dispatcher._custom_op_handlers[torch.ops.aten.abs.default] = handler
 """
 
+# Strided shards are left out, since PyTorch has faults of its own on them.
+BEFORE = """
+from spmdcheck._audit.torch import pool, search
+pool.HANG_SECONDS = 3
+draw = search.draw_case
+def unstrided(*args):
+    case = draw(*args)
+    return None if case and any("SS" in "".join(each.placements) for each in case.operands) else case
+search.draw_case = unstrided
+"""
+
 
 def planted(python, fault, *args):
     """The reproducers get the fault too, as they would from a faulty PyTorch."""
@@ -34,7 +45,7 @@ def planted(python, fault, *args):
         "--cases",
         40,
         *args,
-        before="import spmdcheck._audit.torch.pool as p\np.HANG_SECONDS = 3",
+        before=BEFORE,
     )
 
 
