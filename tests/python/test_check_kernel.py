@@ -181,6 +181,17 @@ for name, each in CHECKS.items():
     assert ("is nan and should be 0" in results[3]["text"], "float16" in results[4]["text"]) == (True, True)
 
 
+def test_gradients_at_ties_and_zeros(run):
+    results = run("""
+from kinks import CHECKS
+for name, each in CHECKS.items():
+    show(check_kernel(*each, cases=150, failures=name))
+""")
+    endings = [each.get("failure", each["verdict"]) for each in results]
+    assert endings == ["holds"] * 4 + ["wrong_values"] * 2, [each["text"] for each in results]
+    assert ("belong to tied values" in results[4]["text"], "x.grad" in results[5]["text"]) == (True, True)
+
+
 def test_a_cuda_file_may_work_in_place_on_bytes_or_have_no_reference(run, python):
     text = """#include <spmdcheck/kernel.h>
 __global__ void halve(int8_t* x, int8_t* rest, int64_t n) {

@@ -104,7 +104,8 @@ class _Wide(TorchDispatchMode):  # type: ignore[misc]
         if self._noise and self._noise.is_for_gradients:
             # A fused backward computes a softmax's weights again, and takes the sums over its rows from the forward.
             if name in ("_softmax", "_safe_softmax"):
-                return (args[0] - self._noise.saved(args[0].logsumexp(args[1], keepdim=True))).exp()
+                # Where scores are so large that this would overflow, it must still count as a move.
+                return (args[0] - self._noise.saved(args[0].logsumexp(args[1], keepdim=True))).clamp(max=30).exp()
             if name == "_softmax_backward_data":
                 gradient, weights, dim, _ = args
                 return self._noise(

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .arithmetic import Noise
+from .kinks import off_zero, stake_in_ties, wrong_shares
 from .run import Label, Results, run_in_own_dtypes, run_reference
 from .values import Case, Spec, inputs_of, mapped, specs_of
 
@@ -74,6 +75,7 @@ class Comparison:
         self._has_infinities = any(each.is_floating_point() and each.double().isinf().any() for each in inputs.values())
         self._has_zeros = any(spec.values == "zeros" for spec in specs_of(case).values())
         self._narrow: Results | None = None
+        self._may_have_ties = False
         self._has_nan = any(each.isnan().any() for label, each in self.wanted.items() if label.kind == "output")
 
     def changes(self, label: Label) -> bool:
@@ -96,7 +98,24 @@ class Comparison:
                 found += self._differing(label, got, wanted[label], precision)
             if found:
                 break
-        return found
+        return found or list(self._shared_wrongly(got, precision))
+
+    def _shaken(self, size: float, trial: int) -> Results:
+        with contextlib.suppress(Exception):
+            return run_reference(
+                self._reference, self._case, off_zero(self._inputs, size, trial + 2), Noise(size, trial)
+            )
+        return self.wanted
+
+    def _shared_wrongly(self, got: Results, precision: Precision) -> Iterator[Wrong]:
+        if self._may_have_ties and (
+            wrong := wrong_shares(self._inputs, got, self.wanted, precision.error, self._shaken)
+        ):
+            names = ", ".join(element_text(*each) for each in wrong.places[:4]) + ", …" * (len(wrong.places) > 4)
+            message = (
+                f"{names} belong to tied values, and add up to {wrong.got:.7g} where they should to {wrong.wanted:.7g}"
+            )
+            yield Wrong(wrong.places[0][0], "wrong_values", message, at=wrong.places[0][1])
 
     def _changed(self, label: Label, own: Any) -> Iterator[Wrong]:
         before = self._inputs[label.name].double()
@@ -119,14 +138,15 @@ class Comparison:
         # An infinity that comes of one in the inputs is NaN in another order of the same arithmetic.
         is_excused = wanted.isnan() | (own == wanted) & (gap != 1)
         is_excused |= wanted.isinf() & own.isnan() & (self._has_infinities or self._has_zeros)
-        # Many functions have a kink at 0, where any slope will do.
-        is_excused |= own.isfinite() & (self._has_zeros and label.kind == "gradient")
+        # A slope that is infinite at 0 is often capped.
+        is_excused |= wanted.isinf() & own.isfinite() & (self._has_zeros and label.kind == "gradient")
         is_excused |= (wanted.abs() > 0.9 * limits.max) & ((own * wanted.sign() >= 0.9 * limits.max) | own.isnan())
         self.compared += int((~wanted.isnan()).sum())
         size = wanted.abs().nan_to_num(0, 0) + _typical(wanted)
         bound = is_float * ((limits.eps / 2 + precision.error) * size + limits.tiny * max(limits.eps, 2**-10))
         if (is_excused | (gap <= bound)).all():
             return
+        self._may_have_ties |= label.kind == "gradient" and bool((~is_excused & (gap > 4 * bound)).any())
         for more in self._allowances(label, got, size * is_float, precision, is_float):
             wrong = ~(is_excused | (gap <= (allowed := bound + more)) | allowed.isinf())
             if not wrong.any():
@@ -172,7 +192,16 @@ class Comparison:
             if other is not None:
                 moved = torch.maximum(moved, (other - wanted).abs().nan_to_num(0, 0))
             yield allowed + conditioning()
+        # Many functions have a kink at 0, and a relative error leaves a 0 where it is.
+        for trial in range(_MOST_TRIALS * (self._has_zeros and label.kind == "gradient")):
+            other = again(run_reference, self._case, off_zero(self._inputs, precision.error, trial))
+            if other is not None:
+                moved = torch.maximum(moved, (other - wanted).abs().nan_to_num(0, 0))
+            yield allowed + conditioning()
         allowed = allowed + conditioning()
+        if label.kind == "gradient":
+            allowed = allowed + stake_in_ties(self._inputs[label.name], wanted, lambda *how: self._shaken(*how)[label])
+            yield allowed
 
         # tanh(x) is often made of exp(x), so near 0 it is as exact as it is for ordinary values, and no more.
         plain = mapped(self._case.arguments, Spec, lambda _, spec: dataclasses.replace(spec, values="normal"))

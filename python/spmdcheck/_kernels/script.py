@@ -15,7 +15,7 @@ from .compare import Precision
 from .judge import Fault
 from .values import Spec, inputs_of, laid_out, leaves_of, mapped, specs_of
 
-_LIBRARY = ("values", "arithmetic", "run", "compare")
+_LIBRARY = ("values", "arithmetic", "run", "kinks", "compare")
 _FLOAT32 = Precision(*[2.0**-24] * 3)
 
 

@@ -4,7 +4,7 @@ A kernel is Python source, since a reproducer states it. It is made here from na
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..operand import Input, Operand, Shape, Sketch
@@ -92,6 +92,13 @@ def _instance_norm(g: Given) -> Call:
     outputs = f"paddle._legacy_C_ops.instance_norm(input, weight, bias, 'epsilon', {g.eps})"
     kernel = f"[y.reshape(input.shape[:2]) if i else y for i, y in enumerate({outputs})]"
     return _op("instance_norm", g.input, g.weight, g.bias, float(g.eps), kernel=kernel)
+
+
+def _instance_norm_of_images(g: Given) -> Call:
+    """On fewer dims the rule often aborts, and then decides nothing."""
+    return replace(
+        _instance_norm(g), shapes={"input": (*g.shape_of("input"), 1, 1)[:4] if g.ndim < 4 else g.shape_of("input")}
+    )
 
 
 def _instance_norm_gradient(g: Given) -> Call:
@@ -187,7 +194,11 @@ RULES: dict[str, list[Entry]] = {
             lambda g: _gradient("topk", g.input, g.indices, g.grad, g.shape_of("grad")[g.dim], g.dim, True, True),
         ),
     ],
-    "instance_norm": [("instance_norm", _instance_norm), ("instance_norm_backward", _instance_norm_gradient)],
+    "instance_norm": [
+        ("instance_norm", _instance_norm),
+        ("instance_norm", _instance_norm_of_images),
+        ("instance_norm_backward", _instance_norm_gradient),
+    ],
     "take_along_axis": [
         *_along("take_along_axis", "gather"),
         ("gather_backward", lambda g: _gradient("take_along_axis", g.input, g.index, g.grad, g.dim)),
