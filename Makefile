@@ -1,5 +1,5 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
-                  libgtest-dev libgmock-dev librapidcheck-dev libopenmpi-dev libpugixml-dev libdw-dev
+                  libgtest-dev libgmock-dev librapidcheck-dev libopenmpi-dev libpugixml-dev libdw-dev libz3-dev
 BENCH_PACKAGES := libhwy-dev libtbb-dev libbenchmark-dev libjs-chart.js
 FUZZ_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
 TEST_PACKAGES := git time openmpi-bin python3-venv python3-dev chromium chromium-driver fonts-dejavu-core

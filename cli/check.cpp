@@ -12,7 +12,8 @@ ExitStatus check_command(const Invocation& invocation) {
   MissingRules missing;
   return judge_and_report(
       invocation, console,
-      {.sources = sources,
+      {.kind = ReportKind::check,
+       .sources = sources,
        .subjects = subjects,
        .policy = {invocation.arguments.empty() ? shared_cases(subjects) : kUsualRuleCases},
        .observe =

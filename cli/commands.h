@@ -82,6 +82,7 @@ struct MutateFlags {
   /// The built-in kernels of these ops, or all of them for none.
   std::optional<std::vector<std::string>> kernels;
   int recheck = 2;
+  bool prove = false;
 };
 
 struct ReportFlags {
@@ -121,6 +122,7 @@ ExitStatus merge_command(const Invocation& invocation);
 ExitStatus mutate_command(const Invocation& invocation);
 ExitStatus ops_command(const Invocation& invocation);
 ExitStatus plan_command(const Invocation& invocation);
+ExitStatus prove_command(const Invocation& invocation);
 ExitStatus report_command(const Invocation& invocation);
 
 /// The catalog if there are no arguments.
@@ -157,16 +159,17 @@ class Reporting {
 };
 
 struct Judging {
+  ReportKind kind;
   /// Vetted.
   const std::vector<Source>& sources;
   int64_t subjects;
   CheckPolicy policy;
   /// Only in the process that reports: each result before it is reported, and then the summary.
-  std::function<void(Result&)> observe;
-  std::function<void(Summary&)> conclude;
+  std::function<void(Result&)> observe = {};
+  std::function<void(Summary&)> conclude = {};
 };
 
-/// What `check` and `gate` share. With --shard or under mpirun, this process judges only its part.
+/// What `check`, `gate` and `prove` share. With --shard or under mpirun, this process judges only its part.
 ExitStatus judge_and_report(const Invocation& invocation, Console& console, const Judging& judging);
 
 /// Stands for all that decides a run's results, given that of its rules and claims. Never 0.

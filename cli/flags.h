@@ -179,6 +179,7 @@ inline void add_mutate_flags(CLI::App& app, MutateFlags& flags) {
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   add_parsed(app, "--recheck", "N", "Try each survivor again, N times as hard (default: 2; 0 for not at all)",
              [&](const std::string& text) { flags.recheck = whole_number(text, 0, 10'000); });
+  app.add_flag("--prove", flags.prove, "Also try to prove each mutant of a rule");
 }
 
 inline void add_gate_flags(CLI::App& app, GateFlags& flags) {

@@ -67,7 +67,7 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   settings.limits.seconds = flags.hang_seconds.value_or(settings.limits.seconds);
   settings.limits.megabytes = flags.megabytes.value_or(settings.limits.megabytes);
   // Better to fail now than after the night.
-  if (!invocation.junit.empty()) junit_report(invocation.junit);
+  if (!invocation.junit.empty()) junit_report(invocation.junit, ReportKind::fuzz);
   MpiGroup group(!invocation.no_mpi);
   const std::vector<std::string> digests = group.gather(std::to_string(digest));
   if (std::adjacent_find(digests.begin(), digests.end(), std::not_equal_to()) != digests.end())
@@ -102,7 +102,7 @@ ExitStatus fuzz_command(const Invocation& invocation) {
   summary.fuzzed = std::move(outcome.fuzzed);
   const ExitStatus status = reporting.finish(clock.elapsed());
   if (!invocation.junit.empty()) {
-    const auto junit = junit_report(invocation.junit);
+    const auto junit = junit_report(invocation.junit, ReportKind::fuzz);
     for (const Result& result : outcome.results) junit->add(result);
     junit->finish(summary);
   }

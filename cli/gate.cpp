@@ -42,16 +42,18 @@ ExitStatus gate_command(const Invocation& invocation) {
                            std::ssize(files)};
   const int64_t cases = shared_cases(subjects);
   Gate gate({.calls = cases / 4, .fixed = flags.bound}, std::move(saved));
-  return judge_and_report(invocation, console,
-                          {.sources = sources,
-                           .subjects = subjects,
-                           .policy = {.cases = cases, .gate = &gate, .every_kind = true},
-                           .observe = [&](Result& result) { known.mark(result); },
-                           .conclude =
-                               [&](Summary& summary) {
-                                 summary.stale = known.stale();
-                                 summary.saved = folder;
-                               }});
+  return judge_and_report(
+      invocation, console,
+      {.kind = ReportKind::gate,
+       .sources = sources,
+       .subjects = subjects,
+       .policy = {.cases = cases, .gate = &gate, .every_kind = true, .proving = Proving::always},
+       .observe = [&](Result& result) { known.mark(result); },
+       .conclude =
+           [&](Summary& summary) {
+             summary.stale = known.stale();
+             summary.saved = folder;
+           }});
 }
 
 }  // namespace spmdcheck::cli

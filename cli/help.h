@@ -8,6 +8,7 @@ inline constexpr const char* kAbout =
 inline constexpr const char* kExamples = R"(Examples:
   spmdcheck check --rule 'gather(S(d), S(d)) -> S(d) if d != dim'
   spmdcheck check my.rules decisions.jsonl
+  spmdcheck prove my.rules
   spmdcheck infer scatter_add
   spmdcheck gate rules/ --known known.txt
   spmdcheck kernels --source mine.cu --op scatter_add
@@ -31,6 +32,12 @@ inline constexpr const char* kKernelsExamples = R"(Examples:
 inline constexpr const char* kGateExamples = R"(Examples:
   spmdcheck gate rules/ --known known.txt --junit report.xml --markdown summary.md
   spmdcheck gate my.rules --bound 4 --dims 3        all shapes up to 4, in up to 3 dims)";
+inline constexpr const char* kProveExamples = R"(Exit status: 0 only if everything is proved.
+
+Examples:
+  spmdcheck prove --rule 'mean(S(d)) -> P(avg) if d in dims and even(input, d)'
+  spmdcheck prove my.rules decisions.jsonl
+  spmdcheck prove                                   the built-in catalog)";
 inline constexpr const char* kFuzzExamples =
     R"(Without --time or --cases, it goes on until Ctrl-C. --cases counts the fuzzer's runs.
 

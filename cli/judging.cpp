@@ -32,7 +32,7 @@ uint64_t run_digest(const Invocation& invocation, std::string_view command, uint
 
 ExitStatus judge_and_report(const Invocation& invocation, Console& console, const Judging& judging) {
   MpiGroup group(!invocation.no_mpi);
-  const auto kind = judging.policy.gate != nullptr ? ReportKind::gate : ReportKind::check;
+  const auto kind = judging.kind;
   std::optional<Reporting> reporting;
   if (group.leads()) reporting.emplace(kind, invocation, console);
   Options options = invocation.options;
@@ -51,7 +51,7 @@ ExitStatus judge_and_report(const Invocation& invocation, Console& console, cons
   const Take report = [&](Result result) {
     if (!invocation.shard) result.position = -1;
     save_counterexample(result, invocation.gate.failures);
-    judging.observe(result);
+    if (judging.observe) judging.observe(result);
     if (reporting) reporting->add(result);
   };
   if (group.share().count == 1) {
@@ -64,7 +64,7 @@ ExitStatus judge_and_report(const Invocation& invocation, Console& console, cons
   if (!reporting) return kAllHold;
   reporting->summary().share = shard;
   reporting->summary().inputs = invocation.shard ? digest : 0;
-  judging.conclude(reporting->summary());
+  if (judging.conclude) judging.conclude(reporting->summary());
   return reporting->finish(budget.elapsed());
 }
 

@@ -16,7 +16,7 @@ ExitStatus kernels_command(const Invocation& invocation) {
       invocation.kernels, options, [&](double fraction) { console.show_progress(fraction); },
       [&] {
         // Better to fail now than after the run.
-        if (!invocation.junit.empty()) junit_report(invocation.junit);
+        if (!invocation.junit.empty()) junit_report(invocation.junit, ReportKind::kernels);
       });
   if (!results) return kAllHold;
   Reporting reporting(ReportKind::kernels, invocation, console);

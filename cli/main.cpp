@@ -40,6 +40,11 @@ std::map<std::string, Command> add_commands(CLI::App& app, Invocation& invocatio
   add_subjects(gate, invocation);
   add_gate_flags(gate, invocation.gate);
   add_sharing_flags(gate, invocation);
+  CLI::App& prove =
+      add("prove", "Prove rules and claims for all sizes and values", kProveExamples, prove_command,
+          {"--seed", "--cases", "--jobs", "--split", "--plugin", "--junit", "--json"});
+  add_subjects(prove, invocation);
+  add_sharing_flags(prove, invocation);
   CLI::App& fuzz =
       add("fuzz", "A libFuzzer campaign, for as long as you like", kFuzzExamples, fuzz_command, all);
   add_subjects(fuzz, invocation);
@@ -115,7 +120,7 @@ int run(int argc, char** argv) {
     }
     if (!invocation.junit.empty() && app.get_subcommands()[0]->get_option("--junit")->get_group().empty())
       throw CLI::ValidationError("--junit",
-                                 "only check, gate, kernels, fuzz and merge have verdicts to report");
+                                 "only check, gate, prove, kernels, fuzz and merge have verdicts to report");
     if (invocation.missing && invocation.shard)
       throw CLI::ValidationError("--missing", "it needs all the rules, so leave out --shard");
     if (invocation.json && invocation.plan.explain)

@@ -13,7 +13,7 @@ ExitStatus mutate_command(const Invocation& invocation) {
   Console console;
   const TimeBudget clock(invocation.options, 1);
   MutationSettings settings{invocation.options, flags.recheck,
-                            [&](double fraction) { console.show_progress(fraction); }};
+                            [&](double fraction) { console.show_progress(fraction); }, flags.prove};
   settings.options.seconds = 0;
   Mutation mutation;
   if (flags.kernels || !request.source.empty()) {

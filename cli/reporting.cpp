@@ -14,7 +14,7 @@ Reporting::Reporting(ReportKind kind, const Invocation& invocation, Console& con
     const std::string shown = annotates_ ? without_workflow_commands(text, json) : std::string(text);
     aside ? console.tell(shown.substr(0, shown.size() - 1)) : console.write(shown);
   };
-  if (!invocation.junit.empty()) reports_.push_back(junit_report(invocation.junit));
+  if (!invocation.junit.empty()) reports_.push_back(junit_report(invocation.junit, kind));
   if (!invocation.gate.markdown.empty()) reports_.push_back(markdown_report(invocation.gate.markdown));
   reports_.push_back(json ? json_report(write, kind, summary_.seed)
                           : text_report(write, console.colour() && !aside));

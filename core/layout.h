@@ -9,7 +9,9 @@
 
 namespace spmdcheck {
 
+/// The most that a case is run on, and the most that a claim with no values may have.
 inline constexpr int kMaxRanks = 1024;
+inline constexpr int kMaxStatedRanks = 1 << 20;
 
 /// The size of each axis. Ranks are numbered in row-major order.
 using Mesh = InlineVector<int, kMaxAxes>;
@@ -49,7 +51,7 @@ inline Extent extent_of(int64_t size, int ranks, int rank, Split split) {
     const int64_t extra = size % ranks;
     return {rank * base + std::min<int64_t>(rank, extra), base + (rank < extra ? 1 : 0)};
   }
-  const int64_t chunk = (size + ranks - 1) / ranks;
+  const int64_t chunk = size == 0 ? 0 : (size - 1) / ranks + 1;
   if (split == Split::paddle) return {rank * chunk, rank + 1 < ranks ? chunk : size - rank * chunk};
   const int64_t offset = std::min(rank * chunk, size);
   return {offset, std::min(chunk, size - offset)};

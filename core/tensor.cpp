@@ -29,19 +29,26 @@ void append_nested(std::string& text, const Tensor& tensor, int dim, int64_t& at
 
 }  // namespace
 
+int64_t stated_numel(const Shape& shape) {
+  int64_t count = 1;
+  for (int64_t size : shape) {
+    if (size < 0) throw OpError(fmt::format("shape {} has a negative size", to_string(shape)));
+    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count))
+      throw OpError(fmt::format("the size of shape {} does not fit in 63 bits", to_string(shape)));
+  }
+  return numel(shape);
+}
+
 int64_t checked_numel(const Shape& shape) {
   // Nearly every shape is settled in one pass.
   int64_t count = 1;
   for (int64_t size : shape)
     count = size > 0 && size <= kMaxElements && count <= kMaxElements ? count * size : 0;
   if (count > 0 && count <= kMaxElements) return count;
-  for (int64_t size : shape) {
-    if (size < 0) throw OpError(fmt::format("shape {} has a negative size", to_string(shape)));
-  }
-  if (volume(shape) > kMaxElements) {
+  if (std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) && volume(shape) > kMaxElements) {
     throw OpError(fmt::format("shape {} is past the limit of 2^26 elements a tensor", to_string(shape)));
   }
-  return numel(shape);
+  return stated_numel(shape);
 }
 
 Tensor::Tensor(const Shape& shape, DType dtype) : type_{shape, dtype}, bytes_(checked_numel(shape) * kCell) {}

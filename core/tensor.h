@@ -22,6 +22,9 @@ struct TensorType {
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
+/// Of a shape that need not be stored. Throws OpError for a negative size, or for a product past 63 bits, in
+/// which an empty dim counts as 1.
+int64_t stated_numel(const Shape& shape);
 /// Throws OpError for a negative size or more than kMaxElements.
 int64_t checked_numel(const Shape& shape);
 

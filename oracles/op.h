@@ -11,6 +11,8 @@
 
 namespace spmdcheck {
 
+class FormulaCall;
+
 /// The values that an input may be given.
 enum class Domain : uint8_t {
   any,
@@ -114,6 +116,8 @@ struct Op {
   /// Optional, for an op whose right kernels round terms that no change to the inputs shows. Writes, over
   /// zeros, the sum of those terms' magnitudes for each element of the outputs.
   std::function<void(const OpCall&, Outputs&)> term_sizes = {};
+  /// Optional. Its meaning for every size, without which its rules cannot be proved; see formula.h.
+  std::function<void(FormulaCall&)> formula = {};
 };
 
 /// The position of the input so named, or -1.

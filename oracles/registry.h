@@ -31,7 +31,7 @@ void load_plugin(const std::string& path);
 class OpRegistration {
  public:
   /// Raised when a struct that an op uses changes its layout, so that a stale plugin is told to rebuild.
-  static constexpr int kAbi = 4;
+  static constexpr int kAbi = 5;
 
   explicit OpRegistration(const Op& op, int abi = kAbi) noexcept;
 };

@@ -1,5 +1,5 @@
 spmdcheck_folder(props)
-target_link_libraries(spmdcheck_props PUBLIC spmdcheck_rules spmdcheck_kernels PRIVATE Threads::Threads pugixml::pugixml)
+target_link_libraries(spmdcheck_props PUBLIC spmdcheck_rules spmdcheck_kernels PRIVATE Threads::Threads pugixml::pugixml z3)
 
 add_library(spmdcheck_all INTERFACE)
 target_link_libraries(spmdcheck_all INTERFACE spmdcheck_props)

@@ -37,6 +37,8 @@ std::string_view name_of(Status status) {
 
 Case with_values(const Claim& claim, uint64_t seed) {
   detail::require_well_formed(claim);
+  if (rank_count(claim.mesh) > kMaxRanks)
+    throw std::invalid_argument("the mesh is too large to run a case on");
   return detail::ValueGenerator(claim).fill(seed, detail::Emphasis::ordinary);
 }
 

@@ -1,6 +1,5 @@
 #include "spmdcheck/props/check.h"
 
-#include "spmdcheck/props/infer/infer.h"
 #include "spmdcheck/props/report/report.h"
 #include "spmdcheck/props/subjects/subjects.h"
 
@@ -11,7 +10,7 @@ using detail::ErrorSink;
 using detail::Source;
 
 std::vector<Result> check_all(const std::function<std::vector<Source>(const ErrorSink&)>& open,
-                              const Options& options) {
+                              const Options& options, const detail::CheckPolicy& policy = {}) {
   std::vector<Source> sources;
   int64_t subjects = 0;
   detail::throw_all_errors([&](const ErrorSink& errors) {
@@ -19,9 +18,20 @@ std::vector<Result> check_all(const std::function<std::vector<Source>(const Erro
   });
   std::vector<Result> results;
   detail::TimeBudget budget(options, subjects);
-  detail::judge_sources(sources, options, budget,
-                        [&](Result result) { results.push_back(std::move(result)); });
+  detail::judge_sources(
+      sources, options, budget, [&](Result result) { results.push_back(std::move(result)); }, policy);
   return results;
+}
+
+Result judge_claim(const Claim& claim, const Options& options, detail::Proving proving) {
+  detail::require_well_formed(claim);
+  if (const auto fault = detail::vet_claim({claim, {}}, /*allow_model_size=*/true))
+    throw InputError(fault->message);
+  detail::TimeBudget budget(options, 1);
+  Result result = detail::judge_claims({{claim, 1}}, options, budget, proving).front();
+  result.file = "claim";
+  detail::save_counterexample(result, options.save_in);
+  return result;
 }
 
 }  // namespace
@@ -40,16 +50,18 @@ std::vector<Result> check_rules(std::string_view rules, const Options& options) 
       [&](const ErrorSink&) { return std::vector{Source::of_rules("rule", std::string(rules))}; }, options);
 }
 
+std::vector<Result> prove_rules(std::string_view rules, const Options& options) {
+  return check_all(
+      [&](const ErrorSink&) { return std::vector{Source::of_rules("rule", std::string(rules))}; }, options,
+      detail::kProofPolicy);
+}
+
 Result check_claim(const Claim& claim, const Options& options) {
-  detail::require_well_formed(claim);
-  if (const auto fault = detail::vet_claim({claim, {}})) throw InputError(fault->message);
-  detail::TimeBudget budget(options, 1);
-  Result result = detail::judge_claims({{claim, 1}}, options, budget).front();
-  result.file = "claim";
-  if (result.verdict == Verdict::refuted && options.suggest_fixes)
-    result.fix = detail::fix_for(claim, options);
-  detail::save_counterexample(result, options.save_in);
-  return result;
+  return judge_claim(claim, options, detail::Proving::beyond_the_search);
+}
+
+Result prove_claim(const Claim& claim, const Options& options) {
+  return judge_claim(claim, options, detail::Proving::always);
 }
 
 std::vector<Result> check_path(const std::string& path, const Options& options) {

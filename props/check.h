@@ -28,7 +28,7 @@ struct Options {
 };
 
 enum class Verdict : uint8_t {
-  holds,    ///< no counterexample among the cases tried; not a proof
+  holds,    ///< no counterexample among the cases tried; `Result::proof` says whether it is proved too
   refuted,  ///< with a counterexample
   vacuous,  ///< no case could be tried, or too few to mean anything
 };
@@ -91,6 +91,13 @@ struct ShapeBound {
   int64_t size;
 };
 
+/// What came of trying to prove a rule or a claim.
+struct Proof {
+  bool is_proved = false;
+  /// What the proof covers, or why there is none.
+  std::string text;
+};
+
 struct Result {
   std::string file;
   int64_t line = 0;
@@ -133,6 +140,13 @@ struct Result {
   /// Of a user's kernel that holds in the emulator: its device code that never ran, as "file:line" or
   /// "file:first-last".
   std::vector<std::string> unreached_lines;
+  /// Of what is not refuted, and of the fix to what is, if a proof was tried.
+  std::optional<Proof> proof;
+  std::optional<Proof> fix_proof;
+  /// Of a claim that is too large to run: the one that the cases were of.
+  std::optional<Claim> smaller_claim;
+  /// Of a rule: whether the search found no case for it, or for some side of its guard.
+  bool is_out_of_reach = false;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.
@@ -145,6 +159,11 @@ Result check_claim(const Claim& claim, const Options& options = {});
 /// A rule file, a claim file, or a folder of them.
 std::vector<Result> check_path(const std::string& path, const Options& options = {});
 std::vector<Result> check_catalog(const Options& options = {});
+
+/// As `check_rules` and `check_claim`, with fewer cases, and then a proof of whatever is not refuted.
+/// They fork, and throw std::logic_error if a proof and the search disagree.
+std::vector<Result> prove_rules(std::string_view rules, const Options& options = {});
+Result prove_claim(const Claim& claim, const Options& options = {});
 
 /// The report that `spmdcheck check` prints.
 std::string to_string(const Result& result);

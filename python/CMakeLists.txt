@@ -26,6 +26,11 @@ if(SKBUILD)
               COMPONENT python)
     endif()
   endforeach()
+  # Z3 has no CMake package, and so no target that knows its name at run time.
+  install(CODE "
+    file(GET_RUNTIME_DEPENDENCIES EXECUTABLES \"$<TARGET_FILE:spmdcheck_cli>\" RESOLVED_DEPENDENCIES_VAR z3
+         PRE_INCLUDE_REGEXES ^libz3 PRE_EXCLUDE_REGEXES .)
+    file(INSTALL \${z3} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/spmdcheck\" FOLLOW_SYMLINK_CHAIN)" COMPONENT python)
 else()
   # The package as a wheel has it, made of links, for PYTHONPATH.
   file(MAKE_DIRECTORY "${package}")

@@ -15,6 +15,7 @@ struct Judged {
   const Result* worst;
   /// From `gate`.
   const Result* enumerated = nullptr;
+  std::optional<Proof> proof = {};
   std::vector<const Result*> refutations = {};
   std::vector<std::string> sources = {};
   bool known = false;
@@ -32,6 +33,7 @@ bool outweighs(const Result& a, const Result& b) {
 void absorb(Judged& subject, const Result& result, const std::string& source) {
   if (outweighs(result, *subject.worst)) subject.worst = &result;
   if (!result.bounds.empty()) subject.enumerated = &result;
+  if (result.proof && (!subject.proof || result.proof->is_proved)) subject.proof = result.proof;
   subject.known |= result.known;
   if (subject.sources.empty() || subject.sources.back() != source) subject.sources.push_back(source);
   const auto is_same = [&](const Result* each) { return is_same_fault(*each, result); };
@@ -116,12 +118,15 @@ Json subject_json(const Judged& subject) {
       .set_if_any("known", subject.known)
       .set("checks", result.checks)
       .set_if_any("fix", result.fix)
+      .set_if_any("isFixProved", result.fix_proof && result.fix_proof->is_proved)
       .set("sources", Json::list(subject.sources))
       .set("notes",
            Json::list(result.verdict == Verdict::refuted ? std::vector<std::string>() : result.notes))
       .set("refutations", Json::list(subject.refutations, refutation_json));
   if (result.verdict != Verdict::holds) return json;
   json.set("coverage", coverage_json(result.coverage));
+  if (subject.proof) json.set(subject.proof->is_proved ? "proof" : "notProved", subject.proof->text);
+  if (result.smaller_claim) json.set("smaller", shapes_text(*result.smaller_claim));
   if (subject.enumerated != nullptr) {
     json.set_if_any("exhaustive", join(subject.enumerated->bounds, ", ", [](const ShapeBound& bound) {
                       return fmt::format("{} in {}", bound.size, counted(bound.ndim, "dim"));

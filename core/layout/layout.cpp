@@ -85,8 +85,8 @@ std::optional<std::string> layout_problem(const Shape& shape, const Layout& layo
   int64_t ranks = 1;
   for (int size : layout.mesh) {
     ranks *= size;
-    if (size < 1 || ranks > kMaxRanks) {
-      return fmt::format("mesh {} must have 1 to {} ranks", to_string(layout.mesh), kMaxRanks);
+    if (size < 1 || ranks > kMaxStatedRanks) {
+      return fmt::format("mesh {} must have 1 to {} ranks", to_string(layout.mesh), kMaxStatedRanks);
     }
   }
   if (layout.placements.size() != layout.mesh.size()) {

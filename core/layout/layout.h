@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <ranges>
 #include <span>
 #include <utility>
 #include <vector>
@@ -48,7 +49,7 @@ struct GroupRun {
 inline std::array<GroupRun, 2> groups_of(int64_t size, int factor, Split split) {
   if (split == Split::balanced)
     return {{{size % factor, size / factor + 1}, {factor - size % factor, size / factor}}};
-  const int64_t chunk = std::max<int64_t>((size + factor - 1) / factor, 1);
+  const int64_t chunk = size == 0 ? 1 : (size - 1) / factor + 1;
   return {{{size / chunk, chunk}, {1, size % chunk}}};
 }
 
@@ -79,6 +80,32 @@ inline Axes cutting_order(const Placements& placements) {
 
 /// Those that shard a wrapped `dim`, the major one first.
 Axes axes_cutting(const Placements& placements, int dim, int ndim);
+
+/// Calls `f(rank, count)` for each run of ranks on an axis whose `piece(rank)` are equal. Pieces only get
+/// smaller from rank to rank, so few need be looked at.
+template <class Piece, class F>
+void for_each_run_of_ranks(int ranks, const Piece& piece, const F& f) {
+  for (int first = 0, end = 0; first < ranks; first = end) {
+    const auto own = piece(first);
+    end = *std::ranges::partition_point(std::views::iota(first + 1, ranks + 1),
+                                        [&](int rank) { return rank < ranks && piece(rank) == own; });
+    f(first, end - first);
+  }
+}
+
+struct PlacedShape {
+  Shape shape;
+  Placements placements;
+};
+
+/// Ranks whose pieces of some tensors have the same shapes.
+struct RankGroup {
+  int first;
+  int64_t count;
+};
+
+/// Every rank is in one group. The shapes must fit their placements.
+std::vector<RankGroup> rank_groups(const Mesh& mesh, Split split, std::span<const PlacedShape> tensors);
 
 /// A layout with its axes put in the cutting order, and so with no turns.
 struct Reordered {
@@ -120,6 +147,12 @@ void require_splittable(const Shape& shape, DType dtype, const Layout& layout);
 int first_replica(const Layout& layout, int rank);
 
 // Changing a tensor's placements one mesh axis at a time, reckoned from shapes alone.
+
+/// Counts of bytes, which are not negative, stop at the greatest that 63 bits hold.
+inline int64_t saturated_sum(int64_t a, int64_t b) { return a > INT64_MAX - b ? INT64_MAX : a + b; }
+inline int64_t saturated_product(int64_t a, int64_t b) {
+  return b > 0 && a > INT64_MAX / b ? INT64_MAX : a * b;
+}
 
 /// Nothing for a change that each rank makes by itself.
 std::optional<CollectiveKind> collective_for(Placement from, Placement to);

@@ -8,10 +8,19 @@ int64_t elements_kept(const Shape& shape, const Layout& from, int axis, Placemen
   Layout after = from;
   after.placements[axis] = to;
   int64_t kept = 0;
+  if (from.placements[axis].dim() != to.dim()) {
+    const std::array<PlacedShape, 2> both = {{{shape, from.placements}, {shape, after.placements}}};
+    for (const auto [rank, count] : rank_groups(from.mesh, from.split, both)) {
+      const int64_t size = local_shape(shape, after, rank)[to.dim()];
+      kept = saturated_sum(
+          kept, saturated_product(count, numel(with_size(local_shape(shape, from, rank), to.dim(), size))));
+    }
+    return kept;
+  }
   for (int rank = 0; rank < rank_count(from.mesh); ++rank) {
     const int dim = to.dim();
     int64_t size = local_shape(shape, after, rank)[dim];
-    for (int64_t at = from.placements[axis].dim() == dim ? size : 0; at-- > 0;)
+    for (int64_t at = size; at-- > 0;)
       size -= holds_index(shape, from, rank, dim, index_in_whole(shape, after, rank, dim, at)) ? 0 : 1;
     kept += numel(with_size(local_shape(shape, from, rank), dim, size));
   }
@@ -21,6 +30,9 @@ int64_t elements_kept(const Shape& shape, const Layout& from, int axis, Placemen
 bool can_move(const Shape& shape, Layout layout, int axis, Placement to, bool direct) {
   const Placement from = layout.placements[axis];
   if (from == to || to.is_partial() || (!direct && !from.is_replicate() && !to.is_replicate())) return false;
+  // Two shards of one dim are compared position by position.
+  const bool recuts = from.is_shard() && to.is_shard() && from.dim() == to.dim();
+  if (recuts && (shape[to.dim()] > kMaxElements || rank_count(layout.mesh) > kMaxRanks)) return false;
   for (int other = 0; other < layout.mesh.size(); ++other) {
     const Placement there = layout.placements[other];
     if (blocks(there, other, from, axis) || blocks(there, other, to, axis)) return false;
@@ -56,11 +68,14 @@ int64_t bytes_to_move(const Shape& shape, DType dtype, const Layout& from, int a
   // What the lines of the mesh along this axis hold between them.
   int64_t elements = numel(shape);
   for (int other = 0; other < from.mesh.size(); ++other) {
-    if (other != axis && !from.placements[other].is_shard()) elements *= from.mesh[other];
+    if (other != axis && !from.placements[other].is_shard())
+      elements = saturated_product(elements, from.mesh[other]);
   }
   if (kind == CollectiveKind::all_to_all)
-    return (elements - elements_kept(shape, from, axis, to)) * byte_size(dtype);
-  return elements * byte_size(dtype) * (from.mesh[axis] - 1) * (kind == CollectiveKind::all_reduce ? 2 : 1);
+    return saturated_product(
+        elements < INT64_MAX ? elements - elements_kept(shape, from, axis, to) : elements, byte_size(dtype));
+  return saturated_product(elements, int64_t{byte_size(dtype)} * (from.mesh[axis] - 1) *
+                                         (kind == CollectiveKind::all_reduce ? 2 : 1));
 }
 
 std::optional<Route> cheapest_route(const Shape& shape, DType dtype, const Layout& from, const Placements& to,
@@ -88,7 +103,7 @@ std::optional<Route> cheapest_route(const Shape& shape, DType dtype, const Layou
         Route longer = *route;
         longer.moves.push_back(
             {axis, layout.placements[axis], target, bytes_to_move(shape, dtype, layout, axis, target)});
-        longer.bytes += longer.moves.back().bytes;
+        longer.bytes = saturated_sum(longer.bytes, longer.moves.back().bytes);
         keep_better(routes[state + (next - digit) * kPlaces[axis]], longer);
       }
     }

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <set>
+
 #include "spmdcheck/core/layout/layout.h"
 
 namespace spmdcheck::detail {
@@ -107,6 +109,36 @@ void require_splittable(const Shape& shape, DType dtype, const Layout& layout) {
           fmt::format("a tensor of dtype {} cannot be split as {}", name_of(dtype), to_string(placement)));
     }
   }
+}
+
+std::vector<RankGroup> rank_groups(const Mesh& mesh, Split split, std::span<const PlacedShape> tensors) {
+  std::array<std::set<int>, kMaxAxes> starts;
+  for (const auto& [shape, placements] : tensors) {
+    std::array<std::set<int64_t>, kMaxDims> sizes;
+    for (int dim = 0; dim < shape.size(); ++dim) sizes[dim] = {shape[dim]};
+    for (const int axis : cutting_order(placements)) {
+      const int dim = placements[axis].dim_in(shape.size());
+      if (dim < 0) continue;
+      for (const int64_t size : std::exchange(sizes[dim], {})) {
+        const auto piece = [&](int rank) {
+          return piece_size(size, placements[axis], mesh[axis], rank, split);
+        };
+        for_each_run_of_ranks(mesh[axis], piece, [&](int rank, int /*count*/) {
+          starts[axis].insert(rank);
+          sizes[dim].insert(piece(rank));
+        });
+      }
+    }
+  }
+  std::vector<RankGroup> groups = {{0, 1}};
+  for (int axis = 0; axis < mesh.size(); ++axis) {
+    starts[axis].insert({0, mesh[axis]});
+    for (const RankGroup& outer : std::exchange(groups, {})) {
+      for (auto start = starts[axis].begin(); *start < mesh[axis]; ++start)
+        groups.push_back({outer.first * mesh[axis] + *start, outer.count * (*std::next(start) - *start)});
+    }
+  }
+  return groups;
 }
 
 int first_replica(const Layout& layout, int rank) {

@@ -20,7 +20,7 @@ enum class Alteration : uint8_t {
 enum class Fate : uint8_t {
   caught,    ///< refuted at the settings given
   missed,    ///< held at those, and refuted by the recheck
-  survived,  ///< held throughout, so it is either right or a hole in the search
+  survived,  ///< held throughout, so unless it is proved, it is right or a hole in the search
   vacuous,   ///< no case could be checked
   invalid,   ///< it does not compile, or the emulator cannot run it
 };
@@ -40,6 +40,7 @@ struct Mutant {
   int64_t cases = 0;
   /// How it failed.
   std::string failure = {};
+  bool is_proved = false;
 };
 
 struct Mutation {
@@ -58,6 +59,9 @@ struct MutationSettings {
   /// A survivor is tried again with another seed and this many times the cases; a rule with the gate's too.
   int recheck;
   TimeBudget::Progress progress;
+  /// Whether each mutant of a rule also goes to the prover. If one that is refuted is proved, that is a
+  /// fault.
+  bool proves = false;
 };
 
 struct RuleMutant {

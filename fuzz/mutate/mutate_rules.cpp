@@ -15,7 +15,7 @@ Result judge_alone(const Rule& rule, Options options, const CheckPolicy& policy)
   return judge_rules({&rule, 1}, options, budget, policy).front();
 }
 
-void settle(Mutant& mutant, const Rule& rule, const MutationSettings& settings) {
+Result settle(Mutant& mutant, const Rule& rule, const MutationSettings& settings) {
   Result result = judge_alone(rule, settings.options, {.shrink = false});
   mutant.fate = result.verdict == Verdict::refuted ? Fate::caught
                 : result.verdict == Verdict::holds ? Fate::survived
@@ -27,9 +27,14 @@ void settle(Mutant& mutant, const Rule& rule, const MutationSettings& settings) 
     harder.cases = settings.recheck * std::max(harder.cases, kUsualRuleCases);
     Gate gate({.calls = kUsualRuleCases / 4, .fixed = {}});
     result = judge_alone(rule, harder, {.gate = &gate, .shrink = false});
-    if (result.verdict == Verdict::refuted) mutant.fate = Fate::missed;
   }
+  return result;
+}
+
+void add_outcome(Mutant& mutant, const Result& result) {
   if (result.counterexample) mutant.failure = name_of(result.counterexample->outcome.status);
+  if (result.counterexample && mutant.fate != Fate::caught) mutant.fate = Fate::missed;
+  mutant.is_proved = result.proof && result.proof->is_proved;
 }
 
 }  // namespace
@@ -64,10 +69,21 @@ Mutation mutate_rules(const std::vector<Source>& sources, const MutationSettings
   }
 
   TimeBudget budget({}, std::ssize(mutation.mutants), settings.progress);
-  parallel_for(mutation.mutants.size(), thread_count(settings.options.jobs), [&](size_t i) {
-    settle(mutation.mutants[i], altered[i], settings);
-    budget.advance(1);
-  });
+  // A counterexample that is not shrunk may be large, so few are kept at once.
+  constexpr size_t kTogether = 128;
+  for (size_t first = 0; first < altered.size(); first += kTogether) {
+    std::vector<Result> results(std::min(kTogether, altered.size() - first));
+    parallel_for(results.size(), thread_count(settings.options.jobs), [&](size_t i) {
+      results[i] = settle(mutation.mutants[first + i], altered[first + i], settings);
+      budget.advance(1);
+    });
+    Options options = settings.options;
+    options.suggest_fixes = false;
+    if (settings.proves)
+      add_proofs(std::span(altered).subspan(first, results.size()), results, options, Proving::always,
+                 budget);
+    for (size_t i = 0; i < results.size(); ++i) add_outcome(mutation.mutants[first + i], results[i]);
+  }
   return mutation;
 }
 

@@ -71,8 +71,11 @@ std::string mutation_text(const Mutation& mutation, uint64_t seed, double second
         result_text(result, /*colour=*/false) + "  note        it does not hold, so it was not altered\n\n";
   text += listing(mutation,
                   "These hold too, so each is right, or else a hole in the search:", [](const Mutant& m) {
-                    return m.fate == Fate::survived && m.change != Alteration::dropped_clause;
+                    return m.fate == Fate::survived && m.change != Alteration::dropped_clause && !m.is_proved;
                   });
+  text += listing(mutation, "These are proved:", [](const Mutant& m) {
+    return m.is_proved && m.change != Alteration::dropped_clause;
+  });
   text += listing(mutation, "These guards are stricter than they need to be:", [](const Mutant& m) {
     return m.fate == Fate::survived && m.change == Alteration::dropped_clause;
   });
@@ -101,7 +104,8 @@ std::string mutation_json(const Mutation& mutation, uint64_t seed, double second
                          {"mutant", each.text},
                          {"fate", name_of(each.fate)},
                          {"cases", each.cases}})
-        .set_if_any("failure", each.failure);
+        .set_if_any("failure", each.failure)
+        .set_if_any("proved", each.is_proved);
   };
   Json json = report_head(ReportKind::mutate);
   json.set("seed", seed).set("seconds", Json::rounded(seconds)).set("recheck", mutation.recheck);

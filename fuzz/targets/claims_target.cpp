@@ -51,7 +51,8 @@ class ClaimsTarget final : public Target {
     if (!run_claim(generator_of(input), input.value_seed).failed()) return;
     const Claim claim = claim_of(keys_.subject_of(input.keys[0]));
     result.counterexample = shrink_claim(claim, input.value_seed, options.seed, result.notes);
-    if (options.suggest_fixes) result.fix = fix_for(claim, options);
+    if (const auto fix = options.suggest_fixes ? fixed_claim(claim, options) : std::nullopt)
+      result.fix = to_string(*fix);
   }
 
  private:

@@ -240,7 +240,8 @@ std::vector<Op> attention_ops() {
        .attrs = attrs,
        .types = attention_types,
        .compute = attention,
-       .draw = draw_attention},
+       .draw = draw_attention,
+       .formula = formulas::attention},
       {.name = "scaled_dot_product_attention_backward",
        .inputs = {finite_input("grad"), finite_input("query"), finite_input("key"), finite_input("value"),
                   mask},
@@ -249,7 +250,8 @@ std::vector<Op> attention_ops() {
        .types = attention_backward_types,
        .compute = attention_backward,
        .draw = draw_attention_backward,
-       .term_sizes = attention_backward_terms},
+       .term_sizes = attention_backward_terms,
+       .formula = formulas::attention_backward},
   };
 }
 

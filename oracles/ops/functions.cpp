@@ -88,7 +88,8 @@ Op function(const char* name, InputSpec input, void (*compute)(const OpCall&, Ou
           .inputs = {std::move(input)},
           .types = floating_types,
           .compute = compute,
-          .draw = draw_any_tensor};
+          .draw = draw_any_tensor,
+          .formula = elementwise_formula};
 }
 
 Op activation(const std::string& name, void (*compute)(const OpCall&, Outputs&),
@@ -97,7 +98,8 @@ Op activation(const std::string& name, void (*compute)(const OpCall&, Outputs&),
         .inputs = {finite_input("input")},
         .types = activation_types,
         .compute = compute,
-        .draw = {}};
+        .draw = {},
+        .formula = formulas::activation};
   if (name.ends_with("_backward")) {
     op.inputs.insert(op.inputs.begin(), {"grad"});
     op.outputs = {"grad_input"};

@@ -173,14 +173,16 @@ std::vector<Op> losses_ops() {
        .attrs = {reduction},
        .types = loss_types,
        .compute = nll_loss,
-       .draw = draw_loss},
+       .draw = draw_loss,
+       .formula = formulas::nll_loss},
       {.name = "cross_entropy",
        .inputs = inputs,
        .attrs = {reduction,
                  {.name = "label_smoothing", .kind = AttrKind::real, .fallback = 0.0, .is_opt_in = true}},
        .types = loss_types,
        .compute = cross_entropy,
-       .draw = draw_cross_entropy},
+       .draw = draw_cross_entropy,
+       .formula = formulas::cross_entropy},
       {.name = "nll_loss_backward",
        .inputs = {{"grad"},
                   inputs[0],
@@ -191,7 +193,8 @@ std::vector<Op> losses_ops() {
        .outputs = {"grad_input"},
        .types = loss_backward_types,
        .compute = nll_loss_backward,
-       .draw = draw_loss_backward},
+       .draw = draw_loss_backward,
+       .formula = formulas::nll_loss_backward},
   };
 }
 

@@ -65,7 +65,7 @@ View slice(const TensorType& input, const Attrs& attrs) {
 
 OutputTypes slice_backward_types(const TypeCall& call) {
   const TensorType input{call.attr<Shape>("input_sizes"), call.input(0).dtype};
-  checked_numel(input.shape);
+  stated_numel(input.shape);
   require_shape(call.input(0), "grad", slice(input, call.attrs()).shape, "the slice");
   return {input};
 }
@@ -108,7 +108,7 @@ View expand(const TensorType& input, const Attrs& attrs) {
   const int added = size.size() - input.ndim();
   for (int d = std::max(added, 0); d < size.size() && added >= 0; ++d)
     size[d] = size[d] == -1 ? input.shape[d - added] : size[d];
-  checked_numel(size);
+  stated_numel(size);
   require_broadcasts(input.shape, size);
   View view(input.shape);
   view.expand(size);
@@ -150,10 +150,12 @@ void tril(const OpCall& call, Outputs& out) {
 
 /// A negative amount crops.
 struct Padding {
+  static constexpr int64_t kFarthest = int64_t{1} << 61;
+
   Padding(const TensorType& input, const Attrs& attrs)
       : dim(existing_dim(input, attrs)),
-        before(std::clamp(attrs.get<int64_t>("before"), -2 * kMaxElements, 2 * kMaxElements)),
-        after(std::clamp(attrs.get<int64_t>("after"), -2 * kMaxElements, 2 * kMaxElements)),
+        before(std::clamp(attrs.get<int64_t>("before"), -kFarthest, kFarthest)),
+        after(std::clamp(attrs.get<int64_t>("after"), -kFarthest, kFarthest)),
         kept(input.shape[dim] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0)) {}
 
   int dim;
@@ -167,7 +169,8 @@ OutputTypes pad_types(const TypeCall& call) {
   const auto [dim, before, after, kept] = Padding(out, call.attrs());
   if (kept < 0) throw OpError(fmt::format("it crops more than dim {} of size {} has", dim, out.shape[dim]));
   require_holds(out.dtype, call.attr<double>("value"));
-  out.shape[dim] += before + after;
+  if (__builtin_add_overflow(out.shape[dim], before + after, &out.shape[dim]))
+    throw OpError("the size of the result does not fit in 63 bits");
   return {out};
 }
 
@@ -279,19 +282,21 @@ Sketch draw_pad(Choices& choices) {
 }
 
 Op copying(const char* name, std::vector<AttrSpec> attrs, OutputTypes (*types)(const TypeCall&),
-           void (*compute)(const OpCall&, Outputs&), Sketch (*draw)(Choices&)) {
+           void (*compute)(const OpCall&, Outputs&), Sketch (*draw)(Choices&), formulas::Statement* formula) {
   return {.name = name,
           .inputs = {unbounded("input")},
           .attrs = std::move(attrs),
           .types = types,
           .compute = compute,
           .draw = draw,
-          .copies = true};
+          .copies = true,
+          .formula = formula};
 }
 
 template <ViewOf kView>
-Op viewing(const char* name, const std::vector<AttrSpec>& attrs, Sketch (*draw)(Choices&)) {
-  return copying(name, attrs, view_types<kView>, read_view<kView>, draw);
+Op viewing(const char* name, const std::vector<AttrSpec>& attrs, Sketch (*draw)(Choices&),
+           formulas::Statement* formula) {
+  return copying(name, attrs, view_types<kView>, read_view<kView>, draw, formula);
 }
 
 }  // namespace
@@ -300,29 +305,31 @@ std::vector<Op> rearranging_ops() {
   using enum AttrKind;
   const std::vector<AttrSpec> bounds = {
       {"dim", dim, 0}, {"start", integer, 0}, {"end", integer, INT64_MAX}, {"step", integer, 1}};
-  Op spreading = copying("slice_backward", bounds, slice_backward_types, slice_backward, draw_slice_backward);
+  Op spreading = copying("slice_backward", bounds, slice_backward_types, slice_backward, draw_slice_backward,
+                         formulas::slice_backward);
   spreading.inputs[0].name = "grad";
   spreading.attrs.insert(spreading.attrs.begin(), {"input_sizes", output_shape});
   spreading.outputs = {"grad_input"};
   return {
-      viewing<t>("t", {}, draw_t),
-      viewing<transpose>("transpose", {{"dim0", dim}, {"dim1", dim}}, draw_transpose),
-      viewing<flip>("flip", {{"dim", dim}}, draw_flip),
-      viewing<permute>("permute", {{"dims", permutation}}, draw_permute),
+      viewing<t>("t", {}, draw_t, formulas::t),
+      viewing<transpose>("transpose", {{"dim0", dim}, {"dim1", dim}}, draw_transpose, formulas::transpose),
+      viewing<flip>("flip", {{"dim", dim}}, draw_flip, formulas::flip),
+      viewing<permute>("permute", {{"dims", permutation}}, draw_permute, formulas::permute),
       viewing<expand>("expand", {{.name = "size", .kind = output_shape, .aliases = {"sizes", "shape"}}},
-                      draw_expand),
-      viewing<select>("select", {{"dim", dim}, {"index", integer}}, draw_select),
-      viewing<slice>("slice", bounds, draw_slice),
+                      draw_expand, formulas::expand),
+      viewing<select>("select", {{"dim", dim}, {"index", integer}}, draw_select, formulas::select),
+      viewing<slice>("slice", bounds, draw_slice, formulas::slice),
       spreading,
-      copying("roll", {{"dim", dim}, {"shift", integer}}, roll_types, roll, draw_roll),
-      copying("tril", {{"diagonal", integer, 0}}, tril_types, tril, draw_tril),
+      copying("roll", {{"dim", dim}, {"shift", integer}}, roll_types, roll, draw_roll, formulas::roll),
+      copying("tril", {{"diagonal", integer, 0}}, tril_types, tril, draw_tril, formulas::tril),
       {.name = "pad",
        .inputs = {unbounded("input")},
        .attrs = {{"dim", dim}, {"before", integer, 0}, {"after", integer, 0}, {"value", real, 0.0}},
        .types = pad_types,
        .compute = pad,
        .draw = draw_pad,
-       .selects = always},
+       .selects = always,
+       .formula = formulas::pad},
   };
 }
 

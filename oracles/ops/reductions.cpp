@@ -234,14 +234,15 @@ Sketch draw_vector_norm(Choices& choices) {
 }
 
 Op reduction(const char* name, OutputTypes (*types)(const TypeCall&),
-             void (*compute)(const OpCall&, Outputs&), Sketch (*draw)(Choices&),
+             void (*compute)(const OpCall&, Outputs&), Sketch (*draw)(Choices&), formulas::Statement* formula,
              const std::optional<AttrSpec>& extra = {}) {
   Op op{.name = name,
         .inputs = {{"input"}},
         .attrs = {{"dim", AttrKind::dims, AttrValue{}}, {"keepdim", AttrKind::boolean, false}},
         .types = types,
         .compute = compute,
-        .draw = draw};
+        .draw = draw,
+        .formula = formula};
   if (extra) op.attrs.push_back(*extra);
   return op;
 }
@@ -271,22 +272,29 @@ std::vector<Op> reductions_ops() {
   using Operation::greater, Operation::lesser;
   const InputSpec truths{"input", Domain::truths};
   return {
-      taking(reduction("sum", reduced_types<accumulated>, folded<0, plus>, draw_any), unbounded("input")),
-      reduction("mean", statistic_types, mean, draw_floats),
-      reduction("prod", reduced_types<accumulated>, folded<1, times>, draw_any),
-      taking(reduction("all", reduced_types<truth>, folded<1, lesser_of>, draw_any), truths),
-      taking(reduction("any", reduced_types<truth>, folded<0, greater_of>, draw_any), truths),
-      taking(reduction("logsumexp", reduced_types<floating_or_default>, logsumexp, draw_any),
+      taking(reduction("sum", reduced_types<accumulated>, folded<0, plus>, draw_any, formulas::sum),
+             unbounded("input")),
+      reduction("mean", statistic_types, mean, draw_floats, formulas::mean),
+      reduction("prod", reduced_types<accumulated>, folded<1, times>, draw_any, formulas::prod),
+      taking(reduction("all", reduced_types<truth>, folded<1, lesser_of>, draw_any, formulas::all), truths),
+      taking(reduction("any", reduced_types<truth>, folded<0, greater_of>, draw_any, formulas::any), truths),
+      taking(reduction("logsumexp", reduced_types<floating_or_default>, logsumexp, draw_any,
+                       formulas::logsumexp),
              logits("input")),
-      reduction("var", statistic_types, var, draw_var, AttrSpec{"correction", AttrKind::real, 1.0}),
-      reduction("vector_norm", vector_norm_types, vector_norm, draw_vector_norm,
+      reduction("var", statistic_types, var, draw_var, formulas::var,
+                AttrSpec{"correction", AttrKind::real, 1.0}),
+      reduction("vector_norm", vector_norm_types, vector_norm, draw_vector_norm, formulas::vector_norm,
                 AttrSpec{"ord", AttrKind::real, 2.0}),
-      extreme(reduction("amax", amax_types, extreme_values<greater>, draw_amax)),
-      extreme(reduction("amin", amax_types, extreme_values<lesser>, draw_amax)),
-      search(reduction("argmax", argmax_types, extreme_indices<greater>, draw_argmax), {"indices"}),
-      search(reduction("argmin", argmax_types, extreme_indices<lesser>, draw_argmax), {"indices"}),
-      search(reduction("max", max_types, extreme_indices<greater>, draw_max), {"values", "indices"}),
-      search(reduction("min", max_types, extreme_indices<lesser>, draw_max), {"values", "indices"}),
+      extreme(reduction("amax", amax_types, extreme_values<greater>, draw_amax, formulas::amax)),
+      extreme(reduction("amin", amax_types, extreme_values<lesser>, draw_amax, formulas::amin)),
+      search(reduction("argmax", argmax_types, extreme_indices<greater>, draw_argmax, formulas::argmax),
+             {"indices"}),
+      search(reduction("argmin", argmax_types, extreme_indices<lesser>, draw_argmax, formulas::argmin),
+             {"indices"}),
+      search(reduction("max", max_types, extreme_indices<greater>, draw_max, formulas::argmax),
+             {"values", "indices"}),
+      search(reduction("min", max_types, extreme_indices<lesser>, draw_max, formulas::argmin),
+             {"values", "indices"}),
   };
 }
 

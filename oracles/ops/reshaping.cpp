@@ -19,9 +19,9 @@ OutputTypes reshape_types(const TypeCall& call) {
     if (std::ranges::any_of(shape, [](int64_t size) { return size <= 0; }))
       throw OpError(fmt::format("shape {} does not determine the size of its -1",
                                 to_string(call.attr<Shape>("shape"))));
-    *open = numel(input.shape) / volume(shape);
+    *open = numel(input.shape) / stated_numel(shape);
   }
-  if (checked_numel(shape) != numel(input.shape)) {
+  if (stated_numel(shape) != numel(input.shape)) {
     throw OpError(fmt::format("shape {} does not have the {} elements of {}", to_string(shape),
                               numel(input.shape), to_string(input.shape)));
   }
@@ -97,7 +97,8 @@ OutputTypes cat_types(const TypeCall& call) {
     require_ndim(*inputs[i], listed_name(i), shape.size(), shape.size());
     require_shape(*inputs[i], listed_name(i), with_size(shape, dim, inputs[i]->shape[dim]),
                   listed_name(first));
-    shape[dim] += inputs[i]->shape[dim];
+    if (__builtin_add_overflow(shape[dim], inputs[i]->shape[dim], &shape[dim]))
+      throw OpError("the size of the result does not fit in 63 bits");
   }
   return {{shape, common_dtype(call)}};
 }
@@ -240,13 +241,14 @@ Op splitting(int count) {
         .compute = split,
         .draw = [=](Choices& choices) { return draw_split(choices, count); },
         .copies = true,
-        .with_outputs = splitting};
+        .with_outputs = splitting,
+        .formula = formulas::split};
   for (int i = 0; i < count; ++i) op.outputs.push_back(fmt::format("output{}", i));
   return op;
 }
 
 Op joining(const char* name, AttrKind dim, OutputTypes (*types)(const TypeCall&),
-           Sketch (*draw)(Choices&, int), int count = 2) {
+           Sketch (*draw)(Choices&, int), formulas::Statement* formula, int count = 2) {
   Op op{.name = name,
         .inputs = {},
         .attrs = {{"dim", dim, 0}},
@@ -254,7 +256,8 @@ Op joining(const char* name, AttrKind dim, OutputTypes (*types)(const TypeCall&)
         .compute = concatenate,
         .draw = [=](Choices& choices) { return draw(choices, count); },
         .selects = always,
-        .with_inputs = [=](int other_count) { return joining(name, dim, types, draw, other_count); }};
+        .with_inputs = [=](int other_count) { return joining(name, dim, types, draw, formula, other_count); },
+        .formula = formula};
   for (int i = 0; i < count; ++i) op.inputs.push_back(unbounded(listed_name(i)));
   return op;
 }
@@ -269,23 +272,26 @@ std::vector<Op> reshaping_ops() {
        .types = reshape_types,
        .compute = copy_input,
        .draw = draw_reshape,
-       .copies = true},
+       .copies = true,
+       .formula = formulas::reshape},
       {.name = "squeeze",
        .inputs = {{"input"}},
        .types = squeeze_types,
        .compute = copy_input,
        .draw = draw_any_tensor,
-       .copies = true},
+       .copies = true,
+       .formula = formulas::squeeze},
       {.name = "unsqueeze",
        .inputs = {{"input"}},
        .attrs = {{"dim", AttrKind::new_dim}},
        .types = unsqueeze_types,
        .compute = copy_input,
        .draw = draw_unsqueeze,
-       .copies = true},
+       .copies = true,
+       .formula = formulas::unsqueeze},
       splitting(2),
-      joining("cat", AttrKind::dim, cat_types, draw_cat),
-      joining("stack", AttrKind::new_dim, stack_types, draw_stack),
+      joining("cat", AttrKind::dim, cat_types, draw_cat, formulas::cat),
+      joining("stack", AttrKind::new_dim, stack_types, draw_stack, formulas::stack),
   };
 }
 

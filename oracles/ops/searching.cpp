@@ -55,7 +55,8 @@ std::vector<Op> searching_ops() {
            .compute = bucketize,
            .draw = draw_bucketize,
            .copies = true,
-           .check_whole = whole_bucketize}};
+           .check_whole = whole_bucketize,
+           .formula = formulas::bucketize}};
 }
 
 }  // namespace spmdcheck::detail

@@ -250,14 +250,16 @@ std::array<Op, 2> convolution(const std::string& name) {
             .attrs = attrs,
             .types = conv_types<kCount>,
             .compute = conv,
-            .draw = draw_conv<kCount>},
+            .draw = draw_conv<kCount>,
+            .formula = formulas::conv},
            {.name = name + "_backward",
             .inputs = {finite_input("grad"), finite_input("input"), finite_input("weight")},
             .attrs = attrs,
             .outputs = {"grad_input", "grad_weight", "grad_bias"},
             .types = conv_backward_types<kCount>,
             .compute = conv_backward,
-            .draw = draw_conv_backward<kCount>}}};
+            .draw = draw_conv_backward<kCount>,
+            .formula = formulas::conv_backward}}};
 }
 
 }  // namespace
@@ -279,7 +281,8 @@ std::vector<Op> windows_ops() {
            .types = max_pool_types,
            .compute = max_pool,
            .draw = draw_max_pool,
-           .selects = always}};
+           .selects = always,
+           .formula = formulas::max_pool}};
 }
 
 }  // namespace spmdcheck::detail

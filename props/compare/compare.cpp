@@ -41,24 +41,9 @@ std::pair<std::string, std::string> told_apart(const Tensor& a, const Tensor& b,
 
 std::optional<Outcome> shape_fault(const Case& c, const Outputs& dense, const Pieces& outputs) {
   for (size_t o = 0; o < dense.size(); ++o) {
-    const std::string& name = c.op->outputs[o];
-    const Layout layout = c.layout(c.outputs[o]);
-    for (Placement placement : layout.placements) {
-      if (placement.fits(dense[o].ndim())) continue;
-      return Outcome{Status::wrong_shape, fmt::format("{} has shape {}, with no dim {} to shard", name,
-                                                      to_string(dense[o].shape()), placement.dim())};
-    }
+    if (auto fault = missing_dim(c, o, dense[o].shape())) return fault;
     for (int rank = 0; rank < std::ssize(outputs[o]); ++rank) {
-      const Tensor& piece = outputs[o][rank];
-      const auto fault = [&](std::string_view what, std::string_view got, std::string_view wanted) {
-        return Outcome{
-            Status::wrong_shape,
-            fmt::format("{} on rank {} has {} {} and should have {}", name, rank, what, got, wanted), rank};
-      };
-      const Shape wanted = local_shape(dense[o].shape(), layout, rank);
-      if (piece.shape() != wanted) return fault("shape", to_string(piece.shape()), to_string(wanted));
-      if (piece.dtype() != dense[o].dtype())
-        return fault("dtype", name_of(piece.dtype()), name_of(dense[o].dtype()));
+      if (auto fault = wrong_piece(c, o, rank, outputs[o][rank].type(), dense[o].type())) return fault;
     }
   }
   return std::nullopt;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/core/tensor.h"
 #include "spmdcheck/props/case.h"
 #include "spmdcheck/props/compare/tolerance.h"
@@ -31,6 +32,26 @@ Outcome judge_case(const Case& c, bool generated);
 
 /// `judge_case`, but inputs that the op rejects are skipped too.
 Outcome try_case(const Case& c, bool generated);
+
+// What shapes alone say, at any size. Each throws OpError if the op rejects the whole call. An oracle in one
+// part cannot be asked, so unless its op has a formula, its outputs are left out.
+
+OutputTypes stated_types(const Claim& claim);
+/// The inputs that are there, and then the outputs.
+std::vector<PlacedShape> placed_shapes(const Claim& claim);
+/// Of the inputs and the outputs.
+int64_t stated_footprint(const Claim& claim);
+/// Whether its tensors can be stored, its ranks run, and all of it held in memory.
+bool can_run(const Claim& claim, int64_t most_footprint);
+/// Whether every rank accepts its pieces, and gives outputs of the right shapes.
+Outcome judge_shapes(const Claim& claim);
+
+// The ways in which that fails.
+
+std::optional<Outcome> missing_dim(const Claim& claim, size_t output, const Shape& dense);
+std::optional<Outcome> wrong_piece(const Claim& claim, size_t output, int rank, const TensorType& piece,
+                                   const TensorType& dense);
+Outcome rank_error(const Claim& claim, int rank, const OpError& error);
 
 // What exact arithmetic leaves out: floats overflow, and integers wrap.
 

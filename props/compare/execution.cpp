@@ -71,8 +71,7 @@ std::optional<Outcome> run_ranks(const Case& c, const Pieces& inputs, const Outp
       Outputs local = run_rank(c, inputs, dense, rank);
       for (size_t o = 0; o < local.size(); ++o) outputs[o].push_back(std::move(local[o]));
     } catch (const OpError& error) {
-      return Outcome{Status::rank_error, fmt::format("on rank {}, {}: {}", rank, c.op->name, error.what()),
-                     rank};
+      return rank_error(c, rank, error);
     }
   }
   return std::nullopt;

@@ -99,9 +99,11 @@ std::vector<SavedCase> load_saved_cases(const std::string& folder, Split split, 
     if (source.holds_rules()) continue;
     source.read_claims(errors, [&](const Excerpt& text) {
       if (is_for_another_plugin(source.name(), text.text)) return;
-      std::optional<Claim> claim =
-          load_claim(text, {.split = split, .allow_sampled = true}, /*vet=*/true, errors);
-      if (claim && is_for_rules(*claim)) saved.push_back({source.name(), std::move(*claim)});
+      std::optional<Claim> claim = load_claim(
+          text, {.split = split, .allow_sampled = true, .allow_model_size = true}, /*vet=*/true, errors);
+      // The solver finds again what is too large to run.
+      if (claim && is_for_rules(*claim) && !is_at_model_size(*claim))
+        saved.push_back({source.name(), std::move(*claim)});
     });
   }
   return saved;

@@ -27,20 +27,20 @@ class ClaimFixer {
     }
   }
 
-  std::string run() {
+  std::optional<Claim> run() {
     for (const int changes : {1, 2}) {
       for (int axis = claim_.mesh.size() - 1; axis >= 0; --axis) {
-        if (change(axis, 0, changes)) return to_string(claim_);
+        if (change(axis, 0, changes)) return claim_;
       }
     }
     // Replicating along as few axes as will do.
     const int axes = claim_.mesh.size();
     for (int count = 1; count <= axes; ++count) {
       for (unsigned set = 1; set < 1U << axes; ++set) {
-        if (std::popcount(set) == count && replicate(set)) return to_string(claim_);
+        if (std::popcount(set) == count && replicate(set)) return claim_;
       }
     }
-    return "";
+    return std::nullopt;
   }
 
  private:
@@ -161,6 +161,8 @@ class ClaimFixer {
 
 }  // namespace
 
-std::string fix_for(const Claim& claim, const Options& options) { return ClaimFixer(claim, options).run(); }
+std::optional<Claim> fixed_claim(const Claim& claim, const Options& options) {
+  return ClaimFixer(claim, options).run();
+}
 
 }  // namespace spmdcheck::detail

@@ -37,7 +37,8 @@ class MissingRules {
 /// The rule with a guard that makes it hold, or else the rule nearest to it in placements.
 std::string fix_for(const Rule& rule, const Case& counterexample, const Options& options);
 
-/// The nearest placements that hold for the claim's shapes, whatever its values, written as a rule.
-std::string fix_for(const Claim& claim, const Options& options);
+/// The nearest placements that hold for the claim's shapes, whatever its values. It must be small enough to
+/// run.
+std::optional<Claim> fixed_claim(const Claim& claim, const Options& options);
 
 }  // namespace spmdcheck::detail

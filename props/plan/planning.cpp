@@ -31,6 +31,8 @@ std::optional<ShardedKernel> builtin_kernel_for(const Claim& call, const Shape& 
   const std::optional<Operand>& first = call.inputs[0];
   if (kernel == nullptr || kernel->own_rules.empty() || !first || !has_plain_inputs(call))
     return std::nullopt;
+  // The kernels run only on what can be stored in a real machine.
+  if (rank_count(call.mesh) > kMaxRanks || numel(first->type.shape) > int64_t{1} << 40) return std::nullopt;
   const FormCall form{
       kernel->op, first->type.shape, first->type.dtype, call.layout({}), output_shape, call.layout({}), {}};
   return ShardedKernel{
@@ -95,7 +97,9 @@ PlanRequest plan_request(Claim source) {
     if (input) input = Operand{input->type, {Placement::replicate()}, std::move(input->values)};
   }
   PlanRequest request{with_strides(std::move(source)), {}};
-  for (const TensorType& output : output_types(dense)) request.output_shapes.push_back(output.shape);
+  for (const TensorType& output :
+       dense.op->types&& is_at_model_size(dense) ? stated_types(dense) : output_types(dense))
+    request.output_shapes.push_back(output.shape);
   request.kernel = builtin_kernel_for(request.source, request.output_shapes[0]);
   return request;
 }
@@ -154,7 +158,7 @@ void read_plan_requests(const Source& source, Split split, const ErrorSink& erro
     return errors(printable(source.name()) + ":1:1: no claims here; plan reads .jsonl and .json files");
   source.read_claims(errors, [&](const Excerpt& text) {
     const std::optional<Claim> claim =
-        load_claim(text, {.split = split, .to_plan = true}, /*vet=*/false, errors);
+        load_claim(text, {.split = split, .to_plan = true, .allow_model_size = true}, /*vet=*/false, errors);
     if (!claim) return;
     std::optional<PlanRequest> request;
     try {

@@ -168,6 +168,12 @@ Json result_json(const Result& result) {
   if (result.counterexample) add_counterexample(json, *result.counterexample);
   if (result.program_fault) add_program_fault(json, *result.program_fault);
   json.set_if_any("other_findings", Json::list(result.other_findings, finding_json));
+  if (const std::optional<Proof>& proof = result.proof)
+    json.set("proved", proof->is_proved).set(proof->is_proved ? "proof" : "not_proved", proof->text);
+  if (const std::optional<Proof>& proof = result.fix_proof)
+    json.set("fix_proved", proof->is_proved)
+        .set(proof->is_proved ? "fix_proof" : "fix_not_proved", proof->text);
+  if (result.smaller_claim) json.set("smaller_claim", claim_json(*result.smaller_claim));
   json.set_if_any("fix", result.fix).set_if_any("known", result.known);
   if (result.replayed > 0) json.set("replayed", result.replayed);
   json.set_if_any("replayed_files", Json::list(result.replayed_files));

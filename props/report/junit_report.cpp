@@ -29,7 +29,7 @@ class Repeats {
 
 class JunitReport final : public Report {
  public:
-  explicit JunitReport(const std::string& path) : file_(path) {}
+  JunitReport(const std::string& path, ReportKind kind) : file_(path), kind_(kind) {}
 
   void add(const Result& result) override {
     const int64_t count = seen_[printable(result.file)].next(result.line);
@@ -43,6 +43,9 @@ class JunitReport final : public Report {
       elements[0].tag = "failure";
       elements[0].attributes = {{"type", std::string(name_of(result.verdict))},
                                 {"message", failure_message(result)}};
+    } else if (kind_ == ReportKind::prove && result.proof && !result.proof->is_proved) {
+      elements[0].tag = "failure";
+      elements[0].attributes = {{"type", "not proved"}, {"message", result.proof->text}};
     }
     file_.add({{"classname", result.op},
                {"name", name},
@@ -61,11 +64,14 @@ class JunitReport final : public Report {
 
  private:
   JunitFile file_;
+  ReportKind kind_;
   std::unordered_map<std::string, Repeats> seen_;
 };
 
 }  // namespace
 
-std::unique_ptr<Report> junit_report(const std::string& path) { return std::make_unique<JunitReport>(path); }
+std::unique_ptr<Report> junit_report(const std::string& path, ReportKind kind) {
+  return std::make_unique<JunitReport>(path, kind);
+}
 
 }  // namespace spmdcheck::detail

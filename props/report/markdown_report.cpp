@@ -47,7 +47,9 @@ class MarkdownReport final : public Report {
                          place(result.file, result.line));
     if (!result.label.empty()) list_ += "  - labelled " + code(result.label) + "\n";
     list_ += "  - " + code(failure_message(result)) + "\n";
-    if (!result.fix.empty()) list_ += "  - holds as " + code(result.fix) + "\n";
+    if (!result.fix.empty())
+      list_ += "  - holds as " + code(result.fix) +
+               (result.fix_proof && result.fix_proof->is_proved ? ", which is proved\n" : "\n");
     const std::string table = example && shown_ < kMostShown ? example_table(*example) : "";
     if (table.empty() || table.size() > kLongestExample) return;
     ++shown_;

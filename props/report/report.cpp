@@ -5,8 +5,8 @@
 namespace spmdcheck::detail {
 
 std::string_view name_of(ReportKind kind) {
-  constexpr std::array kNames = {"check", "gate",  "kernels",  "fuzz",  "mutate",
-                                 "bench", "audit", "programs", "infer", "ops"};
+  constexpr std::array kNames = {"check", "gate",     "kernels", "fuzz",  "mutate", "bench",
+                                 "audit", "programs", "infer",   "prove", "ops"};
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -19,6 +19,7 @@ void Summary::count(const Result& result) {
   replayed_files.insert(result.replayed_files.begin(), result.replayed_files.end());
   ++(result.verdict == Verdict::holds ? holds : result.verdict == Verdict::refuted ? refuted : vacuous);
   known += result.known ? 1 : 0;
+  if (result.verdict == Verdict::holds && result.proof) ++(result.proof->is_proved ? proved : not_proved);
   if (result.verdict != Verdict::holds || result.bounds.empty()) return;
 
   // Bounds cannot be ranked, so the summary speaks of two dims where it can.

@@ -19,7 +19,19 @@
 namespace spmdcheck::detail {
 
 /// The command whose results a JSON file holds.
-enum class ReportKind : uint8_t { check, gate, kernels, fuzz, mutate, bench, audit, programs, infer, ops };
+enum class ReportKind : uint8_t {
+  check,
+  gate,
+  kernels,
+  fuzz,
+  mutate,
+  bench,
+  audit,
+  programs,
+  infer,
+  prove,
+  ops
+};
 std::string_view name_of(ReportKind kind);
 
 /// An entry in a list of known failures that did not fail.
@@ -73,6 +85,9 @@ struct Summary {
   int64_t vacuous = 0;
   /// Of those refuted or vacuous.
   int64_t known = 0;
+  /// Of those that hold, as far as a proof was tried.
+  int64_t proved = 0;
+  int64_t not_proved = 0;
   /// Where kernels ran.
   std::string backend = {};
   std::string comm = {};
@@ -89,7 +104,9 @@ struct Summary {
   std::set<std::string> replayed_files = {};
 
   void count(const Result& result);
-  int64_t failures() const { return refuted + vacuous - known; }
+  int64_t failures() const {
+    return refuted + vacuous - known + (kind == ReportKind::prove ? not_proved : 0);
+  }
 };
 
 /// Of one subject. A rule needs one counterexample; a kernel or a parser may fail in several ways.
@@ -118,7 +135,7 @@ using Writer = std::function<void(std::string_view)>;
 std::unique_ptr<Report> text_report(Writer write, bool colour);
 std::unique_ptr<Report> json_report(Writer write, ReportKind kind, uint64_t seed);
 /// Throws std::system_error at once if the file cannot be written.
-std::unique_ptr<Report> junit_report(const std::string& path);
+std::unique_ptr<Report> junit_report(const std::string& path, ReportKind kind);
 
 std::unique_ptr<Report> markdown_report(const std::string& path);
 /// Paths are given from `workspace`, or if that is empty from the current folder.
@@ -181,6 +198,9 @@ std::string kernel_table(const Case& c, const std::string& variables, int focus,
 
 /// As in "input [3, 1], index [2, 1]".
 std::string shapes_text(const Claim& claim);
+
+/// The mesh, the attributes and the inputs' shapes, for a claim with no values.
+std::string call_table(const Claim& claim);
 
 /// With the inputs alone, and so without running the op.
 inline std::string inputs_table(const Case& c) { return kernel_table(c, "", -1, {}); }

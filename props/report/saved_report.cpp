@@ -78,7 +78,7 @@ Coverage coverage_of(const JsonNode& node) {
 
 ReadClaim claim_in(const JsonNode& node) {
   std::vector<Problem> problems;
-  std::optional<ReadClaim> read = read_claim(node.json(), {}, problems);
+  std::optional<ReadClaim> read = read_claim(node.json(), {.allow_model_size = true}, problems);
   if (!read) node.fail(problems.front().message);
   return std::move(*read);
 }
@@ -88,6 +88,7 @@ Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim, 
   const auto recipe = result.find("recipe");
   if (const std::optional<uint64_t> seed = read.claim.seed; seed && !is_fixed(read.claim)) {
     if (const auto fault = vet_claim(read)) claim.fail(fault->message);
+    if (rank_count(read.claim.mesh) > kMaxRanks) claim.fail("this mesh is too large to draw values for");
     ValueGenerator generator(read.claim);
     read.claim = is_kernel ? generator.fill_harshly(*seed) : generator.fill(*seed);
   }
@@ -121,6 +122,12 @@ Counterexample counterexample_in(const JsonNode& result, const JsonNode& claim, 
           result.text_at("replay"),
           recipe ? std::optional(claim_in(*recipe).claim) : std::nullopt,
           std::move(outputs)};
+}
+
+std::optional<Proof> proof_in(const JsonNode& result, const std::string& prefix) {
+  if (!result.find(prefix + "proved")) return std::nullopt;
+  const bool is_proved = result.flag_at(prefix + "proved");
+  return Proof{is_proved, result.text_at(prefix + (is_proved ? "proof" : "not_proved"))};
 }
 
 ProgramFault program_fault_in(const JsonNode& result, const JsonNode& failure) {
@@ -230,6 +237,9 @@ Result result_of(const JsonNode& node) {
   if (const auto failure = node.find("failure"); failure && result.is_program)
     result.program_fault = program_fault_in(node, *failure);
   result.fix = node.text_at("fix");
+  result.proof = proof_in(node, "");
+  result.fix_proof = proof_in(node, "fix_");
+  if (const auto claim = node.find("smaller_claim")) result.smaller_claim = claim_in(*claim).claim;
   result.replayed = integer_at(node, "replayed", 0);
   if (const auto exhaustive = node.find("exhaustive")) {
     result.enumerated = count_at(*exhaustive, "checks");

@@ -127,6 +127,10 @@ std::string shapes_text(const Claim& claim) {
   return join(parts);
 }
 
+std::string call_table(const Claim& claim) {
+  return heading(claim, "") + "  shapes: " + shapes_text(claim) + "\n";
+}
+
 std::string case_table(const Case& exact, const std::string& variables, int focus) {
   const bool in_dtypes = fails_only_in_dtypes(exact);
   const Case& c = in_dtypes ? with_stored_inputs(exact) : exact;

@@ -94,7 +94,18 @@ std::string gate_text(const Result& result) {
 std::string fix_text(const Result& result) {
   const size_t guard = result.fix.find(" if ");
   const bool same = guard != std::string::npos && result.rule.starts_with(result.fix.substr(0, guard));
-  return "  holds with  " + printable(same ? result.fix.substr(guard + 1) : result.fix) + "\n";
+  const char* proof = !result.fix_proof ? "" : result.fix_proof->is_proved ? "  # proved" : "  # not proved";
+  return "  holds with  " + printable(same ? result.fix.substr(guard + 1) : result.fix) + proof + "\n";
+}
+
+std::string proof_text(const Result& result) {
+  std::string text;
+  if (const std::optional<Claim>& small = result.smaller_claim)
+    text += fmt::format("  the cases are of a smaller claim: {} on mesh {}\n", shapes_text(*small),
+                        to_string(small->mesh));
+  if (const std::optional<Proof>& proof = result.proof)
+    text += (proof->is_proved ? "  proved for " : "  not proved: ") + printable(proof->text) + "\n";
+  return text;
 }
 
 std::string missing_text(const std::vector<MissingRule>& missing) {
@@ -178,11 +189,12 @@ std::string summary_text(const Summary& summary, bool colour) {
     return painted(fmt::format("{} {}", count, word), verdict, colour && count > 0);
   };
   return fmt::format(
-      "{}, {}, {}{} ({} in {:.2f} s, seed {}{}{}{})",
+      "{}, {}, {}{}{} ({} in {:.2f} s, seed {}{}{}{})",
       part(summary.holds, summary.holds == 1 ? "holds" : "hold", Verdict::holds),
       part(summary.refuted, "refuted", Verdict::refuted), part(summary.vacuous, "vacuous", Verdict::vacuous),
-      summary.known > 0 ? fmt::format("; {} known", summary.known) : "", counted(summary.checks, "check"),
-      summary.seconds, summary.seed,
+      summary.known > 0 ? fmt::format("; {} known", summary.known) : "",
+      summary.proved + summary.not_proved > 0 ? fmt::format("; {} proved", summary.proved) : "",
+      counted(summary.checks, "check"), summary.seconds, summary.seed,
       summary.backend.empty() ? "" : "; " + where_it_ran(summary.backend, summary.comm),
       summary.bound ? "; all shapes up to " + bound_text(*summary.bound) : "",
       summary.share.count > 1 ? fmt::format("; shard {} of {}", summary.share.index + 1, summary.share.count)
@@ -220,7 +232,8 @@ std::string result_text(const Result& result, bool colour) {
                   result.dtypes.empty() ? "" : ", in " + join(names_of(result.dtypes)),
                   result.known ? " (a known failure)" : "", printable(result.rule));
   if (!result.label.empty()) text += "  " + printable(result.label) + "\n";
-  if (result.verdict == Verdict::holds) text += coverage_text(result) + gate_text(result);
+  if (result.verdict == Verdict::holds)
+    text += coverage_text(result) + gate_text(result) + proof_text(result);
   if (example) {
     text += "\n" + example_table(*example);
     text += message_text(example->outcome.message, colour);

@@ -1,6 +1,7 @@
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/props/compare/compare.h"
 #include "spmdcheck/props/generate/generate.h"
+#include "spmdcheck/props/infer/infer.h"
 #include "spmdcheck/props/shrink/shrink.h"
 #include "spmdcheck/props/subjects/subjects.h"
 
@@ -97,10 +98,28 @@ class ClaimSubject final : public Subject {
   Tally tally_;
 };
 
+void add_fixes(std::span<const NumberedClaim> claims, std::span<Result> results, const Options& options,
+               TimeBudget& budget) {
+  std::vector<std::optional<Claim>> fixes(claims.size());
+  for_each_to_fix(results, options,
+                  [&](size_t i, const Options& own) { fixes[i] = fixed_claim(claims[i].claim, own); });
+  std::vector<NumberedClaim> fixed;
+  std::vector<Result> judged;
+  for (size_t i = 0; i < fixes.size(); ++i) {
+    const std::optional<Claim>& fix = fixes[i];
+    if (!fix) continue;
+    fixed.push_back({*fix, static_cast<int64_t>(i)});
+    judged.emplace_back().verdict = Verdict::holds;
+    results[i].fix = to_string(*fix);
+  }
+  add_proofs(fixed, judged, options, budget);
+  for (size_t i = 0; i < fixed.size(); ++i) results[fixed[i].line].fix_proof = judged[i].proof;
+}
+
 }  // namespace
 
-std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
-                                 TimeBudget& budget) {
+std::vector<Result> search_claims(const std::vector<NumberedClaim>& claims, const Options& options,
+                                  TimeBudget& budget) {
   std::vector<std::unique_ptr<Subject>> subjects;
   int threads = thread_count(options.jobs);
   for (const NumberedClaim& numbered : claims) {
@@ -108,6 +127,25 @@ std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const
     threads = std::min(threads, threads_for(numbered.claim, options));
   }
   return search(subjects, threads, budget);
+}
+
+std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
+                                 TimeBudget& budget, Proving proving) {
+  std::vector<NumberedClaim> small;
+  std::ranges::copy_if(claims, std::back_inserter(small),
+                       [](const NumberedClaim& each) { return !is_at_model_size(each.claim); });
+  std::vector<Result> searched = search_claims(small, options, budget);
+  if (proving == Proving::always) add_proofs(small, searched, options, budget);
+  add_fixes(small, searched, options, budget);
+  std::vector<Result> results;
+  auto next = searched.begin();
+  for (const auto& [claim, line] : claims) {
+    const bool is_large = is_at_model_size(claim);
+    results.push_back(is_large ? judge_at_model_size(claim, options).result : std::move(*next++));
+    results.back().line = line;
+    if (is_large) budget.skip(1);
+  }
+  return results;
 }
 
 bool claim_holds(const Claim& claim, const Options& options) {

@@ -122,9 +122,10 @@ class RuleSubject final : public Subject {
     for (std::string& note : unreached_notes(sampler_)) result.notes.push_back(std::move(note));
     if (sampler_.has_leads() && !holds())
       result.notes.push_back("too few cases could be checked; in the first, " + run({}, 0).outcome.message);
+    result.coverage = tally_.coverage;
+    result.is_out_of_reach = !sampler_.has_leads() || (holds() && !result.notes.empty());
     if (!holds() || (every_kind_ && !result.notes.empty())) return result;
     result.verdict = Verdict::holds;
-    result.coverage = tally_.coverage;
     result.enumerated = enumerated_;
     if (gate_ != nullptr) result.bounds = gate_->calls_of(*rule_.op).bounds;
     return result;

@@ -19,21 +19,23 @@ using TakeBatch = std::function<void(std::vector<Result>)>;
 /// Takes what `ShareDealer::deal` does.
 using IsOwn = std::function<bool(const Op*, int64_t)>;
 
-/// Each refutation gets a share of the threads.
-void add_fixes(std::vector<Result>& results, const Options& options,
-               const std::function<std::string(size_t, const Case&, const Options&)>& fix) {
-  std::vector<size_t> refuted;
-  for (size_t i = 0; i < results.size() && options.suggest_fixes; ++i) {
-    if (results[i].verdict == Verdict::refuted) refuted.push_back(i);
-  }
-  if (refuted.empty()) return;
-  const int threads = thread_count(options.jobs);
-  Options own = options;
-  own.jobs = std::max(threads / static_cast<int>(refuted.size()), 1);
-  parallel_for(refuted.size(), threads, [&](size_t i) {
-    Result& result = results[refuted[i]];
-    if (result.counterexample) result.fix = fix(refuted[i], result.counterexample->shrunk, own);
+void add_rule_fixes(std::span<const Rule> rules, std::span<Result> results, const Options& options) {
+  for_each_to_fix(results, options, [&](size_t i, const Options& own) {
+    // The fixer learns from calls that it can run often, as those of the search are.
+    const std::optional<Counterexample>& example = results[i].counterexample;
+    if (results[i].fix.empty() && example && is_fixed(example->shrunk) &&
+        footprint(example->shrunk) <= kLargestFootprint)
+      results[i].fix = fix_for(rules[i], example->shrunk, own);
   });
+  std::vector<Rule> fixes;
+  for (const Result& result : results) {
+    if (!result.fix.empty()) fixes.push_back(only_rule(result.fix));
+  }
+  const std::vector<Proof> proofs = proofs_of(fixes, options);
+  auto proof = proofs.begin();
+  for (Result& result : results) {
+    if (!result.fix.empty()) result.fix_proof = *proof++;
+  }
 }
 
 void judge_rule_source(const Source& source, const Options& options, const CheckPolicy& policy,
@@ -42,9 +44,8 @@ void judge_rule_source(const Source& source, const Options& options, const Check
   const auto flush = [&] {
     if (batch.empty()) return;
     std::vector<Result> results = judge_rules(batch, options, budget, policy);
-    add_fixes(results, options, [&](size_t i, const Case& example, const Options& own) {
-      return fix_for(batch[i], example, own);
-    });
+    add_proofs(batch, results, options, policy.proving, budget);
+    add_rule_fixes(batch, results, options);
     take(std::move(results));
     batch.clear();
   };
@@ -56,22 +57,20 @@ void judge_rule_source(const Source& source, const Options& options, const Check
   flush();
 }
 
-void judge_claim_source(const Source& source, const Options& options, TimeBudget& budget, const IsOwn& is_own,
-                        const TakeBatch& take) {
+void judge_claim_source(const Source& source, const Options& options, Proving proving, TimeBudget& budget,
+                        const IsOwn& is_own, const TakeBatch& take) {
   std::vector<NumberedClaim> batch;
   int64_t elements = 0;
   const auto flush = [&] {
     if (batch.empty()) return;
-    std::vector<Result> results = judge_claims(batch, options, budget);
-    add_fixes(results, options,
-              [&](size_t i, const Case&, const Options& own) { return fix_for(batch[i].claim, own); });
-    take(std::move(results));
+    take(judge_claims(batch, options, budget, proving));
     batch.clear();
     elements = 0;
   };
   source.read_claims(throw_error, [&](const Excerpt& text) {
     if (!is_own(nullptr, 0)) return;
-    auto claim = load_claim(text, {options.split}, /*vet=*/false, throw_error);
+    auto claim =
+        load_claim(text, {.split = options.split, .allow_model_size = true}, /*vet=*/false, throw_error);
     if (!claim) return;
     elements += footprint(*claim) + std::ssize(claim->label);
     batch.push_back({std::move(*claim), text.line});
@@ -94,6 +93,19 @@ void save(Counterexample& example, const std::string& folder, std::vector<std::s
 
 }  // namespace
 
+void for_each_to_fix(std::span<const Result> results, const Options& options,
+                     const std::function<void(size_t, const Options&)>& fix) {
+  std::vector<size_t> refuted;
+  for (size_t i = 0; i < results.size() && options.suggest_fixes; ++i) {
+    if (results[i].verdict == Verdict::refuted) refuted.push_back(i);
+  }
+  if (refuted.empty()) return;
+  const int threads = thread_count(options.jobs);
+  Options own = options;
+  own.jobs = std::max(threads / static_cast<int>(refuted.size()), 1);
+  parallel_for(refuted.size(), threads, [&](size_t i) { fix(refuted[i], own); });
+}
+
 int64_t vet_sources(const std::vector<Source>& sources, const Options& options, const ErrorSink& errors) {
   int64_t count = 0;
   for (const Source& source : sources) {
@@ -101,8 +113,10 @@ int64_t vet_sources(const std::vector<Source>& sources, const Options& options, 
       source.read_rules(errors, [&](const Rule&) { ++count; });
     } else {
       source.read_claims(errors, [&](const Excerpt& text) {
-        count +=
-            load_claim(text, {.split = options.split, .allow_kernel = false}, /*vet=*/true, errors) ? 1 : 0;
+        count += load_claim(text, {.split = options.split, .allow_kernel = false, .allow_model_size = true},
+                            /*vet=*/true, errors)
+                     ? 1
+                     : 0;
       });
     }
   }
@@ -130,7 +144,7 @@ void judge_sources(const std::vector<Source>& sources, const Options& options, T
     if (source.holds_rules()) {
       judge_rule_source(source, options, policy, budget, is_own, hand_over);
     } else {
-      judge_claim_source(source, options, budget, is_own, hand_over);
+      judge_claim_source(source, options, policy.proving, budget, is_own, hand_over);
     }
   }
 }

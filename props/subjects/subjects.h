@@ -33,7 +33,7 @@ struct ClaimFault {
 ClaimFault rejection(const Op& op, const OpError& error);
 
 /// Whether the claim fits in memory, the op accepts its inputs, and its outputs can be split as it says.
-std::optional<ClaimFault> vet_claim(const ReadClaim& read);
+std::optional<ClaimFault> vet_claim(const ReadClaim& read, bool allow_model_size = false);
 
 /// Reads and vets the claim in `text`. Every fault goes to `errors`.
 std::optional<Claim> load_claim(const Excerpt& text, const ReadOptions& options, bool vet,
@@ -44,9 +44,35 @@ struct NumberedClaim {
   int64_t line;
 };
 
-/// The claims must have been vetted. `file` is left empty.
+/// When a proof is tried, besides for a fix and for a claim at model size.
+enum class Proving : uint8_t { beyond_the_search, always };
+
+/// With their fixes. The claims must have been vetted. `file` is left empty. This forks.
 std::vector<Result> judge_claims(const std::vector<NumberedClaim>& claims, const Options& options,
-                                 TimeBudget& budget);
+                                 TimeBudget& budget, Proving proving);
+
+/// The search alone, of claims that can be run.
+std::vector<Result> search_claims(const std::vector<NumberedClaim>& claims, const Options& options,
+                                  TimeBudget& budget);
+
+/// Whether it lists no values, and is too large to run, or to run quickly. Throws OpError if the op rejects
+/// its shapes.
+bool is_at_model_size(const Claim& claim);
+
+/// The largest footprint that is run where a proof or a smaller claim might stand in. It takes about 800 MB.
+inline constexpr int64_t kLargestReplayed = int64_t{1} << 25;
+
+struct ModelSizeResult {
+  Result result;
+  /// If it is refuted: how it fails at its own size. The message is empty if only a smaller claim shows that.
+  Outcome at_full_size;
+};
+
+/// This forks.
+ModelSizeResult judge_at_model_size(const Claim& claim, const Options& options);
+
+/// For a claim that is too large to have values. `more` follows its shapes.
+Counterexample unlisted_counterexample(const Claim& claim, Outcome outcome, const std::string& more = "");
 
 /// The verdict alone, with nothing shrunk.
 bool claim_holds(const Claim& claim, const Options& options);
@@ -71,7 +97,11 @@ struct CheckPolicy {
   bool shrink = true;
   /// For a rule that is to be recommended: it also fails if ordinary terms overflow. Not with `shrink`.
   bool no_overflow = false;
+  Proving proving = Proving::beyond_the_search;
 };
+
+/// That of `prove`. Its search is there to give small counterexamples, and to keep the prover honest.
+inline constexpr CheckPolicy kProofPolicy = {.cases = 1000, .proving = Proving::always};
 
 /// Of the last rule of the attempt. What else a reader should know goes to `notes`.
 Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes);
@@ -80,6 +110,20 @@ Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes
 /// empty.
 std::vector<Result> judge_rules(std::span<const Rule> rules, const Options& options, TimeBudget& budget,
                                 const CheckPolicy& policy = {});
+
+// These fork. The first two may change a verdict, and throw std::logic_error if a proof and the search
+// disagree.
+
+void add_proofs(std::span<const Rule> rules, std::span<Result> results, const Options& options,
+                Proving proving, TimeBudget& budget);
+void add_proofs(std::span<const NumberedClaim> claims, std::span<Result> results, const Options& options,
+                TimeBudget& budget);
+/// Of rules that are known to hold.
+std::vector<Proof> proofs_of(std::span<const Rule> rules, const Options& options);
+
+/// Calls `fix` with the position of each result that is refuted, and its share of the threads.
+void for_each_to_fix(std::span<const Result> results, const Options& options,
+                     const std::function<void(size_t, const Options&)>& fix);
 
 // Sources are read twice: once so that every fault is listed before any work starts, and once to do the work.
 // Neither pass holds more than a batch in memory.

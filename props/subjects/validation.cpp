@@ -4,6 +4,7 @@
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/oracles/registry/registry.h"
 #include "spmdcheck/props/case.h"
+#include "spmdcheck/props/compare/compare.h"
 #include "spmdcheck/props/generate/generate.h"
 #include "spmdcheck/props/generate/values/values.h"
 #include "spmdcheck/props/subjects/subjects.h"
@@ -42,7 +43,7 @@ std::optional<ClaimFault> memory_fault(int64_t elements) {
 
 std::optional<ClaimFault> output_fault(const ReadClaim& read, const OutputTypes& dense) {
   const Claim& claim = read.claim;
-  for (size_t o = 0; o < claim.outputs.size(); ++o) {
+  for (size_t o = 0; o < std::min(claim.outputs.size(), dense.size()); ++o) {
     const std::string path = fmt::format("/outputs/{}", o);
     if (o < read.mapped_dims.size() && read.mapped_dims[o] >= 0 && read.mapped_dims[o] != dense[o].ndim()) {
       return ClaimFault{
@@ -113,9 +114,10 @@ ClaimFault rejection(const Op& op, const OpError& error) {
   return {"/inputs", fmt::format("{} rejects these inputs: {}", op.name, error.what())};
 }
 
-std::optional<ClaimFault> vet_claim(const ReadClaim& read) {
-  if (auto fault = memory_fault(footprint(read.claim))) return fault;
+std::optional<ClaimFault> vet_claim(const ReadClaim& read, bool allow_model_size) {
   try {
+    if (allow_model_size && is_at_model_size(read.claim)) return output_fault(read, stated_types(read.claim));
+    if (auto fault = memory_fault(footprint(read.claim))) return fault;
     return output_fault(read, output_types(read.claim));
   } catch (const OpError& error) {
     return rejection(*read.claim.op, error);
@@ -130,7 +132,7 @@ std::optional<Claim> load_claim(const Excerpt& text, const ReadOptions& options,
     if (!options.allow_sampled)
       problems.push_back(
           problem_at(text.text, "/sampled", "only `spmdcheck kernels --replay` can run a case this large"));
-  } else if (const auto fault = read && vet ? vet_claim(*read) : std::nullopt) {
+  } else if (const auto fault = read && vet ? vet_claim(*read, options.allow_model_size) : std::nullopt) {
     problems.push_back(problem_at(text.text, fault->path, fault->message));
   }
   for (const Problem& problem : problems) errors(format_problem(text, problem));

@@ -1,4 +1,4 @@
-// check, infer and plan. Each gives the JSON and the text that the program prints.
+// check, prove, infer and plan. Each gives the JSON and the text that the program prints.
 #include <atomic>
 #include <future>
 
@@ -61,9 +61,9 @@ void interruptibly(const std::function<void(const TimeBudget::Progress&)>& work)
   done.get();
 }
 
-Reported check(const Subjects& subjects, const Options& options, bool list_missing) {
+Reported check(const Subjects& subjects, const Options& options, bool list_missing, bool proves) {
   std::vector<Result> results;
-  Summary summary{.seed = options.seed};
+  Summary summary{.kind = proves ? ReportKind::prove : ReportKind::check, .seed = options.seed};
   interruptibly([&](const TimeBudget::Progress& progress) {
     std::vector<Source> sources;
     int64_t count = 0;
@@ -77,7 +77,9 @@ Reported check(const Subjects& subjects, const Options& options, bool list_missi
       if (list_missing) missing.add(result);
       results.push_back(std::move(result));
     };
-    judge_sources(sources, options, budget, take, {subjects.empty() ? shared_cases(count) : kUsualRuleCases});
+    judge_sources(
+        sources, options, budget, take,
+        proves ? kProofPolicy : CheckPolicy{subjects.empty() ? shared_cases(count) : kUsualRuleCases});
     if (list_missing) summary.missing = missing.find(options);
     summary.seconds = budget.elapsed();
   });
@@ -107,7 +109,7 @@ Reported report_on_json(const Texts& entries, uint64_t seed, double seconds) {
 
 void write_report_junit(const std::string& path, std::string_view json) {
   SavedReport saved = read_report("report", json);
-  const auto report = junit_report(path);
+  const auto report = junit_report(path, saved.summary.kind);
   for (const Result& result : saved.results) {
     saved.summary.count(result);
     report->add(result);
@@ -115,14 +117,19 @@ void write_report_junit(const std::string& path, std::string_view json) {
   report->finish(saved.summary);
 }
 
-std::tuple<std::string, Texts, int64_t> infer(const std::string& name, const Options& options) {
+std::tuple<std::string, Texts, int64_t, Texts> infer(const std::string& name, const Options& options) {
   const nb::gil_scoped_release release;
   const Op& op = op_named(name);
   const Inference found = infer_rules(op, options);
   Texts rules;
   rules.reserve(found.rules.size());
   for (const Rule& rule : found.rules) rules.push_back(rule.text);
-  return {signature(op), rules, found.checks};
+  const std::vector<Proof> proofs = proofs_of(found.rules, options);
+  Texts proved;
+  for (size_t i = 0; i < rules.size(); ++i) {
+    if (proofs[i].is_proved) proved.push_back(rules[i]);
+  }
+  return {signature(op), rules, found.checks, proved};
 }
 
 Subjects plan(const Subjects& claims, const Subjects& rules, bool cheapest, const Options& options) {

@@ -67,7 +67,22 @@ def check(
     found = _subjects(subjects)
     if subjects and not found:
         raise _core.InputError("there are no rules or claims to check")
-    return report_of(*_core.check(found, options_of(seed, cases, time, jobs, split, fix), missing))
+    return report_of(*_core.check(found, options_of(seed, cases, time, jobs, split, fix), missing, False))
+
+
+def prove(
+    *subjects: Subject,
+    seed: int = 0,
+    cases: int | None = None,
+    jobs: int | None = None,
+    split: str = "chunk",
+    fix: bool = True,
+) -> Report:
+    """Takes what `check` does, and proves whatever a short search does not refute. True only if all are proved."""
+    found = _subjects(subjects)
+    if subjects and not found:
+        raise _core.InputError("there are no rules or claims to prove")
+    return report_of(*_core.check(found, options_of(seed, cases, None, jobs, split, fix), False, True))
 
 
 def infer(op: str, *, seed: int = 0, jobs: int | None = None, split: str = "chunk") -> Inference:

@@ -120,7 +120,7 @@ def read_lines(path: str, /) -> list[tuple[int, bytes]]: ...
 def require_replaceable(flag: str, path: str, kind: str, marker: str, inputs: Sequence[str], /) -> None: ...
 def printable(text: str, /) -> str: ...
 def die_with_parent() -> None: ...
-def check(subjects: _Subjects, options: Options, missing: bool, /) -> _Reported:
+def check(subjects: _Subjects, options: Options, missing: bool, proves: bool, /) -> _Reported:
     """A subject is "path", "rules" or "claims", and a text. Gives the JSON, each result's text, and the summary."""
 
 def check_function(op: str, function: _Run, guard: str, options: Options, /) -> _Reported:
@@ -130,8 +130,8 @@ def report(results: Sequence[str], seed: int, seconds: float, /) -> _Reported:
     """Of results as JSON."""
 
 def write_report_junit(path: str, report: str, /) -> None: ...
-def infer(op: str, options: Options, /) -> tuple[str, list[str], int]:
-    """The signature, the rules, and the number of checks."""
+def infer(op: str, options: Options, /) -> tuple[str, list[str], int, list[str]]:
+    """The signature, the rules, the number of checks, and the rules that are proved."""
 
 def plan(claims: _Subjects, rules: _Subjects, cheapest: bool, options: Options, /) -> list[tuple[str, str]]:
     """Each plan's JSON and explanation."""

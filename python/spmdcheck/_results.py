@@ -70,6 +70,15 @@ class Result:
         return self.data.get("fix")
 
     @property
+    def proved(self) -> bool:
+        return bool(self.data.get("proved"))
+
+    @property
+    def proof(self) -> str | None:
+        """What the proof covers."""
+        return self.data.get("proof")
+
+    @property
     def first_wrong(self) -> FirstWrong | None:
         return FirstWrong(**self.data["first_wrong"]) if "first_wrong" in self.data else None
 
@@ -92,7 +101,7 @@ class Result:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Results in input order. It is true if all hold. `data` is the JSON report."""
+    """Results in input order. It is true if all hold, and from `prove` if all are proved. `data` is the JSON report."""
 
     results: list[Result]
     data: dict[str, Any]
@@ -114,7 +123,7 @@ class Report:
         _core.write_report_junit(os.fspath(path), json.dumps(self.data))
 
     def __bool__(self) -> bool:
-        return all(self.results)
+        return all(each.proved if self.data["kind"] == "prove" else each for each in self.results)
 
     def __len__(self) -> int:
         return len(self.results)
@@ -146,12 +155,15 @@ class Inference:
     signature: str
     rules: list[str]
     checks: int
+    proved: list[str]
+    """Those of the rules that are proved."""
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.rules)
 
     def __repr__(self) -> str:
-        return "\n".join([f"# {self.signature}", *self.rules])
+        rules = [each if each in self.proved else f"{each}  # not proved" for each in self.rules]
+        return "\n".join([f"# {self.signature}", *rules])
 
     def _repr_html_(self) -> str:
         return preformatted(repr(self))

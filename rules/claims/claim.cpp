@@ -68,7 +68,8 @@ bool is_fixed(const Claim& claim) {
 
 Claim parse_claim(std::string_view json) {
   std::vector<detail::Problem> problems;
-  if (auto read = detail::read_claim(json, {}, problems)) return std::move(read->claim);
+  if (auto read = detail::read_claim(json, {.allow_model_size = true}, problems))
+    return std::move(read->claim);
   throw InputError(join(problems, "\n", [&](const detail::Problem& problem) {
     return detail::format_problem({"claim", 1, 1, json}, problem);
   }));

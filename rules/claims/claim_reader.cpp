@@ -8,6 +8,16 @@
 namespace spmdcheck::detail {
 namespace {
 
+bool lists_values(const JsonNode& root) {
+  try {
+    return std::ranges::any_of(root.items_at("inputs"), [](const JsonNode& input) {
+      return !input.is_null() && (input.find("values") || input.find("pieces"));
+    });
+  } catch (const JsonFault&) {
+    return false;  // It is reported when the inputs are read.
+  }
+}
+
 /// Reads each part of a claim on its own, so that one fault does not hide the next.
 class ClaimReader {
  public:
@@ -36,7 +46,9 @@ class ClaimReader {
       if (seed) claim().seed = seed->integer();
     });
     attempt([&] {
-      if (options_.placed || root.find("mesh")) claim().mesh = read_mesh(root.at("mesh"));
+      is_stored_ = !options_.allow_model_size || claim().refutes_kernel || lists_values(root);
+      if (options_.placed || root.find("mesh"))
+        claim().mesh = read_mesh(root.at("mesh"), is_stored_ ? kMaxRanks : kMaxStatedRanks);
     });
     if (!attempt([&] { read_op(root.at("op")); })) return;
     attempt([&] { claim().attrs = read_attrs(root, op(), faults); });
@@ -120,7 +132,9 @@ class ClaimReader {
     const bool placed = !claim().mesh.empty() && attempt([&] {
       layout = claim().layout(read_placements(tensor, claim().mesh, options_.placed));
     });
-    const TensorType type = read_type(tensor, spec, claim().is_sampled);
+    const TensorType type = read_type(tensor, spec, is_stored_ && !claim().is_sampled);
+    if (claim().is_sampled && numel(type.shape) >= int64_t{1} << 40)
+      tensor.at("shape").fail("a sampled tensor has under 2^40 elements");
     if (const auto mapping = tensor.find("dims_mapping"); placed && mapping) {
       if (mapping->size() != static_cast<size_t>(type.shape.size())) {
         mapping->fail(
@@ -159,6 +173,7 @@ class ClaimReader {
   }
 
   ReadOptions options_;
+  bool is_stored_ = true;
 };
 
 }  // namespace

@@ -25,6 +25,8 @@ struct ReadOptions {
   bool allow_kernel = true;
   /// If false, a kernel's counterexample that is too large to store is refused.
   bool allow_sampled = false;
+  /// If false, a claim must be small enough to run as it is, even if it lists no values.
+  bool allow_model_size = false;
 };
 
 struct ReadClaim {
@@ -45,17 +47,18 @@ void for_each_claim_text(std::FILE* file, std::string_view name, bool by_line, c
 
 // Each of these throws JsonFault.
 
-Mesh read_mesh(const JsonNode& node);
+Mesh read_mesh(const JsonNode& node, int most_ranks = kMaxRanks);
 
 /// From a tensor's `placements`, or its `dims_mapping` and `partial`. Unless `required`, they default to R.
 Placements read_placements(const JsonNode& tensor, const Mesh& mesh, bool required);
 
-Shape read_shape(const JsonNode& sizes, bool is_sampled = false);
+/// Unless it `is_stored`, its size need only fit in 63 bits.
+Shape read_shape(const JsonNode& sizes, bool is_stored = true);
 
 /// From a call's `attrs`, with defaults. The faults of single attributes are added to `faults`.
 Attrs read_attrs(const JsonNode& call, const Op& op, std::vector<JsonFault>& faults);
 
-TensorType read_type(const JsonNode& tensor, const InputSpec& spec, bool is_sampled);
+TensorType read_type(const JsonNode& tensor, const InputSpec& spec, bool is_stored);
 
 /// An input of the given type and layout, with whatever values and pieces it fixes.
 Operand read_operand(const JsonNode& tensor, const TensorType& type, const Layout& layout);

@@ -129,7 +129,7 @@ std::optional<JsonNode> attr_node(const JsonNode& attrs, const AttrSpec& spec) {
 
 }  // namespace
 
-Mesh read_mesh(const JsonNode& node) {
+Mesh read_mesh(const JsonNode& node, int most_ranks) {
   if (node.size() == 0) node.fail("a mesh needs at least one axis");
   if (node.size() > kMaxAxes)
     node.fail(fmt::format("{} axes is past the limit of {} axes a mesh", node.size(), kMaxAxes));
@@ -137,8 +137,8 @@ Mesh read_mesh(const JsonNode& node) {
   for (size_t axis = 0; axis < node.size(); ++axis) {
     const int64_t size = node[axis].integer();
     if (size < 1) node[axis].fail("a mesh axis needs at least one rank");
-    if (size > kMaxRanks / rank_count(mesh))
-      node.fail(fmt::format("this mesh is past the limit of {} ranks", kMaxRanks));
+    if (size > most_ranks / rank_count(mesh))
+      node.fail(fmt::format("this mesh is past the limit of {} ranks", most_ranks));
     mesh.push_back(static_cast<int>(size));
   }
   return mesh;
@@ -154,7 +154,7 @@ Placements read_placements(const JsonNode& tensor, const Mesh& mesh, bool requir
   return listed || required ? listed_placements(tensor.at("placements"), mesh) : replicated(mesh);
 }
 
-Shape read_shape(const JsonNode& sizes, bool is_sampled) {
+Shape read_shape(const JsonNode& sizes, bool is_stored) {
   if (sizes.size() > kMaxDims)
     sizes.fail(fmt::format("{} dims is past the limit of {} dims a tensor", sizes.size(), kMaxDims));
   Shape shape;
@@ -162,9 +162,12 @@ Shape read_shape(const JsonNode& sizes, bool is_sampled) {
     shape.push_back(sizes[dim].integer());
     if (shape.back() < 0) sizes[dim].fail("a size cannot be negative");
   }
-  double count = 1;
-  for (const int64_t size : shape) count *= static_cast<double>(std::max<int64_t>(size, 1));
-  if (volume(shape) > kMaxElements && !(is_sampled && count < 0x1p40)) {
+  try {
+    stated_numel(shape);
+  } catch (const OpError& error) {
+    if (!is_stored) sizes.fail(error.what());
+  }
+  if (is_stored && volume(shape) > kMaxElements) {
     sizes.fail(fmt::format("shape {} is past the limit of 2^26 ({}) elements a tensor", to_string(shape),
                            kMaxElements));
   }
@@ -199,8 +202,8 @@ Attrs read_attrs(const JsonNode& call, const Op& op, std::vector<JsonFault>& fau
   return attrs;
 }
 
-TensorType read_type(const JsonNode& tensor, const InputSpec& spec, bool is_sampled) {
-  TensorType type{read_shape(tensor.at("shape"), is_sampled),
+TensorType read_type(const JsonNode& tensor, const InputSpec& spec, bool is_stored) {
+  TensorType type{read_shape(tensor.at("shape"), is_stored),
                   is_index(spec.domain) ? DType::int64 : DType::float64};
   if (spec.domain == Domain::mask) type.dtype = DType::boolean;
   if (const auto name = tensor.find("dtype")) {

@@ -128,7 +128,8 @@ class Planner {
       if (option.inputs[i][axis] == input->placements[axis]) continue;
       Layout layout = source_.layout(input->placements);
       std::copy_n(option.inputs[i].begin(), axis, layout.placements.begin());
-      bytes += bytes_to_move(input->type.shape, input->type.dtype, layout, axis, Placement::replicate());
+      bytes = saturated_sum(
+          bytes, bytes_to_move(input->type.shape, input->type.dtype, layout, axis, Placement::replicate()));
     }
     return bytes;
   }
@@ -198,8 +199,8 @@ class Planner {
 
 int64_t Plan::bytes() const {
   int64_t total = 0;
-  for (const Route& route : routes) total += route.bytes;
-  for (const Collective& collective : kernel_traffic) total += collective.bytes;
+  for (const Route& route : routes) total = saturated_sum(total, route.bytes);
+  for (const Collective& collective : kernel_traffic) total = saturated_sum(total, collective.bytes);
   return total;
 }
 

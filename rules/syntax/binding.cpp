@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "spmdcheck/core/layout/layout.h"
 #include "spmdcheck/core/support/text.h"
 #include "spmdcheck/rules/syntax/syntax.h"
 
@@ -98,10 +99,9 @@ void cut(Shape& shape, Placement placement, int ranks, int rank, Split split) {
 std::vector<Sketch> pieces_left(std::span<const Sketch> calls, const AxisRule& axis, const Binding& binding,
                                 Split split) {
   std::vector<Sketch> pieces;
-  Sketch piece;
   for (const Sketch& call : calls) {
-    for (int rank = 0; rank < axis.ranks; ++rank) {
-      piece = call;
+    const auto piece_of_rank = [&](int rank) {
+      Sketch piece = call;
       for (size_t i = 0; i < piece.inputs.size(); ++i) {
         if (auto& input = piece.inputs[i])
           cut(input->shape, binding.inputs[i].back(), axis.ranks, rank, split);
@@ -112,8 +112,12 @@ std::vector<Sketch> pieces_left(std::span<const Sketch> calls, const AxisRule& a
         cut(shape, binding.outputs[0].back(), axis.ranks, rank, split);
         piece.attrs.set(attr.name, shape);
       }
-      if (std::find(pieces.begin(), pieces.end(), piece) == pieces.end()) pieces.push_back(piece);
-    }
+      return piece;
+    };
+    for_each_run_of_ranks(axis.ranks, piece_of_rank, [&](int rank, int /*count*/) {
+      Sketch piece = piece_of_rank(rank);
+      if (std::find(pieces.begin(), pieces.end(), piece) == pieces.end()) pieces.push_back(std::move(piece));
+    });
   }
   return pieces;
 }

@@ -26,6 +26,8 @@ class EvenChoices final : public Choices {
   Rng rng_{0};
 };
 
+}  // namespace
+
 const Words& options_of(const Op& op, const std::string& attr) {
   constexpr int kDraws = 4000;
   static std::mutex mutex;
@@ -41,6 +43,8 @@ const Words& options_of(const Op& op, const std::string& attr) {
   std::sort(words.begin(), words.end());
   return words;
 }
+
+namespace {
 
 /// Why `subject` is never `literal`, or with `part` never contains it; empty if it may.
 std::string mismatch(const Op& op, const Expr& subject, const Expr& literal, bool part) {

@@ -110,6 +110,9 @@ std::optional<std::vector<Placement>> parse_placements(std::string_view text, st
 /// A guard or a dim, on its own. Faults are added to `problems`.
 std::optional<Expr> parse_expr(const Op& op, std::string_view text, std::vector<Problem>& problems);
 
+/// The values that the op's generator draws for a text attribute, in order.
+const std::vector<std::string>& options_of(const Op& op, const std::string& attr);
+
 /// Lines may end in LF, CR LF or CR.
 void for_each_line(const Excerpt& source, const std::function<void(const Excerpt&)>& take);
 

@@ -61,7 +61,7 @@ function faultBody(fault) {
     fault.message && el("p.message", fault.message),
     el(
       "dl",
-      fault.fix && entry("holds with", el("code", fault.fix)),
+      fault.fix && entry("holds with", [el("code", fault.fix), fault.subject.isFixProved && ", which is proved"]),
       fault.notes.map((note) => entry("note", note)),
       fault.replay && entry("replay", command(fault.replay)),
     ),

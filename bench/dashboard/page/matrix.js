@@ -19,7 +19,8 @@ const kindOf = (subject) =>
   subject.isProgram ? "programs" : subject.backend ? "kernels" : subject.isClaim ? "claims" : "rules";
 
 function verdictBadge(subject) {
-  const mark = badge(TONES.get(standingOf(subject)), subject.verdict + (subject.known ? ", known" : ""));
+  const more = subject.known ? ", known" : subject.proof ? ", proved" : "";
+  const mark = badge(TONES.get(standingOf(subject)), subject.verdict + more);
   return subject.faultId ? link(subject.faultId, mark) : mark;
 }
 
@@ -44,11 +45,14 @@ function ruleCell(subject) {
     ranks.length > 1 ? `${ranks[0]} to ${ranks.at(-1)} ranks` : ranks.length && counted(ranks[0], "rank"),
     patterns.length && counted(patterns.length, "index pattern"),
     subject.exhaustive && "all shapes up to " + subject.exhaustive,
+    subject.smaller && "the cases are of a smaller claim: " + subject.smaller,
   );
   const title = phrase(patterns.map(spaced).join(", "), "from " + subject.sources.join(", "));
   return [
     el("code", subject.rule),
     set(el("div.muted", about), {title}),
+    subject.proof && el("div.muted", "proved for " + subject.proof),
+    subject.notProved && el("div.muted", "not proved: " + subject.notProved),
     subject.notes.map((note) => el("div.muted", note)),
   ];
 }
@@ -117,7 +121,7 @@ function matrixSection() {
     fill(
       count,
       `${whole(shown.length)} of ${whole(subjects.length)} match. Each percentage is of the cases tried. ` +
-        "“Holds” means that no counterexample was found; it is not a proof.",
+        "“Holds” means that no counterexample was found; only “proved” is a proof.",
     );
     fill(
       rows,

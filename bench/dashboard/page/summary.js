@@ -115,6 +115,7 @@ function totals() {
   const tile = (id, value, name) => set(el("a.card", el("b", value), name), {href: "#" + id});
   const names = {rules: "rules hold", claims: "claims hold", kernels: "kernel rules hold", programs: "programs hold"};
   const holding = (subjects) => subjects.filter((subject) => subject.verdict === "holds").length;
+  const proved = data.subjects.filter((subject) => subject.proof).length;
   const targets = data.campaigns.flatMap((campaign) => campaign.targets);
   const rated = data.mutations.filter((mutation) => "catchRate" in mutation).flatMap((mutation) => mutation.counts);
   const caught = fateCount(rated, "caught");
@@ -123,6 +124,7 @@ function totals() {
     [...grouped(data.subjects, kindOf)].map(([kind, own]) =>
       tile("rules", `${whole(holding(own))} of ${whole(own.length)}`, names[kind]),
     ),
+    proved > 0 && tile("rules", whole(proved), "of them proved"),
     data.subjects.length > 0 && tile("rules", brief(sum(data.subjects, (subject) => subject.checks)), "cases tried"),
     targets.length > 0 && tile("fuzzing", brief(sum(targets, (target) => target.runs)), "runs of the fuzzer"),
     caught > 0 &&

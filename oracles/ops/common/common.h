@@ -10,6 +10,7 @@
 #include "spmdcheck/oracles/call.h"
 #include "spmdcheck/oracles/choices.h"
 #include "spmdcheck/oracles/op.h"
+#include "spmdcheck/oracles/ops/formulas/formulas.h"
 
 namespace spmdcheck::detail {
 

@@ -1,6 +1,7 @@
 // PyTorch's `_foreach_` forms: one op on each item of some lists.
 #include <set>
 
+#include "spmdcheck/oracles/formula.h"
 #include "spmdcheck/oracles/ops/common/common.h"
 #include "spmdcheck/oracles/registry/registry.h"
 
@@ -62,6 +63,13 @@ Op on_lists(const std::string& name, const Op& base, int length) {
         .selects = base.selects,
         .with_inputs = [name, &base,
                         lists](int count) { return on_lists(name, base, std::max(count / lists, 1)); }};
+  op.formula = [&base, length](FormulaCall& call) {
+    for (int item = 0; item < length; ++item) {
+      std::vector<size_t> inputs(base.inputs.size());
+      for (size_t list = 0; list < inputs.size(); ++list) inputs[list] = list * length + item;
+      call.give_those_of(base, inputs);
+    }
+  };
   std::erase_if(op.attrs, is_fixed_attr);
   const auto numbered = [](const std::string& stem, int item) {
     return item == 0 ? stem : stem + "_" + std::to_string(item);
