@@ -19,7 +19,7 @@ with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build nvcc program fuzzer verify gate test test-nightly test-near gpu-test gpu-bench gpu-program gpu-bundle lint format bench rates program-time triton-time install clean configure configure-python
+.PHONY: build nvcc program fuzzer verify gate test test-nightly test-near gpu-test gpu-bench gpu-program gpu-bundle lint format bench rates proof-time program-time triton-time install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
@@ -103,6 +103,10 @@ rates: program nvcc
 	$(with_python) $$bin/python bench/rates/check_rate.py build/release/spmdcheck
 	cmake --build --preset release -j $(JOBS) --target emulator_rate
 	build/release/bench/emulator_rate bench/rates/emulator_kernels.cu
+
+proof-time: program
+	@scripts/install-packages $(TEST_PACKAGES)
+	python3 bench/rates/proof_time.py build/release/spmdcheck
 
 program-time: configure-python
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_python

@@ -53,7 +53,7 @@ std::vector<Result> check_rules(std::string_view rules, const Options& options) 
 std::vector<Result> prove_rules(std::string_view rules, const Options& options) {
   return check_all(
       [&](const ErrorSink&) { return std::vector{Source::of_rules("rule", std::string(rules))}; }, options,
-      detail::kProofPolicy);
+      detail::proof_policy(1));
 }
 
 Result check_claim(const Claim& claim, const Options& options) {

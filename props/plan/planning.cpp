@@ -97,8 +97,9 @@ PlanRequest plan_request(Claim source) {
     if (input) input = Operand{input->type, {Placement::replicate()}, std::move(input->values)};
   }
   PlanRequest request{with_strides(std::move(source)), {}};
-  for (const TensorType& output :
-       dense.op->types&& is_at_model_size(dense) ? stated_types(dense) : output_types(dense))
+  for (const TensorType& output : (dense.op->types || dense.op->formula) && is_at_model_size(dense)
+                                      ? stated_types(dense)
+                                      : output_types(dense))
     request.output_shapes.push_back(output.shape);
   request.kernel = builtin_kernel_for(request.source, request.output_shapes[0]);
   return request;

@@ -10,7 +10,7 @@
 namespace spmdcheck::detail {
 namespace {
 
-constexpr int64_t kStepsOfClaim = 6'000'000;
+constexpr int64_t kStepsOfClaim = 5'000'000;
 
 class ClaimProver {
  public:
@@ -88,7 +88,7 @@ class ClaimProver {
     AxisCall call = call_on(pieces, axis);
     const auto is_norm = [](const FormulaPlacement& each) { return each.kind.is_norm(); };
     if (claim_.mesh[axis] == 1 && std::ranges::any_of(call.outputs, is_norm))
-      throw NoSymbolicForm("a norm of one term has no symbolic form");
+      throw NoSymbolicForm("it has a norm on an axis of one rank");
     // One rank's term is the whole.
     if (claim_.mesh[axis] == 1) std::ranges::fill(call.inputs, FormulaPlacement{});
     Branches branches;

@@ -3,7 +3,10 @@
 namespace spmdcheck::detail {
 namespace {
 
-Formula chunk_of(const Formula& size, const Formula& ranks) { return quotient(size - 1, ranks) + 1; }
+/// In the words that a guard would use, except where a known size might overflow.
+Formula chunk_of(const Formula& size, const Formula& ranks) {
+  return size.node() != nullptr ? quotient(size + ranks - 1, ranks) : quotient(size - 1, ranks) + 1;
+}
 
 /// rank * each. On a few ranks it is spelt out, which keeps it linear.
 Formula times_rank(const Formula& ranks, const Formula& rank, const Formula& each) {
@@ -21,6 +24,12 @@ Formula piece_start(const Formula& size, const Formula& ranks, const Formula& ra
   if (modulo(size, ranks).is(0)) return rank * quotient(size, ranks);
   if (split != Split::balanced) return minimum(times_rank(ranks, rank, chunk_of(size, ranks)), size);
   return times_rank(ranks, rank, quotient(size, ranks)) + minimum(rank, modulo(size, ranks));
+}
+
+Formula piece_end(const Formula& size, const Formula& ranks, const Formula& rank, Split split) {
+  if (split == Split::balanced || modulo(size, ranks).is(0))
+    return piece_start(size, ranks, rank, split) + quotient(size, ranks) + (rank < modulo(size, ranks));
+  return minimum(times_rank(ranks, rank, chunk_of(size, ranks)) + chunk_of(size, ranks), size);
 }
 
 Formula laws_of_pieces(const Formula& size, const Formula& ranks, const Formula& rank, const Formula& start,
@@ -56,7 +65,7 @@ Formula Cuts::length(const Formula& size, const Formula& factor) {
     return strided;
   }
   const Formula first = start(size);
-  const Formula last = cut(size, rank_ + 1);
+  const Formula last = split_ ? piece_end(size, ranks_, rank_, *split_) : cut(size, rank_ + 1);
   if (ranks_.node() != nullptr || !split_) solver_.assume(laws_of_pieces(size, ranks_, rank_, first, last));
   if (!split_) solver_.assume(has_piece(size, last - first));
   return last - first;
@@ -75,7 +84,9 @@ Formula Cuts::position(const Formula& size, const Formula& factor, const Formula
 // other.
 Formula Cuts::has_piece(const Formula& size, const Formula& length) {
   if (!split_) return unknown("has piece", Formula::Sort::truth, {size, length});
-  const auto is_at = [&](const Formula& rank) { return cut(size, rank + 1) - cut(size, rank) == length; };
+  const auto is_at = [&](const Formula& rank) {
+    return piece_end(size, ranks_, rank, *split_) - cut(size, rank) == length;
+  };
   const Formula rest = modulo(size, maximum(chunk_of(size, ranks_), 1));
   return is_at(0) || is_at(ranks_ - 1) || (split_ != Split::balanced && rest > 0 && rest == length);
 }

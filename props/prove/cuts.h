@@ -6,8 +6,9 @@
 
 namespace spmdcheck::detail {
 
-/// Where the piece of `rank` starts. The piece ends where the next starts, and `rank` may be `ranks`.
+/// Where the piece of `rank` starts and ends.
 Formula piece_start(const Formula& size, const Formula& ranks, const Formula& rank, Split split);
+Formula piece_end(const Formula& size, const Formula& ranks, const Formula& rank, Split split);
 
 /// What every split has in common, for a piece [start, end) of `rank`.
 Formula laws_of_pieces(const Formula& size, const Formula& ranks, const Formula& rank, const Formula& start,

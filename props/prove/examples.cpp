@@ -12,8 +12,12 @@ class Narrowing {
   bool is_possible() { return solver_.ask(condition_) == Solver::Answer::possible; }
 
   bool prefer(const Formula& wish) {
-    if (!solver_.value_of(wish).is(1) && solver_.ask(condition_ && wish) != Solver::Answer::possible)
-      return false;
+    try {
+      if (!solver_.value_of(wish).is(1) && solver_.ask(condition_ && wish) != Solver::Answer::possible)
+        return false;
+    } catch (const OutOfSteps&) {
+      return false;  // The example so far will do.
+    }
     condition_ = condition_ && wish;
     return true;
   }
@@ -60,7 +64,10 @@ class Narrowing {
 
 }  // namespace
 
-std::optional<Example> RuleCall::example(const Formula& condition, int64_t least) {
+std::optional<Example> RuleCall::example(const Formula& condition, int64_t least,
+                                         std::span<const Formula> avoided) {
+  constexpr int64_t kStepsOfExample = 4'000'000;
+  const SolverContext::Extra steps(solver_.context(), kStepsOfExample);
   const FormulaArguments& whole = call_.whole;
   std::vector<FormulaShape> shapes;
   Formula bounded = scope_.cuts.ranks() <= kMaxStatedRanks && scope_.f <= INT32_MAX;
@@ -80,13 +87,19 @@ std::optional<Example> RuleCall::example(const Formula& condition, int64_t least
                                                : domain == Domain::mask ? DType::boolean
                                                                         : DType::float64));
   }
+  for (const Formula& each : avoided) narrowing.prefer(!each);
   narrowing.minimise(scope_.cuts.ranks());
+  const auto has_sizes_from = [](const FormulaShape& shape, int64_t smallest) {
+    Formula all = true;
+    for (int slot = 0; slot < kMaxDims; ++slot)
+      all = all && implies(slot < shape.ndim, shape.slots[slot] >= smallest);
+    return all;
+  };
   // Nothing is wrong in an empty tensor but its shape.
-  for (const FormulaShape& shape : shapes) {
-    for (const Formula& size : shape.slots) narrowing.prefer(size > 0);
-  }
+  for (const FormulaShape& shape : shapes) narrowing.prefer(has_sizes_from(shape, 1));
   for (const FormulaShape& shape : shapes) narrowing.minimise(shape.ndim);
   for (const FormulaShape& shape : shapes) {
+    if (narrowing.prefer(has_sizes_from(shape, least))) continue;
     for (int slot = 0; slot < kMaxDims; ++slot)
       narrowing.prefer(implies(slot < shape.ndim, shape.slots[slot] >= least));
   }

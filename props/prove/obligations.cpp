@@ -149,7 +149,7 @@ Gap Obligations::terms_combine(size_t output, const FormulaTensor& own) {
   const FormulaPlacement& placed = call_.outputs[output];
   const auto any_input = [&](const auto& test) { return std::ranges::any_of(call_.inputs, test); };
   if (any_input([](const FormulaPlacement& each) { return each.kind.is_shard() && !each.amount.is(1); }))
-    throw NoSymbolicForm("the terms that a strided shard gives have no symbolic form");
+    throw NoSymbolicForm("it adds up the terms of a strided shard");
   Combination how{placed.kind.reduction(), placed.amount, share_, cuts_.rank()};
   if (how.reduction == Reduction::sum && decide_(whole.is_bool)) how.reduction = Reduction::max;
   const FormulaIndex index = solver_.fresh_index(whole.shape);

@@ -22,9 +22,7 @@ namespace {
 using ProofClock = std::chrono::steady_clock;
 
 /// Far more than the solver's steps take.
-constexpr std::chrono::seconds kLongestProof(30);
-
-// `fields` for what a child sends back, in both directions.
+constexpr std::chrono::seconds kLongestProof(20);
 
 template <class Archive, class T>
 void visit_attr(Archive& archive, T& value) {

@@ -16,8 +16,9 @@ class RuleCall {
   Obligations& obligations() { return obligations_; }
   Formula holds(const Expr& test) { return guard_holds(test, scope_); }
 
-  /// A small call that meets the condition, with sizes of at least `least` as far as it can.
-  std::optional<Example> example(const Formula& condition, int64_t least);
+  /// A small call that meets the condition, and as far as it can has sizes of at least `least`, and
+  /// meets none of `avoided`.
+  std::optional<Example> example(const Formula& condition, int64_t least, std::span<const Formula> avoided);
 
  private:
   GuardScope scope_for(const Rule& rule, Cuts& cuts, Branches& branches);

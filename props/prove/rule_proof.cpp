@@ -9,8 +9,9 @@ namespace {
 
 constexpr int64_t kStepsOfProof = 30'000'000;
 constexpr int64_t kStepsOfExactProof = 1'000'000;
-constexpr int64_t kStepsOfExamples = 2'000'000;
+constexpr int64_t kStepsOfExamples = 1'500'000;
 constexpr size_t kMostSuspects = 8;
+constexpr size_t kMostSides = 8;
 
 struct Pass {
   /// With none, the solver is not exact.
@@ -26,6 +27,11 @@ class RuleProver {
   ProofAttempt run(Examples wanted) {
     const Split other = split_ == Split::balanced ? Split::chunk : Split::balanced;
     const bool by_laws = is_proved({});
+    if (!by_laws && has_strided_shard()) {
+      attempt_.proof.text = "no symbolic form: it needs to know where a strided shard cuts";
+      if (wanted == Examples::all) find_uses();
+      return std::move(attempt_);
+    }
     // On so few ranks all is linear, so a gap is quick to find, and settles that there is no proof.
     for (const int ranks : {2, 3}) {
       if (!by_laws && (wanted != Examples::none || !attempt_.has_gap)) find_gaps({split_, ranks}, wanted);
@@ -43,6 +49,13 @@ class RuleProver {
   }
 
  private:
+  bool has_strided_shard() const {
+    const auto is_strided = [](const Pattern& each) {
+      return each.placement.is_shard() && (each.amount || each.placement.is_strided());
+    };
+    return std::ranges::any_of(rule_.inputs, is_strided) || std::ranges::any_of(rule_.outputs, is_strided);
+  }
+
   bool mentions_ranks() const {
     bool found = false;
     const auto look = [&](const Expr& whole) {
@@ -84,6 +97,15 @@ class RuleProver {
     });
   }
 
+  /// After `true`, which stands for the whole guard. Each takes the solver some time, so only the first
+  /// count.
+  std::vector<Formula> sides_in(RuleCall& call) const {
+    std::vector<Formula> tests = {true};
+    for (const GuardSide& side : sides_of(rule_))
+      tests.push_back(tests.size() <= kMostSides ? call.holds(side.test) : false);
+    return tests;
+  }
+
   void find_gaps(Pass pass, Examples wanted) {
     const size_t most = attempt_.examples.size() + kMostSuspects;
     for_each_branch(pass, kStepsOfExamples, [&](RuleCall& call) {
@@ -94,12 +116,12 @@ class RuleProver {
       if (wanted == Examples::none) return false;
       // The solver knows less than the whole truth, so its first example may be one on which the rule is
       // right.
-      std::vector<Formula> sides = {true};
-      for (const GuardSide& side : sides_of(rule_)) sides.push_back(call.holds(side.test));
+      const std::vector<Formula> sides = sides_in(call);
       for (const Formula& side : sides) {
         for (const int64_t least : {1, 2}) {
-          if (auto found = call.example(gap->condition && side, least))
-            attempt_.examples.push_back(std::move(*found));
+          std::optional<Example> found = call.example(gap->condition && side, least, sides);
+          if (!found) break;
+          attempt_.examples.push_back(std::move(*found));
         }
       }
       return attempt_.examples.size() < most;
@@ -113,10 +135,10 @@ class RuleProver {
       std::vector<bool> is_done = ranks ? std::vector<bool>(has_use.size()) : has_use;
       if (std::ranges::count(is_done, false) == 0) return;
       for_each_branch({split_, ranks}, kStepsOfExamples, [&](RuleCall& call) {
+        const std::vector<Formula> tests = sides_in(call);
         for (int side = -1; side < std::ssize(sides); ++side) {
           if (is_done[side + 1]) continue;
-          std::optional<Example> found =
-              call.example(side < 0 ? true : call.holds(sides[side].test), ranks == 2 ? 3 : 2);
+          std::optional<Example> found = call.example(tests[side + 1], ranks == 2 ? 3 : 2, tests);
           if (!found) continue;
           found->side = side;
           attempt_.examples.push_back(std::move(*found));

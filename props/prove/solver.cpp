@@ -39,6 +39,11 @@ SolverContext::~SolverContext() = default;
 
 void SolverContext::allow(int64_t steps) { state_->last_step = state_->steps_used + steps; }
 
+SolverContext::Extra::Extra(SolverContext& context, int64_t steps)
+    : context_(context), left_(context.state_->last_step - context.state_->steps_used) {
+  context.allow(steps);
+}
+
 class Solver::State {
  public:
   using Sort = Formula::Sort;
@@ -47,9 +52,7 @@ class Solver::State {
   State(SolverContext::State& context, bool exact)
       : is_exact(exact), context_(context), z3_(context.z3), solver_(z3_, z3::solver::simple()) {
     z3::params params(z3_);
-    params.set("arith.solver", exact ? 6U : 2U);
-    // This part of Z3 does not count its steps.
-    params.set("arith.nl.nra", false);
+    params.set("arith.solver", 2U);
     solver_.set(params);
   }
 
@@ -75,12 +78,10 @@ class Solver::State {
   Answer ask(const z3::expr& condition) {
     if (condition.is_false()) return Answer::impossible;
     count_steps();
-    solver_.push();
+    const Scope scope(solver_);
     solver_.add(condition);
-    z3::expr_vector chosen(z3_);
-    const z3::check_result result = by_cases(chosen);
-    if (result == z3::sat) model_ = solver_.get_model();
-    solver_.pop();
+    const z3::check_result result = linearised();
+    if (result == z3::sat) model_ = latest_;
     return result == z3::sat ? Answer::possible : result == z3::unsat ? Answer::impossible : Answer::unknown;
   }
 
@@ -90,7 +91,7 @@ class Solver::State {
     if (value.is_bool()) return value.is_true();
     if (int64_t integer = 0; value.is_int()) return value.is_numeral_i64(integer) ? integer : INT64_MAX;
     const double real = std::strtod(value.get_decimal_string(340).c_str(), nullptr);
-    return has_infinity_ && evaluated(z3::abs(value) >= infinity()).is_true() ? std::copysign(HUGE_VAL, real)
+    return has_infinity_ && evaluated(size_of(value) >= infinity()).is_true() ? std::copysign(HUGE_VAL, real)
                                                                               : real;
   }
 
@@ -99,15 +100,75 @@ class Solver::State {
   int64_t fresh_count = 0;
 
  private:
+  /// What is added to the solver while this lives is then taken back.
+  class Scope {
+   public:
+    explicit Scope(z3::solver& solver) : solver_(solver) { solver_.push(); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { Z3_solver_pop(solver_.ctx(), solver_, 1); }
+
+   private:
+    z3::solver& solver_;
+  };
+
+  /// A product, or a quotient and its remainder, of two unknown integers.
+  struct Nonlinear {
+    Kind kind;
+    z3::expr a;
+    z3::expr b;
+    z3::expr result;
+    z3::expr rest;
+  };
+
+  /// For each that the latest example gets wrong: that one operand is as it is there, and what then follows.
+  std::vector<std::pair<z3::expr, z3::expr>> corrections() {
+    std::vector<std::pair<z3::expr, z3::expr>> found;
+    const auto value = [&](const z3::expr& expr) { return latest_.eval(expr, /*model_completion=*/true); };
+    for (const auto& [kind, a, b, result, rest] : nonlinear_) {
+      const bool fixes_a = kind == Kind::multiply && value(size_of(a) < size_of(b)).is_true();
+      const z3::expr known = value(fixes_a ? a : b);
+      const z3::expr law = kind == Kind::multiply ? result == known * (fixes_a ? b : a)
+                                                  : known == 0 || a == known * result + rest;
+      if (!value(law).is_true()) found.emplace_back((fixes_a ? a : b) == known, law);
+    }
+    return found;
+  }
+
+  /// Z3's own nonlinear arithmetic may run on for good, with no count of its steps. So it is told what a
+  /// product is only for the values that it picks, and asked to keep those if it can.
+  z3::check_result linearised() {
+    constexpr int kRounds = 12;
+    z3::expr_vector chosen(z3_);
+    for (int round = 0; round < kRounds; ++round) {
+      z3::check_result result = by_cases(chosen);
+      if (result != z3::sat) return result;
+      z3::expr_vector laws(z3_);
+      for (const Scope scope(solver_); result == z3::sat;) {
+        const auto wrong = corrections();
+        if (wrong.empty()) break;
+        for (const auto& [is_fixed, law] : wrong) {
+          solver_.add(is_fixed && law);
+          laws.push_back(z3::implies(is_fixed, law));
+        }
+        result = by_cases(chosen);
+      }
+      if (result == z3::sat) return result;
+      solver_.add(z3::mk_and(laws));
+    }
+    return z3::unknown;
+  }
+
   /// With one of each list of cases chosen, as far as the question is too hard otherwise.
   z3::check_result by_cases(z3::expr_vector& chosen) {
     constexpr unsigned kStepsBeforeSplitting = 50'000;
-    const unsigned most_steps = is_exact ? 300'000 : 2'000'000;
+    const unsigned most_steps = is_exact ? 1'000'000 : 2'000'000;
     const bool is_last = chosen.size() == cases.size();
     z3::params params(z3_);
     params.set("rlimit", is_last ? most_steps : kStepsBeforeSplitting);
     solver_.set(params);
     z3::check_result result = solver_.check(chosen);
+    if (result == z3::sat) latest_ = solver_.get_model();
     if (result != z3::unknown || is_last) return result;
     for (const z3::expr& each : cases[chosen.size()]) {
       count_steps();
@@ -126,6 +187,8 @@ class Solver::State {
     }
     if (context_.steps_used >= context_.last_step) throw OutOfSteps();
   }
+
+  static z3::expr size_of(const z3::expr& x) { return z3::ite(x < 0, -x, x); }
 
   /// A number above every double, and so above every value that is meant.
   z3::expr infinity() {
@@ -166,7 +229,7 @@ class Solver::State {
     if (!is_new(product)) return product;
     assume(z3::implies(a == 1, product == b) && z3::implies(b == 1, product == a) &&
            (product == 0) == (a == 0 || b == 0) && z3::implies(a > 0 && b > 0, product >= a && product >= b));
-    if (is_exact) assume(product == a * b);
+    if (is_exact) nonlinear_.push_back({Kind::multiply, a, b, product, product});
     return product;
   }
 
@@ -182,7 +245,7 @@ class Solver::State {
              z3::implies(b < 0, b < rest && rest <= 0) && z3::implies(b == 1, whole == a) &&
              z3::implies(b > 0, (0 <= a && a < b) == (whole == 0) && z3::implies(whole == 0, rest == a)) &&
              z3::implies(a == b && b != 0, whole == 1 && rest == 0));
-      if (is_exact) assume(z3::implies(b != 0, a == whole * b + rest));
+      if (is_exact) nonlinear_.push_back({Kind::quotient, a, b, whole, rest});
     }
     return kind == Kind::quotient ? whole : rest;
   }
@@ -218,8 +281,8 @@ class Solver::State {
     return monomial;
   }
 
-  /// Products with a common factor are in the order of their other factors, or in the reverse. Z3 is never
-  /// told that a monomial is a product: it may then run on for good, with no count of its steps.
+  /// Products with a common factor are in the order of their other factors, or in the reverse. Z3 is told no
+  /// more of them.
   void order_products(const z3::expr& a, const z3::expr& b, const z3::expr& product) {
     for (const auto& [common, own] : {std::pair(a, b), std::pair(b, a)}) {
       assume(z3::implies(common == 0, product == 0) && z3::implies(common == 1, product == own));
@@ -294,7 +357,10 @@ class Solver::State {
   SolverContext::State& context_;
   z3::context& z3_;
   z3::solver solver_;
+  /// Behind the latest `possible`; and the latest that Z3 gave, which may get a product wrong.
   z3::model model_{z3_};
+  z3::model latest_{z3_};
+  std::vector<Nonlinear> nonlinear_;
   bool has_infinity_ = false;
   /// Each formula is kept, so that no other gets its address; and likewise what is known by its id.
   std::unordered_map<const FormulaNode*, std::pair<Formula, z3::expr>> memo_;
@@ -307,7 +373,7 @@ class Solver::State {
 };
 
 Solver::Solver(SolverContext& context, bool is_exact)
-    : state_(std::make_unique<State>(*context.state_, is_exact)) {}
+    : context_(context), state_(std::make_unique<State>(*context.state_, is_exact)) {}
 Solver::~Solver() = default;
 
 bool Solver::is_exact() const { return state_->is_exact; }

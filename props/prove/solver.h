@@ -29,6 +29,19 @@ class SolverContext {
   /// Allows this many more steps, in place of any that are left.
   void allow(int64_t steps);
 
+  /// While it lives, steps come out of an allowance of its own.
+  class Extra {
+   public:
+    Extra(SolverContext& context, int64_t steps);
+    Extra(const Extra&) = delete;
+    Extra& operator=(const Extra&) = delete;
+    ~Extra() { context_.allow(left_); }
+
+   private:
+    SolverContext& context_;
+    int64_t left_;
+  };
+
  private:
   friend class Solver;
   struct State;
@@ -47,6 +60,7 @@ class Solver {
   Solver& operator=(const Solver&) = delete;
   ~Solver();
 
+  SolverContext& context() const { return context_; }
   bool is_exact() const;
   Formula fresh(Formula::Sort sort);
   FormulaIndex fresh_index(const FormulaShape& shape);
@@ -64,6 +78,7 @@ class Solver {
 
  private:
   class State;
+  SolverContext& context_;
   std::unique_ptr<State> state_;
 };
 

@@ -94,8 +94,10 @@ std::string gate_text(const Result& result) {
 std::string fix_text(const Result& result) {
   const size_t guard = result.fix.find(" if ");
   const bool same = guard != std::string::npos && result.rule.starts_with(result.fix.substr(0, guard));
-  const char* proof = !result.fix_proof ? "" : result.fix_proof->is_proved ? "  # proved" : "  # not proved";
-  return "  holds with  " + printable(same ? result.fix.substr(guard + 1) : result.fix) + proof + "\n";
+  const char* proof = !result.fix_proof             ? ""
+                      : result.fix_proof->is_proved ? "              which is proved\n"
+                                                    : "              which is not proved\n";
+  return "  holds with  " + printable(same ? result.fix.substr(guard + 1) : result.fix) + "\n" + proof;
 }
 
 std::string proof_text(const Result& result) {

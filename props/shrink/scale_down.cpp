@@ -14,8 +14,8 @@ namespace {
 template <class F>
 void edit_numbers(Claim& claim, const F& edit) {
   const auto edit_signed = [&](int64_t& number) {
-    // The greatest stand for "to the end".
-    if (number > -(int64_t{1} << 62) && number < INT64_MAX)
+    // In an attribute, the greatest stand for "to the end".
+    if (number > -INT64_MAX && number < INT64_MAX)
       number = (number < 0 ? -1 : 1) * edit(std::abs(number), false);
   };
   const auto edit_factors = [&](Placements& placements) {
@@ -29,7 +29,7 @@ void edit_numbers(Claim& claim, const F& edit) {
   std::ranges::for_each(claim.outputs, edit_factors);
   for (std::optional<Operand>& input : claim.inputs) {
     if (!input) continue;
-    std::ranges::for_each(input->type.shape, edit_signed);
+    for (int64_t& size : input->type.shape) size = edit(size, false);
     edit_factors(input->placements);
   }
   for (const AttrSpec& spec : claim.op->attrs) {
@@ -51,8 +51,8 @@ void add_equalities(const std::vector<int64_t>& numbers, Traits& traits) {
     traits.push_back(number < 2 ? -1 - number : std::ranges::find(numbers, number) - numbers.begin());
 }
 
-/// On each axis: whether the pieces are uneven, whether one is empty or has one element, and which are alike.
-void add_cuts(const Claim& claim, std::span<const PlacedShape> tensors, Traits& traits) {
+/// On each axis: whether the pieces are uneven, whether one is empty, and which are alike.
+void add_cuts(const Claim& claim, std::span<const PlacedShape> tensors, bool minds_ones, Traits& traits) {
   std::array<std::vector<int64_t>, kMaxAxes> first_pieces;
   for (const auto& [shape, placements] : tensors) {
     std::array<std::set<int64_t>, kMaxDims> sizes;
@@ -70,8 +70,7 @@ void add_cuts(const Claim& claim, std::span<const PlacedShape> tensors, Traits& 
         is_even &= size % ranks == 0 && size / ranks % placements[axis].factor() == 0;
         traits.push_back(piece(0) == piece(ranks - 1) ? 0 : 1);
       }
-      traits.insert(traits.end(), {is_even, std::ssize(sizes[dim]), std::min<int64_t>(*sizes[dim].begin(), 2),
-                                   sizes[dim].contains(1)});
+      traits.insert(traits.end(), {is_even, sizes[dim].contains(0), sizes[dim].contains(1) && minds_ones});
       first_pieces[axis].push_back(*sizes[dim].rbegin());
     }
   }
@@ -79,7 +78,7 @@ void add_cuts(const Claim& claim, std::span<const PlacedShape> tensors, Traits& 
 }
 
 /// All that a smaller claim must keep. Nothing if the op rejects the claim.
-std::optional<Traits> traits_of(const Claim& claim) {
+std::optional<Traits> traits_of(const Claim& claim, bool minds_ones) {
   try {
     const std::vector<PlacedShape> tensors = placed_shapes(claim);
     const auto is_shape = [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; };
@@ -99,7 +98,7 @@ std::optional<Traits> traits_of(const Claim& claim) {
     }
     Traits traits;
     add_equalities(numbers, traits);
-    add_cuts(claim, tensors, traits);
+    add_cuts(claim, tensors, minds_ones, traits);
     traits.push_back(static_cast<int64_t>(judge_shapes(claim).status));
     return traits;
   } catch (const OpError&) {
@@ -110,10 +109,14 @@ std::optional<Traits> traits_of(const Claim& claim) {
 /// Equal numbers change together, and sizes keep their order.
 class Scaler {
  public:
-  explicit Scaler(Claim claim) : claim_(std::move(claim)), traits_(traits_of(claim_)) {
+  /// Numbers up to `most_kept` stay as they are.
+  Scaler(Claim claim, int64_t most_kept)
+      : claim_(std::move(claim)),
+        minds_ones_(!judge_shapes(claim_).failed()),
+        traits_(traits_of(claim_, minds_ones_)) {
     std::map<int64_t, bool> found;
     edit_numbers(claim_, [&](int64_t number, bool is_mesh) {
-      if (number > 1) found[number] |= !is_mesh;
+      if (number > most_kept) found[number] |= !is_mesh;
       return number;
     });
     for (const auto& [number, is_size] : found) {
@@ -152,7 +155,8 @@ class Scaler {
   Claim with(const std::vector<int64_t>& numbers) const {
     Claim claim = claim_;
     edit_numbers(claim, [&](int64_t number, bool /*is_mesh*/) {
-      return number < 2 ? number : numbers[std::ranges::lower_bound(given_, number) - given_.begin()];
+      const auto found = std::ranges::find(given_, number);
+      return found == given_.end() ? number : numbers[found - given_.begin()];
     });
     return claim;
   }
@@ -164,7 +168,7 @@ class Scaler {
           (are_sizes_[i] && std::exchange(last, numbers[i]) >= numbers[i]))
         return false;
     }
-    if (--tries_left_ < 0 || traits_of(with(numbers)) != traits_) return false;
+    if (--tries_left_ < 0 || traits_of(with(numbers), minds_ones_) != traits_) return false;
     now_ = std::move(numbers);
     return true;
   }
@@ -250,8 +254,10 @@ class Scaler {
   }
 
   Claim claim_;
+  /// A piece of one element broadcasts. That no longer matters once the shapes are known to go wrong.
+  bool minds_ones_;
   std::optional<Traits> traits_;
-  /// The distinct numbers above 1, in rising order, and what each has become.
+  /// The distinct numbers that may change, in rising order, and what each has become.
   std::vector<int64_t> given_;
   std::vector<int64_t> now_;
   /// Otherwise it is only a number of ranks or a factor.
@@ -262,12 +268,22 @@ class Scaler {
 }  // namespace
 
 std::vector<Claim> scaled_down(const Claim& claim) {
-  Scaler scaler(claim);
-  scaler.shrink();
-  std::vector<Claim> claims = {scaler.current()};
-  scaler.widen();
-  if (to_json(scaler.current()) != to_json(claims[0])) claims.push_back(scaler.current());
-  std::erase_if(claims, [](const Claim& each) { return !can_run(each, kLargestFootprint); });
+  constexpr int64_t kSmallNumbers = 8;
+  std::vector<Claim> claims;
+  const auto add = [&](Claim small, int64_t most_footprint) {
+    const auto is_same = [&](const Claim& other) { return to_json(other) == to_json(small); };
+    if (std::ranges::none_of(claims, is_same) && can_run(small, most_footprint))
+      claims.push_back(std::move(small));
+  };
+  Scaler least(claim, 1);
+  least.shrink();
+  add(least.current(), kLargestFootprint);
+  least.widen();
+  add(least.current(), kLargestFootprint / 16);
+  // A small number may matter for what it is, as a factor that equals the number of inputs does.
+  Scaler cautious(claim, kSmallNumbers);
+  cautious.shrink();
+  add(cautious.current(), kLargestFootprint / 16);
   return claims;
 }
 

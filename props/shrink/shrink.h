@@ -67,7 +67,7 @@ Outcome run_claim(ValueGenerator& generator, uint64_t value_seed);
 Counterexample shrink_claim(const Claim& claim, uint64_t value_seed, uint64_t seed,
                             std::vector<std::string>& notes);
 
-/// One or two claims that can be run in place of a large one, the smaller first; or none. Sizes that are
+/// Up to three claims that can be run in place of a large one, the smallest first. Sizes that are
 /// equal stay so, and the others keep their order. On each axis the same pieces are uneven, empty or of one
 /// element, and the shapes go wrong in the same way, if they do.
 std::vector<Claim> scaled_down(const Claim& claim);

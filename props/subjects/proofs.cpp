@@ -62,7 +62,7 @@ class ExampleChecker {
       result.verdict = Verdict::refuted;
       result.counterexample->shrunk.label = rule_.text;
       result.counterexample->variables = variables_text(structure.axes[0], structure.sketch);
-      result.notes = {"the search did not come upon this call; the solver found it"};
+      result.notes = {"the solver found this call, which the search did not reach"};
       result.bounds.clear();
       if (suggests_fixes_) result.fix = without_failing_sides(structure);
     }
@@ -161,8 +161,6 @@ void apply_attempt(const Rule& rule, const ProofAttempt& attempt, const Options&
     if (checker.check(example, result)) sides_checked.insert(example.side);
   }
   if (attempt.proof.is_proved) require_agreement(result);
-  if (result.verdict == Verdict::refuted && attempt.proof.is_proved && getenv("PROVED"))
-    fmt::print(stderr, "BOTH {}\n", rule.text);
   if (result.verdict == Verdict::refuted) return;
   if (attempt.proof.is_proved && result.is_out_of_reach && sides_checked.size() > sides_of(rule).size())
     result.verdict = Verdict::holds;

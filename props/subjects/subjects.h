@@ -101,7 +101,10 @@ struct CheckPolicy {
 };
 
 /// That of `prove`. Its search is there to give small counterexamples, and to keep the prover honest.
-inline constexpr CheckPolicy kProofPolicy = {.cases = 1000, .proving = Proving::always};
+constexpr CheckPolicy proof_policy(int64_t subjects) {
+  return {.cases = std::clamp<int64_t>(100'000 / std::max<int64_t>(subjects, 1), 250, 1000),
+          .proving = Proving::always};
+}
 
 /// Of the last rule of the attempt. What else a reader should know goes to `notes`.
 Counterexample counterexample_of(Attempt shrunk, std::vector<std::string>& notes);

@@ -79,7 +79,7 @@ Reported check(const Subjects& subjects, const Options& options, bool list_missi
     };
     judge_sources(
         sources, options, budget, take,
-        proves ? kProofPolicy : CheckPolicy{subjects.empty() ? shared_cases(count) : kUsualRuleCases});
+        proves ? proof_policy(count) : CheckPolicy{subjects.empty() ? shared_cases(count) : kUsualRuleCases});
     if (list_missing) summary.missing = missing.find(options);
     summary.seconds = budget.elapsed();
   });

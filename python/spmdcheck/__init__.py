@@ -6,4 +6,16 @@ from ._core import InputError
 from ._results import FirstWrong, Inference, Plan, Report, Result
 
 __version__: str = _core.version
-__all__ = ["FirstWrong", "Inference", "InputError", "Plan", "Report", "Result", "check", "infer", "load_plugin", "plan", "prove"]
+__all__ = [
+    "FirstWrong",
+    "Inference",
+    "InputError",
+    "Plan",
+    "Report",
+    "Result",
+    "check",
+    "infer",
+    "load_plugin",
+    "plan",
+    "prove",
+]

@@ -92,6 +92,21 @@ def test_the_matrix_filters(tab, full):
     assert (shown(), tab.take_errors()) == ([], [])
 
 
+def test_it_says_what_is_proved(tab, dashboard):
+    rules = ("neg(P(max)) -> P(min)", "bucketize(P(max), R) -> P(max)", "neg(P(max)) -> P(max)")
+    dashboard.save("prove.json", "prove", *(f"--rule={rule}" for rule in rules))
+    dashboard.data()
+    tab.open(dashboard.page)
+    text = tab.evaluate("document.body.textContent")
+    for part in (
+        "holds, proved",
+        "proved for every size",
+        "not proved: the solver",
+        "neg(P(max)) -> P(min), which is proved",
+    ):
+        assert part in text
+
+
 def test_the_charts_hold_the_figures_of_one_machine(tab, full):
     tab.open(full)
     sizes = lines(tab, "By size")

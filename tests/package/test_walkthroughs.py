@@ -35,7 +35,7 @@ def test_from_nothing_to_a_gated_rule(root, build, tmp_path):
     assert follow((root / "docs/adding-an-op.md").read_text(), folder, PATH=f"{prefix}/bin:{os.environ['PATH']}") == 6
 
 
-@pytest.mark.parametrize("page", ["emulator.md", "inference.md", "planning.md"])
+@pytest.mark.parametrize("page", ["emulator.md", "inference.md", "planning.md", "proofs.md"])
 def test_examples(root, build, tmp_path, page):
     assert follow((root / "docs" / page).read_text(), tmp_path, PATH=f"{build}:{os.environ['PATH']}") > 0
 

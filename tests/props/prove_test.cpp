@@ -97,7 +97,7 @@ TEST(Proofs, TheLawsOfPiecesHoldForEachSplit) {
         for (int rank = 0; rank < ranks; ++rank) {
           const auto [start, length] = extent_of(size, ranks, rank, split);
           ASSERT_TRUE(piece_start(size, ranks, rank, split).is(static_cast<double>(start)));
-          ASSERT_TRUE(piece_start(size, ranks, rank + 1, split).is(static_cast<double>(start + length)));
+          ASSERT_TRUE(piece_end(size, ranks, rank, split).is(static_cast<double>(start + length)));
           ASSERT_TRUE(laws_of_pieces(size, ranks, rank, start, start + length).is(1));
         }
       }
@@ -167,7 +167,10 @@ TEST(ModelSize, TheSmallerClaimsGiveTheVerdictOfTheClaim) {
     const std::optional<Claim> claim = draw_claim(*ops[i % ops.size()], rng, 6);
     if (!claim) continue;
     const Verdict own = check_claim(*claim, options).verdict;
-    EXPECT_EQ(judge_at_model_size(*claim, options).result.verdict, own) << to_json(*claim);
+    const Result scaled = judge_at_model_size(*claim, options).result;
+    EXPECT_EQ(scaled.verdict, own) << to_json(*claim);
+    // Otherwise it fell back on running the claim itself.
+    EXPECT_TRUE(own != Verdict::refuted || scaled.smaller_claim) << to_json(*claim);
     ++counts[own == Verdict::holds ? 0 : 1];
   }
   std::cout << counts[0] << " hold, " << counts[1] << " do not\n";

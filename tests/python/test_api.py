@@ -15,6 +15,14 @@ def test_check_gives_what_the_program_does(api, spmdcheck):
     assert api.check(report[0].counterexample)[0].verdict == "refuted"
 
 
+def test_prove(api):
+    report = api.prove("neg(P(max)) -> P(min)\nbucketize(P(max), R) -> P(max)")
+    assert [(each.verdict, each.proved) for each in report] == [("holds", True), ("holds", False)]
+    assert (bool(report), report[0].proof.startswith("every size"), report[1].proof) == (False, True, None)
+    tensor = {"shape": [2**20, 2**30], "placements": ["S(0)"]}
+    assert api.prove({"op": "neg", "mesh": [4096], "inputs": [tensor], "outputs": [{"placements": ["S(0)"]}]})
+
+
 def test_paths_are_read(api, data):
     assert api.check(data / "claims_sound.jsonl", [str(data / "seed_sound.rules")], cases=100)
 
