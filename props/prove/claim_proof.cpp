@@ -10,7 +10,7 @@
 namespace spmdcheck::detail {
 namespace {
 
-constexpr int64_t kStepsOfClaim = 5'000'000;
+constexpr int64_t kStepsOfClaim = 2'500'000;
 
 class ClaimProver {
  public:

@@ -84,11 +84,16 @@ Formula Cuts::position(const Formula& size, const Formula& factor, const Formula
 // other.
 Formula Cuts::has_piece(const Formula& size, const Formula& length) {
   if (!split_) return unknown("has piece", Formula::Sort::truth, {size, length});
+  if (split_ == Split::paddle) {
+    // The last is negative where the split has no answer, as on a dim that is not sharded.
+    const Formula each = chunk_of(size, ranks_);
+    return each == length || size - times_rank(ranks_, ranks_ - 1, each) == length;
+  }
   const auto is_at = [&](const Formula& rank) {
     return piece_end(size, ranks_, rank, *split_) - cut(size, rank) == length;
   };
   const Formula rest = modulo(size, maximum(chunk_of(size, ranks_), 1));
-  return is_at(0) || is_at(ranks_ - 1) || (split_ != Split::balanced && rest > 0 && rest == length);
+  return is_at(0) || is_at(ranks_ - 1) || (split_ == Split::chunk && rest > 0 && rest == length);
 }
 
 }  // namespace spmdcheck::detail

@@ -41,6 +41,9 @@ GuardValue arithmetic(Operator op, const GuardValue& a, const GuardValue& b) {
 }
 
 GuardValue concatenated(const GuardValue& front, const Formula& length, const GuardValue& back) {
+  if (!front.items.empty() && !back.items.empty() &&
+      front.items[0].is_integer() != back.items[0].is_integer())
+    throw NoSymbolicForm("its guard joins a tuple of integers to one of other things");
   std::vector<Formula> numbers = front.numbers();
   numbers.resize(front.items.size() + back.items.size());
   for (int i = 0; i < std::ssize(numbers); ++i)
@@ -110,6 +113,21 @@ std::vector<Formula> GuardValue::numbers() const {
 GuardValue apply(Operator op, const GuardValue& a, const GuardValue& b) {
   const Formula is_defined = a.is_defined && b.is_defined;
   return is_defined.is(0) ? GuardValue::undefined() : apply_to_defined(op, a, b).only_where(is_defined);
+}
+
+// Small constants are let pass, or else `2 * size` would leave most guards open for the sake of sizes past
+// 2^62.
+Formula may_round(Operator op, const GuardValue& a, const GuardValue& b, const GuardValue& result) {
+  constexpr int64_t kExactAsFloat = int64_t{1} << 53;
+  constexpr int64_t kSmallConstant = 1 << 16;
+  const auto is_past = [](const Formula& x, int64_t most) { return x > most || x < -most; };
+  if (!result.is_number() || result.number.node() == nullptr) return false;
+  if (result.is_integer()) {
+    const bool is_large = is_past(a.number, kSmallConstant).is(1) || is_past(b.number, kSmallConstant).is(1);
+    return is_large && op < Operator::floor_divide ? is_past(result.number, INT64_MAX) : false;
+  }
+  if (op != Operator::multiply || !b.number.is(1)) return true;
+  return a.is_integer() ? is_past(a.number, kExactAsFloat) : false;
 }
 
 GuardValue item(const GuardValue& sequence, const GuardValue& position) {

@@ -33,4 +33,7 @@ GuardValue item(const GuardValue& sequence, const GuardValue& position);
 GuardValue slice(const GuardValue& sequence, const std::optional<GuardValue>& start,
                  const std::optional<GuardValue>& stop);
 
+/// Where arithmetic that gave `result` may, in a `Value`, have overflowed or rounded.
+Formula may_round(Operator op, const GuardValue& a, const GuardValue& b, const GuardValue& result);
+
 }  // namespace spmdcheck::detail

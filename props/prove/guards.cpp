@@ -1,6 +1,7 @@
 #include "spmdcheck/props/prove/guards.h"
 
 #include <numeric>
+#include <utility>
 
 #include "spmdcheck/oracles/scalar/symbol.h"
 #include "spmdcheck/props/prove/guard_values.h"
@@ -19,8 +20,12 @@ class GuardReader {
   GuardValue truth(const Expr& expr) {
     if (expr.kind == Kind::conjunction || expr.kind == Kind::disjunction)
       return logic(expr, &GuardReader::truth);
+    const Formula outside = std::exchange(rounds_, false);
     const GuardValue own = value(expr);
-    return {own.is_truthy(), own.is_defined};
+    const Formula rounds = std::exchange(rounds_, outside);
+    if (rounds.is(0)) return {own.is_truthy(), own.is_defined};
+    return {choose(rounds, scope_.solver.fresh(Formula::Sort::truth), own.is_truthy()),
+            rounds || own.is_defined};
   }
 
   GuardValue value(const Expr& expr) {
@@ -278,6 +283,8 @@ class GuardReader {
     for (size_t i = 0; i < expr.operators.size(); ++i) {
       GuardValue right = value(expr.args[i + 1]);
       GuardValue result = apply(expr.operators[i], left, right);
+      if (expr.kind == Kind::arithmetic)
+        rounds_ = rounds_ || may_round(expr.operators[i], left, right, result);
       so_far = {so_far.number && result.is_truthy(),
                 so_far.is_defined && implies(so_far.number, result.is_defined)};
       left = std::move(expr.kind == Kind::comparison ? right : result);
@@ -287,6 +294,8 @@ class GuardReader {
 
   GuardScope& scope_;
   const FormulaArguments& whole_;
+  /// Where the arithmetic of the condition being read is not exact. Its truth is then unknown.
+  Formula rounds_ = false;
 };
 
 }  // namespace

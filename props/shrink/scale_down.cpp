@@ -77,6 +77,29 @@ void add_cuts(const Claim& claim, std::span<const PlacedShape> tensors, bool min
   for (const std::vector<int64_t>& pieces : first_pieces) add_equalities(pieces, traits);
 }
 
+/// A shard makes some number of blocks of what it is given, and deals each out. Two shards deal alike only if
+/// those numbers agree, reckoned in the whole tensor or in the piece that the axes before them leave.
+void add_blocks(const Claim& claim, const PlacedShape& tensor, bool regroups, std::vector<int64_t>& in_whole,
+                std::vector<int64_t>& in_piece) {
+  Shape piece = tensor.shape;
+  std::array<int64_t, kMaxDims> ranks_before{};
+  ranks_before.fill(1);
+  for (const int axis : cutting_order(tensor.placements)) {
+    const Placement shard = tensor.placements[axis];
+    const int dim = shard.dim_in(piece.size());
+    if (dim < 0) continue;
+    const auto times_dims_before = [&](const Shape& shape, int64_t blocks) {
+      for (int before = 0; regroups && before < dim; ++before)
+        blocks = saturated_product(blocks, std::max<int64_t>(shape[before], 1));
+      return blocks;
+    };
+    in_whole.push_back(times_dims_before(tensor.shape, ranks_before[dim] * shard.factor()));
+    in_piece.push_back(times_dims_before(piece, shard.factor()));
+    ranks_before[dim] *= claim.mesh[axis];
+    piece[dim] = piece_size(piece[dim], shard, claim.mesh[axis], 0, claim.split);
+  }
+}
+
 /// All that a smaller claim must keep. Nothing if the op rejects the claim.
 std::optional<Traits> traits_of(const Claim& claim, bool minds_ones) {
   try {
@@ -84,20 +107,19 @@ std::optional<Traits> traits_of(const Claim& claim, bool minds_ones) {
     const auto is_shape = [](const AttrSpec& attr) { return attr.kind == AttrKind::output_shape; };
     const bool regroups = std::ranges::any_of(claim.op->attrs, is_shape);
     std::vector<int64_t> numbers;
-    for (const auto& [shape, placements] : tensors) {
-      if (split_problem(shape, claim.layout(placements))) return std::nullopt;
-      int64_t blocks = 1;
-      for (int dim = 0; dim < shape.size(); blocks *= std::max<int64_t>(shape[dim++], 1)) {
-        numbers.push_back(shape[dim]);
-        for (const Placement placement : placements) {
-          if (regroups && placement.dim_in(shape.size()) == dim)
-            numbers.push_back(saturated_product(blocks, placement.factor()));
-        }
-      }
-      numbers.push_back(1);
+    std::vector<int64_t> blocks;
+    std::vector<int64_t> blocks_in_pieces;
+    for (const PlacedShape& tensor : tensors) {
+      if (split_problem(tensor.shape, claim.layout(tensor.placements))) return std::nullopt;
+      numbers.insert(numbers.end(), tensor.shape.begin(), tensor.shape.end());
+      add_blocks(claim, tensor, regroups, blocks, blocks_in_pieces);
     }
+    // Where the op regroups, a number of blocks may stand for a dim.
+    if (regroups) numbers.insert(numbers.end(), blocks.begin(), blocks.end());
+    blocks.insert(blocks.end(), blocks_in_pieces.begin(), blocks_in_pieces.end());
     Traits traits;
     add_equalities(numbers, traits);
+    add_equalities(blocks, traits);
     add_cuts(claim, tensors, minds_ones, traits);
     traits.push_back(static_cast<int64_t>(judge_shapes(claim).status));
     return traits;

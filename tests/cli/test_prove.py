@@ -162,6 +162,10 @@ CLOSE_CALLS = {
     "a strided factor": tuple(
         claim("cat", [8], [([4096, 14336], ["S(1)"])] * 2, [[f"SS(1, {f})"]], dim=1) for f in (2, 4)
     ),
+    "factors of two inputs": tuple(
+        claim("add", [8], [([8192, 4096], ["SS(0, 16)"]), ([8192, 4096], [f"SS(0, {f})"])], [["SS(0, 16)"]])
+        for f in (16, 32)
+    ),
     "key heads": tuple(claim("scaled_dot_product_attention", [n], HEADS, [["S(1)"]], enable_gqa=True) for n in (8, 16)),
     "the limits": tuple(claim("mean", [2**20], [([n], ["S(0)"])], [["P(avg)"]]) for n in (2**62, 2**63 - 1)),
     "no proof": tuple(
@@ -175,6 +179,48 @@ CLOSE_CALLS = {
 def test_of_two_claims_that_are_nearly_alike_one_is_wrong(spmdcheck, name):
     right, wrong = spmdcheck.check("-", "--cases", 64, stdin="\n".join(CLOSE_CALLS[name]))
     assert (right["verdict"], right["proved"], wrong["verdict"]) == ("holds", name != "no proof", "refuted")
+
+
+def mm_on(mesh, first, second):
+    return claim("mm", mesh, [([8192, 8192], first), ([8192, 4096], second)], [["P(sum)"] * len(mesh)])
+
+
+def flatten_on(mesh, batch, factor):
+    inputs = [([batch, 2048, 4096], ["S(0)", "S(1)"])]
+    return claim("reshape", mesh, inputs, [["S(0)", f"SS(0, {factor})"]], shape=[-1, 4096])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [mm_on([8], ["SS(1, 16)"], [f"SS(0, {f})"]) for f in (16, 32)],
+        [mm_on([16, 32], ["S(1)[1]", "S(1)[0]"], [f"SS(0, {f})", "S(0)"]) for f in (32, 16)],
+        [flatten_on([4, 8], 256, f) for f in (64, 32)],
+        [flatten_on([8, 4], 64, f) for f in (8, 64)],
+        [flatten_on([8, 2], 32, f) for f in (4, 8)],
+    ],
+    ids=range(5),
+)
+def test_a_smaller_claim_keeps_what_its_factors_stand_for(spmdcheck, pair):
+    results = spmdcheck.check("-", "--cases", 64, "--no-fix", stdin="\n".join(pair))
+    assert [each["verdict"] for each in results] == ["holds", "refuted"]
+
+
+@pytest.mark.slow
+def test_a_guard_is_read_as_it_is_evaluated(spmdcheck):
+    size, big = "input.shape[d]", f"input.shape[d] > {BIG}"
+    hashed, nan = f"{size} * 6364136223846793005", f'{size} * float("inf") * 0'
+    sometimes_true = [
+        f"{big} and ({hashed} + 1) % 2 == {hashed} % 2",
+        f"float({size}) != {size}",
+        f"{big} and not ({nan} < 1 or {nan} >= 1)",
+        f"{big} and input.shape[(input.shape + (0.5,))[0] * 0] > 1",
+        f"{big} and -1 in pieces(input, 1 - d)",
+    ]
+    texts = [f"cumsum(S(d)) -> S(d) if d != dim or {each}" for each in sometimes_true]
+    results = prove(spmdcheck, "--no-fix", "--cases", 100, "--split", "paddle", *rules(*texts))
+    assert [each["rule"] for each in results if each.get("proved")] == []
 
 
 def test_a_plan_at_model_size(spmdcheck):

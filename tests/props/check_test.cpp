@@ -69,18 +69,23 @@ TEST(Check, AGuardThatAdmitsNothingIsVacuous) {
   EXPECT_TRUE(has(to_string(check_rule("rejects_all(R) -> R", {.cases = 20})), "vacuous after 0 cases"));
 }
 
+// Always true, but a slice with a step keeps the prover from going where the search cannot.
+const std::string kUnprovable = " and input.shape[::1] == input.shape";
+
 TEST(Check, SaysWhichSideOfAGuardWasNeverReached) {
-  const Result result = check_rule("  argsort(S(d)) -> S(d) if d != dim or ranks == 2048", kQuick);
+  const Result result =
+      check_rule("argsort(S(d)) -> S(d) if (d != dim or ranks == 2048)" + kUnprovable, kQuick);
   const std::string why = ": an axis has 2 to 1024 ranks";
   EXPECT_EQ(result.notes, std::vector{"no case was found in which ranks == 2048 is true" + why});
-  EXPECT_EQ(check_rule("argsort(S(d)) -> S(d) if not (d == dim and ranks != 2048)", kQuick).notes,
-            std::vector{"no case was found in which ranks != 2048 is false" + why});
+  EXPECT_EQ(
+      check_rule("argsort(S(d)) -> S(d) if not (d == dim and ranks != 2048)" + kUnprovable, kQuick).notes,
+      std::vector{"no case was found in which ranks != 2048 is false" + why});
 }
 
 TEST(Check, AHugeGuardGetsFewerCasesAndSaysWhatItMissed) {
-  std::string rule = "argsort(R) -> R if ranks == 2";
+  std::string rule = "argsort(R) -> R if (ranks == 2";
   for (int ranks = 2000; ranks < 4000; ++ranks) rule += " or ranks == " + std::to_string(ranks);
-  const Result result = check_rule(rule);
+  const Result result = check_rule(rule + ")" + kUnprovable);
   EXPECT_LT(result.checks, 1000);
   EXPECT_EQ(result.notes.back(), "nor for 1995 more sides of an `or`");
 }

@@ -81,7 +81,7 @@ TEST(Claim, ErrorsSayWhereAndWhat) {
       {R"({"shape": [2, -1], "placements": ["R"]})", "1:57: a size cannot be negative"},
       {R"({"shape": [2.5], "placements": ["R"]})", "must be an integer"},
       {R"({"shape": [1, 1, 1, 1, 1, 1, 1, 1, 1], "placements": ["R"]})", "limit of 8 dims"},
-      {R"({"shape": [4294967296, 4294967296], "placements": ["R"]})", "limit of 2^26"},
+      {R"({"shape": [4294967296, 4294967296], "placements": ["R"]})", "does not fit in 63 bits"},
       {R"({"shape": [2], "placements": ["R"], "values": [1]})", "needs 2 values, not 1"},
       {R"({"shape": [1, 1], "placements": ["R"], "values": [[1]]})", "one flat list"},
       {R"({"shape": [1], "dtype": "int32", "placements": ["R"], "values": [3000000000]})",
@@ -100,7 +100,7 @@ TEST(Claim, ErrorsSayWhereAndWhat) {
   };
   for (const auto& [input, message] : inputs) EXPECT_TRUE(has(error_in(with_input(input)), message));
   EXPECT_TRUE(has(error_in(with_input("null", "[2, 2, 2, 2, 2]")), "limit of 4 axes"));
-  EXPECT_TRUE(has(error_in(with_input("null", "[32, 33]")), "limit of 1024 ranks"));
+  EXPECT_TRUE(has(error_in(with_input("null", "[1024, 1025]")), "limit of 1048576 ranks"));
   EXPECT_TRUE(has(error_in(R"({"format": 2, "new": 1})"), "reads format 1"));
   EXPECT_TRUE(
       has(error_in(R"({"op": "topk", "attrs": {"largest": 1}})"), "attrs/largest must be true or false"));
