@@ -69,8 +69,8 @@ TEST(Check, AGuardThatAdmitsNothingIsVacuous) {
   EXPECT_TRUE(has(to_string(check_rule("rejects_all(R) -> R", {.cases = 20})), "vacuous after 0 cases"));
 }
 
-// Always true, but a slice with a step keeps the prover from going where the search cannot.
-const std::string kUnprovable = " and input.shape[::1] == input.shape";
+// Always true, but the length of a string keeps the prover from going where the search cannot.
+const std::string kUnprovable = " and len('a')";
 
 TEST(Check, SaysWhichSideOfAGuardWasNeverReached) {
   const Result result =
