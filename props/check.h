@@ -118,6 +118,9 @@ struct Result {
   std::string comm;
   /// Whether it is the result of a claim, and not of a rule.
   bool is_claim = false;
+  bool is_program = false;
+  /// Of a rule: whether the search found no case for it, or for some side of its guard.
+  bool is_out_of_reach = false;
   /// Of what is refuted: the same with a guard, or else the nearest placements, checked to hold. Or empty.
   std::string fix;
   /// From `gate`: how many of the checks were saved cases, and how many were all the cases within `bounds`.
@@ -134,8 +137,7 @@ struct Result {
   std::vector<DType> dtypes;
   /// Of a kernel that is refuted: its faults besides the gravest, which is `counterexample`.
   std::vector<OtherFinding> other_findings;
-  /// Whether it is the result of a parallel program. If that is refuted, it has this and no `counterexample`.
-  bool is_program = false;
+  /// Of a parallel program that is refuted, in place of `counterexample`.
   std::optional<ProgramFault> program_fault;
   /// Of a user's kernel that holds in the emulator: its device code that never ran, as "file:line" or
   /// "file:first-last".
@@ -145,8 +147,6 @@ struct Result {
   std::optional<Proof> fix_proof;
   /// Of a claim that is too large to run: the one that the cases were of.
   std::optional<Claim> smaller_claim;
-  /// Of a rule: whether the search found no case for it, or for some side of its guard.
-  bool is_out_of_reach = false;
 };
 
 // Each of these throws InputError, listing every fault, before it checks anything.

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "spmdcheck/core/layout/layout.h"
-#include "spmdcheck/oracles/scalar/symbol.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 #include "spmdcheck/props/compare/compare.h"
 #include "spmdcheck/props/prove/obligations.h"
 #include "spmdcheck/props/prove/prove.h"

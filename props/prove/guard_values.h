@@ -2,7 +2,7 @@
 #pragma once
 
 #include "spmdcheck/oracles/formula/formula.h"
-#include "spmdcheck/rules/syntax/expr.h"
+#include "spmdcheck/rules/syntax/syntax.h"
 
 namespace spmdcheck::detail {
 

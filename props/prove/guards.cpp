@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "spmdcheck/oracles/scalar/symbol.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 #include "spmdcheck/props/prove/guard_values.h"
 
 namespace spmdcheck::detail {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "spmdcheck/oracles/scalar/symbol.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 #include "spmdcheck/props/prove/alignment.h"
 
 namespace spmdcheck::detail {

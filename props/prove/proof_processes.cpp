@@ -12,7 +12,7 @@
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/oracles/registry/registry.h"
-#include "spmdcheck/oracles/scalar/symbol.h"
+#include "spmdcheck/oracles/scalar/scalar.h"
 #include "spmdcheck/props/prove/prove.h"
 #include "spmdcheck/props/prove/solver.h"
 

@@ -94,10 +94,12 @@ ModelSizeResult judge_at_model_size(const Claim& claim, const Options& options) 
   std::optional<Claim> small;
   for (const Claim& each : scaled_down(claim)) {
     Result own = searched(each, options);
-    // One that is proved where the claim has a gap has lost what matters.
+    // One that is proved where the claim has a gap, or the reverse, has lost what matters. Where both are
+    // proved, the search still counts: it tries infinities.
     const bool is_unlike =
         attempt.proof.is_proved
-            ? own.verdict != Verdict::holds
+            ? own.verdict == Verdict::vacuous ||
+                  (own.verdict == Verdict::refuted && !proof_of(each).proof.is_proved)
             : own.verdict == Verdict::holds &&
                   (of_shapes.failed() || (attempt.has_gap && proof_of(each).proof.is_proved));
     if (is_unlike || (small && own.verdict == Verdict::vacuous)) continue;
@@ -117,7 +119,7 @@ ModelSizeResult judge_at_model_size(const Claim& claim, const Options& options) 
   result.label = claim.label;
   result.is_claim = true;
   result.smaller_claim = small;
-  if (attempt.proof.is_proved) result.verdict = Verdict::holds;
+  if (attempt.proof.is_proved && !small) result.verdict = Verdict::holds;
   if (of_shapes.failed() && !result.counterexample) {
     result.verdict = Verdict::refuted;
     result.counterexample = unlisted_counterexample(claim, of_shapes);

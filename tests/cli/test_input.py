@@ -96,7 +96,9 @@ def test_positions_inside_an_indented_array(spmdcheck):
     assert places(spmdcheck.errors("check", spmdcheck.write("a.json", text))) == [f"a.json:{line}:4"]
 
 
-HUGE = CLAIM | {"mesh": [1024], "inputs": [{"shape": [2**13, 2**13], "placements": ["R"]}]}
+def past_any_memory():
+    listed = {"shape": [2**22], "placements": ["R"], "values": [0] * 2**22}
+    return json.dumps(CLAIM | {"mesh": [1024], "inputs": [listed]})
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,7 @@ HUGE = CLAIM | {"mesh": [1024], "inputs": [{"shape": [2**13, 2**13], "placements
         ("a.rules", lambda: RULES + "#" * 2**26, "limit of 64 MiB"),
         ("a.jsonl", lambda: "\n", "no claims"),
         ("a.jsonl", lambda: "[1]", "a claim must be an object"),
-        ("a.jsonl", lambda: json.dumps(HUGE), "GiB of memory"),
+        ("a.jsonl", past_any_memory, "GiB of memory"),
         ("a.json", lambda: "[]", "no claims"),
         ("a.json", lambda: "[" * 10**6, "limit of 64"),
         ("a.json", lambda: json.dumps(CLAIMS)[:-1], "expected ',' or ']'"),

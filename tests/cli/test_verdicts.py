@@ -55,9 +55,9 @@ def test_a_fix_that_overflows_or_forgets_ignored_labels_is_not_offered(spmdcheck
 @pytest.mark.parametrize(
     ("large", "shapes"),
     [
-        (claim("softmax", [([2048, 2048], "S(1)")], "S(1)", dim=1), [[2, 2]]),
+        (claim("softmax", [([2048, 2048], "S(1)")], "S(1)", dim=1), [[4, 4]]),
         # Pieces stay uneven and filled: an empty one would be another fault.
-        (claim("mean", [([1025, 512], "S(0)")], "P(avg)", mesh=[8]), [[15, 2]]),
+        (claim("mean", [([1025, 512], "S(0)")], "P(avg)", mesh=[8]), [[5, 2]]),
         (claim("mm", [([64, 1024], "S(1)"), ([1024, 96], "S(0)")], "R"), [[2, 2], [2, 2]]),
         (claim("reshape", [([512, 512], "S(1)")], "S(0)", shape=[512 * 512]), [[2, 2]]),
     ],
@@ -147,8 +147,9 @@ def test_a_long_list_of_real_sizes_passes_the_gate(spmdcheck):
     ("rule", "cause"),
     [
         ("softmax(R) -> R if dim == 0 and input.dtype == 'int32'", "input.dtype == 'int32' is never true"),
-        ("softmax(R) -> R if input.numel > 100_000_000", "sizes are tried up to 1048576"),
-        ("softmax(R) -> R if ranks == 2048", "an axis has 2 to 1024 ranks"),
+        # The length of a string keeps the prover from settling these two.
+        ("softmax(R) -> R if input.numel > 100_000_000 and len('a')", "sizes are tried up to 1048576"),
+        ("softmax(R) -> R if ranks == 2048 and len('a')", "an axis has 2 to 1024 ranks"),
         ("softmax(R) -> R if input.ndim == 1 and input.ndim == 2", "never all true at once"),
         ("neg(P(avg)) -> P(avg) if input.dtype == 'int32'", "cannot be that Partial in its dtype"),
     ],
