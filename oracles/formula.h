@@ -193,6 +193,6 @@ class FormulaCall {
 
 /// The formula of an op that maps the elements of its inputs, after broadcasting them to one shape. It runs
 /// the op's own `compute` on symbols.
-void elementwise_formula(FormulaCall& call);
+void elementwise_formula(FormulaCall& call);  // NOLINT(readability-redundant-declaration)
 
 }  // namespace spmdcheck

@@ -79,8 +79,8 @@ void Alignment::list_atoms(const Formula& formula, std::unordered_map<const Form
   if (node->is_atom()) atoms.push_back(formula);
 }
 
-void Alignment::replace(const Formula& formula, Formula by) {
-  replacements_.try_emplace(formula.node(), formula, std::move(by));
+void Alignment::replace(const Formula& formula, const Formula& by) {
+  replacements_.try_emplace(formula.node(), formula, by);
 }
 
 Formula Alignment::replaced(const Formula& formula) {
@@ -148,6 +148,7 @@ void Alignment::align_applications(std::span<const Formula> atoms, const Formula
 Alignment::Aligned Alignment::aligned_terms(std::span<const Formula> folds,
                                             std::span<const FormulaIndex> indices, const Formula& inside) {
   std::vector<Formula> terms;
+  terms.reserve(folds.size());
   for (size_t run = 0; run < folds.size(); ++run) terms.push_back(folds[run].node()->term(indices[run]));
   Replacements outer = replacements_;
   Aligned result = aligned(terms, inside);

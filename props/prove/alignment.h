@@ -48,7 +48,7 @@ class Alignment {
 
   void list_atoms(const Formula& formula, std::unordered_map<const FormulaNode*, bool>& seen,
                   std::vector<Formula>& atoms) const;
-  void replace(const Formula& formula, Formula by);
+  void replace(const Formula& formula, const Formula& by);
   Formula replaced(const Formula& formula);
   Formula unknown_for(const Formula& atom, std::vector<Formula> args);
   void align_applications(std::span<const Formula> atoms, const Formula& given);

@@ -37,7 +37,7 @@ FormulaAttr RuleCall::any_attr(const AttrSpec& spec, Branches& branches, const F
     case AttrKind::optional_real:
     case AttrKind::real: {
       if (spec.kind == AttrKind::optional_real && branches.pick(2) == 1) return {};
-      const Formula real = unknown(name, Formula::Sort::real);
+      Formula real = unknown(name, Formula::Sort::real);
       solver_.assume(magnitude(real) <= std::numeric_limits<double>::max() || magnitude(real) == HUGE_VAL);
       return real;
     }
@@ -53,7 +53,7 @@ FormulaAttr RuleCall::any_attr(const AttrSpec& spec, Branches& branches, const F
       if (form == 2) return {};
       if (spec.length > 0 && (form == 0) != (spec.length == 1)) throw NoSuchCall();
       if (form == 0) return integer_named(name);
-      const FormulaShape list = any_shape(name, spec.kind);
+      FormulaShape list = any_shape(name, spec.kind);
       solver_.assume(spec.length == 0 || list.ndim == spec.length);
       return list;
     }
@@ -76,6 +76,8 @@ FormulaAttr RuleCall::any_attr(const AttrSpec& spec, Branches& branches, const F
   }
 }
 
+// The analyzer loses track of a std::function that goes into an aggregate.
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks)
 GuardScope RuleCall::scope_for(const Rule& rule, Cuts& cuts, Branches& branches) {
   GuardScope scope{solver_,
                    branching(solver_, branches),
@@ -106,6 +108,7 @@ GuardScope RuleCall::scope_for(const Rule& rule, Cuts& cuts, Branches& branches)
                  within(scope.e, 0, rule.uses_e ? widest_stated : 1) && scope.f >= 2);
   return scope;
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 // It follows `Binder::resolve`.
 FormulaPlacement RuleCall::resolved(const Pattern& pattern) {

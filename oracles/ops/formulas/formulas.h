@@ -4,7 +4,7 @@
 namespace spmdcheck {
 
 class FormulaCall;
-void elementwise_formula(FormulaCall& call);
+void elementwise_formula(FormulaCall& call);  // NOLINT(readability-redundant-declaration)
 
 namespace detail::formulas {
 

@@ -124,7 +124,7 @@ void scatter_reduce(FormulaCall& call) {
     const Formula own = input(i);
     const Formula updates = sent.fold(reduction, i);
     const Formula count = sent.count(i);
-    const Formula total =
+    Formula total =
         choose(include_self, combined(reduction, 1, own, updates), choose(count == 0, own, updates));
     if (reduce != "mean") return total;
     const Formula mean = total / maximum(count + include_self, 1);
