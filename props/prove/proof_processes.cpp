@@ -1,9 +1,10 @@
 // Z3 may run past its own limits, so each proof gets a process that can be killed.
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-#include <chrono>
+#include <csignal>
 #include <list>
 #include <mutex>
 #include <set>
@@ -19,10 +20,9 @@
 namespace spmdcheck::detail {
 namespace {
 
-using ProofClock = std::chrono::steady_clock;
-
-/// Far more than the solver's steps take.
-constexpr std::chrono::seconds kLongestProof(20);
+/// Far more than the solver's steps take. They are seconds of the processor, so a busy machine changes
+/// nothing.
+constexpr rlim_t kSecondsOfProof = 60;
 
 template <class Archive, class T>
 void visit_attr(Archive& archive, T& value) {
@@ -78,6 +78,8 @@ class ProofProcess {
   ProofProcess(const ProofJob& job, size_t position)
       : number(position), ends_(socket_pair()), process_([&] {
           die_with_parent();
+          const rlimit limit{kSecondsOfProof, kSecondsOfProof + 1};
+          setrlimit(RLIMIT_CPU, &limit);
           send_message(ends_[1], answer_to(job));
         }) {
     close(ends_[1]);
@@ -87,12 +89,14 @@ class ProofProcess {
   ~ProofProcess() { close(ends_[0]); }
 
   pollfd readiness() const { return {ends_[0], POLLIN, 0}; }
-  bool is_late() const { return ProofClock::now() > deadline_; }
 
   ProofAttempt result(const Op& op) {
     Bytes message;
     if (receive_message(ends_[0], message)) return unpacked_attempt(op, message);
-    return {{false, "the solver failed; " + to_string(process_.wait())}};
+    const Termination end = process_.wait();
+    return {.proof = {false, end.signal == SIGXCPU ? "the solver overran its limit, and was killed"
+                                                   : "the solver failed; " + to_string(end)},
+            .was_cut_short = true};
   }
 
   size_t number;
@@ -100,7 +104,6 @@ class ProofProcess {
  private:
   std::array<int, 2> ends_;
   Process process_;
-  ProofClock::time_point deadline_ = ProofClock::now() + kLongestProof;
 };
 
 /// The tests do this for the built-in ops, and on far more calls.
@@ -139,11 +142,8 @@ std::vector<ProofAttempt> run_proofs(std::span<const ProofJob> jobs, int process
     auto socket = sockets.begin();
     running.remove_if([&](ProofProcess& each) {
       const bool is_ready = socket++->revents != 0;
-      if (!is_ready && !each.is_late()) return false;
-      attempts[each.number] = is_ready
-                                  ? each.result(*jobs[each.number].op)
-                                  : ProofAttempt{{false, "the solver overran its limit, and was killed"}};
-      return true;
+      if (is_ready) attempts[each.number] = each.result(*jobs[each.number].op);
+      return is_ready;
     });
     if (tick) tick();
   }

@@ -27,6 +27,8 @@ struct ProofAttempt {
   /// Of a claim with a gap: where that is, as in "output[3] on rank 1". It may be empty.
   std::string place = {};
   std::vector<Example> examples = {};
+  /// Its process ended with no answer, so nothing is known.
+  bool was_cut_short = false;
 };
 
 /// Which examples of a rule are wanted.

@@ -147,10 +147,21 @@ class ExampleChecker {
   std::map<std::string, bool> checked_;
 };
 
-/// A number that large may put a part of the rule beyond the search.
-bool has_large_number(const Rule& rule) {
-  return std::ranges::any_of(
-      rule.numbers, [](double number) { return std::isfinite(number) && std::abs(number) >= kMaxRanks; });
+/// A search aims at each test of a rule, but not at all of them together. With a number past those of dims, a
+/// product or a remainder, the calls on which they meet may be too rare for it.
+bool may_hide_calls(const Rule& rule) {
+  bool found = false;
+  const auto look = [&](const Expr& whole) {
+    for_each_node(whole, [&](const Expr& expr) {
+      const double number = expr.constant.number().value_or(0);
+      found |= std::isfinite(number) && std::abs(number) > kMaxDims;
+      for (const Operator each : expr.operators)
+        found |= each == Operator::multiply || each == Operator::floor_divide || each == Operator::modulo;
+    });
+  };
+  for_each_argument(rule, look);
+  if (rule.guard) look(*rule.guard);
+  return found;
 }
 
 void apply_attempt(const Rule& rule, const ProofAttempt& attempt, const Options& options, Result& result) {
@@ -164,6 +175,10 @@ void apply_attempt(const Rule& rule, const ProofAttempt& attempt, const Options&
   if (result.verdict == Verdict::refuted) return;
   if (attempt.proof.is_proved && result.is_out_of_reach && sides_checked.size() > sides_of(rule).size())
     result.verdict = Verdict::holds;
+  if (attempt.was_cut_short && result.is_out_of_reach) {
+    result.verdict = Verdict::vacuous;
+    result.notes.push_back(attempt.proof.text);
+  }
   // What applies to no call is true, and says nothing.
   if (result.verdict == Verdict::holds) result.proof = attempt.proof;
 }
@@ -180,7 +195,7 @@ void add_proofs(std::span<const Rule> rules, std::span<Result> results, const Op
   std::vector<size_t> subjects;
   for (size_t i = 0; i < rules.size(); ++i) {
     const bool is_refuted = results[i].verdict == Verdict::refuted;
-    const bool is_beyond = !is_refuted && (results[i].is_out_of_reach || has_large_number(rules[i]));
+    const bool is_beyond = !is_refuted && (results[i].is_out_of_reach || may_hide_calls(rules[i]));
     if (proving != Proving::always && !is_beyond) continue;
     const Examples wanted = is_refuted                   ? Examples::none
                             : results[i].is_out_of_reach ? Examples::all

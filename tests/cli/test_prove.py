@@ -14,6 +14,7 @@ WRONG_WHEN_LARGE = [
     "amax(S(d)) -> P(max) if d in dims and (filled(input, d) or ranks > 5000 and input.shape[d] > 2000)",
     f"cumsum(S(d)) -> S(d) if d != dim or input.ndim == 7 and input.shape[d] % 1000 == 7 and input.shape[d] > {BIG}",
     f"neg(S(0)) -> S(0 + (input.shape[0] > {BIG})) if input.ndim == 2",
+    "neg(S(0)) -> S(0 + (input.shape[0] % 997 == 5) * (input.shape[0] % 991 == 7)) if input.ndim == 2",
     f"add(P(sum), R) -> P(sum) if input.numel == 0 or len(input) > {BIG}",
     f"reshape(S(0)) -> S(0) if input.ndim == 2 == len(shape) and (len(input) == shape[0] or len(input) > {BIG})",
 ]

@@ -1,4 +1,5 @@
 // What a proof rests on: the ops' formulas, the laws of the splits, and the reading of guards.
+#include <csignal>
 #include <cstdlib>
 
 #include "spmdcheck/core/layout/layout.h"
@@ -156,6 +157,16 @@ TEST(Proofs, NoClaimThatIsRefutedIsProved) {
   std::cout << counts[0] << " proved, " << counts[1] << " refuted, " << counts[2] << " neither\n";
   EXPECT_GT(counts[1], times_effort(20));
   EXPECT_GT(counts[0], 8 * counts[2]);
+}
+
+TEST(Proofs, ASolverThatOverrunsCostsOnlyItsOwnProof) {
+  const Op* op = find_op("neg");
+  const auto overrun = [] { return ProofAttempt{{std::raise(SIGXCPU) == 0, "it went on"}}; };
+  const std::array<ProofJob, 2> jobs = {{{op, overrun}, {op, [] { return ProofAttempt{{true, "all"}}; }}}};
+  const std::vector<ProofAttempt> attempts = run_proofs(jobs, 2);
+  EXPECT_TRUE(attempts[0].was_cut_short);
+  EXPECT_EQ(attempts[0].proof.text, "the solver overran its limit, and was killed");
+  EXPECT_TRUE(attempts[1].proof.is_proved);
 }
 
 TEST(ModelSize, TheSmallerClaimsGiveTheVerdictOfTheClaim) {
