@@ -23,17 +23,43 @@ class GithubReport final : public Report {
 
   void add(const Result& result) override {
     if (result.verdict == Verdict::holds || result.known) return;
-    annotate("error", result.file, result.line, fmt::format("{}: {}", name_of(result.verdict), result.rule),
-             result_text(result, /*colour=*/false));
+    errors_.push_back({result.file, result.line, fmt::format("{}: {}", name_of(result.verdict), result.rule),
+                       errors_.size() < kMostShown ? result_text(result, /*colour=*/false) : ""});
   }
 
   void finish(const Summary& summary) override {
+    std::vector<Annotation> warnings;
     for (const Notice& notice : summary.stale)
       if (notice.holds || summary.share.count == 1)
-        annotate("warning", notice.file, notice.line, notice.entry, std::string(notice.advice()));
+        warnings.push_back({notice.file, notice.line, notice.entry, std::string(notice.advice())});
+    annotate_all("error", errors_);
+    annotate_all("warning", warnings);
   }
 
  private:
+  /// Of each level, in one step. GitHub drops the rest without a word.
+  static constexpr size_t kMostShown = 10;
+
+  struct Annotation {
+    std::string file;
+    int64_t line;
+    std::string title;
+    std::string message;
+  };
+
+  /// If there are too many, the last one lists the rest.
+  void annotate_all(std::string_view level, std::span<const Annotation> all) {
+    constexpr size_t kMostListed = 100;
+    const size_t alone = all.size() <= kMostShown ? all.size() : kMostShown - 1;
+    for (const Annotation& each : all.first(alone)) annotate(level, each);
+    const std::span<const Annotation> rest = all.subspan(alone);
+    if (rest.empty()) return;
+    std::string list;
+    for (const Annotation& each : rest.first(std::min(rest.size(), kMostListed)))
+      list += fmt::format("{}:{}: {}\n", path_of(each.file), each.line, each.title);
+    annotate(level, {rest[0].file, rest[0].line, fmt::format("{} more", rest.size()), list});
+  }
+
   /// GitHub wants a path from the top of the checkout.
   std::string path_of(const std::string& file) const {
     namespace fs = std::filesystem;
@@ -43,8 +69,8 @@ class GithubReport final : public Report {
     return error || path.starts_with("..") ? file : path;
   }
 
-  void annotate(std::string_view level, const std::string& file, int64_t line, const std::string& title,
-                const std::string& message) {
+  void annotate(std::string_view level, const Annotation& annotation) {
+    const auto& [file, line, title, message] = annotation;
     constexpr std::string_view kInProperty = "%\r\n:,";
     write_(fmt::format("::{} file={},line={},title={}::{}\n", level, escaped(path_of(file), kInProperty),
                        line, escaped(title, kInProperty), escaped(message, "%\r\n")));
@@ -52,6 +78,7 @@ class GithubReport final : public Report {
 
   Writer write_;
   std::string workspace_;
+  std::vector<Annotation> errors_;
 };
 
 }  // namespace

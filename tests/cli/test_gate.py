@@ -151,6 +151,15 @@ def test_annotations_are_on_the_rules_line(spmdcheck, monkeypatch):
     assert "::error" not in spmdcheck.run("gate", path, "--no-github", *QUICK).stdout
 
 
+@pytest.mark.parametrize(("count", "last"), [(10, "refuted"), (13, "4 more")])
+def test_github_gets_no_more_annotations_than_it_shows(spmdcheck, count, last):
+    path = spmdcheck.write("my.rules", "\n".join(f"{WRONG} if ranks != {-n}" for n in range(count)))
+    lines = re.findall("^::error.*", spmdcheck.run("gate", path, "--github", "--no-fix", *QUICK).stdout, re.MULTILINE)
+    assert len(lines) == 10
+    assert f"line=10,title={last}" in lines[-1]
+    assert f"my.rules:{count}: refuted" in lines[-1]
+
+
 def test_a_label_is_not_a_workflow_command(spmdcheck):
     claim = {"op": "neg", "mesh": [2], "inputs": [{"shape": [2], "placements": ["R"]}]}
     claim |= {"outputs": [{"placements": ["R"]}], "label": "::add-mask::x ##[error]y"}
