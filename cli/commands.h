@@ -113,6 +113,7 @@ struct Invocation {
 
 ExitStatus bench_command(const Invocation& invocation);
 ExitStatus check_command(const Invocation& invocation);
+ExitStatus doctor_command(const Invocation& invocation);
 ExitStatus eval_command(const Invocation& invocation);
 ExitStatus fuzz_command(const Invocation& invocation);
 ExitStatus gate_command(const Invocation& invocation);

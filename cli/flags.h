@@ -235,7 +235,8 @@ inline void add_bench_flags(CLI::App& app, BenchRequest& request) {
     if (text != "torch") throw CLI::ValidationError(unknown_name("baseline", text, {"torch"}));
     request.vs_torch = true;
   });
-  add_text(app, "--python", "PROGRAM", "A Python that has PyTorch (default: python3)", request.python);
+  add_text(app, "--python", "PROGRAM", "A Python that has PyTorch (default: the package's own, or python3)",
+           request.python);
   add_list(app, "--sweep", "KIND,...", "Vary size, dtype, index and ranks (default: all), or none",
            request.sweeps,
            [](const std::string& text) { return named<CLI::ValidationError>(kSweeps, "sweep", text); });

@@ -14,6 +14,7 @@ inline constexpr const char* kExamples = R"(Examples:
   spmdcheck kernels --source mine.cu --op scatter_add
   spmdcheck fuzz rules/ --time 8h
   spmdcheck audit torch     (with the Python package)
+  spmdcheck doctor
 
 Exit status: 0 if everything holds, 1 if something is refuted or vacuous,
 2 for bad input or usage, 3 for a fault of spmdcheck or its surroundings.)";
@@ -46,6 +47,9 @@ Examples:
   spmdcheck fuzz --source mine.cu --op gather --time 30m
   spmdcheck fuzz --time 8h                          the catalog, the built-in kernels, plans and the parsers
   mpirun -n 4 --bind-to none spmdcheck fuzz rules/ --time 8h)";
+inline constexpr const char* kDoctorExamples = R"(Examples:
+  spmdcheck doctor                                  every part, and a command that mends each that is lacking
+  spmdcheck doctor emulator torch                   only these; the status is 1 if one is lacking)";
 inline constexpr const char* kMergeExamples = R"(Example:
   spmdcheck gate rules/ --shard 1/2 --json > 1.json
   spmdcheck gate rules/ --shard 2/2 --json > 2.json

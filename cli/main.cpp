@@ -88,6 +88,11 @@ std::map<std::string, Command> add_commands(CLI::App& app, Invocation& invocatio
       ->required();
   add("ops", "List signatures and catalog rules", kOpsExamples, ops_command, {"--plugin", "--json"})
       .add_option("OP", "Only this op");
+  add("doctor", "Say which back ends and frameworks are usable here", kDoctorExamples, doctor_command,
+      {"--json"})
+      .add_option("PART", "Only these")
+      ->expected(0, -1)
+      ->allow_extra_args();
   for (const auto& [command, flags] : shown) add_common_flags(*command, invocation, flags);
   return commands;
 }
@@ -136,7 +141,7 @@ int run(int argc, char** argv) {
     for (const auto& [name, command] : commands) names.push_back(name);
     if (unknown_command && extras[0] == "audit") {
       print_error(
-          "spmdcheck: audit is part of the Python package, which `pip install .` in a checkout installs.");
+          "spmdcheck: audit is part of the Python package, which the wheel or `pip install .` installs.");
       return kBadInput;
     }
     const std::string cause = unknown_command ? unknown_name("command", extras[0], names) : error.what();

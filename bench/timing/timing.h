@@ -153,7 +153,7 @@ struct BenchRequest {
   /// 0 for every core.
   int threads = 0;
   bool vs_torch = false;
-  std::string python = "python3";
+  std::string python = python_program();
   std::vector<Sweep> sweeps = {kSweeps.begin(), kSweeps.end()};
   std::vector<double> sizes = {0.001, 0.01, 0.1};
   std::vector<int> ranks = {2, 4};

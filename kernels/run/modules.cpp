@@ -55,9 +55,9 @@ void load_nccl() {
 
 void* library_of(std::string_view module) {
   static std::mutex mutex;
-  static std::map<std::string_view, void*> loaded;
+  static std::map<std::string, void*> loaded;
   const std::lock_guard lock(mutex);
-  void*& library = loaded[module];
+  void*& library = loaded[std::string(module)];
   if (library == nullptr) {
     const std::string path = path_of_image(image_of(module));
     try {
@@ -101,6 +101,8 @@ std::string_view builtin_module(Backend backend) {
 }
 
 void require_backend(Backend backend) { image_of(name_of(backend)); }
+
+void load_module(std::string_view name) { library_of(name); }
 
 std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module) {
   return std::unique_ptr<Platform>(entry_of<MakePlatform>(name_of(backend), "spmdcheck_platform")(module));

@@ -278,6 +278,8 @@ std::string_view module_image(std::string_view name, std::span<const Resource> a
 /// The image of the built-in kernels. For the emulator they are compiled, or found in the cache.
 std::string_view builtin_module(Backend backend);
 void require_backend(Backend backend);
+/// Throws std::runtime_error if this program lacks it, or the machine lacks a library that it needs.
+void load_module(std::string_view name);
 
 std::unique_ptr<Platform> open_platform(Backend backend, std::string_view module);
 std::unique_ptr<PtxKernels> open_ptx_kernels();

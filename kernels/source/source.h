@@ -76,8 +76,11 @@ struct Toolchain {
 
 const Toolchain& toolchain();
 
+/// SPMDCHECK_PYTHON, or else python3. The Python package sets it to its own interpreter.
+std::string& python_program();
+
 /// SPMDCHECK_NVCC; or else the build's if it is here; or else the one on PATH, in CUDA_HOME or in
-/// /usr/local/cuda; or else PyPI's, for python3 or where `make` installs it.
+/// /usr/local/cuda; or else PyPI's, for that Python or where `make` installs it.
 const std::optional<std::string>& find_nvcc();
 /// Throws std::runtime_error, saying how to get one.
 std::string nvcc();
@@ -90,7 +93,7 @@ std::string environment_variable(const char* name);
 /// The user's folder for spmdcheck's caches.
 std::string cache_folder();
 
-/// libnccl.so.2: under SPMDCHECK_NCCL, or else where pip put it for python3, beside nvcc, or where the loader
+/// libnccl.so.2: under SPMDCHECK_NCCL, or else where pip put it, beside nvcc, or where the loader
 /// looks. Throws std::runtime_error if SPMDCHECK_NCCL names a folder that lacks it.
 const std::optional<std::string>& nccl_library();
 

@@ -45,8 +45,8 @@ std::optional<fs::path> nccl_under(const Paths& roots) {
 
 Paths pip_folders(const char* below) {
   try {
-    return within(run_program({"python3", "-c", "import sys; print(*sys.path, sep='\\n')"}).output, '\n',
-                  below);
+    return within(run_program({python_program(), "-c", "import sys; print(*sys.path, sep='\\n')"}).output,
+                  '\n', below);
   } catch (const std::system_error&) {
     return {};
   }
@@ -95,6 +95,12 @@ std::string environment_variable(const char* name) {
 std::string cache_folder() {
   const std::string chosen = environment_variable("XDG_CACHE_HOME");
   return (!chosen.empty() ? chosen : environment_variable("HOME") + "/.cache") + "/spmdcheck";
+}
+
+std::string& python_program() {
+  static std::string chosen = environment_variable("SPMDCHECK_PYTHON");
+  if (chosen.empty()) chosen = "python3";
+  return chosen;
 }
 
 std::string host_compiler() {

@@ -68,6 +68,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   input_error.attr("__module__") = "spmdcheck";
   const nb::exception<OpError> op_error(module, "OpError", PyExc_ValueError);
   nb::register_exception_translator(translate);
+  if (const nb::object python = nb::module_::import_("sys").attr("executable"); nb::bool_(python))
+    python_program() = nb::bytes(nb::module_::import_("os").attr("fsencode")(python)).c_str();
   module.attr("version") = SPMDCHECK_VERSION;
   module.def("load_plugin", load_plugin_here);
   module.def("write_file", [](const std::string& path, std::string_view text) { write_file(path, text); });

@@ -29,6 +29,7 @@ def main() -> NoReturn:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    os.environ.setdefault("SPMDCHECK_PYTHON", sys.executable)
     os.execv(Path(_core.__file__).with_name("spmdcheck"), ["spmdcheck", *words])
 
 
