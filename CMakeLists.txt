@@ -45,12 +45,14 @@ add_subdirectory(props)
 add_subdirectory(fuzz)
 add_subdirectory(bench)
 add_subdirectory(cli)
-if(TARGET spmdcheck_module_cuda)
-  # A GPU bundle keeps its libraries there. Unlike a RUNPATH, an RPATH serves the program's modules too.
-  # It is in a file since generators escape $ differently, and BUILD_RPATH would add the current folder.
-  file(CONFIGURE OUTPUT bundled.flags CONTENT "--disable-new-dtags -rpath $ORIGIN/bundled\n" @ONLY)
-  target_link_options(spmdcheck_cli PRIVATE "LINKER:@${PROJECT_BINARY_DIR}/bundled.flags")
-endif()
+# A wheel and a GPU bundle keep their libraries there. Unlike a RUNPATH, an RPATH serves the program's modules too.
+# It is in a file since generators escape $ differently, and BUILD_RPATH would add the current folder.
+file(CONFIGURE OUTPUT bundled.flags CONTENT "--disable-new-dtags -rpath $ORIGIN/bundled\n" @ONLY)
+foreach(program spmdcheck_cli spmdcheck_fuzzer)
+  if(TARGET ${program})
+    target_link_options(${program} PRIVATE "LINKER:@${PROJECT_BINARY_DIR}/bundled.flags")
+  endif()
+endforeach()
 if(SPMDCHECK_PYTHON)
   add_subdirectory(python)
 endif()

@@ -19,7 +19,7 @@ with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build nvcc program fuzzer verify gate test test-nightly test-near gpu-test gpu-bench gpu-program gpu-bundle lint format bench rates proof-time program-time triton-time install clean configure configure-python
+.PHONY: build wheel nvcc program fuzzer verify gate test test-nightly test-near gpu-test gpu-bench gpu-program gpu-bundle lint format bench rates proof-time program-time triton-time install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
@@ -42,6 +42,22 @@ fuzzer:
 	$(call configure,debug)
 	cmake --build --preset debug -j $(JOBS) --target spmdcheck_fuzzer
 	mkdir -p build/release && ln -sf ../debug/spmdcheck-fuzzer build/release/
+
+# auditwheel gives it the tag of the oldest systems that it runs on. Under CMake's own name for the compiler, it shares
+# the compiler cache with the other builds.
+DIST ?= dist
+# Only other bundled libraries need these, so auditwheel does not see that the wheel has them.
+BUNDLED_DEPENDENCIES := elf bz2 lzma hwy
+wheel: fuzzer
+	@scripts/install-packages $(BENCH_PACKAGES) python3-venv python3-dev
+	python3 -m venv build/wheel-tools && build/wheel-tools/bin/pip install --quiet auditwheel patchelf
+	rm -rf build/untagged
+	CXX=$${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) \
+	  CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_ARGS="$(CMAKE_FLAGS)" \
+	  build/wheel-tools/bin/pip wheel . --no-deps --wheel-dir build/untagged -C build-dir=build/wheel \
+	  -C cmake.define.SPMDCHECK_CUDA=ON -C cmake.define.SPMDCHECK_WHEEL_FUZZER="$(CURDIR)/build/debug/spmdcheck-fuzzer"
+	PATH="$(CURDIR)/build/wheel-tools/bin:$$PATH" auditwheel repair build/untagged/*.whl --wheel-dir "$(DIST)" \
+	  $(foreach name,$(BUNDLED_DEPENDENCIES),--exclude 'lib$(name).so*')
 
 # A first build leaves out the back end for real GPUs, which is a fifth of the work. Any other target adds it.
 verify: CMAKE_FLAGS += $(if $(wildcard build/release/spmdcheck),,-DSPMDCHECK_CUDA=OFF)
@@ -131,4 +147,4 @@ configure-python:
 	$(with_python) $(call configure,release) -DSPMDCHECK_PYTHON=ON -DPython_EXECUTABLE="$$bin/python"
 
 clean:
-	rm -rf build
+	rm -rf build dist

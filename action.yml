@@ -18,7 +18,12 @@ inputs:
     description: More flags for `spmdcheck gate`, separated by spaces.
     default: ""
   program:
-    description: A spmdcheck that is already built. Without it, this version is built, which needs Debian or Ubuntu.
+    description: A spmdcheck that is already built or installed.
+    default: ""
+  wheel:
+    description: >-
+      The path or URL of a wheel to install. By default it is the one released with this version of the action.
+      A version that has none is built, which needs Debian or Ubuntu.
     default: ""
 
 outputs:
@@ -32,11 +37,15 @@ outputs:
 runs:
   using: composite
   steps:
-    - if: inputs.program == ''
+    # An entry for each of your commits would evict your other caches.
+    - id: source
+      shell: bash
+      run: echo "hash=$(find "$GITHUB_ACTION_PATH/" -name '*.cpp' -print0 -o -name '*.h' -print0 | sort -z | xargs -0 cat | sha256sum | cut -c1-16)" >>"$GITHUB_OUTPUT"
+    - if: inputs.program == '' && inputs.wheel == ''
       uses: actions/cache@v4
       with:
         path: ${{ runner.temp }}/spmdcheck-ccache
-        key: spmdcheck-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
+        key: spmdcheck-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.hash }}
         restore-keys: spmdcheck-${{ runner.os }}-${{ runner.arch }}-
     - id: gate
       shell: bash
@@ -47,4 +56,8 @@ runs:
         GATE_PLUGINS: ${{ inputs.plugins }}
         GATE_OPTIONS: ${{ inputs.options }}
         GATE_PROGRAM: ${{ inputs.program }}
+        GATE_WHEEL: ${{ inputs.wheel }}
+        GATE_REPOSITORY: ${{ github.action_repository }}
+        GATE_REF: ${{ github.action_ref }}
+        GH_TOKEN: ${{ github.token }}
       run: bash "$GITHUB_ACTION_PATH/scripts/gate-action"

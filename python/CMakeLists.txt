@@ -4,33 +4,18 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VA
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(spmdcheck_python NB_SUPPRESS_WARNINGS ${sources})
+# With nanobind's own code in a package apart, one wheel serves every Python.
+if(SKBUILD)
+  set(backend BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(spmdcheck_python NB_SUPPRESS_WARNINGS ${backend} ${sources})
 spmdcheck_warnings(spmdcheck_python)
 spmdcheck_link_whole(spmdcheck_python)
 set(package "${CMAKE_CURRENT_BINARY_DIR}/spmdcheck")
 set_target_properties(spmdcheck_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}")
 
 if(SKBUILD)
-  set_target_properties(spmdcheck_python spmdcheck_cli PROPERTIES INSTALL_RPATH "$ORIGIN")
-  # A RUNPATH would hide the interpreter's own folders. In a conda environment the system's libstdc++ would then be
-  # loaded, and PyTorch needs the newer one there.
-  target_link_options(spmdcheck_python PRIVATE LINKER:--disable-new-dtags)
-  install(TARGETS spmdcheck_python spmdcheck_cli DESTINATION spmdcheck COMPONENT python)
-  # So that a wheel needs only the C and C++ runtimes.
-  foreach(library fmt::fmt pugixml::shared)
-    if(TARGET ${library})
-      get_target_property(type ${library} TYPE)
-    endif()
-    if(TARGET ${library} AND type STREQUAL "SHARED_LIBRARY")
-      install(FILES "$<TARGET_FILE:${library}>" DESTINATION spmdcheck RENAME "$<TARGET_SONAME_FILE_NAME:${library}>"
-              COMPONENT python)
-    endif()
-  endforeach()
-  # Z3 has no CMake package, and so no target that knows its name at run time.
-  install(CODE "
-    file(GET_RUNTIME_DEPENDENCIES EXECUTABLES \"$<TARGET_FILE:spmdcheck_cli>\" RESOLVED_DEPENDENCIES_VAR z3
-         PRE_INCLUDE_REGEXES ^libz3 PRE_EXCLUDE_REGEXES .)
-    file(INSTALL \${z3} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/spmdcheck\" FOLLOW_SYMLINK_CHAIN)" COMPONENT python)
+  include(../cmake/wheel.cmake)
 else()
   # The package as a wheel has it, made of links, for PYTHONPATH.
   file(MAKE_DIRECTORY "${package}")

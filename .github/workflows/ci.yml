@@ -22,7 +22,8 @@ jobs:
           path: |
             ~/.cache/ccache
             ~/.cache/spmdcheck
-          key: ci-${{ github.sha }}
+          # An entry for each commit would soon evict the nightly corpus.
+          key: ci-${{ hashFiles('Makefile', 'scripts/python-env', '**/CMakeLists.txt') }}
           restore-keys: ci-
       - run: git config --global --add safe.directory "$PWD" && bash .ci/run
 

@@ -32,7 +32,7 @@ jobs:
           path: |
             ~/.cache/ccache
             ~/.cache/spmdcheck
-          key: pages-build-${{ github.sha }}
+          key: pages-build-${{ hashFiles('Makefile', 'scripts/python-env', '**/CMakeLists.txt') }}
           restore-keys: pages-build-
       - uses: actions/cache@v4
         with:
@@ -62,6 +62,7 @@ jobs:
           gather fuzz spmdcheck fuzz --time 10m --seed "$GITHUB_RUN_ID"
           gather mutate spmdcheck mutate
           gather audit python -m spmdcheck audit torch --time 10m
+          gather audit-jax python -m spmdcheck audit jax --time 10m
           gather bench spmdcheck bench --vs torch
       - run: build/release/spmdcheck report --output site/index.html --title "$GITHUB_REPOSITORY at ${GITHUB_SHA:0:7}"
       - uses: actions/upload-pages-artifact@v3

@@ -8,6 +8,7 @@
 #include "spmdcheck/core/support/files.h"
 #include "spmdcheck/core/support/process.h"
 #include "spmdcheck/core/support/progress.h"
+#include "spmdcheck/kernels/source/source.h"
 #include "spmdcheck/oracles/registry.h"
 #include "spmdcheck/props/report/report.h"
 #include "spmdcheck/rules/sources/sources.h"

@@ -63,7 +63,7 @@ def test_the_action(root, build, tmp_path, rules, known, status):
     inputs |= {"paths": name + "\n", "known": known, "options": "--cases 50\n--seed 3"}
     inputs |= {"program": str(build / "spmdcheck"), "plugins": str(build / "tests/own_op/row_sum.so")}
     step = action["runs"]["steps"][-1]
-    env = {key: inputs[value.strip("${} ").removeprefix("inputs.")] for key, value in step["env"].items()}
+    env = {key: inputs.get(value.strip("${} ").removeprefix("inputs."), "") for key, value in step["env"].items()}
     env |= {"GITHUB_ACTIONS": "true", "GITHUB_ACTION_PATH": str(root), "RUNNER_TEMP": str(tmp_path)}
     done = run("bash", "-c", step["run"], cwd=tmp_path, GITHUB_OUTPUT="out", GITHUB_STEP_SUMMARY="summary", **env)
 

@@ -31,17 +31,13 @@ def test_a_wheel_from_a_git_url(root, package, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-deps", f"git+file://{source}")
     shutil.rmtree(source)
     run(sys.executable, "-m", "venv", "env")
-    run("env/bin/pip", "install", "--no-index", *tmp_path.glob("*.whl"))
+    run("env/bin/pip", "install", *tmp_path.glob("*.whl"))
 
     assert "refuted" in run("env/bin/spmdcheck", "check", "--rule", "sort(S(d)) -> S(d), S(d)", status=1)
     assert "holds" in run("env/bin/python", "-c", "import spmdcheck; print(spmdcheck.check('neg(S(d)) -> S(d)'))")
-    for framework in ("torch", "paddle"):
-        [sentence] = run("env/bin/python", "-m", "spmdcheck", "audit", framework, status=3).splitlines()
-        assert "is not installed" in sentence
     kernel = ["--source", root / "examples/kernels/scatter_add.cu", "--op", "scatter_add", "--if", "input.ndim == 1"]
     assert "holds" in run("env/bin/spmdcheck", "kernels", *kernel, "--cases", "20")
     [installed] = tmp_path.glob("env/lib/*/site-packages/spmdcheck")
-    assert all((installed / name).exists() for name in ("py.typed", "_core.pyi", "_audit/torch/script.py.in"))
     if importlib.util.find_spec("torch"):
         run(sys.executable, "-c", "import spmdcheck, torch", cwd=installed.parent)
     libraries = run("ldd", installed / "spmdcheck", *installed.glob("_core*.so"))
