@@ -1,5 +1,6 @@
 """What a user's `inputs` function is given."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,6 +50,11 @@ def _shape_of(sizes: tuple[Any, ...]) -> tuple[int, ...]:
     if not all(isinstance(size, int) and size >= 0 for size in shape):
         raise _core.InputError(f"a tensor's sizes are whole numbers from 0 up, not {list(shape)}")
     return shape
+
+
+def _name_of(dtype: Any) -> str:
+    """JAX's and NumPy's scalar types are classes."""
+    return dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
 def _pinned(placements: Any, ndim: int) -> tuple[str, ...]:
@@ -101,7 +107,7 @@ class Draw:
         """For `verify`, `placed` is its placement, or those that it may have. The rest are for `check_kernel`."""
         if not least <= most:
             raise _core.InputError(f"draw.tensor: no value is at least {least} and at most {most}")
-        shape, name = _shape_of(sizes), str(dtype).removeprefix("torch.")
+        shape, name = _shape_of(sizes), _name_of(dtype)
         drawn = Drawn(shape, name, "positive" if positive else "any", placements=_pinned(placed, len(shape)))
         limits = {"is_finite": finite, "is_contiguous": contiguous, "is_scratch": scratch, "has_gradient": grad}
         return replace(drawn, least=least, most=most, **limits)  # type: ignore[arg-type]
@@ -120,8 +126,19 @@ class Draw:
         """Along `dim` of `into`, or below a number. In a program or a kernel, some may be the label `ignore`."""
         if isinstance(into, Drawn) and not -max(len(into.shape), 1) <= (dim or 0) < max(len(into.shape), 1):
             raise _core.InputError(f"draw.index: a tensor of shape {list(into.shape)} has no dim {dim}")
-        shape, name = _shape_of(sizes), str(dtype).removeprefix("torch.")
+        shape, name = _shape_of(sizes), _name_of(dtype)
         if name not in ("int64", "int32"):
             raise _core.InputError(f"draw.index: its dtype is int64 or int32, not {name}")
         drawn = Drawn(shape, name, "index", into, dim, ignore, _pinned(placed, len(shape)))
         return replace(drawn, is_distinct=distinct, is_contiguous=contiguous)
+
+
+def require_functions(**given: Any) -> None:
+    for name, value in given.items():
+        if not callable(value):
+            raise TypeError(f"{name}: expected a function, not {type(value).__name__}")
+        if name in ("inputs", "draw"):
+            try:
+                inspect.signature(value).bind(None)
+            except TypeError:
+                raise TypeError(f"{name}: expected a function of one argument, the Draw") from None

@@ -1,10 +1,9 @@
 """Checks of your own PyTorch programs, kernels, ops and functions, for use in tests."""
 
 import contextlib
-import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -16,31 +15,18 @@ from ._audit.findings import Budget
 from ._audit.torch import require_torch
 from ._audit.torch.custom import OwnSource, overload_of
 from ._audit.torch.isolated import warning_about
-from ._audit.torch.tensors import from_torch, outputs_in, to_torch
+from ._audit.torch.tensors import from_torch, outputs_in, to_placement, to_torch
 from ._audit.torch.verify import verified
 from ._child import LostError, in_child
-from ._draw import Draw
+from ._draw import Draw, require_functions
 from ._kernels.check import KernelRequest, check_one_kernel
 from ._programs.check import Request, check_program
-from ._programs.rule import read_meshes, read_rule
+from ._programs.rule import Meshes, meshes_for_rule, read_meshes, read_rule
 from ._programs.run import FunctionProgram, ModuleProgram
+from ._programs.saved import USUAL_FOLDER
 from ._results import Inference, Result, report_of
 
 __all__ = ["Draw", "check_function", "check_kernel", "check_module", "check_sharded", "infer", "verify"]
-
-Meshes = Iterable[int | Sequence[int] | Mapping[str, int]] | None
-_FAILURES = ".spmdcheck/failures"
-
-
-def _require_functions(**given: Any) -> None:
-    for name, value in given.items():
-        if not callable(value) or (name == "build" and isinstance(value, torch.nn.Module)):
-            raise TypeError(f"{name}: expected a function, not {type(value).__name__}")
-        if name in ("inputs", "draw"):
-            try:
-                inspect.signature(value).bind(None)
-            except TypeError:
-                raise TypeError(f"{name}: expected a function of one argument, the Draw") from None
 
 
 def check_sharded(
@@ -53,20 +39,16 @@ def check_sharded(
     seed: int = 0,
     cases: int | None = None,
     time: float | None = None,
-    failures: str | os.PathLike[str] = _FAILURES,
+    failures: str | os.PathLike[str] = USUAL_FOLDER,
 ) -> Result:
     """Compares `sharded(mesh, *pieces)` on every rank with `reference(*wholes)`, and so their gradients.
 
     `rule` places the tensors, as in "(S(1), S(1), R) -> R".
     """
-    _require_functions(sharded=sharded, reference=reference, inputs=inputs)
+    require_functions(sharded=sharded, reference=reference, inputs=inputs)
     options_of(seed, cases, time)
-    program = FunctionProgram(sharded, reference, *read_rule(rule))
-    listed = read_meshes(meshes, axes := len(program.inputs[0]))
-    if any(len(each.shape) != axes for each in listed):
-        raise _core.InputError(
-            f"meshes: the rule has placements for {axes} ax{'is' if axes == 1 else 'es'}, so each needs as many"
-        )
+    program = FunctionProgram(sharded, reference, *read_rule(rule, to_placement))
+    listed = meshes_for_rule(meshes, len(program.inputs[0]))
     return check_program(Request(program, inputs, listed, rule, seed, cases, time, os.fspath(failures)))
 
 
@@ -80,13 +62,15 @@ def check_module(
     seed: int = 0,
     cases: int | None = None,
     time: float | None = None,
-    failures: str | os.PathLike[str] = _FAILURES,
+    failures: str | os.PathLike[str] = USUAL_FOLDER,
 ) -> Result:
     """Compares `parallelize(build(), mesh)` on every rank with `build()`, over two rounds of forward and backward.
 
     With `step(module, *inputs)`, that is run twice in their place, and the parameters are compared.
     """
-    _require_functions(build=build, parallelize=parallelize, inputs=inputs, **({"step": step} if step else {}))
+    if isinstance(build, torch.nn.Module):
+        raise TypeError(f"build: expected a function, not {type(build).__name__}")
+    require_functions(build=build, parallelize=parallelize, inputs=inputs, **({"step": step} if step else {}))
     options_of(seed, cases, time)
     program = ModuleProgram(build, parallelize, step)
     return check_program(Request(program, inputs, read_meshes(meshes), "", seed, cases, time, os.fspath(failures)))
@@ -102,7 +86,7 @@ def check_kernel(
     seed: int = 0,
     cases: int | None = None,
     time: float | None = None,
-    failures: str | os.PathLike[str] = _FAILURES,
+    failures: str | os.PathLike[str] = USUAL_FOLDER,
 ) -> Result:
     """Compares a function that launches Triton kernels, or a CUDA file with a `launch`, with `reference` in float64.
 
@@ -110,7 +94,7 @@ def check_kernel(
     """
     own = os.fspath(kernel) if isinstance(kernel, str | os.PathLike) else kernel
     functions = {"kernel": own} if not isinstance(own, str) else {}
-    _require_functions(**functions, **({} if reference is None else {"reference": reference}), inputs=inputs)
+    require_functions(**functions, **({} if reference is None else {"reference": reference}), inputs=inputs)
     if type(own).__module__.startswith("triton."):
         raise TypeError("kernel: expected a function that launches it, as with kernel[grid](...)")
     if backend not in ("emulator", "cuda"):
@@ -127,7 +111,7 @@ def verify(op: Any, draw: Callable[[Draw], Any], *, seed: int = 0, cases: int = 
     `op` may also be a function on DTensors. `draw` returns its arguments, in order or by name.
     """
     __tracebackhide__ = True
-    _require_functions(op=op, draw=draw)
+    require_functions(op=op, draw=draw)
     options_of(seed, cases)
     require_torch()
     start = monotonic()

@@ -14,8 +14,7 @@ import torch
 from .. import _core
 from .._child import in_child
 from .._draw import Draw
-from .._programs.check import name_of, place_of
-from .._programs.places import Place, is_users, short_path
+from .._programs.places import Place, is_users, name_of, place_of, short_path
 from .._programs.rule import NamedMesh
 from .._programs.saved import Failures, SavedCase
 from .._programs.source import NoSource, Sources

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from .._audit.report import printable
-from .._programs.script import library_text, table_text, values_text
 from .._programs.source import Sources
+from .._programs.text import library_text, table_text, values_text
 from .compare import Precision
 from .judge import Fault
 from .values import Spec, inputs_of, laid_out, leaves_of, mapped, specs_of

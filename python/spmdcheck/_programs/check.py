@@ -4,12 +4,10 @@ import contextlib
 import dataclasses
 import functools
 import gc
-import inspect
 import json
 import math
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,22 +21,24 @@ from .._child import in_child
 from .._draw import Draw
 from .._results import Result, report_of
 from .arithmetic import configure_torch
-from .cases import Sketcher, case_of
+from .cases import case_of
 from .constants import constants_in
-from .judge import TOO_NOISY, Judge
+from .entry import also_wrong_notes, coverage_of, failures_of, heading_of, title_of, unjudged_notes, untried_notes
+from .judge import Judge
+from .loop import TOO_NOISY
 from .pieces import is_shard
-from .places import Place, short_path
+from .places import name_of, place_of
 from .reruns import Floats
 from .rule import NamedMesh
 from .run import FunctionProgram, ModuleProgram, Program
 from .saved import Failures
 from .script import example_text, script_text
-from .search import FIRST_CASES, Failure, ProgramSearch, Tally
+from .search import Failure, ProgramSearch
+from .sketch import Sketcher
 from .source import NoSource, Sources
 from .values import tensors_in
 
 _USUAL_CASES = 300
-_USUAL_SECONDS = 25
 _COMPARED = {
     "output": "outputs",
     "input gradient": "inputs' gradients",
@@ -67,23 +67,6 @@ def prepare_process() -> None:
     with FakeTensorMode():
         torch.ones(2, 2).neg().sum(0)
     gc.freeze()
-
-
-def _plain(function: Any) -> Any:
-    while isinstance(function, functools.partial):
-        function = function.func
-    return inspect.unwrap(function)
-
-
-def place_of(function: Any) -> Place:
-    plain = _plain(function)
-    methods = [plain, plain.__init__ if inspect.isclass(plain) else plain.__call__]
-    code = next((each.__code__ for each in methods if hasattr(each, "__code__")), None)
-    return Place(code.co_filename, code.co_firstlineno) if code else Place("program", 1)
-
-
-def name_of(function: Any) -> str:
-    return str(getattr(_plain(function), "__name__", type(function).__name__)).strip("<>")
 
 
 def _vet_rule(program: FunctionProgram, sketcher: Sketcher, mesh: NamedMesh) -> None:
@@ -116,8 +99,7 @@ def _function_subject(program: FunctionProgram, request: Request) -> _Subject:
     name, constants = name_of(program.sharded), constants_in(program.sharded, program.reference)
     sketcher = Sketcher(request.inputs, program.reference, 0, constants, program.inputs)
     _vet_rule(program, sketcher, request.meshes[0])
-    rule = request.rule.strip()
-    title = name + ": " * (not rule.startswith("(")) + rule
+    title = title_of(name, request.rule)
     return _Subject(program.sharded, name, title, sketcher, constants, torch.float64)
 
 
@@ -138,19 +120,9 @@ def _module_subject(program: ModuleProgram, request: Request, default_dtype: Any
     return _Subject(program.parallelize, name, title, sketcher, constants, dtype)
 
 
-def _unjudged_notes(tally: Tally) -> list[str]:
-    notes = []
-    for is_refusal, verb in ((True, "refused"), (False, "could not be judged")):
-        own = Counter({each.reason: count for each, count in tally.unjudged.items() if each.is_refusal == is_refusal})
-        for reason, _ in own.most_common(1):
-            count = f"{own.total()} case{'s' * (own.total() > 1)}"
-            notes.append(f"it refused {count}, as with {reason}" if is_refusal else f"{count} {verb}; in one, {reason}")
-    return notes
-
-
 def _passing_entry(search: ProgramSearch, meshes: Sequence[NamedMesh]) -> dict[str, Any]:
     tally, reruns = search.tally, search.reruns
-    notes = _unjudged_notes(tally)
+    notes = unjudged_notes(tally)
     if tally.passed <= 50 * tally.unjudged[TOO_NOISY] or tally.passed < tally.unjudged.total() // 9:
         return {"verdict": "vacuous", "notes": notes}
     if all(math.prod(each.shape) == 1 for each in tally.meshes):
@@ -164,8 +136,7 @@ def _passing_entry(search: ProgramSearch, meshes: Sequence[NamedMesh]) -> dict[s
         notes.append("no rank ever communicated with another")
     if tally.kinds["padded"]:
         notes.append(f"{tally.kinds['padded']} cases had ignored labels")
-    if untried := [str(list(each.shape)) for each in meshes if each not in tally.meshes]:
-        notes.append(f"no case was judged on mesh {', '.join(untried)}")
+    notes += untried_notes(tally, meshes)
     in_float64 = f"all was computed in float64, and {reruns.own_dtypes} of the cases in its own dtypes too"
     notes.append("its Triton kernels ran in the emulator, in the dtypes drawn" if search.launches else in_float64)
     if tally.random_ops:
@@ -176,17 +147,12 @@ def _passing_entry(search: ProgramSearch, meshes: Sequence[NamedMesh]) -> dict[s
     if tally.changed:
         changed = ", ".join(sorted(tally.changed)[:4])
         notes.append(f"parallelize computes new values for {changed}, so only their effect is compared")
-    shapes: Counter[str] = Counter()
-    for mesh, count in tally.meshes.items():
-        shapes[str(list(mesh.shape))] += count
-    kinds = {kind: tally.kinds[kind] for kind in ("uneven", "empty", "colliding", "tied")}
-    return {"verdict": "holds", "coverage": kinds | {"meshes": shapes, "patterns": tally.patterns}, "notes": notes}
+    return {"verdict": "holds", "coverage": coverage_of(tally), "notes": notes}
 
 
 def _failing_entry(request: Request, failure: Failure, failures: Failures) -> dict[str, Any]:
     fault = failure.fault
-    others = list(dict.fromkeys(each.subject for each in fault.wrongs[1:]))
-    notes = [f"also wrong: {', '.join(others[:4])}{f' and {len(others) - 4} more' * (len(others) > 4)}"] * bool(others)
+    notes = also_wrong_notes([each.subject for each in fault.wrongs[1:]])
     entry = {
         "verdict": "refuted",
         "failure": fault.status,
@@ -219,33 +185,17 @@ def _entry(request: Request, scratch: str) -> dict[str, Any]:
         if isinstance(program, FunctionProgram)
         else _module_subject(program, request, default_dtype)
     )
-    place = place_of(subject.function)
-    identity = f"{short_path(place.file)} {getattr(_plain(subject.function), '__qualname__', '')} {subject.title}"
-    failures = Failures(request.folder, subject.name, identity)
-    with contextlib.closing(Judge(program, place, scratch)) as judge:
+    failures = failures_of(subject.function, subject.name, subject.title, request.folder)
+    with contextlib.closing(Judge(program, place_of(subject.function), scratch)) as judge:
         floats = Floats(subject.input_dtype, default_dtype)
         search = ProgramSearch(
             program, judge, subject.sketcher, request.meshes, request.seed, subject.constants, floats
         )
-        for path, saved in failures.load().items():
-            search.replay(path, saved)
-        if request.cases is None and request.seconds is None:
-            search.run(first := FIRST_CASES * len(request.meshes), math.inf)
-            search.run(max(_USUAL_CASES - first, first), start + _USUAL_SECONDS - time.monotonic())
-        else:
-            search.run(request.cases, start + (request.seconds or math.inf) - time.monotonic())
+        search.run_all(failures, request.cases, request.seconds, _USUAL_CASES, start)
         if search.failure:
             search.shrink()
-    tally, failure = search.tally, search.failure
-    entry = {
-        "file": short_path(place.file),
-        "line": place.line,
-        "rule": subject.title,
-        "op": subject.name,
-        "backend": "gloo",
-        "program": True,
-    }
-    entry |= {"checks": tally.passed + bool(failure), "replayed": len(tally.replayed), "replayed_files": tally.replayed}
+    failure = search.failure
+    entry = heading_of(subject.function, subject.name, subject.title, "gloo", search.tally, bool(failure))
     if failure:
         return entry | _failing_entry(request, failure, failures)
     return entry | _passing_entry(search, request.meshes)

@@ -12,7 +12,8 @@ import torch
 import torch.distributed as dist
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .places import Place, path_of, phase_of, stack_at
+from .places import Place
+from .stack import path_of, phase_of, stack_at
 from .values import tensors_in
 
 # The start of an op's name, and what a user calls it.

@@ -11,6 +11,8 @@ from .collectives import Disagreement
 from .compare import Comparison
 from .difference import Standard, Wrong
 from .graph import Graph
+from .loop import TOO_NOISY
+from .loop import Unjudged as Unjudged
 from .pieces import is_shard
 from .places import Place
 from .rank import Done, Raised
@@ -34,16 +36,6 @@ class Passed:
     collectives: int
     lacks_gradients: bool
     """Whether the dense form has gradients, and no rank has a backward pass."""
-
-
-@dataclass(frozen=True)
-class Unjudged:
-    reason: str
-    is_refusal: bool = False
-    dense_raised: bool = False
-
-
-TOO_NOISY = Unjudged("it differs, but rounding or random numbers could explain that")
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,14 @@
-"""Where in the user's code a rank is."""
+"""Which code is the user's, and where it is."""
 
 import functools
+import inspect
 import os
 import sys
 import sysconfig
-from types import FrameType
 from typing import Any, NamedTuple
 
-import torch
-
-from .arithmetic import TORCH_FOLDER
-
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_ENTRY = os.path.join(os.path.dirname(__file__), "run.py")
+_FRAMEWORKS = ("torch", "triton", "jax", "jaxlib")
 
 
 class Place(NamedTuple):
@@ -23,28 +19,9 @@ class Place(NamedTuple):
         return f"{short_path(self.file)}:{self.line}"
 
 
-class Stack(NamedTuple):
-    places: tuple[Place, ...] = ()
-    """The innermost first."""
-    helpers: int = 0
-    """How many of them are within the forward of an autograd.Function."""
-    module: Any = None
-    root: Any = None
-    """The innermost module that is being called, and the outermost."""
-
-    @property
-    def place(self) -> Place | None:
-        return next(iter(self.places[self.helpers :] or self.places), None)
-
-
 def short_path(file: str) -> str:
     relative = os.path.relpath(file)
     return file if relative.startswith("..") else relative
-
-
-def _is_tritons(file: str) -> bool:
-    triton = sys.modules.get("triton")
-    return triton is not None and file.startswith(os.path.dirname(triton.__file__ or "") + os.sep)
 
 
 @functools.cache
@@ -53,34 +30,23 @@ def is_users(file: str) -> bool:
     if os.path.basename(os.path.dirname(file)) == "optree" or os.path.basename(file) == "typing_extensions.py":
         return False
     is_standard = file.startswith(sysconfig.get_path("stdlib")) and "-packages" not in file
-    return not (is_standard or file.startswith((TORCH_FOLDER, _OWN_FOLDER, "<frozen", "<string>")) or _is_tritons(file))
+    starts = (getattr(sys.modules.get(name), "__file__", None) for name in _FRAMEWORKS)
+    frameworks = [os.path.dirname(start) + os.sep for start in starts if start]
+    return not (is_standard or file.startswith((*frameworks, _OWN_FOLDER, "<frozen", "<string>")))
 
 
-def path_of(module: Any, root: Any) -> str:
-    return "" if root is None else next((name for name, each in root.named_modules() if each is module), "")
+def unwrapped(function: Any) -> Any:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return inspect.unwrap(function)
 
 
-def phase_of(round: int) -> str:
-    return "backward" if torch._C._current_graph_task_id() != -1 else "loading" if round < 0 else "forward"
+def place_of(function: Any) -> Place:
+    plain = unwrapped(function)
+    methods = [plain, plain.__init__ if inspect.isclass(plain) else plain.__call__]
+    code = next((each.__code__ for each in methods if hasattr(each, "__code__")), None)
+    return Place(code.co_filename, code.co_firstlineno) if code else Place("program", 1)
 
 
-def engine_at(frame: FrameType | None) -> FrameType | None:
-    """The frame that started the backward pass."""
-    while frame and frame.f_code.co_name != "_engine_run_backward":
-        frame = frame.f_back
-    return frame
-
-
-def stack_at(frame: FrameType | None, end: FrameType | None = None) -> Stack:
-    places: list[Place] = []
-    helpers, modules = 0, []
-    while frame and frame is not end and (code := frame.f_code).co_filename != _ENTRY:
-        if is_users(code.co_filename):
-            places.append(Place(code.co_filename, frame.f_lineno))
-            # That of an autograd.Function is static.
-            if code.co_name == "forward" and code.co_varnames[:1] != ("self",):
-                helpers = len(places)
-        elif code is torch.nn.Module._call_impl.__code__:
-            modules.append(frame.f_locals["self"])
-        frame = frame.f_back
-    return Stack(tuple(places), helpers, *modules[:1], *modules[-1:])
+def name_of(function: Any) -> str:
+    return str(getattr(unwrapped(function), "__name__", type(function).__name__)).strip("<>")

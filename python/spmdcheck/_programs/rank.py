@@ -25,8 +25,9 @@ from .._kernels.launches import Stopped
 from .._kernels.on_ranks import emulated
 from .arithmetic import Arithmetic
 from .collectives import watch
-from .places import Place, is_users, path_of, phase_of
+from .places import Place, is_users
 from .run import Program
+from .stack import path_of, phase_of
 from .trace import Trace, Tracer
 from .values import Case, Label
 

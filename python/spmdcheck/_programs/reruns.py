@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import torch
 
 from .._draw import Drawn
-from .cases import Sketch
-from .judge import Fault, Judge, Passed, Unjudged, Verdict
+from .judge import Fault, Judge, Passed, Verdict
+from .loop import Unjudged
+from .sketch import Sketch
 from .values import Case
 
 

@@ -1,12 +1,12 @@
 """Reads the placements of a `check_sharded` call, as in "(S(1), [R, S(0)]) -> R", and its meshes."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _core
-from .._audit.torch.tensors import to_placement
-from .pieces import Mesh
+
+Meshes = Iterable[int | Sequence[int] | Mapping[str, int]] | None
 
 _MOST_RANKS = 16
 _PLACEMENT = r"\w+\s*(?:\((?:[^()]|norm\([^()]*\))*\))?"
@@ -15,13 +15,11 @@ _EXAMPLE = 'as in "(S(1), S(1), R) -> R"'
 
 
 class NamedMesh(NamedTuple):
-    shape: Mesh
+    shape: tuple[int, ...]
     axes: tuple[str, ...] | None
 
 
-def read_meshes(
-    meshes: int | Iterable[int | Sequence[int] | Mapping[str, int]] | None, axes: int = 1
-) -> list[NamedMesh]:
+def read_meshes(meshes: int | Meshes, axes: int = 1) -> list[NamedMesh]:
     usual: list[Sequence[int]] = [(2,), (3,), (4,)] if axes == 1 else [(2,) * axes, (3,) + (2,) * (axes - 1)]
     found = []
     for each in usual if meshes is None else [meshes] if isinstance(meshes, Mapping | int) else meshes:
@@ -39,7 +37,16 @@ def read_meshes(
     return list(dict.fromkeys(found))
 
 
-def _side(text: str, rule: str) -> list[list[Any]]:
+def meshes_for_rule(meshes: Meshes, axes: int) -> list[NamedMesh]:
+    listed = read_meshes(meshes, axes)
+    if any(len(each.shape) != axes for each in listed):
+        raise _core.InputError(
+            f"meshes: the rule has placements for {axes} ax{'is' if axes == 1 else 'es'}, so each needs as many"
+        )
+    return listed
+
+
+def _side(text: str, rule: str, to_placement: Callable[[str], Any]) -> list[list[Any]]:
     text = text.strip()
     # A function's name may stand before its inputs.
     if (inner := re.fullmatch(r"(\w*)\s*\((.*)\)", text, re.S)) and not re.fullmatch(rf"{_ENTRY}(,{_ENTRY})*", text):
@@ -49,11 +56,11 @@ def _side(text: str, rule: str) -> list[list[Any]]:
     return [[to_placement(each) for each in re.findall(_PLACEMENT, entry)] for entry in re.findall(_ENTRY, text)]
 
 
-def read_rule(rule: str) -> tuple[list[list[Any]], list[list[Any]]]:
+def read_rule(rule: str, to_placement: Callable[[str], Any]) -> tuple[list[list[Any]], list[list[Any]]]:
     """The placements of the inputs and of the outputs, each with one for every axis."""
     if not isinstance(rule, str) or rule.count("->") != 1:
         raise _core.InputError(f"rule: expected the inputs' placements and the outputs', {_EXAMPLE}, not {rule!r}")
-    inputs, outputs = (_side(text, rule) for text in rule.split("->"))
+    inputs, outputs = (_side(text, rule, to_placement) for text in rule.split("->"))
     if len({len(each) for each in inputs + outputs}) != 1 or not inputs[0]:
         raise _core.InputError(f"rule: every tensor needs a placement for each mesh axis, in {rule!r}")
     return inputs, outputs

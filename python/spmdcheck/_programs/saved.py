@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .. import _core
 from .rule import NamedMesh
 
+USUAL_FOLDER = ".spmdcheck/failures"
 _MOST_REPLAYED = 20
 
 

@@ -1,7 +1,6 @@
 """A failure as a few lines to read, and as a script that needs only PyTorch and the user's file."""
 
 import dataclasses
-import re
 import string
 import textwrap
 from pathlib import Path
@@ -14,35 +13,12 @@ from .._audit.torch.tensors import placement_source, placement_text
 from .judge import Fault
 from .run import FunctionProgram, Program
 from .source import Sources
+from .text import library_text, table_text, values_text
 from .values import tensors_in
 
 _LIBRARY = ("arithmetic", "pieces", "values", "parameters", "run", "difference", "state", "compare")
-_MOST_SHOWN = 12
 _HANG_SECONDS = 15
 _USUAL_SECONDS = 600
-
-
-def values_text(tensor: Any, digits: int = 4) -> str:
-    def nested(values: Any) -> str:
-        if isinstance(values, list):
-            return f"[{' '.join(map(nested, values))}]"
-        return f"{values:.{digits}g}" if isinstance(values, float) else str(values)
-
-    if 0 < tensor.numel() <= _MOST_SHOWN:
-        return nested(tensor.tolist())
-    return f"{nested(tensor.flatten()[:4].tolist())[:-1]} ...]" if tensor.numel() else ""
-
-
-def table_text(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width) for row in rows)
-    return printable("".join(f"  {line.rstrip()}\n" for line in lines))
-
-
-def library_text(folder: Path, names: tuple[str, ...]) -> str:
-    """Those modules as one, and then the functions that the expressions of `Sources` call."""
-    paths = [*(folder / f"{name}.py" for name in names), Path(__file__).with_name("loader.py.in")]
-    return re.sub(r"^from \..*\n", "", "\n\n".join(path.read_text(encoding="utf-8") for path in paths), flags=re.M)
 
 
 def example_text(program: Program, fault: Fault) -> str:

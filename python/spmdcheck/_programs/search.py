@@ -4,64 +4,40 @@ import functools
 import itertools
 import math
 import time
-import zlib
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from .. import _core
 from .._kernels.on_ranks import launches_triton
-from .cases import IGNORED_LABEL, Sketch, Sketcher, case_of, drawn_in, pattern_of
-from .judge import Fault, Judge, Passed, Unjudged, Verdict
+from .cases import IGNORED_LABEL, case_of, pattern_of
+from .judge import Fault, Judge, Passed, Verdict
+from .loop import SHRINKING_SECONDS, CaseSearch, Found, Tally, Unjudged
 from .pieces import piece_of
 from .reruns import Floats, Reruns, as_drawn
 from .rule import NamedMesh
 from .run import FunctionProgram, ModuleProgram, Program
-from .saved import SavedCase
+from .sketch import Sketch, Sketcher, drawn_in
 from .values import Case, tensors_in
 
-FIRST_CASES = 6
-"""That each mesh gets before any gets more."""
-_LATER_CASES = 16
-"""In a row on one mesh, since another needs new ranks."""
-_DRAWS_EACH = 8
-_SHRINKING_RUNS = 80
-_SHRINKING_SECONDS = 6
 _PASSING_TRIES = 8
 _PASSING_SECONDS = 2.5
 _RICHER_DRAWS = 40
 _RICHER_SECONDS = 1.5
 _RERUN_EVERY = 3
-_SEED_BITS = 2**53
 
 
 @dataclass
-class Tally:
-    passed: int = 0
-    unjudged: Counter[Unjudged] = field(default_factory=Counter)
-    meshes: Counter[NamedMesh] = field(default_factory=Counter)
-    kinds: Counter[str] = field(default_factory=Counter)
-    """How many cases were uneven, empty, colliding or padded."""
-    patterns: Counter[str] = field(default_factory=Counter)
+class ProgramTally(Tally):
     compared: set[str] = field(default_factory=set)
     random_ops: set[str] = field(default_factory=set)
     changed: set[str] = field(default_factory=set)
     collectives: int = 0
-    replayed: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Failure:
-    fault: Fault
-    sketch: Sketch
-    seed: int
-    tape: _core.Tape | None = None
+class Failure(Found[Fault]):
     rerun: Callable[[Sketch, Case], Fault | None] | None = None
     """The one that found it."""
-
-    @property
-    def saved(self) -> SavedCase:
-        return SavedCase(self.sketch.mesh, self.sketch.answers, self.seed)
 
 
 def _richness(sketch: Sketch) -> int:
@@ -69,7 +45,9 @@ def _richness(sketch: Sketch) -> int:
     return sum(min(size, 2 * max(sketch.mesh.shape)) for _, each in drawn_in(sketch.arguments) for size in each.shape)
 
 
-class ProgramSearch:
+class ProgramSearch(CaseSearch[Failure]):
+    tally: ProgramTally
+
     def __init__(
         self,
         program: Program,
@@ -80,53 +58,18 @@ class ProgramSearch:
         constants: Collection[int | str],
         floats: Floats,
     ) -> None:
-        self._program, self._judge, self._sketcher, self._meshes, self._seed = program, judge, sketcher, meshes, seed
+        # New sizes cost DTensor several times what new values do.
+        super().__init__(sketcher, meshes, seed, ProgramTally(), 2 if isinstance(program, ModuleProgram) else 1)
+        self._program, self._judge = program, judge
         self._takes_labels = IGNORED_LABEL in constants or "ignore_index" in constants
         self.launches = isinstance(program, FunctionProgram) and launches_triton(program.sharded)
         self._not_labels: set[str] = set()
         self._input_gradients = True
         self._passing: dict[NamedMesh, tuple[Sketch, Case]] = {}
-        self._first = 0
         self._rerun_kinds: set[tuple[NamedMesh, bool, bool]] = set()
         self._needs_gradients = False
         self._without_gradients: list[tuple[Sketch, int, _core.Tape | None]] = []
         self.reruns = Reruns(judge, floats, lambda sketch: self._others_that_pass(sketch.mesh))
-        self.tally = Tally()
-        self.failure: Failure | None = None
-
-    def replay(self, path: str, saved: SavedCase) -> None:
-        if not self.failure and saved.mesh in self._meshes and (sketch := self._sketcher.replay(*saved[:2])):
-            self.tally.replayed.append(path)
-            self._attempt(sketch, saved.seed)
-
-    def run(self, cases: int | None, seconds: float) -> None:
-        """It goes on from where it last stopped."""
-        if not self.failure:
-            _core.search(self, cases, max(seconds, 1e-9))
-        self._first += cases or 0
-
-    def _mesh_of(self, number: int) -> NamedMesh:
-        later = number - FIRST_CASES * len(self._meshes)
-        return self._meshes[(number // FIRST_CASES if later < 0 else later // _LATER_CASES - 1) % len(self._meshes)]
-
-    def fails(self, number: int) -> bool:
-        number += self._first
-        draw = functools.partial(self._sketcher.draw, self._mesh_of(number))
-        # New sizes cost DTensor several times what new values do.
-        sizes = number // 2 if isinstance(self._program, ModuleProgram) else number
-        first = self._seed * 1_000_003 + zlib.crc32(b"%d" % sizes) * _DRAWS_EACH
-        for seed in range(first, first + _DRAWS_EACH):
-            tape, sketch = _core.Tape().read(draw, seed % _SEED_BITS)
-            if sketch:
-                self._attempt(sketch, (seed + 17 * number) % _SEED_BITS, tape)
-                return self.failure is not None
-        self.tally.unjudged[
-            Unjudged("no inputs could be drawn that are small enough, and have something to index")
-        ] += 1
-        return False
-
-    def learn(self) -> bool:
-        return False
 
     def _verdict(self, sketch: Sketch, seed: int) -> tuple[Case, Verdict]:
         indices = [name for name, each in drawn_in(sketch.arguments) if each.domain == "index" and each.ignore is None]
@@ -240,6 +183,12 @@ class ProgramSearch:
             return verdict
         return (failure.rerun(sketch, case) or verdict) if isinstance(verdict, Passed) else None
 
+    def _retried(self, failure: Failure, sketch: Sketch, seed: int) -> Failure | bool:
+        verdict = self._again(failure, sketch, seed)
+        if isinstance(verdict, Fault) and verdict.status == failure.fault.status:
+            return replace(failure, fault=verdict, sketch=sketch, seed=seed)
+        return isinstance(verdict, Passed)
+
     def _richer(self, failure: Failure) -> Failure:
         """The same fault in a case with fewer sizes of 1, which hide steps such as a softmax."""
         draw, deadline = functools.partial(self._sketcher.draw, failure.sketch.mesh), time.monotonic() + _RICHER_SECONDS
@@ -252,35 +201,10 @@ class ProgramSearch:
                 return replace(failure, fault=verdict, sketch=sketch)
         return failure
 
-    def shrink(self, seconds: float = _SHRINKING_SECONDS) -> None:
+    def shrink(self, seconds: float = SHRINKING_SECONDS) -> None:
         """Makes the failure small, and finds its first wrong op."""
         assert self.failure
-        found = best = self.failure
-        runs, deadline = _SHRINKING_RUNS, time.monotonic() + seconds
-
-        def fails(sketch: Sketch) -> bool | None:
-            nonlocal best, runs
-            # Whether it fails may depend on the values.
-            for seed in range(best.seed, best.seed + 3):
-                if (runs := runs - 1) < 0 or time.monotonic() > deadline:
-                    return None
-                verdict = self._again(best, sketch, seed)
-                if isinstance(verdict, Fault) and verdict.status == best.fault.status:
-                    best = replace(best, fault=verdict, sketch=sketch, seed=seed)
-                    return True
-                if not isinstance(verdict, Passed):
-                    break
-            return False
-
-        if tape := best.tape:
-            ranks = math.prod(best.sketch.mesh.shape)
-            for mesh in sorted(
-                (each for each in self._meshes if math.prod(each.shape) < ranks), key=lambda each: math.prod(each.shape)
-            ):
-                sketch = tape.read(functools.partial(self._sketcher.draw, mesh))[1]
-                if sketch and fails(sketch):
-                    break
-            tape.shrink(functools.partial(self._sketcher.draw, best.sketch.mesh), fails)
+        found, best = self.failure, self._smallest(self.failure, seconds)
         is_same = {each.subject for each in found.fault.wrongs} >= {each.subject for each in best.fault.wrongs}
         traced = self._richer(found if is_same else best)
         passing = self._passing_case(traced.sketch.mesh) if best.fault.wrongs and not best.rerun else None

@@ -9,8 +9,6 @@ import pickle
 import sys
 from typing import Any
 
-import torch
-
 from .constants import methods_of, referenced
 from .places import is_users
 
@@ -70,16 +68,17 @@ class Sources:
             self._within.pop()
 
     def _expression(self, value: Any) -> str:
+        torch = sys.modules.get("torch")
         if type(value) is float:
             return repr(value) if value - value == 0 else f"float('{value}')"
-        if value is None or type(value) in (bool, int, str, bytes) or isinstance(value, torch.dtype):
+        if value is None or type(value) in (bool, int, str, bytes) or (torch and isinstance(value, torch.dtype)):
             return repr(value)
         if type(value) in (list, tuple):
             items = ", ".join(map(self.of, value))
             return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
         if type(value) is dict:
             return "{" + ", ".join(f"{self.of(key)}: {self.of(each)}" for key, each in value.items()) + "}"
-        if isinstance(value, torch.Tensor):
+        if torch and isinstance(value, torch.Tensor):
             return (
                 f"torch.tensor({self.of(value.flatten().tolist())}, dtype={value.dtype}).reshape({tuple(value.shape)})"
             )
@@ -136,9 +135,12 @@ class Sources:
             raise NoSource(f"the source of {value.__qualname__} cannot be found")
         return self._copy(value, own)
 
+    def _node(self, value: Any, code: Any) -> Any:
+        return _node_of(value, code)
+
     def _copy(self, value: Any, functions: list[Any]) -> str:
         """For what cannot be imported: a lambda, a local definition, or one in a notebook."""
-        node = _node_of(value, functions[0].__code__)
+        node = self._node(value, functions[0].__code__)
         for part in ast.walk(node):
             for hint in ("annotation", "returns") if isinstance(part, ast.arg | ast.FunctionDef) else ():
                 setattr(part, hint, None)

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from .arithmetic import Arithmetic
 from .collectives import kind_of
 from .fused import values_within
-from .places import Stack, engine_at, phase_of, stack_at
+from .stack import Stack, engine_at, phase_of, stack_at
 from .values import Label, tensors_in
 
 _MOST_ELEMENTS = 8_000_000
