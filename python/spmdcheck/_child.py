@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing import Pipe
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from . import _core
 
@@ -34,6 +34,27 @@ class _Failed:
     text: str
 
 
+def serve(connection: Any, start: Callable[[], Callable[[Any], Any]], *, quiet: bool) -> NoReturn:
+    """The life of a child."""
+    try:
+        _core.die_with_parent()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        warnings.simplefilter("ignore")
+        for stream in (1, 2) if quiet else ():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        answer = start()
+        while True:
+            connection.send(answer(connection.recv()))
+    except _core.InputError as error:
+        connection.send(_Failed(True, str(error)))
+    except BaseException:
+        connection.send(_Failed(False, traceback.format_exc()))
+    finally:
+        os._exit(1)
+
+
 class Child:
     """Answers requests with the function that `start` returns there. What either raises is raised by `receive`."""
 
@@ -45,24 +66,8 @@ class Child:
         if self.pid != 0:
             theirs.close()
             return
-        try:
-            self.connection.close()
-            _core.die_with_parent()
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            faulthandler.disable()
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            warnings.simplefilter("ignore")
-            for stream in (1, 2) if quiet else ():
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-            answer = start()
-            while True:
-                theirs.send(answer(theirs.recv()))
-        except _core.InputError as error:
-            theirs.send(_Failed(True, str(error)))
-        except BaseException:
-            theirs.send(_Failed(False, traceback.format_exc()))
-        finally:
-            os._exit(1)
+        self.connection.close()
+        serve(theirs, start, quiet=quiet)
 
     def send(self, request: Any) -> None:
         with contextlib.suppress(OSError):  # `receive` says how it ended.

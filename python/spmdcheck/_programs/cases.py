@@ -9,12 +9,11 @@ import torch
 
 from .. import _core
 from .._draw import Drawn, slots_of
-from .sketch import Sketch, drawn_in
+from .sketch import Sketch, drawn_in, pattern_of
 from .values import Case
 
 IGNORED_LABEL = -100
 _ROUNDS = 2
-_PATTERNS = ("uniform", "uniform", "skewed", "one_slot", "boundaries", "distinct", "within_rank", "across_ranks")
 
 
 def _run_of(count: int, rng: random.Random) -> Any:
@@ -51,10 +50,6 @@ def _values(drawn: Drawn, pattern: str, label: int | None, rng: random.Random) -
     scale, mean, shared = rng.choice([(1, 0, 0)] * 4 + [(3, 0, 0), (0.1, 0, 0), (1, -4, 0), (1, 4, 0), (0.1, 0, 1)])
     values = scale * torch.randn(drawn.shape) + mean + shared * torch.randn(drawn.shape[-1:])
     return values.abs() + 0.1 if drawn.domain == "positive" else values
-
-
-def pattern_of(seed: int) -> str:
-    return random.Random(seed).choice(_PATTERNS)
 
 
 def case_of(sketch: Sketch, seed: int, labels: Collection[str], input_gradients: bool) -> Case:

@@ -36,9 +36,11 @@ def is_users(file: str) -> bool:
 
 
 def unwrapped(function: Any) -> Any:
-    while isinstance(function, functools.partial):
-        function = function.func
-    return inspect.unwrap(function)
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return unwrapped(function.func)
+    # JAX's custom_partitioning does not say what it wraps.
+    return unwrapped(function.fun) if type(function).__name__ == "custom_partitioning" else function
 
 
 def place_of(function: Any) -> Place:

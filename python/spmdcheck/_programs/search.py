@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 
 from .. import _core
 from .._kernels.on_ranks import launches_triton
-from .cases import IGNORED_LABEL, case_of, pattern_of
+from .cases import IGNORED_LABEL, case_of
 from .judge import Fault, Judge, Passed, Verdict
 from .loop import SHRINKING_SECONDS, CaseSearch, Found, Tally, Unjudged
 from .pieces import piece_of
 from .reruns import Floats, Reruns, as_drawn
 from .rule import NamedMesh
 from .run import FunctionProgram, ModuleProgram, Program
-from .sketch import Sketch, Sketcher, drawn_in
+from .sketch import Sketch, Sketcher, drawn_in, pattern_of
 from .values import Case, tensors_in
 
 _PASSING_TRIES = 8

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,12 @@ _MOST_ELEMENTS = 2_000_000
 _MOST_IF_ENLARGED = 20_000
 # Most code takes only sizes that the ranks divide, and most faults need others.
 _MODES = ("any", "any", "any", "any", "even", "even", "even", "large")
+_PATTERNS = ("uniform", "uniform", "skewed", "one_slot", "boundaries", "distinct", "within_rank", "across_ranks")
+
+
+def pattern_of(seed: int) -> str:
+    """Of a case's indices."""
+    return random.Random(seed).choice(_PATTERNS)
 
 
 class FreshAnswers:

@@ -12,7 +12,7 @@ from typing import Any
 from .constants import methods_of, referenced
 from .places import is_users
 
-_MOST_DEPTH = 12
+_MOST_DEPTH = 40
 _MOST_BYTES = 200_000
 
 
@@ -45,6 +45,15 @@ def _node_of(value: Any, code: Any) -> Any:
     if len({ast.dump(node) for node in found}) != 1:
         raise NoSource(f"the source of {value.__qualname__} cannot be found")
     return found[0]
+
+
+def is_imported(names: dict[str, Any], name: str) -> bool:
+    """What stands under `if __name__ == "__main__"` is not there once the file is imported."""
+    if names.get("__name__") != "__main__" or not (file := names.get("__file__")):
+        return True
+    statements = ast.parse("".join(linecache.getlines(file))).body
+    targets = (target for each in statements for target in getattr(each, "targets", [each]))
+    return any(getattr(each, "name", getattr(each, "id", "")) == name for each in targets)
 
 
 def _is_ours(value: Any) -> bool:
@@ -125,11 +134,12 @@ class Sources:
         is_reachable = (
             functools.reduce(lambda holder, name: getattr(holder, name, None), rest, names.get(first)) is value
         )
-        if names.get("__name__") == "__main__" and (file := names.get("__file__")):
-            # What stands under `if __name__ == "__main__"` is not there once the file is imported.
-            statements = ast.parse("".join(linecache.getlines(file))).body
-            is_reachable &= any(getattr(each, "name", "") == first for each in statements)
-        if is_reachable and not _is_ours(value) and (names.get("__file__") or names.get("__name__") != "__main__"):
+        if (
+            is_reachable
+            and is_imported(names, first)
+            and not _is_ours(value)
+            and (names.get("__file__") or names.get("__name__") != "__main__")
+        ):
             return f"{self._module(names)}.{value.__qualname__}"
         if not own:
             raise NoSource(f"the source of {value.__qualname__} cannot be found")
