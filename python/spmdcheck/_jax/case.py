@@ -1,6 +1,7 @@
 """What goes into a run."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,12 +11,16 @@ import numpy as np
 
 
 class Placement(NamedTuple):
-    """With neither field, it is replicated."""
+    """By default it is replicated."""
 
     dim: int | None = None
     reduction: str | None = None
+    factor: int = 1
+    """Above 1, later axes with so many devices shard the dim first."""
 
     def __str__(self) -> str:
+        if self.factor > 1:
+            return f"SS({self.dim}, {self.factor})"
         return f"P({self.reduction})" if self.reduction else "R" if self.dim is None else f"S({self.dim})"
 
 
@@ -53,6 +58,10 @@ class Case:
     """How many of them are passed in order."""
     differentiated: tuple[str, ...]
     """The arrays whose gradients are compared."""
+
+
+def devices_needed(form: Form, case: Case) -> int:
+    return max(form.device_ids) + 1 if form.device_ids else math.prod(case.mesh)
 
 
 def is_array(value: Any) -> bool:
@@ -97,15 +106,15 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return jax.tree.map(change, value)
 
 
-def call(function: Callable[..., Any], case: Case, arrays: Sequence[Any], mesh: Any = None) -> Any:
-    """With those arrays in place of the case's own. It gets the mesh if it has a parameter for one."""
+def bound(function: Callable[..., Any], case: Case, arrays: Sequence[Any], mesh: Any) -> tuple[Any, Any]:
+    """The arguments, with those arrays for the case's own, and the mesh if it is wanted. Raises TypeError."""
     given: Iterator[Any] = iter(arrays)
     arguments = list(mapped(case.rounds[0], lambda each: next(given) if is_array(each) else each).items())
     listed, named = [value for _, value in arguments[: case.positional]], dict(arguments[case.positional :])
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
-        return function(*listed, **named)
+        return listed, named
     needed = [
         each.name
         for each in signature.parameters.values()
@@ -115,10 +124,11 @@ def call(function: Callable[..., Any], case: Case, arrays: Sequence[Any], mesh: 
         named["mesh"] = mesh
     elif mesh is not None and (needed[:1] == ["mesh"] or len(needed) == len(arguments) + 1):
         listed.insert(0, mesh)
-    try:
-        # What shard_map gives takes no keywords, and has the signature of its body, which may be given more.
-        bound = signature.bind(*listed, **named)
-        listed, named = list(bound.args), bound.kwargs
-    except TypeError:
-        pass
+    # What shard_map gives has the signature of its body, and takes no keywords.
+    taken = signature.bind(*listed, **named)
+    return taken.args, taken.kwargs
+
+
+def call(function: Callable[..., Any], case: Case, arrays: Sequence[Any], mesh: Any = None) -> Any:
+    listed, named = bound(function, case, arrays, mesh)
     return function(*listed, **named)

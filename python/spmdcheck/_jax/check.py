@@ -22,7 +22,7 @@ from .._programs.places import name_of, unwrapped
 from .._programs.rule import NamedMesh
 from .._programs.sketch import Sketcher
 from .._results import Result, report_of
-from .case import Form, Placement, Program
+from .case import Case, Form, Placement, Program, arrays_in, bound
 from .entry import failing_entry, passing_entry
 from .form import with_mesh
 from .search import JaxSearch, UnknownAxis, fits
@@ -51,11 +51,21 @@ class Request:
 
 def to_placement(text: str) -> Placement:
     placement = _core.Placement(text)
-    if placement.turn or placement.factor > 1 or (placement.is_partial and placement.reduction in ("norm", "prod")):
-        raise _core.InputError(f"rule: for JAX a placement is R, S(d), P(sum), P(avg), P(max) or P(min), not {text}")
-    return Placement(
-        placement.dim if placement.is_shard else None, placement.reduction if placement.is_partial else None
-    )
+    if placement.turn or (placement.is_partial and placement.reduction in ("norm", "prod")):
+        raise _core.InputError(f"rule: JAX has no placement like {text}; a Partial is of sum, avg, max or min")
+    if placement.is_partial:
+        return Placement(reduction=placement.reduction)
+    return Placement(placement.dim, factor=placement.factor) if placement.is_shard else Placement()
+
+
+def _vet_strides(program: Program, mesh: NamedMesh) -> None:
+    for placements in (*program.inputs, *program.outputs):
+        for at, each in enumerate(placements):
+            later = [size for other, size in zip(placements[at + 1 :], mesh.shape[at + 1 :]) if other.dim == each.dim]  # noqa: B905
+            if each.factor not in (1, math.prod(later)):
+                raise _core.InputError(
+                    f"rule: {each} needs later axes that shard the dim {each.factor} ways, on mesh {list(mesh.shape)}"
+                )
 
 
 def _is_named(mesh: NamedMesh) -> bool:
@@ -66,6 +76,14 @@ def _named(meshes: Sequence[NamedMesh], axes: Sequence[str]) -> list[NamedMesh]:
     return [each if _is_named(each) else NamedMesh(each.shape, tuple(axes[: len(each.shape)])) for each in meshes]
 
 
+def _vet_signatures(program: Program, case: Case) -> None:
+    for name, function, mesh in (("sharded", program.sharded, "mesh"), ("reference", program.reference, None)):
+        try:
+            bound(function, case, list(arrays_in(case.rounds[0]).values()), mesh)
+        except TypeError as error:
+            raise _core.InputError(f"{name}: it cannot take the arguments that `inputs` draws: {error}") from None
+
+
 def _found_form(program: Program, worker: Worker, sketcher: Sketcher, meshes: Sequence[NamedMesh]) -> Any:
     """With the mesh that the function has of its own, if any. One that raises whatever it is given is a body."""
     sketches = (
@@ -74,7 +92,8 @@ def _found_form(program: Program, worker: Worker, sketcher: Sketcher, meshes: Se
     )
     usable = (each for each in sketches if each and fits(program, each) and not each.cost[0])
     for _, sketch in zip(range(_PROBES), usable, strict=False):
-        if (found := worker.ask("form", Form(), case_of(sketch, 0))) and not isinstance(found, Lost):
+        _vet_signatures(program, case := case_of(sketch, 0))
+        if (found := worker.ask("form", Form(), case)) and not isinstance(found, Lost):
             return found
     return Form(), None
 
@@ -98,7 +117,6 @@ def _settled(request: Request, worker: Worker, sketcher: Sketcher) -> tuple[Prog
         )
     if not own and has_context and context.size > 1 and not request.has_meshes:
         form, own = with_mesh(form, context)
-    worker.require_devices(max(form.device_ids, default=0) + 1)
     return dataclasses.replace(program, form=form), [own] if own else meshes
 
 
@@ -107,6 +125,8 @@ def _entry(request: Request, worker: Worker, start: float) -> dict[str, Any]:
     constants = constants_in(unwrapped(sharded), unwrapped(reference))
     sketcher = Sketcher(request.inputs, reference, 0, constants, request.program.inputs, DivisibleAnswers)
     program, meshes = _settled(request, worker, sketcher)
+    for mesh in meshes:
+        _vet_strides(program, mesh)
     title = title_of(name := name_of(sharded), request.rule)
     failures = failures_of(sharded, name, title, request.folder)
 
@@ -128,7 +148,7 @@ def _entry(request: Request, worker: Worker, start: float) -> dict[str, Any]:
     search, meshes = searched(_USUAL_AXES)
     entry = heading_of(sharded, name, title, "jax", search.tally, bool(search.failure))
     if search.failure:
-        entry |= failing_entry(program, search.failure, failures, worker.count, request.folder)
+        entry |= failing_entry(program, search.failure, failures, request.folder)
     else:
         entry |= passing_entry(program, search.tally, meshes)
     if worker.exposure:

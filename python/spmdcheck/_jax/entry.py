@@ -66,9 +66,7 @@ def _first_wrong(fault: Fault) -> dict[str, Any] | None:
     return dataclasses.asdict(FirstWrong(fault.error.kind, "", phase, short_path(place.file), place.line, source, []))
 
 
-def failing_entry(
-    program: Program, failure: Found[Fault], failures: Failures, devices: int, folder: str
-) -> dict[str, Any]:
+def failing_entry(program: Program, failure: Found[Fault], failures: Failures, folder: str) -> dict[str, Any]:
     fault = failure.fault
     notes = also_wrong_notes([each.subject for each in fault.wrongs[1:]])
     notes += _setting_notes(program, [fault.compared]) if fault.compared else [_form_note(program)]
@@ -85,7 +83,7 @@ def failing_entry(
     try:
         entry["saved"] = failures.save(failure.saved)
         path = failures.stem_of(failure.saved) + ".py"
-        _core.write_file(path, script_text(program, fault, devices, folder))
+        _core.write_file(path, script_text(program, fault, folder))
         entry["reproducer"] = path
     except (OSError, NoSource) as error:
         notes.append(f"there is no reproducer: {error}")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -20,9 +19,8 @@ class Reference:
         self._names: list[str] = []
         self.lacks_gradients: str | None = None
         """Why."""
-        device = jax.sharding.SingleDeviceSharding(devices[0])
         try:
-            self._function = Function(self._forward, case, is_wide, None, [device] * len(arrays_in(case.rounds[0])))
+            self._function = Function(self._forward, case, is_wide, None, [devices[0]] * len(arrays_in(case.rounds[0])))
         except (TypeError, IndexError):
             self.lacks_gradients = "JAX cannot trace the reference"
         outputs = self._function.outputs if self._function else self(case.rounds[0])

@@ -58,8 +58,11 @@ def within(is_wide: bool, mesh: Any) -> Iterator[None]:
 
 def dims_of(placements: Sequence[Placement], axes: Sequence[str], ndim: int) -> list[Any]:
     """The entries of a PartitionSpec."""
-    sharding = [(axis, each.dim % ndim) for axis, each in zip(axes, placements, strict=True) if each.dim is not None]
-    return [tuple(axis for axis, own in sharding if own == dim) or None for dim in range(ndim)]
+    dims: list[list[str]] = [[] for _ in range(ndim)]
+    for axis, each in reversed(list(zip(axes, placements, strict=True))):
+        if each.dim is not None:
+            dims[each.dim].insert(len(axes) if each.factor > 1 else 0, axis)
+    return [tuple(each) or None for each in dims]
 
 
 def divides(placements: Sequence[Placement], mesh: Sequence[int], shape: Sequence[int]) -> bool:

@@ -10,7 +10,8 @@ import jax
 
 from .._audit.report import printable
 from .._programs.text import library_text, table_text, values_text
-from .case import Program, arrays_in, is_array, leaves_in, widened
+from .case import Program, arrays_in, devices_needed, is_array, leaves_in, widened
+from .devices import configured_devices
 from .search import Fault
 from .source import JaxSources
 
@@ -38,18 +39,20 @@ def example_text(program: Program, fault: Fault) -> str:
     return table_text(rows)
 
 
-def script_text(program: Program, fault: Fault, devices: int, folder: str) -> str:
+def script_text(program: Program, fault: Fault, folder: str) -> str:
     """Raises NoSource."""
     sources, case = JaxSources(folder), dataclasses.replace(fault.case, rounds=[_arguments_of(fault)])
 
     def call_text(name: str, parts: list[str]) -> str:
         return name + "(" + "".join(f"\n        {part}," for part in parts) + "\n    )"
 
+    needed = devices_needed(program.form, case)
     plain = program.inputs, program.outputs, program.check_vma, program.form
     return string.Template(Path(__file__).with_name("script.py.in").read_text(encoding="utf-8")).substitute(
         about=textwrap.indent(printable(f"Seen on JAX {jax.__version__}:\n{fault.message}"), "# "),
         library=library_text(Path(__file__).parent, _LIBRARY),
-        devices=devices,
+        devices=needed,
+        usual=max(needed, configured_devices()),
         error=repr(fault.error.stage if fault.error else None),
         program=call_text("Program", [sources.of(program.sharded), sources.of(program.reference), *map(repr, plain)]),
         case=call_text("Case", [f"{name}={sources.of(value)}" for name, value in vars(case).items()]),

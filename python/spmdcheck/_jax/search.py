@@ -141,6 +141,10 @@ class JaxSearch(CaseSearch[Found[Fault]]):
         """A function that raises for every size is refuted. A failure is made small."""
         if not self.failure and not self.tally.passed and 2 * len(self._untraced) > self._tried():
             self.failure = self._untraced[0]
+            if (error := self.failure.fault.error) and error.text.startswith("in_specs passed to shard_map"):
+                raise _core.InputError(
+                    f"rule: it must place the inputs as the function's Explicit mesh needs; {error.text.split('. ')[0]}"
+                )
         if self.failure and self.failure.fault.status != "hang":
             self.failure = self._smallest(self.failure, SHRINKING_SECONDS)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental.custom_partitioning import custom_partitioning
+from jax.experimental.custom_partitioning import SdyShardingRule, custom_partitioning
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from .._programs.places import is_users, unwrapped
@@ -59,8 +59,10 @@ class JaxSources(Sources):
             return f"NamedSharding({self.of(value.mesh)}, {self.of(value.spec)})"
         if isinstance(value, PartitionSpec) and not value.unreduced and not value.reduced:
             return f"PartitionSpec(*{self.of(tuple(value))})"
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return f"{self.of(type(value))}(*{self.of(tuple(value))})"
+        if isinstance(value, tuple) and type(value) is not tuple:
+            return f"tuple.__new__({self.of(type(value))}, {self.of(tuple(value))})"
+        if isinstance(value, SdyShardingRule):
+            return f"instance({self.of(type(value))}, {self.of(vars(value))})"
         if type(value) in (set, frozenset):
             return f"{type(value).__name__}({self.of(sorted(value))})"
         if isinstance(value, (_JITTED, *_WRAPPERS)) or (inspect.isfunction(value) and hasattr(value, "__wrapped__")):

@@ -34,6 +34,10 @@ def _function(code: types.CodeType, names: dict[str, Any] | str, cells: tuple[An
     )
 
 
+def _tuple(kind: Any, items: tuple[Any, ...]) -> Any:
+    return tuple.__new__(kind, items)
+
+
 def _cell() -> Any:
     return types.CellType()
 
@@ -71,6 +75,9 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, types.CellType):
             is_empty = repr(value).endswith(": empty>")
             return _cell, (), ({} if is_empty else {"cell_contents": value.cell_contents}, {}, []), None, None, _fill
+        if isinstance(value, tuple) and "__new__" in vars(type(value)) and type(value).__module__.startswith("jax."):
+            # Pickle would give all the items as one to a `__new__` that takes each by itself, as a sharding rule's do.
+            return _tuple, (type(value), tuple(value)), getattr(value, "__dict__", None)
         if isinstance(value, jax.Device):
             return _device, (value.id,)
         if isinstance(value, jax.sharding.Mesh):

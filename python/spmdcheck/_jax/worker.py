@@ -21,10 +21,10 @@ from jax._src import xla_bridge
 from jaxlib.xla_client import make_cpu_client
 
 from .._child import Child, Lost, serve
-from .case import Case, Form, Program
+from .case import Case, Form, Program, devices_needed
 from .devices import start_devices
 from .form import form_of
-from .judge import Judge
+from .judge import Compared, Judge, Raised, Rejected
 from .transfer import pickled
 
 IS_WORKER = "SPMDCHECK_JAX_WORKER"
@@ -94,9 +94,10 @@ class Worker:
     """What the functions print goes to `log`, an empty file."""
 
     def __init__(self, program: Program, count: int, log: IO[bytes]) -> None:
-        self._program, self.count, self._log = program, count, log
+        self._program, self._count, self._log = program, count, log
         self._child: Child | None = None
         self._devices: list[Any] = []
+        self._has_worked = False
         self.exposure: str | None = None
         """If the functions cannot be sent to a new Python, why. They then run in this process."""
 
@@ -105,14 +106,9 @@ class Worker:
             self._child.close()
         self._child = None
 
-    def require_devices(self, count: int) -> None:
-        if count > self.count:
-            self.count, self._devices = count, []
-            self.close()
-
     def _start_forked(self) -> Callable[[Any], Any]:
         os.dup2(self._log.fileno(), 2)
-        devices = start_devices(self.count)
+        devices = start_devices(self._count)
         return lambda request: _answer(self._program, devices, *pickle.loads(request))
 
     def _start(self) -> None:
@@ -120,20 +116,33 @@ class Worker:
             self._child = Child(self._start_forked)
             return
         options = {name: each for name, each in jax.config.values.items() if not re.search(_OWN_OPTIONS, name)}
-        message = max(self.count, jax.device_count()), pickled(options), pickled(self._program)
+        message = max(self._count, jax.device_count()), pickled(options), pickled(self._program)
         self._child = _NewPython(self._log.fileno())
         if why := self._child.ask(message, _CASE_SECONDS):
             raise pickle.UnpicklingError(f"a new Python {why.how}" if isinstance(why, Lost) else why)
 
     def _answer_here(self, job: str, form: Form, case: Case) -> Any:
-        if not self._devices:
-            # The user's own meshes are of the devices that JAX has. A second client leaves those as they are.
-            own = jax.devices() if jax.default_backend() == "cpu" else []
-            self._devices = own if len(own) >= self.count else make_cpu_client(num_devices=self.count).devices()
-        return _answer(self._program, self._devices, job, form, case)
+        # The user's own meshes are of the devices that JAX has. A second client leaves those as they are.
+        devices = jax.devices() if jax.default_backend() == "cpu" else []
+        if len(devices) < devices_needed(form, case):
+            devices = self._devices = self._devices or make_cpu_client(num_devices=self._count).devices()
+        return _answer(self._program, devices, job, form, case)
+
+    def _confirmed(self, answer: Any, form: Form, case: Case) -> Any:
+        """Until a copy of the functions has been seen to work, its errors may be those of the copying."""
+        self._has_worked |= isinstance(answer, Compared)
+        if self._has_worked or not isinstance(self._child, _NewPython) or not isinstance(answer, Rejected | Raised):
+            return answer
+        if isinstance(own := self._answer_here("judge", form, case), Compared):
+            self.exposure = "it raises in a new Python"
+            self.close()
+        return own if self.exposure else answer
 
     def ask(self, job: Literal["form", "judge", "reference"], form: Form, case: Case) -> Any:
         """The answer, or a `Lost`."""
+        if (needed := devices_needed(form, case)) > self._count:
+            self._count, self._devices = needed, []
+            self.close()
         try:
             request = b"" if self.exposure else pickled((job, form, case))
             if not self._child and not self.exposure:
@@ -145,7 +154,7 @@ class Worker:
             return self._answer_here(job, form, case)
         self._log.truncate(self._log.seek(0))
         if not isinstance(answer := self._child.ask(request, _CASE_SECONDS), Lost):
-            return answer
+            return self._confirmed(answer, form, case)
         self._child = None
         self._log.seek(0)
         fatal = re.search(r"^F\d{4} [^]]*\] (.*)", self._log.read().decode(errors="replace"), re.M)

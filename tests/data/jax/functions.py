@@ -73,6 +73,16 @@ def grid(fault):
     return sharded, reference, matrices, rule, [{"data": 2, "model": 3}]
 
 
+def reordered(fault):
+    """The second axis is the major one, as in P(("y", "x"))."""
+
+    def sharded(x):
+        at = lax.axis_index(("x", "y") if fault else ("y", "x"))
+        return x * (at * len(x) + jnp.arange(len(x)))[:, None]
+
+    return sharded, lambda x: x * jnp.arange(len(x))[:, None], rows, "([SS(0, 2), S(0)]) -> [SS(0, 2), S(0)]"
+
+
 def partials(fault):
     def sharded(x, w):
         return jnp.tanh(x) @ w if fault else jnp.tanh(lax.psum(x, "x")) @ w / lax.axis_size("x")
@@ -161,7 +171,7 @@ def singles(fault):
 
 def trouble(fault):
     def sharded(x):
-        assert len(x) > (99 if fault == "refuses" else 1), "too few rows"
+        assert len(x) > (99 if fault == "refuses" else 2), "too few rows"
         if fault == "crashes":
             jax.debug.callback(lambda _: os.abort(), x)
         return x.reshape(-1, 0) if fault == "raises" else x[1:] if fault == "shape" else 2 * x
