@@ -165,6 +165,26 @@ def test_refusals_and_bad_input_are_named(check):
 
 
 @pytest.mark.nightly
+def test_a_fault_that_rounding_could_hide_is_not_said_to_hold(check):
+    [result] = check("show(lambda x: (x * 2e-5).astype('bfloat16'), lambda x: x * 1e-5, rows, 'S(0) -> S(0)', cases=3)")
+    assert result["verdict"] == "vacuous"
+    assert "rounding" in result["text"]
+
+
+@pytest.mark.nightly
+def test_a_shard_map_that_infers_its_specs_and_a_copied_module(python, check):
+    (python.folder / "scales.py").write_text("BY = 1")
+    [result] = check("""
+        import scales
+        scales.BY = jnp.float32(2)
+        total = jax.shard_map(lambda x: jax.lax.psum(scales.BY * x.sum(0), "rows"), out_specs=P())
+        show(total, lambda x: 2 * x.sum(0), rows, "S(0) -> R", cases=3)
+    """)
+    assert result["verdict"] == "holds", result["text"]
+    assert "in this process" not in result["text"]
+
+
+@pytest.mark.nightly
 def test_the_example_of_the_docs(python, root):
     code, shown = re.findall(r"```\w*\n(.*?)```", (root / "docs/jax.md").read_text(), re.S)[:2]
     (python.folder / "linear.py").write_text(code)

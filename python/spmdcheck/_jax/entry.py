@@ -47,7 +47,7 @@ def passing_entry(program: Program, tally: JaxTally, meshes: Sequence[NamedMesh]
     if tally.passed <= 5 * tally.unjudged[TOO_NOISY] or tally.passed < tally.unjudged.total() // 9:
         return {"verdict": "vacuous", "notes": [_form_note(program), *notes]}
     if all(math.prod(each.shape) == 1 for each in tally.meshes):
-        advice = "; let the function take its mesh as an argument, or make that of more" * bool(program.form.device_ids)
+        advice = "; for more, let the function take `mesh` as an argument" * bool(program.form.device_ids)
         return {"verdict": "vacuous", "notes": [*notes, f"every case had one device, so nothing was sharded{advice}"]}
     reasons = [each.lacks_gradients for each in tally.outcomes]
     compared = ["compared on every device: outputs" + "; inputs' gradients" * (not all(reasons))]

@@ -8,7 +8,7 @@ from .._programs.places import Place, is_users
 from .judge import Raised
 
 _ABOUT_SIZES = re.compile(
-    r"divisible|divide|multiple of|must (match|be equal to) the size of the (named|mapped) axis", re.I
+    r"divisible|\bdivide|multiple of|must (match|be equal to) the size of the (named|mapped) axis", re.I
 )
 _REFUSALS = ("AssertionError", "ValueError", "NotImplementedError")
 _UNKNOWN_AXIS = re.compile(r"(?:unbound axis name: |Resource axis: |axis_names=\S*?')([\w-]+)")

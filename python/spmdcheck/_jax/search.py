@@ -18,6 +18,7 @@ from .run import divides
 from .values import case_of
 from .worker import Worker
 
+_STAGES = ("forward", "backward", "run")
 INDIVISIBLE = Unjudged("inputs that the mesh does not divide, which JAX cannot shard", is_refusal=True)
 
 
@@ -84,10 +85,11 @@ class JaxSearch(CaseSearch[Found[Fault]]):
 
     def _rejection(self, case: Case, errors: list[Raised]) -> Fault | Unjudged:
         errors = list(map(unwrapped_error, errors))
-        if not set(used := axes_used(errors[0])) <= set(case.axes):
+        used = dict.fromkeys(name for each in errors for name in axes_used(each))
+        if not set(used) <= set(case.axes):
             raise UnknownAxis(*sorted(used, key=lambda each: each in case.axes))
         # The setting that got furthest is the one that the code was written for.
-        error = max(errors, key=lambda each: (is_refusal(each), ("forward", "backward", "run").index(each.stage)))
+        error = max(errors, key=lambda each: (_STAGES.index(each.stage), is_refusal(each), bool(place_in(each))))
         if is_refusal(error) or not all(each.size for each in arrays_in(case.rounds[0]).values()):
             return Unjudged(summary_of(error) + _at(place_in(error)), is_refusal=True)
         return Fault("rank_error", f"it raises {summary_of(error)}", case, error=error)
