@@ -185,6 +185,18 @@ def test_a_shard_map_that_infers_its_specs_and_a_copied_module(python, check):
 
 
 @pytest.mark.nightly
+def test_a_collective_that_one_device_skips(check):
+    [result] = check("""
+        def body(x):
+            return jax.lax.cond(jax.lax.axis_index("x") == 0, lambda: jax.lax.psum(x, "x") * 0 + x, lambda: x)
+
+        show(body, lambda x: x, rows, "S(0) -> S(0)", [2], cases=1)
+    """)
+    assert result["failure"] == "hang"
+    assert "others never make: all reduce" in result["message"]
+
+
+@pytest.mark.nightly
 def test_the_example_of_the_docs(python, root):
     code, shown = re.findall(r"```\w*\n(.*?)```", (root / "docs/jax.md").read_text(), re.S)[:2]
     (python.folder / "linear.py").write_text(code)

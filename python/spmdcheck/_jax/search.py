@@ -1,5 +1,6 @@
 """A JAX function as a subject of the search."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -78,10 +79,13 @@ class JaxSearch(CaseSearch[Found[Fault]]):
             return Unjudged(f"the reference {again.how}")
         if not all(each.size for each in arrays_in(case.rounds[0]).values()):
             return Unjudged(f"JAX {lost.how}, on an empty array")
-        if lost.how != "hung" and not isinstance(self._worker.ask("judge", self._program.form, case), Lost):
+        if lost.how == "hung":
+            return Fault("hang", "it hangs", case)
+        if stall := re.search(r"Termination timeout for `([a-z ]+) ", lost.how):
+            return Fault("hang", f"some devices wait in a collective that others never make: {stall[1]}", case)
+        if not isinstance(self._worker.ask("judge", self._program.form, case), Lost):
             return Unjudged(f"the process {lost.how}, and not when the case was run again")
-        is_hang = lost.how == "hung" or "Termination timeout" in lost.how
-        return Fault("hang" if is_hang else "crash", f"the process that ran it {lost.how}", case)
+        return Fault("crash", f"the process that ran it {lost.how}", case)
 
     def _rejection(self, case: Case, errors: list[Raised]) -> Fault | Unjudged:
         errors = list(map(unwrapped_error, errors))
