@@ -9,12 +9,10 @@ import pickle
 import sys
 from typing import Any
 
-import torch
-
 from .constants import methods_of, referenced
 from .places import is_users
 
-_MOST_DEPTH = 12
+_MOST_DEPTH = 40
 _MOST_BYTES = 200_000
 
 
@@ -49,6 +47,15 @@ def _node_of(value: Any, code: Any) -> Any:
     return found[0]
 
 
+def is_imported(names: dict[str, Any], name: str) -> bool:
+    """What stands under `if __name__ == "__main__"` is not there once the file is imported."""
+    if names.get("__name__") != "__main__" or not (file := names.get("__file__")):
+        return True
+    statements = ast.parse("".join(linecache.getlines(file))).body
+    targets = (target for each in statements for target in getattr(each, "targets", [each]))
+    return any(getattr(each, "name", getattr(each, "id", "")) == name for each in targets)
+
+
 def _is_ours(value: Any) -> bool:
     return bool(value.__module__.partition(".")[0] == __name__.partition(".")[0])
 
@@ -70,16 +77,17 @@ class Sources:
             self._within.pop()
 
     def _expression(self, value: Any) -> str:
+        torch = sys.modules.get("torch")
         if type(value) is float:
             return repr(value) if value - value == 0 else f"float('{value}')"
-        if value is None or type(value) in (bool, int, str, bytes) or isinstance(value, torch.dtype):
+        if value is None or type(value) in (bool, int, str, bytes) or (torch and isinstance(value, torch.dtype)):
             return repr(value)
         if type(value) in (list, tuple):
             items = ", ".join(map(self.of, value))
             return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
         if type(value) is dict:
             return "{" + ", ".join(f"{self.of(key)}: {self.of(each)}" for key, each in value.items()) + "}"
-        if isinstance(value, torch.Tensor):
+        if torch and isinstance(value, torch.Tensor):
             return (
                 f"torch.tensor({self.of(value.flatten().tolist())}, dtype={value.dtype}).reshape({tuple(value.shape)})"
             )
@@ -126,19 +134,23 @@ class Sources:
         is_reachable = (
             functools.reduce(lambda holder, name: getattr(holder, name, None), rest, names.get(first)) is value
         )
-        if names.get("__name__") == "__main__" and (file := names.get("__file__")):
-            # What stands under `if __name__ == "__main__"` is not there once the file is imported.
-            statements = ast.parse("".join(linecache.getlines(file))).body
-            is_reachable &= any(getattr(each, "name", "") == first for each in statements)
-        if is_reachable and not _is_ours(value) and (names.get("__file__") or names.get("__name__") != "__main__"):
+        if (
+            is_reachable
+            and is_imported(names, first)
+            and not _is_ours(value)
+            and (names.get("__file__") or names.get("__name__") != "__main__")
+        ):
             return f"{self._module(names)}.{value.__qualname__}"
         if not own:
             raise NoSource(f"the source of {value.__qualname__} cannot be found")
         return self._copy(value, own)
 
+    def _node(self, value: Any, code: Any) -> Any:
+        return _node_of(value, code)
+
     def _copy(self, value: Any, functions: list[Any]) -> str:
         """For what cannot be imported: a lambda, a local definition, or one in a notebook."""
-        node = _node_of(value, functions[0].__code__)
+        node = self._node(value, functions[0].__code__)
         for part in ast.walk(node):
             for hint in ("annotation", "returns") if isinstance(part, ast.arg | ast.FunctionDef) else ():
                 setattr(part, hint, None)
