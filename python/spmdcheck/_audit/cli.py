@@ -20,6 +20,7 @@ from .run import run_audit
 _EXAMPLES = """examples:
   spmdcheck audit torch --ops gather,scatter_add
   spmdcheck audit torch --all --time 1h --known known.txt --junit audit.xml
+  spmdcheck audit jax --time 10m
   spmdcheck audit paddle
   spmdcheck audit transformers --models llama,qwen3
 
@@ -53,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("framework", choices=["torch", "paddle", "transformers"])
+    add("framework", choices=["torch", "jax", "paddle", "transformers"])
     add("--ops", "--models", metavar="A,B", action="append", help="only these ops, or these model types")
     add("--all", action="store_true", help="also every op that PyTorch has a strategy and sample inputs for")
     add("--seed", metavar="N", type=_whole_number(0, 2**64 - 1), default=0, help="(default: 0)")

@@ -1,0 +1,71 @@
+"""The audit of one of JAX's ops."""
+
+import math
+import random
+import time
+from dataclasses import replace
+
+import jax
+
+from ... import _core
+from ..findings import Budget
+from ..search import Fault, Search, Unjudged, Verdict
+from .case import Case, draw_case
+from .errors import Failed
+from .judge import judge, with_pieces
+from .ops import OPS
+from .source import example_text, script_text
+from .worker import Runner
+
+_MOST_RESULTS = 6000
+_INDEX_DRAWS = 8
+"""A run costs a fiftieth of a compilation, and a fault may need one index in particular."""
+_SHRINKING_SECONDS = 20
+
+
+def _part_of(budget: Budget, effort: float) -> Budget:
+    if budget.cases is None:
+        now = time.monotonic()
+        return replace(budget, deadline=now + (budget.deadline - now) * effort)
+    return replace(budget, cases=math.ceil(budget.cases * effort)) if budget.is_usual else budget
+
+
+class JaxSearch(Search[Case]):
+    def __init__(self, runner: Runner, op: str, budget: Budget, most_effort: float) -> None:
+        """`most_effort` is that of the most intricate op in the run."""
+        super().__init__(op, _part_of(budget, OPS[op].effort / most_effort))
+        self._runner = runner
+        self._grace = min(budget.deadline - time.monotonic(), _SHRINKING_SECONDS)
+
+    def draw(self, choices: _core.Choices) -> Case | None:
+        return draw_case(OPS[self.outcome.op], choices)
+
+    def verdict(self, case: Case, seed: int) -> Verdict:
+        types = self._runner.run("types", [case])
+        if isinstance(types, Failed):
+            return Unjudged(f"it rejects the calls that were drawn ({types.cause})")
+        if not 0 < sum(math.prod(shape) for shape, _ in types[0]) <= _MOST_RESULTS:
+            return Unjudged("its results are empty or large")
+        case, rng = case.completed(types[0]), random.Random(seed)
+        return judge(self._runner, [case.filled(rng) for _ in range(_INDEX_DRAWS if case.has_indices else 1)])
+
+    def may_shrink(self, fault: Fault) -> bool:
+        """Each step is a compilation, and reproducers leave most of their time unused."""
+        return super().may_shrink(fault) or (not fault.is_hang and not self.budget.is_spent(self._grace))
+
+    def simplified(self, fault: Fault) -> Fault:
+        first = 1
+        for at, array in enumerate(fault.case.operands):
+            for values in array.simpler_values(first):
+                operands = fault.case.operands
+                case = replace(fault.case, operands=(*operands[:at], array.holding(values), *operands[at + 1 :]))
+                verdict = judge(self._runner, [case]) if self.may_shrink(fault) else None
+                if isinstance(verdict, Fault) and fault.is_like(verdict) and verdict.traits <= fault.traits:
+                    fault = verdict
+                    break
+            first += array.numel * (array.domain == "small")
+        operands = tuple(with_pieces(each, fault.case.mesh) for each in fault.case.operands)
+        return replace(fault, case=replace(fault.case, operands=operands))
+
+    def texts(self, fault: Fault) -> tuple[str, str]:
+        return example_text(fault.case), script_text(fault, jax.__version__)
