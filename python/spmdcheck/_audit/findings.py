@@ -52,6 +52,8 @@ class Finding:
     known: bool = False
     tensors: dict[str, Any] | None = None
     """The case, for the dashboard to draw."""
+    unshrunk_seed: int | None = None
+    """Of a case that is left for `ShrinksLate`."""
 
     @property
     def id(self) -> str:
@@ -104,6 +106,12 @@ class Framework(Protocol):
 
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
         """Called once in each worker process, with a folder that is removed afterwards."""
+
+
+@runtime_checkable
+class ShrinksLate(Protocol):
+    def shrunk(self, finding: Finding, budget: Budget) -> Finding:
+        """For the smallest of a group, so that a cause which many ops share is shrunk only once."""
 
 
 @runtime_checkable

@@ -18,7 +18,7 @@ from typing import Any
 
 from .. import _core
 from .._child import Child, Lost
-from .findings import Audit, Budget, Finding, Framework, Outcome
+from .findings import Audit, Budget, Finding, Framework, Outcome, ShrinksLate
 
 _SEARCH_SHARE = 0.7
 """Of the time. The rest is for the reproducers."""
@@ -108,9 +108,9 @@ def _shown(group: list[Finding], forks: bool) -> tuple[int, bool] | None:
     return None
 
 
-def _confirmed(group: list[Finding], shown: tuple[int, bool] | Lost | None, folder: str) -> Finding:
+def _confirmed(group: list[Finding], shown: tuple[int, bool] | None, folder: str) -> Finding:
     """The finding has a reproducer only if that showed the fault."""
-    if not isinstance(shown, tuple):
+    if shown is None:
         return group[0]
     finding = group[shown[0]]
     digest = hashlib.sha256(finding.id.encode()).hexdigest()[:8]
@@ -122,9 +122,16 @@ def _confirmed(group: list[Finding], shown: tuple[int, bool] | Lost | None, fold
     return finding
 
 
-def _confirm(groups: list[list[Finding]], forks: bool, jobs: int, folder: str) -> Iterator[tuple[int, Finding]]:
-    def show(index: int) -> tuple[int, bool] | None:
-        return _shown(groups[index], forks)
+def _confirm(
+    groups: list[list[Finding]], framework: Framework, budget: Budget, jobs: int, folder: str
+) -> Iterator[tuple[int, Finding]]:
+    def show(index: int) -> tuple[Finding, tuple[int, bool] | None]:
+        first, *rest = groups[index]
+        if isinstance(framework, ShrinksLate):
+            now = time.monotonic()
+            share = min(1, jobs / (len(groups) - index))
+            first = framework.shrunk(first, replace(budget, deadline=now + (budget.deadline - now) * share))
+        return first, _shown([first, *rest], framework.forks_scripts)
 
     waiting = list(range(len(groups)))[::-1]
     busy: dict[object, tuple[Child, int]] = {}
@@ -136,7 +143,9 @@ def _confirm(groups: list[list[Finding]], forks: bool, jobs: int, folder: str) -
                 busy[child.connection] = child, at
             for connection in wait([each.connection for each, _ in busy.values()]):
                 child, at = busy.pop(connection)
-                yield at, _confirmed(groups[at], child.receive(), folder)
+                answer = child.receive()
+                first, shown = (groups[at][0], None) if isinstance(answer, Lost) else answer
+                yield at, _confirmed([first, *groups[at][1:]], shown, folder)
                 child.close()
 
 
@@ -146,7 +155,7 @@ def run_audit(framework: Framework, budget: Budget, jobs: int, folder: str, prog
     outcomes = _search(framework, search, jobs, lambda done: progress(done * _SEARCH_SHARE))
     groups = _groups(outcomes)
     confirmed: dict[int, Finding] = {}
-    for at, finding in _confirm(groups, framework.forks_scripts, jobs, folder):
+    for at, finding in _confirm(groups, framework, budget, jobs, folder):
         confirmed[at] = finding
         progress(_SEARCH_SHARE + (1 - _SEARCH_SHARE) * len(confirmed) / len(groups))
     findings = [confirmed[at] for at in range(len(groups))]

@@ -76,6 +76,8 @@ class _Cause:
 
 
 class Search(ABC, Generic[C]):
+    shrinking_runs = _SHRINKING_RUNS
+
     def __init__(self, op: str, budget: Budget) -> None:
         self.budget = budget
         self.outcome = Outcome(op)
@@ -178,7 +180,7 @@ class Search(ABC, Generic[C]):
         self._causes = [*(each for each in self._causes if not new.explains(each.fault)), new]
 
     def _shrunk(self, tape: _core.Tape, fault: Fault, seed: int) -> Fault:
-        best, runs = fault, _SHRINKING_RUNS[fault.kind]
+        best, runs = fault, self.shrinking_runs[fault.kind]
 
         def fails(case: C) -> bool | None:
             nonlocal best, runs

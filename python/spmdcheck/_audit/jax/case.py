@@ -12,7 +12,8 @@ from ..operand import Shape, cost_of
 from .draw import LAST_SECTION, Draw, Op
 from .values import Array, Starts
 
-_MESHES = [(2,), (2,), (2,), (3,), (3,), (4,), (4,), (2, 2), (2, 2), (2, 2), (2, 3), (4, 2)]
+_MESHES = [(2, 1), (1, 2), (3, 1), (1, 3), (4, 1), (1, 4), (2, 2), (2, 2), (2, 1), (2, 2), (2, 3), (4, 2)]
+"""An axis of 1 is left out. So shrinking can drop either axis, and the other keeps what it shards."""
 MOST_DEVICES = 8
 _MOST_ELEMENTS = 1200
 NEXT_STEPS = {"copy": "result", "transpose": "result.T", "sum": "result.sum(0)"}
@@ -107,13 +108,13 @@ class Case:
         return replace(self, operands=tuple(each.filled(rng) for each in self.operands))
 
 
-def _wish(g: Draw, axes: int, ndim: int, lead: Wish | None) -> Wish:
+def _wish(g: Draw, sizes: Shape, ndim: int, lead: Wish | None) -> Wish:
     """Arrays that are sharded alike need no resharding, so they are what reaches most of the partitioner."""
     dims: list[int | None] = []
-    for axis in range(axes):
+    for size in sizes:
         own = g.among(0, *range(ndim))
-        like = lead.dims[axis] if lead else own
-        dims.append(g.among(None, like, like, own, own, like if lead is None else None))
+        like = lead.dims[len(dims)] if lead and size > 1 else own
+        dims += [g.among(None, like, like, own, own, None if lead else own)] * (size > 1)
     return Wish(tuple(dims), g.among(False, False, True), g.among(False, False, False, True))
 
 
@@ -121,10 +122,11 @@ def draw_case(op: Op, choices: _core.Choices) -> Case | None:
     g = Draw(choices, "", 1)
     is_gradient = g.among(False, False, False, op.has_gradient)
     next_step = g.among(*[""] * 9, *NEXT_STEPS)
-    is_explicit, mesh, is_even = g.among(*[False] * 4, True), g.among(*_MESHES), g.among(False, False, False, True)
+    is_explicit, sizes, is_even = g.among(*[False] * 5, True), g.among(*_MESHES), g.among(False, False, False, True)
+    mesh = tuple(size for size in sizes if size > 1)
     dtype = g.among(*op.dtypes)
     choices.section(1)
-    g = Draw(choices, dtype, math.lcm(*mesh, 1 + (mesh == (2, 2)) * 3) if is_even or is_explicit else 1)
+    g = Draw(choices, dtype, math.prod(mesh) if is_even or is_explicit else 1)
     call = op.draw(g)
     g.note(**{dtype: dtype != op.dtypes[0]})
     if any(each.numel > _MOST_ELEMENTS for each in g.arrays):
@@ -133,11 +135,11 @@ def draw_case(op: Op, choices: _core.Choices) -> Case | None:
     operands, lead = [], None
     for number, array in enumerate(g.arrays):
         choices.section(LAST_SECTION + 1 + number)
-        wish = _wish(g, len(mesh), len(array.shape), lead)
+        wish = _wish(g, sizes, len(array.shape), lead)
         lead = lead or (wish if array.shape else None)
         operands.append(wish.applied(array, mesh, is_explicit))
     choices.section(2 * LAST_SECTION)
-    first, second = (g.among(None, *[_wish(g, len(mesh), 3, lead)] * 2) for _ in range(2))
+    first, second = (g.among(None, *[_wish(g, sizes, 3, lead)] * 2) for _ in range(2))
     wishes = (first, second if next_step else None)
     is_sharded = any(set(each.placements) != {"R"} for each in operands)
     if not is_sharded and not any(wish and set(wish.dims) != {None} for wish in wishes):

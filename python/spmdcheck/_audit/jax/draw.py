@@ -63,7 +63,9 @@ class Draw:
         self.traits |= {name.replace("_", "-") for name, holds in traits.items() if holds}
 
     def array(self, name: str, shape: Shape | list[int], domain: Domain | Starts = "small") -> str:
-        dtype = "int32" if isinstance(domain, Starts) else "bool" if domain == "bool" else self.dtype
+        # Constant starts are as wide as the floats, and JAX wants all starts alike.
+        index = "int64" if self.dtype == "float64" else "int32"
+        dtype = index if isinstance(domain, Starts) else "bool" if domain == "bool" else self.dtype
         self.arrays.append(Array(name, tuple(shape), dtype, domain=domain))
         return name
 

@@ -2,15 +2,16 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
 
-from ..findings import Budget, Outcome
+from ..findings import Budget, Finding, Outcome
 from .case import Case
 from .judge import judge
 from .ops import OPS
-from .search import JaxSearch
+from .search import OpSearch, Shrinking
 from .values import Array
 from .worker import QUICK_OPTIONS, Runner
 
@@ -40,4 +41,11 @@ class Jax:
 
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
         runner, most_effort = Runner(self._options), max(OPS[op].effort for op in self.ops)
-        return lambda op, budget: JaxSearch(runner, op, budget, most_effort).run()
+        return lambda op, budget: OpSearch(runner, op, budget, most_effort).run()
+
+    def shrunk(self, finding: Finding, budget: Budget) -> Finding:
+        if finding.unshrunk_seed is None or finding.is_hang:
+            return finding
+        with contextlib.closing(Runner(self._options)) as runner:
+            again = Shrinking(runner, finding.op, budget, finding.unshrunk_seed).run().findings
+        return next((replace(each, cases=finding.cases) for each in again if each.id == finding.id), finding)

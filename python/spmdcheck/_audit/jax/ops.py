@@ -187,7 +187,8 @@ def _pooling(start: str, combine: str, domain: Domain, effort: float, has_gradie
 
 
 def _scatter(name: str, domain: Domain, effort: float, dtypes: tuple[str, ...] = EXACT) -> Op:
-    return Op(partial(indexing.scatter, name=name, domain=domain), effort, dtypes, name in ("scatter", "scatter_add"))
+    draw = partial(indexing.scatter, name=name, domain=domain)
+    return Op(draw, effort, dtypes, has_gradient=name in ("scatter", "scatter_add"), takes_out_sharding=True)
 
 
 _OPS = {
