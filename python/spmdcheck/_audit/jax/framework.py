@@ -40,8 +40,11 @@ class Jax:
         self._options = _usable_options()
 
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
-        runner, most_effort = Runner(self._options), max(OPS[op].effort for op in self.ops)
-        return lambda op, budget: OpSearch(runner, op, budget, most_effort).run()
+        return self._audit
+
+    def _audit(self, op: str, budget: Budget) -> Outcome:
+        with contextlib.closing(Runner(self._options)) as runner:
+            return OpSearch(runner, op, budget, max(OPS[each].effort for each in self.ops)).run()
 
     def shrunk(self, finding: Finding, budget: Budget) -> Finding:
         if finding.unshrunk_seed is None or finding.is_hang:
