@@ -92,7 +92,7 @@ class Case:
         step = self.next_step if shape and len(types) == 1 else ""
         last = {"transpose": shape[::-1], "sum": shape[1:]}.get(step, shape)
         first, second = (
-            wish and wish.applied(Array("result", each, dtype), self.mesh, self.is_explicit)
+            wish.applied(Array("result", each, dtype), self.mesh, self.is_explicit) if wish else None
             for wish, each in zip(self.wishes, (shape, last), strict=True)
         )
         is_gradient = self.is_gradient and "float" in dtype
@@ -119,14 +119,14 @@ def _wish(g: Draw, sizes: Shape, ndim: int, lead: Wish | None) -> Wish:
 
 
 def draw_case(op: Op, choices: _core.Choices) -> Case | None:
-    g = Draw(choices, "", 1)
+    g = Draw(choices, "")
     is_gradient = g.among(False, False, False, op.has_gradient)
     next_step = g.among(*[""] * 9, *NEXT_STEPS)
     is_explicit, sizes, is_even = g.among(*[False] * 5, True), g.among(*_MESHES), g.among(False, False, False, True)
     mesh = tuple(size for size in sizes if size > 1)
-    dtype = g.among(*op.dtypes)
+    dtype, is_tiny = g.among(*op.dtypes), g.among(False, False, True)
     choices.section(1)
-    g = Draw(choices, dtype, math.prod(mesh) if is_even or is_explicit else 1)
+    g = Draw(choices, dtype, math.prod(mesh) if is_even or is_explicit else 1, is_tiny)
     call = op.draw(g)
     g.note(**{dtype: dtype != op.dtypes[0]})
     if any(each.numel > _MOST_ELEMENTS for each in g.arrays):

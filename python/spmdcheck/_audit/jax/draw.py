@@ -16,9 +16,10 @@ LAST_SECTION = 20
 class Draw:
     """Collects the inputs, and the traits of the call: words for the features that it uses."""
 
-    def __init__(self, choices: _core.Choices, dtype: str, unit: int) -> None:
+    def __init__(self, choices: _core.Choices, dtype: str, unit: int = 1, is_tiny: bool = False) -> None:
         self._choices = choices
         self._unit = unit
+        self._is_tiny = is_tiny
         self.dtype = dtype
         self.arrays: list[Array] = []
         self.traits: set[str] = set()
@@ -34,8 +35,10 @@ class Draw:
         return self.among(False, True)
 
     def size(self, most: int = 12) -> int:
-        """Rounded up to a multiple of the mesh's size, in a case that is to be even."""
-        return -(-self.between(1, most) // self._unit) * self._unit
+        """A multiple of the unit. In a tiny case, most devices hold one element of a dim or none."""
+        size = self.between(1, most)
+        size = (size - 1) % 3 + 1 if self._is_tiny else size
+        return -(-size // self._unit) * self._unit
 
     def dims(self, least: int = 1, most: int = 3) -> Iterator[int]:
         """For each dim, its number. Any dim can be shrunk away with no change to what the others draw."""

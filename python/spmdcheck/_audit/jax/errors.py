@@ -19,7 +19,7 @@ class Failed:
 
 
 def _first_words(line: str) -> str:
-    bare = re.sub(r"%\S+|\w+\[[^][]*\](\{[^{}]*\})?|\([^()]*\d[^()]*\)|\S*/|\b\w*\d\w*", " ", line)
+    bare = re.sub(r"during context|%\S+|\w+\[[^][]*\](\{[^{}]*\})?|\([^()]*\d[^()]*\)|\S*/|\b\w*\d\w*", " ", line)
     return " ".join(re.findall(r"[A-Za-z_]+(?:\.cc|\.h\b)?", bare)[:10])
 
 

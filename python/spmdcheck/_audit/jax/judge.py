@@ -74,11 +74,8 @@ def judge(runner: Runner, cases: Sequence[Case]) -> Verdict:
         return None
     if isinstance(unsharded := runner.run("unsharded", cases), Failed):
         return Unjudged(f"its calls fail without sharding ({unsharded.cause})")
-    faults = [
-        (fault, want)
-        for *run, want in zip(cases, sharded, unsharded, strict=True)
-        if (fault := _difference(*run, want))
-    ]
+    runs = zip(cases, sharded, unsharded, strict=True)
+    faults = [(fault, want) for case, got, want in runs if (fault := _difference(case, got, want))]
     if not faults:
         return None
     fault, expected = min(faults, key=lambda each: len(each[0].traits))

@@ -145,7 +145,11 @@ def _pointwise_ops() -> dict[str, Op]:
         ("convert_element_type", "{x}, np.int8", "small", EXACT),
         ("bitcast_convert_type", "{x}, np.uint8", "small", EXACT),
     ]
-    calls = {name: (f"lax.{name}({words})", *rest) for names, words, *rest in rows for name in names.split()}
+    calls = {
+        name: (f"lax.{name}({words})", domain, dtypes)
+        for names, words, domain, dtypes in rows
+        for name in names.split()
+    }
     calls |= {name: (f"lax.bitwise_{name}({{x}}, {{y}})", "bits", INTEGERS) for name in ("and", "or", "xor")}
     calls["cond"] = ("lax.cond({x}.sum() > 0, lambda: x + {y}, lambda: x - y)", "small", EXACT)
     calls["while"] = ("lax.while_loop(lambda x: x.max() < 12, lambda x: x + abs({y}), {x})", "small", INTEGERS)

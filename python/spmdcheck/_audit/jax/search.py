@@ -27,8 +27,9 @@ _SHRINKING_SECONDS = 20
 
 def _part_of(budget: Budget, effort: float) -> Budget:
     if budget.cases is None:
+        # The root, since the time that simple ops leave adds to the shares of the others.
         now = time.monotonic()
-        return replace(budget, deadline=now + (budget.deadline - now) * effort)
+        return replace(budget, deadline=now + (budget.deadline - now) * math.sqrt(effort))
     return replace(budget, cases=math.ceil(budget.cases * effort)) if budget.is_usual else budget
 
 

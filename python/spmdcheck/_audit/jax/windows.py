@@ -27,7 +27,7 @@ def pad(g: Draw) -> str:
 
 def _range(g: Draw, size: int) -> tuple[int, int]:
     start = g.between(0, size - 1) * g.among(0, 1, 1)
-    return start, size - g.between(0, size - start - 1) * g.among(0, 1, 1)
+    return start, g.among(size, *[g.between(start + 1, size)] * 2, start + 1)
 
 
 def slice_(g: Draw) -> str:
@@ -86,7 +86,9 @@ def _window(g: Draw, size: int) -> tuple[int, int, tuple[int, int], int, int]:
     window = g.among(1, 2, 2, 3, 3, 4, 5, size)
     stride, padding = _step(g, "stride"), _padding(g, (0, 0, 0, 0, 1, 1, 2, 3, -1, -2, 4))
     dilations = (1, 1, 1, 1, 2, 3)
-    return window, stride, padding, _step(g, "base_dilation", dilations), _step(g, "window_dilation", dilations)
+    base, spread = _step(g, "base_dilation", dilations), _step(g, "window_dilation", dilations)
+    fitting = ((size - 1) * base + sum(padding)) // spread + 1
+    return max(1, min(window, fitting)), stride, padding, base, spread
 
 
 def reduce_window(g: Draw, start: str, combine: str, domain: Domain) -> str:
