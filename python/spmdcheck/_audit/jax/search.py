@@ -17,6 +17,7 @@ from .errors import Failed
 from .judge import judge, with_pieces
 from .ops import OPS
 from .source import example_text, script_text
+from .values import simpler_values
 from .worker import Runner
 
 _MOST_RESULTS = 6000
@@ -53,16 +54,11 @@ class _Search(Search[Case]):
         return judge(self._runner, [case.filled(rng) for _ in range(_INDEX_DRAWS if case.has_indices else 1)])
 
     def simplified(self, fault: Fault) -> Fault:
-        first = 1
-        for at, array in enumerate(fault.case.operands):
-            for values in array.simpler_values(first):
-                operands = fault.case.operands
-                case = replace(fault.case, operands=(*operands[:at], array.holding(values), *operands[at + 1 :]))
-                verdict = judge(self._runner, [case]) if self.may_shrink(fault) else None
-                if isinstance(verdict, Fault) and fault.is_like(verdict) and verdict.traits <= fault.traits:
-                    fault = verdict
-                    break
-            first += array.numel * (array.domain == "small")
+        for edit in simpler_values(fault.case.operands):
+            case = replace(fault.case, operands=tuple(edit.get(each.name, each) for each in fault.case.operands))
+            verdict = judge(self._runner, [case]) if case != fault.case and self.may_shrink(fault) else None
+            if isinstance(verdict, Fault) and fault.is_like(verdict) and verdict.traits <= fault.traits:
+                fault = verdict
         operands = tuple(with_pieces(each, fault.case.mesh) for each in fault.case.operands)
         return replace(fault, case=replace(fault.case, operands=operands))
 

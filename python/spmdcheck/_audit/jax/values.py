@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -84,11 +85,16 @@ class Array(Operand):
             return self.holding(rng.choices([0, 1], rng.choice([(1, 1), (1, 12), (12, 1)]), k=self.numel))
         return self.holding(rng.choices(_POOLS[self.domain], k=self.numel))
 
-    def simpler_values(self, first: int) -> list[list[int]]:
-        """To try in turn. Counting starts at `first`, so that inputs can be told apart in a result."""
-        if isinstance(self.domain, Starts):
-            edges = [0, *(self.domain.most[0] + by for by in range(1 + bool(self.domain.margin)))]
-            is_safe = not self.domain.apart and len(self.domain.most) == 1
-            return [[each] * self.numel for each in (edges if is_safe else [] if self.domain.apart else [0])]
-        may_count = self.domain == "distinct" or (self.domain == "small" and first + self.numel < 40)
-        return [list(range(first, first + self.numel))] if may_count else []
+
+def simpler_values(arrays: Sequence[Array]) -> list[dict[str, Array]]:
+    """Replacements to try in turn, by name. Counting goes on across the inputs, so that a result tells them apart."""
+    counted, indices, first = {}, [], 1
+    for each in arrays:
+        if isinstance(each.domain, Starts) and not each.domain.apart:
+            rows, most = each.numel // len(each.domain.most), each.domain.most
+            edges = [[last + 1 for last in most]] * bool(each.domain.margin) + [list(most), [0] * len(most)]
+            indices += [{each.name: each.holding(row * rows)} for row in edges]
+        elif each.domain == "distinct" or (each.domain == "small" and first + each.numel < 40):
+            counted[each.name] = each.holding(list(range(first, first + each.numel)))
+            first += each.numel
+    return [*({name: each} for name, each in counted.items()), counted, *indices]
