@@ -69,8 +69,8 @@ def test_a_clamped_start(python):
     report = python.report("jax", "--ops", "dynamic_update_slice", "--cases", 12, "--known", "known.txt")
     [finding] = report["findings"]
     assert (finding["kind"], finding["known"], report["unconfirmed"]) == ("wrong_value", True, [])
-    x = finding["tensors"]["inputs"][0]
-    assert (finding["tensors"]["mesh"], x["values"] in ([1], [1, 2])) == ([2], True)
+    [x] = (each for each in finding["tensors"]["inputs"] if each["name"] == "x")
+    assert (finding["tensors"]["mesh"], x["values"], x["placements"]) == ([2], [1, 2], ["S(0)"])
     done = run_alone(python, finding)
     assert (done.returncode, "fault reproduced" in done.stdout) == (1, True)
 
@@ -95,7 +95,7 @@ def test_planted_faults(python):
 
 
 def test_rounding_ties_and_collisions_are_no_faults(python):
-    report = python.report("jax", "--ops", "cumlogsumexp,reduce_prod,argmax,sort,scatter,scatter_mul", "--cases", 5)
+    report = python.report("jax", "--ops", "cumlogsumexp,reduce_prod,argmax,sort,scatter,scatter_sub", "--cases", 5)
     assert (report["findings"], report["unconfirmed"], report["skipped"]) == ([], [], [])
     assert sum(each["cases"] for each in report["ops"]) >= 20
 

@@ -1,6 +1,7 @@
 """Tells a clear refusal from a fault, and one fault from another."""
 
 import re
+import traceback
 from dataclasses import dataclass
 
 REFUSAL = r"(?i)NotImplementedError|IndivisibleError|unimplemented|not (yet )?(supported|implemented)|unsupported"
@@ -19,12 +20,16 @@ class Failed:
 
 
 def _first_words(line: str) -> str:
-    bare = re.sub(r"during context|%\S+|\w+\[[^][]*\](\{[^{}]*\})?|\([^()]*\d[^()]*\)|\S*/|\b\w*\d\w*", " ", line)
+    bare = re.sub(
+        r"during context|%\S+|\w+\[[^][]*\](\{[^{}]*\})?|\([^()]*\d[^()]*\)|\S*/|\b\w*\d\w*|'[ab]'|\bNone\b", " ", line
+    )
     return " ".join(re.findall(r"[A-Za-z_]+(?:\.cc|\.h\b)?", bare)[:10])
 
 
 def raised(error: Exception, is_explicit: bool) -> Failed:
     text = f"{type(error).__name__}: {' '.join(str(error).split())}"
+    if not str(error).strip():
+        text = f"{type(error).__name__} in {traceback.extract_tb(error.__traceback__)[-1].name}"
     is_refusal = bool(re.search(f"{REFUSAL}|{TYPE_REFUSAL}" if is_explicit else REFUSAL, text))
     return Failed(re.sub(r",? (metadata=|Suspected Python).*", "", text)[:400], _first_words(text), is_refusal)
 

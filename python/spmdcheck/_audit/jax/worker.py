@@ -57,6 +57,7 @@ class _Worker:
         jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_num_cpu_devices", MOST_DEVICES)
         jax.config.update("jax_enable_compilation_cache", False)
+        jax.config.update("jax_traceback_filtering", "off")
         self._options = options
         self._first_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         # A case is often run again at once, with other values.
