@@ -112,7 +112,7 @@ std::vector<Part> parts() {
        "audit transformers",
        {package, torch, framework("accelerate", "accelerate", "1"),
         framework("transformers", "transformers", "5")}},
-      {"jax", "audit jax, spmdcheck.jax", {package, framework("jax", "jax", "0.8")}},
+      {"jax", "audit jax, spmdcheck.jax", {package, framework("jax", "jax", "0.12")}},
       {"paddle", "audit paddle", {package, framework("paddle", "paddlepaddle", "3")}},
   };
 }

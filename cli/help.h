@@ -13,7 +13,7 @@ inline constexpr const char* kExamples = R"(Examples:
   spmdcheck gate rules/ --known known.txt
   spmdcheck kernels --source mine.cu --op scatter_add
   spmdcheck fuzz rules/ --time 8h
-  spmdcheck audit torch     (with the Python package)
+  spmdcheck audit torch     (or jax; with the Python package)
   spmdcheck doctor
 
 Exit status: 0 if everything holds, 1 if something is refuted or vacuous,

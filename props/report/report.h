@@ -152,7 +152,9 @@ Json fuzzed_json(const Fuzzed& target);
 
 // Parts of what `text_report` shows.
 /// Whether it ran on a device or in the emulator. Python may have run it, as it does a program.
-inline bool is_of_kernel(const Result& result) { return !result.backend.empty() && result.backend != "gloo"; }
+inline bool is_of_kernel(const Result& result) {
+  return !result.backend.empty() && result.backend != "gloo" && result.backend != "jax";
+}
 
 std::string result_text(const Result& result, bool colour);
 std::string example_table(const Counterexample& example);
