@@ -49,6 +49,8 @@ class Finding:
     is_hang: bool = False
     is_intermittent: bool = False
     """Its script shows it in some runs only."""
+    is_of_any_op: bool = False
+    """Its cause lies beneath the op, so that others lead there too."""
     known: bool = False
     tensors: dict[str, Any] | None = None
     """The case, for the dashboard to draw."""

@@ -13,6 +13,8 @@ from .. import _core
 from .findings import Budget, Finding, Kind, Outcome
 from .operand import Mismatch, tensors_json
 
+OF_ANY_OP = "any op"
+"""The symptom of a fault that lies beneath the op."""
 _DRAWS_EACH = 8
 _SHRINKING_RUNS = {"wrong_value": 120, "exception": 30}
 _SHRINKING_GRACE = 3
@@ -40,9 +42,11 @@ class Fault:
     tolerance: tuple[float, float] = (0, 0)
     """The tolerance and the scale that values were compared with."""
     output: Mismatch | None = None
+    symptom: str = ""
+    """Faults that differ in this have different causes."""
 
     def is_like(self, verdict: Verdict) -> bool:
-        if not isinstance(verdict, Fault) or verdict.kind != self.kind:
+        if not isinstance(verdict, Fault) or (verdict.kind, verdict.symptom) != (self.kind, self.symptom):
             return False
         if self.kind != "wrong_value":
             return verdict.traits == self.traits
@@ -72,7 +76,8 @@ class _Cause:
     cases: int = 1
 
     def explains(self, fault: Fault) -> bool:
-        return fault.kind == self.fault.kind and any(traits <= fault.traits for traits in self.traits)
+        is_alike = (fault.kind, fault.symptom) == (self.fault.kind, self.fault.symptom)
+        return is_alike and any(traits <= fault.traits for traits in self.traits)
 
 
 class Search(ABC, Generic[C]):
@@ -137,6 +142,7 @@ class Search(ABC, Generic[C]):
             example, script = self.texts(fault)
             finding = Finding(outcome.op, fault.kind, words, fault.message, example, script, fault.case.cost)
             finding.cases, finding.is_hang = cause.cases, fault.is_hang
+            finding.is_of_any_op = fault.symptom == OF_ANY_OP
             finding.tensors = tensors_json(fault.case.mesh, fault.case.operands, fault.output)
             outcome.findings.append(finding)
         if not outcome.cases:
@@ -157,7 +163,7 @@ class Search(ABC, Generic[C]):
         return verdict
 
     def has_silent_fault(self) -> bool:
-        return any(cause.fault.kind == "wrong_value" for cause in self._causes)
+        return any(cause.fault.kind == "wrong_value" and cause.fault.symptom != OF_ANY_OP for cause in self._causes)
 
     def _cause_of(self, fault: Fault) -> _Cause | None:
         return next((cause for cause in self._causes if cause.explains(fault)), None)

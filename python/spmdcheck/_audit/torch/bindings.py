@@ -1,6 +1,7 @@
 """From an oracle's call to PyTorch's, by matching names with each overload's schema."""
 
 import functools
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -230,12 +231,19 @@ class OracleSource:
 
     def draw(self, choices: _core.Choices) -> Case | None:
         choices.section(1)
-        cases = self.bindings(Sketch.of(self.oracle, *choices.sketch(self.oracle)))
+        types, attrs = choices.sketch(self.oracle)
+        cases = _bindings(self, pickle.dumps((types, attrs)))
         choices.section(2)
         if not cases:
             return None
         case = with_extras(choices, one_of(choices, cases[:1] * (len(cases) + 1) + cases[1:]))
         return _with_out(case) if "out" in case.extras else case
+
+
+@functools.lru_cache(256)
+def _bindings(source: OracleSource, sketch: bytes) -> list[Case]:
+    """One call is drawn many times over, as its placements are varied or shrunk."""
+    return source.bindings(Sketch.of(source.oracle, *pickle.loads(sketch)))
 
 
 def packet_of(oracle: str) -> str:

@@ -115,15 +115,18 @@ class Case:
     earlier: Call | None = None
     """Made first, to fill the caches. It differs in one argument."""
     is_users: bool = False
+    ranks_decide_alone: bool = False
+    """Whether each rank picks its own strategies, which is slow and shows if they disagree."""
 
     @property
     def key(self) -> str:
         types = [(each.shape, each.dtype, each.placements, each.is_masked) for each in self.operands]
-        return repr((self.call, types, self.mesh, self.backward, self.earlier))
+        return repr((self.call, types, self.mesh, self.backward, self.earlier, self.ranks_decide_alone))
 
     @property
     def cost(self) -> list[int]:
-        return [self.earlier is not None, self.backward, len(self.extras), *cost_of(self.mesh, self.operands)]
+        ways = [self.earlier is not None, self.ranks_decide_alone, self.backward, len(self.extras)]
+        return [*ways, *cost_of(self.mesh, self.operands)]
 
     def filled(self, seed: int) -> Case:
         placements = {each.name: each.placements for each in self.operands}

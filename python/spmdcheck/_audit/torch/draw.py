@@ -1,5 +1,6 @@
 """Puts a drawn call on a mesh."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -21,6 +22,8 @@ _MESHES: list[tuple[Shape, list[int]]] = [
 ]
 _MESHES += [((2, 2), [0, 1])] * 2
 MESHES = sorted({mesh for mesh, _ in _MESHES})
+_WAYS = (len(_MESHES), 2, 4, 8)
+"""The mesh; and one in so many has a backward, an earlier call, and ranks that decide alone."""
 _MOST_ELEMENTS = 4000
 
 
@@ -38,16 +41,30 @@ def _unstrided(text: str) -> str:
     return f"S({placement.dim})" if placement.factor > 1 else text
 
 
+def _draw_call(sources: Sequence[Source], choices: _core.Choices) -> tuple[list[int], Case | None]:
+    """First the ways to run it, since those are what a shrinker gains most by."""
+    ways = [choices.option(count) for count in _WAYS]
+    return ways, one_of(choices, [sources[0], *sources]).draw(choices)
+
+
+def with_same_call(sources: Sequence[Source], tape: _core.Tape, dice: random.Random) -> _core.Tape:
+    """A tape that lacks the placements, and has other ways to run it."""
+    start, _ = tape.read(lambda choices: _draw_call(sources, choices))
+    return start.with_values([dice.randrange(count) for count in _WAYS])
+
+
 def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
-    mesh, axes = one_of(choices, _MESHES)
-    backward, is_sequence = choices.option(2) == 1, choices.option(4) == 3
-    case: Case | None = one_of(choices, [sources[0], *sources]).draw(choices)
+    ways, case = _draw_call(sources, choices)
+    mesh, axes = _MESHES[ways[0]]
+    backward, is_sequence, is_alone = (way == count - 1 for way, count in zip(ways[1:], _WAYS[1:], strict=True))
     if case is None or not case.operands or sum(each.numel for each in case.operands) > _MOST_ELEMENTS:
         return None
     choices.section(3)
     is_masked = choices.option(4) == 3 and not case.is_users
     ndim = max(len(each.shape) for each in case.operands)
     earlier = with_one_changed(choices, case.call, ndim) if is_sequence else None
+    # A call may leave its mark on the rank that worked it out, and a user's strategy may ask for the rank.
+    is_alone |= earlier is not None or case.is_users
     operands = []
     leads: list[tuple[str, ...]] = [(), ()]
     for number, operand in enumerate(case.operands):
@@ -60,16 +77,13 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
                 drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
         leads = leads if number else drawn
         placements = tuple(drawn[axis][0] for axis in axes)
-        # DTensor moves some strided shards wrongly, which is no fault of a user's strategy.
-        if case.is_users and not operand.pinned:
-            placements = tuple(map(_unstrided, placements))
         # FSDP2 and flattening stride one axis of a tensor, and no more.
         if len(axes) > 1 and all(_core.Placement(each).factor > 1 for each in placements) and not operand.pinned:
             placements = placements[0], _unstrided(placements[1])
         may_be_masked = placements == ("P(sum)",) and "float" in operand.dtype and operand.shape and operand.numel
         operands.append(replace(operand, placements=placements, is_masked=is_masked and bool(may_be_masked)))
     backward &= not case.call.writes and any("float" in each.dtype for each in operands)
-    return replace(case, operands=tuple(operands), mesh=mesh, backward=backward, earlier=earlier)
+    return replace(case, operands=tuple(operands), mesh=mesh, backward=backward, earlier=earlier, ranks_decide_alone=is_alone)
 
 
 def placed(tape: _core.Tape, placements: Sequence[Sequence[str]]) -> _core.Tape:

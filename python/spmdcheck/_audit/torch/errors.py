@@ -4,7 +4,7 @@ import dis
 import os
 import re
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -15,6 +15,7 @@ REFUSAL = (
 )
 """Of an exception's type and message. Reproducers have it too."""
 _TORCH = os.path.dirname(torch.__file__) + os.sep
+_DESCRIPTION = "spmdcheck_description"
 _WRAPPER = re.compile(r"Sharding propagation failed (for|on)")
 
 
@@ -52,10 +53,18 @@ def _is_deliberate(error: BaseException) -> bool:
     return is_raised_by_statement(error) and not files[-1].startswith(_TORCH) and (is_strategy or not between)
 
 
+def keep_description(error: Exception) -> Exception:
+    """A copy of it on another rank has no traceback, and is to be described in the same way."""
+    vars(error).setdefault(_DESCRIPTION, raised(error))
+    return error
+
+
 def raised(error: BaseException) -> Raised:
     is_refusal = bool(re.search(REFUSAL, f"{type(error).__name__} {error}".replace("NotImpl", "not impl")))
     while error.__cause__ is not None and _WRAPPER.search(str(error)):
         error = error.__cause__
+    if kept := vars(error).get(_DESCRIPTION):
+        return replace(kept, is_refusal=is_refusal)
     kind = type(error).__name__
     line = next(iter(str(error).strip().splitlines()), "")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "distributed/tensor" in frame.filename]

@@ -53,10 +53,12 @@ class Torch:
 
     def __init__(self) -> None:
         self.version = str(torch.__version__)
-        self.usual_cases = 100
+        self.usual_cases = 300
         self.skipped: dict[str, str] = {}
         self._sources: dict[str, list[Source]] = {op: list(each) for op, each in builtin_sources().items()}
         self.ops = list(self._sources)
+        # The collector of each rank, and of each reproducer, would otherwise walk, and so copy, all of PyTorch.
+        gc.freeze()
 
     def add_samples(self, progress: Callable[[float], None]) -> None:
         names = {packet_of(op): op for op in self._sources} | {op: op for op in self._sources}
@@ -69,7 +71,5 @@ class Torch:
     def auditor(self, scratch: str) -> Callable[[str, Budget], Outcome]:
         torch.set_num_threads(1)
         lend_cpu_kernels()
-        # Each rank's collector would otherwise walk, and so copy, all of PyTorch.
-        gc.freeze()
         judge = Judge(scratch)
         return lambda op, budget: TorchSearch(judge, op, self._sources[op], budget).run()

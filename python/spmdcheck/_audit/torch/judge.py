@@ -1,7 +1,11 @@
 """Runs a case on DTensors, and compares it with dense PyTorch."""
 
 import math
+import os
+import shutil
+import tempfile
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,10 +13,15 @@ import torch
 from ... import _core
 from ..._child import Lost
 from ..operand import Mismatch, Tensor
-from ..search import Fault, Refused, Unjudged, Verdict
+from ..search import OF_ANY_OP, Fault, Refused, Unjudged, Verdict
 from .case import Case
 from .errors import Raised
+from .moves import MOVES, Move, take_moves
 from .pool import Pool
+
+WRONGLY_MOVED = Unjudged("DTensor redistributes a strided shard wrongly")
+_CASES_SHARING = 2000
+"""What ranks have shared is dropped after so many, which bounds the files."""
 
 
 class _Ended(Exception):
@@ -75,7 +84,8 @@ class _Trial:
 
     def _wrong(self, message: str, output: Mismatch | None = None) -> _Ended:
         traits, tolerance = frozenset(self._traits), (self._tolerance, self._scale)
-        return _Ended(Fault("wrong_value", self._case, message, traits, tolerance=tolerance, output=output))
+        symptom = " ".join(sorted(traits & {"backward", "dtype", "shape"}))
+        return _Ended(Fault("wrong_value", self._case, message, traits, False, tolerance, output, symptom))
 
     def _compare(self, names: list[str], ranks: list[list[Tensor]], wanted: list[Tensor]) -> None:
         for rank, tensors in enumerate(ranks):
@@ -83,6 +93,7 @@ class _Trial:
                 if difference := _core.difference(name, got, want, self._tolerance, self._scale):
                     self.agrees_on_types = got[:2] == want[:2]
                     self._traits |= {"dtype"} if got[1] != want[1] else set()
+                    self._traits |= {"shape"} if got[0] != want[0] else set()
                     scale = max([1, self._scale, *map(abs, want[2])]) if "float" in want[1] else 0
                     output = Mismatch(name, got, want, self._tolerance * scale)
                     raise self._wrong(difference + (f", on rank {rank}" if rank else ""), output)
@@ -98,8 +109,6 @@ class _Trial:
             raise _Ended(Unjudged("it gives no finite tensor"))
         dtypes = {dtype for _, dtype, _ in outputs if "float" in dtype}
         self._tolerance = max([1e-7, *(16 * torch.finfo(getattr(torch, dtype)).eps for dtype in dtypes)])
-        if not all(self._phase("prepare", case, is_judged=False)):
-            raise _Ended(Unjudged("the call could not be set up"))
         if case.earlier:
             self._phase("earlier", case, is_judged=False)
 
@@ -109,7 +118,6 @@ class _Trial:
             raise self._wrong(f"there are {len(declared)} outputs and there should be {len(outputs)}")
         names = ["output"] if len(outputs) == 1 else [f"output {number}" for number in range(len(outputs))]
         for name, (shape, dtype, _), want in zip(names, declared, outputs, strict=True):
-            self._traits |= {"shape"} if shape != want[0] and "complex" not in dtype else set()
             if "complex" not in dtype:
                 self._compare([name], [[(shape, dtype, [])]], [(want[0], want[1], [])])
         self._compare(names, self._phase("collect"), outputs)
@@ -125,25 +133,54 @@ class Judge:
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
         self._pools: dict[int, Pool] = {}
-        self.exceptions: set[frozenset[str]] = set()
-        """Those that some op has a small case for."""
+        self._folder = tempfile.mkdtemp(dir=scratch)
+        self._cases = 0
+        self._moves: dict[str, bool] = {}
+        self.common_faults: set[tuple[str, frozenset[str]]] = set()
+        """The kinds and traits of those that any op may meet, and that some op has a small case for."""
 
     def pool(self, case: Case) -> Pool:
         size = math.prod(case.mesh)
-        return self._pools.setdefault(size, Pool(size, self._scratch))
+        return self._pools.setdefault(size, Pool(size, self._scratch, self._folder))
 
     def close(self) -> None:
         for pool in self._pools.values():
             pool.close()
 
+    def _is_right(self, move: Move, case: Case) -> bool:
+        if (key := repr((move, case.mesh))) not in self._moves:
+            self._moves[key] = self.pool(case).holds("is_moved_right", move, case.mesh)
+        return self._moves[key]
+
+    def _blamed(self, fault: Fault, case: Case) -> Verdict:
+        """The fault, unless it is that of the inputs or of redistribution."""
+        moves = take_moves(os.path.join(self._folder, MOVES))
+        is_moved_wrongly = not all(self._is_right(move, case) for move in moves)
+        if is_moved_wrongly and case.is_users:
+            return WRONGLY_MOVED
+        if is_moved_wrongly:
+            cause = frozenset(["redistribution of a strided shard"])
+            return replace(fault, traits=cause, symptom=OF_ANY_OP)
+        if any(each.is_partial for each in case.operands) and not self.pool(case).holds("has_exact_terms", case):
+            return Unjudged("the call could not be set up")
+        return fault
+
+    def _tidy(self) -> None:
+        self._cases += 1
+        if self._cases % _CASES_SHARING == 0:
+            shutil.rmtree(self._folder)
+            os.mkdir(self._folder, 0o700)
+        take_moves(os.path.join(self._folder, MOVES))
+
     def __call__(self, case: Case) -> Verdict:
         """None if it passes. Wrong values count only if they are wrong in float64 too, where rounding is no excuse."""
+        self._tidy()
         trial = _Trial(self.pool(case), case)
         try:
             trial.run()
         except _Ended as ended:
-            is_of_values = (
-                isinstance(ended.verdict, Fault) and ended.verdict.kind == "wrong_value" and trial.agrees_on_types
-            )
-            return self(wide) if is_of_values and (wide := case.widened()) != case else ended.verdict
+            if not isinstance(ended.verdict, Fault):
+                return ended.verdict
+            is_of_values = ended.verdict.kind == "wrong_value" and trial.agrees_on_types
+            return self(wide) if is_of_values and (wide := case.widened()) != case else self._blamed(ended.verdict, case)
         return None

@@ -12,6 +12,7 @@ from .errors import Raised
 from .rank import Rank
 
 HANG_SECONDS = 20.0
+_COLLECTING = ("collect", "gradients", "is_moved_right")
 _COLLECTING_SECONDS = 4.0
 """Gathering a result runs no code of the user's, and takes milliseconds."""
 _START_SECONDS = 120.0
@@ -20,14 +21,15 @@ _STRAGGLER_SECONDS = 0.15
 
 
 class Pool:
-    def __init__(self, size: int, scratch: str) -> None:
+    def __init__(self, size: int, scratch: str, folder: str) -> None:
+        """`folder` is for what ranks share, and may be emptied between cases."""
         self._size = size
-        self._scratch = scratch
+        self._scratch, self._folder = scratch, folder
         self._ranks: list[Child] = []
 
     def _start(self) -> None:
         store = os.path.join(self._scratch, uuid.uuid4().hex)
-        self._ranks = [Child(functools.partial(Rank, rank, self._size, store)) for rank in range(self._size)]
+        self._ranks = [Child(functools.partial(Rank, rank, self._size, store, self._folder)) for rank in range(self._size)]
         if (answers := self._exchange(self._ranks, ("is_in_step", ()), _START_SECONDS)) != [True] * self._size:
             raise RuntimeError(f"gloo ranks do not start on loopback: {answers}")
 
@@ -61,11 +63,15 @@ class Pool:
             self._start()
         return self._exchange(self._ranks[:1], (method, arguments), HANG_SECONDS)[0]
 
+    def holds(self, method: str, *arguments: Any) -> bool:
+        """Whether every rank answers True."""
+        return self.ask_all(method, *arguments) == [True] * self._size
+
     def ask_all(self, method: str, *arguments: Any) -> list[Any] | Raised | Lost:
         """Each rank's answer, or the failure that best explains the others."""
         if not self._ranks:
             self._start()
-        seconds = min(HANG_SECONDS, _COLLECTING_SECONDS) if method in ("collect", "gradients") else HANG_SECONDS
+        seconds = min(HANG_SECONDS, _COLLECTING_SECONDS) if method in _COLLECTING else HANG_SECONDS
         answers = self._exchange(self._ranks, (method, arguments), seconds)
         failures = [answer for answer in answers if isinstance(answer, Raised | Lost)]
         if not failures:

@@ -19,6 +19,8 @@ from .decisions import Decision, decide, propagator
 from .draw import MESHES
 from .errors import raised
 from .function import on_one_rank
+from .memo import Memo
+from .moves import MOVES, Move, is_moved_right, record_moves
 from .tensors import distributed, dtype_name, from_torch, masked, outputs_in, to_torch
 
 
@@ -59,13 +61,15 @@ def _own_mesh(size: int, axes: int) -> Any:
 
 
 class Rank:
-    def __init__(self, rank: int, size: int, store: str) -> None:
+    def __init__(self, rank: int, size: int, store: str, folder: str) -> None:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         patience = datetime.timedelta(minutes=10)
         dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=size, timeout=patience)
         self._rank = rank
         self._meshes = {mesh: init_device_mesh("cpu", mesh) for mesh in MESHES if math.prod(mesh) == size}
         self._alone = {axes: _own_mesh(size, axes) for axes in (1, 2) if FUNCTIONS}
+        self._memo = Memo(folder, self._meshes)
+        record_moves(os.path.join(folder, MOVES))
         self._tensors: dict[str, Any] = {}
         self._outputs: list[Any] = []
 
@@ -97,6 +101,7 @@ class Rank:
         return True
 
     def decide(self, case: Case) -> Decision | None:
+        self._memo.shares_placements = False
         return decide(case, self._meshes[case.mesh])
 
     def dense(self, case: Case) -> tuple[list[Tensor], dict[str, Tensor]]:
@@ -115,23 +120,31 @@ class Rank:
         _run_backward(outputs)
         return wanted, _gradients(tensors)
 
-    def prepare(self, case: Case) -> bool:
+    def has_exact_terms(self, case: Case) -> bool:
         """False if a Partial input's terms do not make its whole exactly, since the op may magnify that."""
         doubted = [each for each in case.operands if each.is_partial and not each.is_masked]
         tensors = self._inputs(replace(case, operands=tuple(doubted)))
-        is_exact = all([from_torch(_whole(tensors[each.name])) == each.whole for each in doubted])
+        return all([from_torch(_whole(tensors[each.name])) == each.whole for each in doubted])
+
+    def is_moved_right(self, move: Move, mesh: Shape) -> bool:
+        return is_moved_right(move, self._meshes[mesh])
+
+    def _begin(self, case: Case) -> None:
+        self._memo.shares_placements = not case.ranks_decide_alone
         for clear in _cache_clearers():
             clear()
-        return is_exact
 
     def earlier(self, case: Case) -> None:
         assert case.earlier
+        self._begin(case)
         outputs = [_whole(output) for output in outputs_in(case.earlier.run(self._inputs(case)))]
         if any(output.requires_grad for output in outputs):
             _run_backward(outputs)
 
     def forward(self, case: Case) -> list[tuple[Shape, str, list[str]]]:
         """What each output says of itself: its shape, dtype and kinds of placement."""
+        if not case.earlier:
+            self._begin(case)
         self._tensors = self._inputs(case)
         self._outputs = outputs_in(case.call.run(self._tensors))
         return [

@@ -1,6 +1,6 @@
 """The audit of one of PyTorch's ops: real dispatch, and the decisions behind it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,18 +9,20 @@ from ..findings import Budget, Outcome
 from ..operand import Tensor
 from ..search import Fault, Search, Unjudged, Verdict
 from .bindings import OracleSource
+from .candidates import Candidate, Candidates
 from .case import Case
 from .claims import claim_of, decision_for, missing_rules, refute, strategy_text
 from .decisions import Strategy
 from .draw import Source, draw_case, placed
 from .judge import Judge
-from .novelty import Novelty, cost_of
+from .novelty import pattern_of
 from .script import example_text, script_text
 
 _SIMPLIFYING_RUNS = {"wrong_value": 20, "exception": 3}
-_CANDIDATES = 16
-_LEAST_NEWNESS = 9
-"""In pairs of features that a case is the first to have."""
+_TRIES_EACH = 8
+_LEAST_PROMISE = 7
+_MOST_SPENT = 120
+_MORE_IF_WRONG = 2
 _MOST_STRATEGIES = 40
 _LEADS_EACH = 2
 """For strategies with the same kinds of placement."""
@@ -30,8 +32,8 @@ class TorchSearch(Search[Case]):
     def __init__(self, judge: Judge, op: str, sources: Sequence[Source], budget: Budget) -> None:
         super().__init__(op, budget)
         self._judge, self._sources = judge, sources
-        self._novelty, self._newness = Novelty(), 100.0
-        self._usable: defaultdict[str, float] = defaultdict(lambda: 1.0)
+        self._candidates = Candidates(sources)
+        self._taken: Candidate | None = None
         self._leads: Counter[tuple[bool, frozenset[str]]] = Counter()
 
     def run(self) -> Outcome:
@@ -39,35 +41,33 @@ class TorchSearch(Search[Case]):
             if isinstance(source, OracleSource):
                 self.outcome.missing += missing_rules(self._judge, source, self.budget.seed)
         outcome = super().run()
-        self._judge.exceptions |= {frozenset([each.cause]) for each in outcome.findings if each.kind == "exception"}
+        common = (each for each in outcome.findings if each.kind == "exception" or each.is_of_any_op)
+        self._judge.common_faults |= {(each.kind, frozenset([each.cause])) for each in common}
         return outcome
 
     def candidates(self, first: int) -> Iterator[tuple[_core.Tape, Case, int]]:
-        drawn = [(*_core.Tape().read(self.draw, seed), seed) for seed in range(first, first + _CANDIDATES)]
-        scored = [(self._promise(case), tape, case, seed) for tape, case, seed in drawn if case]
-        scored.sort(key=lambda each: -each[0] / cost_of(each[2]) ** 0.5)
-        self._newness += ((self._novelty.of(scored[0][2]) if scored else 0) - self._newness) / 5
-        for _, tape, case, seed in scored[: _CANDIDATES // 2]:
-            self._novelty.note(case)
-            yield tape, case, seed
-
-    def _promise(self, case: Case) -> float:
-        return self._novelty.of(case) * self._usable[case.call.op]
+        self._candidates.draw_more(first)
+        for seed in range(first, first + _TRIES_EACH):
+            self._taken = self._candidates.take()
+            if not self._taken:
+                return
+            yield self._taken.tape, self._taken.case, seed
 
     def attempt(self, tape: _core.Tape, case: Case, seed: int) -> Verdict:
-        """An overload that mostly refuses or raises is given less and less."""
         verdict = super().attempt(tape, case, seed)
-        is_compared = verdict is None or (isinstance(verdict, Fault) and verdict.kind == "wrong_value")
-        self._usable[case.call.op] += (is_compared - self._usable[case.call.op]) / 4
+        if self._taken and self._taken.case is case:
+            is_compared = verdict is None or (isinstance(verdict, Fault) and verdict.kind == "wrong_value")
+            self._candidates.note_run(self._taken, is_compared=is_compared, is_judged=not isinstance(verdict, Unjudged))
         return verdict
 
     def is_spent(self) -> bool:
         """An op that has gone wrong is searched for longer."""
-        least = _LEAST_NEWNESS / (2 if self.has_silent_fault() else 1)
-        return self.budget.is_usual and self._newness < least
+        more = _MORE_IF_WRONG if self.has_silent_fault() else 1
+        is_done = self._candidates.promise < _LEAST_PROMISE / more**2 or self._candidates.spent > _MOST_SPENT * more
+        return self.budget.is_usual and is_done
 
     def may_shrink(self, fault: Fault) -> bool:
-        return super().may_shrink(fault) and not (fault.kind == "exception" and fault.traits in self._judge.exceptions)
+        return super().may_shrink(fault) and (fault.kind, fault.traits) not in self._judge.common_faults
 
     def draw(self, choices: _core.Choices) -> Case | None:
         return draw_case(self._sources, choices)
@@ -87,6 +87,7 @@ class TorchSearch(Search[Case]):
         decision = decision_for(self._judge, case)
         if decision is None:
             return
+        self._candidates.note_offered(decision.candidates)
         stride = len(decision.candidates) // _MOST_STRATEGIES + 1
         for strategy in dict.fromkeys([decision.chosen, *decision.candidates[seed // 16 % stride :: stride]]):
             self.outcome.claims += strategy is not None
@@ -96,7 +97,7 @@ class TorchSearch(Search[Case]):
     def _follow(self, tape: _core.Tape, strategy: Strategy, seed: int, status: str, message: str) -> None:
         is_silent = status != "rank_error"
         placements = (each for tensor in (*strategy.inputs, *strategy.outputs) for each in tensor)
-        kinds = is_silent, frozenset("S" if _core.Placement(each).is_shard else each for each in placements)
+        kinds = is_silent, frozenset(pattern_of(placements))
         if self._leads[kinds] >= _LEADS_EACH:
             return
         tape, case = placed(tape, strategy.inputs).read(self.draw)
