@@ -19,7 +19,7 @@ with_python = bin=$$(scripts/python-env) &&
 pytest = $$bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 SOURCES = $$(git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build nvcc program fuzzer verify gate test test-nightly test-near gpu-test gpu-bench gpu-program gpu-bundle lint format bench rates proof-time program-time triton-time install clean configure configure-python
+.PHONY: build nvcc program fuzzer verify gate test test-nightly test-near gpu-test gpu-bench gpu-program gpu-bundle lint format bench rates proof-time program-time triton-time audit-time install clean configure configure-python
 .NOTPARALLEL:
 
 # Without clang there is still a program, and `spmdcheck fuzz` says what it lacks.
@@ -115,6 +115,10 @@ program-time: configure-python
 triton-time: configure-python
 	cmake --build --preset release -j $(JOBS) --target spmdcheck_python
 	$(with_python) PYTHONPATH=build/release/python $$bin/python bench/rates/triton_time.py
+
+audit-time: configure-python
+	cmake --build --preset release -j $(JOBS) --target spmdcheck_python
+	$(with_python) PYTHONPATH=build/release/python $$bin/python bench/rates/audit_time.py 0 1 2
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"

@@ -25,13 +25,13 @@ dispatcher._custom_op_handlers[torch.ops.aten.abs.default] = handler
 
 # Strided shards are left out, since PyTorch has faults of its own on them.
 BEFORE = """
-from spmdcheck._audit.torch import pool, search
+from spmdcheck._audit.torch import candidates, pool
 pool.HANG_SECONDS = 3
-draw = search.draw_case
+draw = candidates.draw_case
 def unstrided(*args):
     case = draw(*args)
     return None if case and any("SS" in "".join(each.placements) for each in case.operands) else case
-search.draw_case = unstrided
+candidates.draw_case = unstrided
 """
 
 
@@ -130,6 +130,35 @@ def test_convolution_and_the_strategies_for_gpus(python):
 def test_a_fault_of_one_keyword_in_the_backward_is_found_by_default(python):
     findings = python.report("torch", "--ops", "embedding")["findings"]
     assert any(each["id"].endswith("backward scale_grad_by_freq") for each in findings)
+
+
+@pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
+def test_an_uneven_mean_into_a_partial_is_found_by_default(python):
+    findings = python.report("torch", "--ops", "mean")["findings"]
+    examples = [each["example"] for each in findings if each["kind"] == "wrong_value"]
+    assert any("out=out_" in each and "P(avg)" in each for each in examples)
+
+
+SHARED_AND_ALONE = """
+import tempfile
+from dataclasses import replace
+from spmdcheck import _core
+from spmdcheck._audit.torch import bindings, draw, judge, load
+load()
+run, sources = judge.Judge(tempfile.mkdtemp(dir=".")), bindings.builtin_sources()
+for op in ("reshape", "embedding", "amax", "select"):
+    drawn = (_core.Tape().read(lambda choices: draw.draw_case(sources[op], choices), seed)[1] for seed in range(16))
+    for case in [each.filled(0) for each in drawn if each and each.mesh == (2,) and not each.earlier]:
+        verdicts = [run(replace(case, ranks_decide_alone=is_alone)) for is_alone in (False, False, True)]
+        print(*(f"{type(each).__name__} {sorted(getattr(each, 'traits', ()))}" for each in verdicts), sep="|")
+"""
+
+
+def test_ranks_that_share_their_decisions_reach_the_same_verdicts(python):
+    done = python.run("-c", SHARED_AND_ALONE)
+    verdicts = [set(line.split("|")) for line in done.stdout.splitlines()]
+    assert {"NoneType", "Fault"} <= {each.split()[0] for line in verdicts for each in line}, done.stderr
+    assert [each for each in verdicts if len(each) > 1] == []
 
 
 def test_ops_beyond_the_oracles(python):

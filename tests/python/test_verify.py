@@ -1,7 +1,7 @@
 """`verify`, on the signatures that real ops and functions have."""
 
 import pytest
-from calls import torch  # noqa: F401 (it skips these without PyTorch)
+from calls import torch
 
 pytestmark = pytest.mark.slow
 
@@ -64,17 +64,74 @@ inputs = lambda draw: (draw.tensor(draw.size(1), draw.size(1)), draw.integer(0, 
 }
 
 
+def right_and_wrong(python, subject, cases):
+    """The first is printed, and the second raised."""
+    check = f"print(verify(subject, inputs, cases={cases}), flush=True)"
+    done = python.run("-c", f"{HEAD}\nwrong = False\n{subject}\n{check}\nwrong = True\n{check}")
+    assert done.stdout.count("holds on") == 1, done.stdout + done.stderr
+    assert "AssertionError" in done.stderr
+    assert "wrong result" in done.stderr, done.stderr
+    return done.stdout, done.stderr
+
+
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_a_right_one_says_what_was_tried_and_a_wrong_one_fails(python, name):
-    def run(wrong):
-        return python.run("-c", f"{HEAD}\nwrong = {wrong}\n{SUBJECTS[name]}\nprint(verify(subject, inputs, cases=40))")
+    right, _ = right_and_wrong(python, SUBJECTS[name], 40)
+    assert "inputs were placed in" in right
+    assert any(each in right for each in ("too few", "alike")) == ("refuses" in name or "pinned" in name), right
+    assert ("placed in 1 ways, most often (S(0), S(0))" in right) == ("pinned" in name)
 
-    right, wrong = run(False), run(True)
-    assert "holds on" in right.stdout, right.stderr
-    assert "inputs were placed in" in right.stdout
-    assert any(each in right.stdout for each in ("too few", "alike")) == ("refuses" in name or "pinned" in name), (
-        right.stdout
-    )
-    assert ("placed in 1 ways, most often (S(0), S(0))" in right.stdout) == ("pinned" in name)
-    assert "AssertionError" in wrong.stderr
-    assert "wrong result" in wrong.stderr, wrong.stderr
+
+# Both ops have a right strategy. Only the second has an int before its bool.
+BOOL_ARGUMENT = """
+def running(x: torch.Tensor, by_rows: bool) -> torch.Tensor:
+    return x.cumsum(int(by_rows))
+def keyed(x: torch.Tensor, unused: int, by_rows: bool) -> torch.Tensor:
+    return running(x, by_rows)
+def strategy(x, *rest):
+    return [([p], [p, *[None] * len(rest)]) for p in (Replicate(), Shard(1 - rest[-1]))]
+def check(function, *ints):
+    inputs = lambda draw: (draw.tensor(draw.size(1), draw.size(1)), *ints, draw.one_of(False, True))
+    print(verify(op(function, strategy), inputs, cases=30), flush=True)
+check(keyed, 0)
+check(running)
+"""
+
+
+@pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="this is a fault of one release")
+def test_a_bool_that_the_cache_leaves_out_of_its_key_is_found(python):
+    done = python.run("-c", HEAD + BOOL_ARGUMENT)
+    assert done.stdout.count("holds on") == 1, done.stdout + done.stderr
+    assert "after-other-by_rows" in done.stderr
+    assert "Put an int before" in done.stderr
+
+
+# It takes a strided shard for one of another dim.
+WRONG_ON_STRIDES = """
+def running(x: torch.Tensor) -> torch.Tensor:
+    return x.cumsum(0)
+def strategy(x):
+    own = [p for p in x.placements if hasattr(p, "split_factor") and (wrong or p.dim == 1)]
+    return [([p], [p]) for p in [Replicate(), *own]]
+subject = op(running, strategy)
+inputs = lambda draw: draw.tensor(draw.size(4), draw.size(1))
+"""
+
+
+def test_strided_shards_are_tried_by_default(python):
+    _, wrong = right_and_wrong(python, WRONG_ON_STRIDES, 30)
+    assert "SS(0, " in wrong
+
+
+WRONGLY_MOVED = """
+def running(x: torch.Tensor) -> torch.Tensor:
+    return x.cumsum(0)
+subject = op(running, lambda x: [([p], [p]) for p in [Replicate(), *[Shard(0)] * wrong]])
+inputs = lambda draw: draw.tensor(5, placed=["SS(0, 3)", "S(0)"])
+"""
+
+
+@pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="this is a fault of one release")
+def test_a_strategy_is_not_blamed_for_what_dtensor_moves_wrongly(python):
+    right, _ = right_and_wrong(python, WRONGLY_MOVED, 20)
+    assert "left out, since DTensor redistributes a strided shard wrongly" in right

@@ -64,7 +64,9 @@ def _groups(outcomes: list[Outcome]) -> list[list[Finding]]:
     groups: dict[tuple[bool, str, str], list[Finding]] = {}
     for finding in (finding for outcome in outcomes for finding in outcome.findings):
         raises = finding.kind == "exception"
-        groups.setdefault((raises, "" if raises or finding.is_of_any_op else finding.op, finding.cause), []).append(finding)
+        groups.setdefault((raises, "" if raises or finding.is_of_any_op else finding.op, finding.cause), []).append(
+            finding
+        )
     ordered = [sorted(group, key=lambda finding: finding.size) for group in groups.values()]
     return sorted(ordered, key=lambda group: (group[0].kind == "exception", group[0].op, group[0].cause))
 

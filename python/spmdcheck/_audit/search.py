@@ -106,6 +106,10 @@ class Search(ABC, Generic[C]):
         """With simpler values."""
         return fault
 
+    def shortcuts(self, tape: _core.Tape, fault: Fault) -> Iterator[_core.Tape]:
+        """Cases that are quicker to run. Shrinking starts from the first that fails too."""
+        return iter(())
+
     def may_shrink(self, fault: Fault) -> bool:
         """Each run of a hang costs its whole time limit."""
         return not fault.is_hang and not self.budget.is_spent(_SHRINKING_GRACE)
@@ -191,7 +195,7 @@ class Search(ABC, Generic[C]):
             if runs <= 0 or not self.may_shrink(fault):
                 return None
             # Whether values come out wrong depends on the values.
-            for each in range(seed, seed + (2 if fault.kind == "wrong_value" else 1)):
+            for each in range(seed, seed + (2 if fault.kind == "wrong_value" and "shape" not in fault.symptom else 1)):
                 verdict = self.verdict(case, each)
                 runs -= each == seed and not isinstance(verdict, Unjudged)
                 if isinstance(verdict, Fault) and fault.is_like(verdict):
@@ -201,5 +205,6 @@ class Search(ABC, Generic[C]):
                     break
             return False
 
-        tape.shrink(self.draw, fails)
+        shorter = (each.read(self.draw) for each in self.shortcuts(tape, fault))
+        next((each for each, case in shorter if case and fails(case)), tape).shrink(self.draw, fails)
         return best

@@ -1,13 +1,18 @@
-"""Cases that have been drawn and not yet run. Drawing is cheap, so the next is the one with most that is new for its cost."""
+"""Cases that have been drawn and not yet run. The next is the one with most that is new for its cost."""
 
+import functools
 import heapq
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import torch
+
 from ... import _core
-from .case import Case
-from .decisions import Strategy
+from ..search import Fault, Unjudged, Verdict
+from .case import FUNCTIONS, Case, overload_named
+from .decisions import Strategy, ops_with_strategies
 from .draw import Source, draw_case, placed, with_same_call
 from .novelty import Features, Novelty, pattern_of
 
@@ -16,13 +21,22 @@ _MOST_KEPT = 300
 _MESH_COSTS = {(2,): 1.0, (3,): 1.5, (4,): 1.8, (2, 2): 2.4}
 
 
+@functools.cache
+def _is_decomposed(name: str) -> bool:
+    """For such an op, DTensor tries every placement of every input on the ops that it is made of."""
+    op = overload_named(name)
+    is_composite = name in FUNCTIONS or op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
+    return not is_composite and op in torch._decomp.decomposition_table and op not in ops_with_strategies()
+
+
 def cost_of(case: Case) -> float:
     """About how long it takes, against a forward on two ranks. A clock would make runs differ."""
-    cost = _MESH_COSTS[case.mesh] * (2.3 if case.backward else 1) * (1.3 if case.earlier else 1)
-    if len(case.mesh) == 1:
-        return cost * (1.5 if case.ranks_decide_alone else 1)
     is_strided = any(_core.Placement(text).factor > 1 for each in case.operands for text in each.placements)
-    return cost * (2.5 if case.ranks_decide_alone else 1) * (1.6 if is_strided else 1)
+    cost = _MESH_COSTS[case.mesh] * (2.3 if case.backward else 1) * (1.3 if case.earlier else 1)
+    cost *= 1.6 if is_strided and len(case.mesh) > 1 else 1
+    if _is_decomposed(case.call.op):
+        cost += math.prod(len(each.shape) * (1 + is_strided) + 2 for each in case.operands) / 10
+    return cost * (0.5 + len(case.mesh) if case.ranks_decide_alone else 1)
 
 
 @dataclass(order=True)
@@ -47,8 +61,21 @@ class Candidates:
         self.promise = 100.0
         """What is new for each such unit, lately."""
 
-    def _draw(self, choices: _core.Choices) -> Case | None:
+    def draw(self, choices: _core.Choices) -> Case | None:
         return draw_case(self._sources, choices)
+
+    def _likely_placements(self, case: Case, dice: random.Random) -> list[tuple[str, ...]] | None:
+        """Some cases are placed as programs often are, and as chance seldom has it."""
+        if dice.random() > (0.7 if "out" in case.extras else 0.5):
+            return None
+        if len(case.mesh) > 1:
+            return [tuple(f"S({dice.randrange(len(each.shape) or 1)})" for _ in case.mesh) for each in case.operands]
+        if not self._offered or dice.random() < 0.3:
+            one = dice.choice(case.operands)
+            split = dice.choice(["P(sum)", f"S({dice.randrange(len(one.shape) or 1)})"])
+            return [(split if each is one else "R",) for each in case.operands]
+        strategy = dice.choice(list(self._offered.values()))
+        return [*strategy.inputs, *strategy.outputs][: len(case.operands)]
 
     def note_offered(self, strategies: Sequence[Strategy]) -> None:
         """Other calls are then placed in the same way. That is the only way to a Partial `out=` that is not refused."""
@@ -57,15 +84,13 @@ class Candidates:
                 self._offered[pattern_of(each[0] for each in (*strategy.inputs, *strategy.outputs))] = strategy
 
     def _add(self, tape: _core.Tape, seed: int, discount: float = 1) -> None:
-        tape, case = tape.read(self._draw, seed)
-        dice, is_offered = random.Random(seed), False
-        if case and self._offered and len(case.mesh) == 1 and dice.random() < (0.7 if "out" in case.extras else 0.3):
-            strategy = dice.choice(list(self._offered.values()))
-            wanted = (*strategy.inputs, *strategy.outputs)[: len(case.operands)]
-            tape, case = placed(tape, wanted).read(self._draw, seed)
-            is_offered = case is not None and wanted == tuple(each.placements for each in case.operands)
+        tape, case = tape.read(self.draw, seed)
+        is_likely = False
+        if case and (wanted := self._likely_placements(case, random.Random(seed))):
+            tape, case = placed(tape, wanted).read(self.draw, seed)
+            is_likely = bool(case and len(case.mesh) == 1 and wanted == [each.placements for each in case.operands])
         if case:
-            features, cost = Features.of(case, is_offered=is_offered), cost_of(case) * discount
+            features, cost = Features.of(case, is_likely=is_likely), cost_of(case) * discount
             heapq.heappush(self._heap, Candidate(-self._novelty.of(features) / cost, tape, case, features, cost))
 
     def draw_more(self, seed: int) -> None:
@@ -90,8 +115,11 @@ class Candidates:
         self.promise /= 2
         return None
 
-    def note_run(self, candidate: Candidate, *, is_compared: bool, is_judged: bool) -> None:
-        self._novelty.note(candidate.features, is_compared=is_compared)
+    def note_run(self, candidate: Candidate, verdict: Verdict) -> None:
+        is_compared = verdict is None or (isinstance(verdict, Fault) and verdict.kind == "wrong_value")
+        is_judged = not isinstance(verdict, Unjudged)
+        # A refusal or an exception may have hidden a wrong value.
+        self._novelty.note(candidate.features, 1 if is_compared else 0.4 if is_judged else 0.1)
         self._last = candidate.tape if is_compared else None
-        self.spent += candidate.cost if is_judged else 0.2
-        self.promise += (-candidate.rank - self.promise) / 5
+        self.spent += candidate.cost if is_compared else candidate.cost * 0.6 if is_judged else 0.3
+        self.promise += (-candidate.rank - self.promise) / 8

@@ -101,6 +101,11 @@ def _with_exact_norm(operand: Operand) -> Operand:
     return replace(operand, values=[5 * value for value in values], pieces=pieces)
 
 
+def _tied(values: list[Any]) -> list[Any]:
+    ordered, third = sorted(values), (len(values) + 1) // 3
+    return [min(max(each, ordered[third]), ordered[-1 - third]) for each in values]
+
+
 @dataclass(frozen=True)
 class Case:
     call: Call
@@ -115,13 +120,15 @@ class Case:
     earlier: Call | None = None
     """Made first, to fill the caches. It differs in one argument."""
     is_users: bool = False
+    is_tied: bool = False
+    """Whether its least and greatest values each come many times."""
     ranks_decide_alone: bool = False
     """Whether each rank picks its own strategies, which is slow and shows if they disagree."""
 
     @property
     def key(self) -> str:
         types = [(each.shape, each.dtype, each.placements, each.is_masked) for each in self.operands]
-        return repr((self.call, types, self.mesh, self.backward, self.earlier, self.ranks_decide_alone))
+        return repr((self.call, types, self.mesh, self.backward, self.earlier, self.is_tied, self.ranks_decide_alone))
 
     @property
     def cost(self) -> list[int]:
@@ -135,6 +142,8 @@ class Case:
         def fill(each: Operand) -> Operand:
             if each.slots:
                 each = replace(each, values=[int(value) % each.slots for value in drawn[each.name][0][2]])
+            elif each.name in drawn and self.is_tied and each.is_free and each.numel and not each.is_partial:
+                each = replace(each, values=_tied(drawn[each.name][0][2]))
             elif each.name in drawn:
                 return replace(each, values=drawn[each.name][0][2], pieces=drawn[each.name][1])
             if any("norm" in placement for placement in each.placements):

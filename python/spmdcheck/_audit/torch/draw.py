@@ -22,8 +22,8 @@ _MESHES: list[tuple[Shape, list[int]]] = [
 ]
 _MESHES += [((2, 2), [0, 1])] * 2
 MESHES = sorted({mesh for mesh, _ in _MESHES})
-_WAYS = (len(_MESHES), 2, 4, 8)
-"""The mesh; and one in so many has a backward, an earlier call, and ranks that decide alone."""
+_WAYS = (8, len(_MESHES), 2, 4, 8)
+"""One in so many has ties; the mesh; and likewise a backward, an earlier call, and ranks that decide alone."""
 _MOST_ELEMENTS = 4000
 
 
@@ -53,10 +53,19 @@ def with_same_call(sources: Sequence[Source], tape: _core.Tape, dice: random.Ran
     return start.with_values([dice.randrange(count) for count in _WAYS])
 
 
+def with_ties(tape: _core.Tape) -> _core.Tape:
+    return tape.with_values([_WAYS[0] - 1])
+
+
+def on_two_ranks(tape: _core.Tape, case: Case, *, backward: bool) -> list[_core.Tape]:
+    """The same call with the placements of either axis, and nothing else that slows it."""
+    return [tape.with_values([case.is_tied * (_WAYS[0] - 1), axis, backward, 0, 0]) for axis in range(2)]
+
+
 def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
     ways, case = _draw_call(sources, choices)
-    mesh, axes = _MESHES[ways[0]]
-    backward, is_sequence, is_alone = (way == count - 1 for way, count in zip(ways[1:], _WAYS[1:], strict=True))
+    mesh, axes = _MESHES[ways[1]]
+    is_tied, _, backward, is_sequence, is_alone = (way == count - 1 for way, count in zip(ways, _WAYS, strict=True))
     if case is None or not case.operands or sum(each.numel for each in case.operands) > _MOST_ELEMENTS:
         return None
     choices.section(3)
@@ -83,7 +92,15 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
         may_be_masked = placements == ("P(sum)",) and "float" in operand.dtype and operand.shape and operand.numel
         operands.append(replace(operand, placements=placements, is_masked=is_masked and bool(may_be_masked)))
     backward &= not case.call.writes and any("float" in each.dtype for each in operands)
-    return replace(case, operands=tuple(operands), mesh=mesh, backward=backward, earlier=earlier, ranks_decide_alone=is_alone)
+    return replace(
+        case,
+        operands=tuple(operands),
+        mesh=mesh,
+        backward=backward,
+        earlier=earlier,
+        is_tied=is_tied,
+        ranks_decide_alone=is_alone,
+    )
 
 
 def placed(tape: _core.Tape, placements: Sequence[Sequence[str]]) -> _core.Tape:

@@ -5,6 +5,7 @@ import os
 import re
 import traceback
 from dataclasses import dataclass, replace
+from types import CodeType
 
 import torch
 
@@ -45,9 +46,13 @@ def is_raised_by_statement(error: BaseException) -> bool:
     return last is not None and last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
+def _codes(error: BaseException) -> list[CodeType]:
+    return [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
 def _is_deliberate(error: BaseException) -> bool:
     """An op's own complaint about its pieces is not: a wrong strategy gave it those."""
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    files = [code.co_filename for code in _codes(error)]
     between = [file.removeprefix(_TORCH) for file in files if file.startswith(_TORCH) and "/nn/" not in file]
     is_strategy = "distributed/tensor/_sharding_prop.py" in between and not any("fake" in each for each in between)
     return is_raised_by_statement(error) and not files[-1].startswith(_TORCH) and (is_strategy or not between)
@@ -63,12 +68,12 @@ def raised(error: BaseException) -> Raised:
     is_refusal = bool(re.search(REFUSAL, f"{type(error).__name__} {error}".replace("NotImpl", "not impl")))
     while error.__cause__ is not None and _WRAPPER.search(str(error)):
         error = error.__cause__
-    if kept := vars(error).get(_DESCRIPTION):
+    if isinstance(kept := vars(error).get(_DESCRIPTION), Raised):
         return replace(kept, is_refusal=is_refusal)
     kind = type(error).__name__
     line = next(iter(str(error).strip().splitlines()), "")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "distributed/tensor" in frame.filename]
+    frames = [code for code in _codes(error) if "distributed/tensor" in code.co_filename]
     # Whether dispatch is on the stack when a local op fails depends only on what was cached.
-    place = f" in {frames[-1].name}" if frames and not frames[-1].filename.endswith("_dispatch.py") else ""
+    place = f" in {frames[-1].co_name}" if frames and not frames[-1].co_filename.endswith("_dispatch.py") else ""
     cause = f"{kind}{place} {first_words(line)}".strip()
     return Raised(f"{kind}: {line[:300]}", cause, is_refusal, _is_deliberate(error))

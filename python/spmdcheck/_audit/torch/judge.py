@@ -53,6 +53,7 @@ class _Trial:
     def __init__(self, pool: Pool, case: Case) -> None:
         self._pool, self._case = pool, case
         self._traits: set[str] = set()
+        self._symptoms: set[str] = set()
         terms = [piece for each in case.operands if each.is_partial for piece in each.pieces]
         self._scale = max((abs(value) for _, _, values in terms for value in values), default=0)
         self._tolerance = 0.0
@@ -83,8 +84,8 @@ class _Trial:
         )
 
     def _wrong(self, message: str, output: Mismatch | None = None) -> _Ended:
-        traits, tolerance = frozenset(self._traits), (self._tolerance, self._scale)
-        symptom = " ".join(sorted(traits & {"backward", "dtype", "shape"}))
+        traits, tolerance = frozenset(self._traits | self._symptoms), (self._tolerance, self._scale)
+        symptom = " ".join(sorted(self._symptoms))
         return _Ended(Fault("wrong_value", self._case, message, traits, False, tolerance, output, symptom))
 
     def _compare(self, names: list[str], ranks: list[list[Tensor]], wanted: list[Tensor]) -> None:
@@ -92,8 +93,8 @@ class _Trial:
             for name, got, want in zip(names, tensors, wanted, strict=True):
                 if difference := _core.difference(name, got, want, self._tolerance, self._scale):
                     self.agrees_on_types = got[:2] == want[:2]
-                    self._traits |= {"dtype"} if got[1] != want[1] else set()
-                    self._traits |= {"shape"} if got[0] != want[0] else set()
+                    self._symptoms |= {"dtype"} if got[1] != want[1] else set()
+                    self._symptoms |= {"shape"} if got[0] != want[0] else set()
                     scale = max([1, self._scale, *map(abs, want[2])]) if "float" in want[1] else 0
                     output = Mismatch(name, got, want, self._tolerance * scale)
                     raise self._wrong(difference + (f", on rank {rank}" if rank else ""), output)
@@ -123,7 +124,7 @@ class _Trial:
         self._compare(names, self._phase("collect"), outputs)
 
         if gradients and _is_finite(gradients.values()):
-            self._traits.add("backward")
+            self._symptoms.add("backward")
             self._phase("backward")
             ranks = [list(each.values()) for each in self._phase("gradients")]
             self._compare([f"{name}.grad" for name in gradients], ranks, list(gradients.values()))
@@ -149,21 +150,20 @@ class Judge:
 
     def _is_right(self, move: Move, case: Case) -> bool:
         if (key := repr((move, case.mesh))) not in self._moves:
-            self._moves[key] = self.pool(case).holds("is_moved_right", move, case.mesh)
+            answers = self.pool(case).ask_all("is_moved_right", move, case.mesh)
+            is_refused = isinstance(answers, Raised) and answers.is_refusal
+            self._moves[key] = is_refused or (isinstance(answers, list) and all(answers))
         return self._moves[key]
 
     def _blamed(self, fault: Fault, case: Case) -> Verdict:
         """The fault, unless it is that of the inputs or of redistribution."""
         moves = take_moves(os.path.join(self._folder, MOVES))
-        is_moved_wrongly = not all(self._is_right(move, case) for move in moves)
-        if is_moved_wrongly and case.is_users:
-            return WRONGLY_MOVED
-        if is_moved_wrongly:
+        if not all(self._is_right(move, case) for move in moves):
             cause = frozenset(["redistribution of a strided shard"])
-            return replace(fault, traits=cause, symptom=OF_ANY_OP)
-        if any(each.is_partial for each in case.operands) and not self.pool(case).holds("has_exact_terms", case):
-            return Unjudged("the call could not be set up")
-        return fault
+            return WRONGLY_MOVED if case.is_users else replace(fault, traits=cause, symptom=OF_ANY_OP)
+        has_terms = any(each.is_partial for each in case.operands)
+        answers = self.pool(case).ask_all("has_exact_terms", case) if has_terms else []
+        return fault if isinstance(answers, list) and all(answers) else Unjudged("the call could not be set up")
 
     def _tidy(self) -> None:
         self._cases += 1
@@ -182,5 +182,7 @@ class Judge:
             if not isinstance(ended.verdict, Fault):
                 return ended.verdict
             is_of_values = ended.verdict.kind == "wrong_value" and trial.agrees_on_types
-            return self(wide) if is_of_values and (wide := case.widened()) != case else self._blamed(ended.verdict, case)
+            return (
+                self(wide) if is_of_values and (wide := case.widened()) != case else self._blamed(ended.verdict, case)
+            )
         return None

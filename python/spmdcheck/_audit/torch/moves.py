@@ -20,7 +20,8 @@ Move = tuple[dict[str, Any], dict[str, Any]]
 
 MOVES = "moves"
 """The file, in the ranks' folder."""
-_move = _redistribute.redistribute_local_tensor
+_NAME = "redistribute_local_tensor"
+_move = getattr(_redistribute, _NAME)
 
 
 def _fields(spec: Any) -> dict[str, Any]:
@@ -38,8 +39,8 @@ def record_moves(path: str) -> None:
         return _move(piece, source, target, *rest, **named)
 
     for name, module in list(sys.modules.items()):
-        if name.startswith("torch.distributed.tensor") and vars(module).get(_move.__name__) is _move:
-            setattr(module, _move.__name__, recorded)
+        if name.startswith("torch.distributed.tensor") and vars(module).get(_NAME) is _move:
+            setattr(module, _NAME, recorded)
 
 
 def take_moves(path: str) -> list[Move]:

@@ -29,7 +29,9 @@ class Pool:
 
     def _start(self) -> None:
         store = os.path.join(self._scratch, uuid.uuid4().hex)
-        self._ranks = [Child(functools.partial(Rank, rank, self._size, store, self._folder)) for rank in range(self._size)]
+        self._ranks = [
+            Child(functools.partial(Rank, rank, self._size, store, self._folder)) for rank in range(self._size)
+        ]
         if (answers := self._exchange(self._ranks, ("is_in_step", ()), _START_SECONDS)) != [True] * self._size:
             raise RuntimeError(f"gloo ranks do not start on loopback: {answers}")
 
@@ -62,10 +64,6 @@ class Pool:
         if not self._ranks:
             self._start()
         return self._exchange(self._ranks[:1], (method, arguments), HANG_SECONDS)[0]
-
-    def holds(self, method: str, *arguments: Any) -> bool:
-        """Whether every rank answers True."""
-        return self.ask_all(method, *arguments) == [True] * self._size
 
     def ask_all(self, method: str, *arguments: Any) -> list[Any] | Raised | Lost:
         """Each rank's answer, or the failure that best explains the others."""

@@ -7,22 +7,21 @@ from dataclasses import replace
 from ... import _core
 from ..findings import Budget, Outcome
 from ..operand import Tensor
-from ..search import Fault, Search, Unjudged, Verdict
+from ..search import OF_ANY_OP, Fault, Search, Unjudged, Verdict
 from .bindings import OracleSource
 from .candidates import Candidate, Candidates
 from .case import Case
 from .claims import claim_of, decision_for, missing_rules, refute, strategy_text
 from .decisions import Strategy
-from .draw import Source, draw_case, placed
+from .draw import Source, on_two_ranks, placed, with_ties
 from .judge import Judge
-from .novelty import pattern_of
+from .novelty import is_split_across, pattern_of
 from .script import example_text, script_text
 
 _SIMPLIFYING_RUNS = {"wrong_value": 20, "exception": 3}
-_TRIES_EACH = 8
-_LEAST_PROMISE = 7
-_MOST_SPENT = 120
-_MORE_IF_WRONG = 2
+_TRIES_EACH, _TIED_RUNS, _LEAD_RUNS = 8, 2, 4
+_LEAST_PROMISE = 5
+_MOST_SPENT, _MOST_SPENT_IF_WRONG = 105, 190
 _MOST_STRATEGIES = 40
 _LEADS_EACH = 2
 """For strategies with the same kinds of placement."""
@@ -33,6 +32,7 @@ class TorchSearch(Search[Case]):
         super().__init__(op, budget)
         self._judge, self._sources = judge, sources
         self._candidates = Candidates(sources)
+        self._has_raised = self._has_passed = False
         self._taken: Candidate | None = None
         self._leads: Counter[tuple[bool, frozenset[str]]] = Counter()
 
@@ -55,22 +55,33 @@ class TorchSearch(Search[Case]):
 
     def attempt(self, tape: _core.Tape, case: Case, seed: int) -> Verdict:
         verdict = super().attempt(tape, case, seed)
+        self._has_passed = verdict is None
+        # A masked input raises in the same way whatever the op.
+        is_masked = any(each.is_masked for each in case.operands)
+        self._has_raised |= isinstance(verdict, Fault) and verdict.symptom != OF_ANY_OP and not is_masked
         if self._taken and self._taken.case is case:
-            is_compared = verdict is None or (isinstance(verdict, Fault) and verdict.kind == "wrong_value")
-            self._candidates.note_run(self._taken, is_compared=is_compared, is_judged=not isinstance(verdict, Unjudged))
+            self._candidates.note_run(self._taken, verdict)
         return verdict
 
     def is_spent(self) -> bool:
-        """An op that has gone wrong is searched for longer."""
-        more = _MORE_IF_WRONG if self.has_silent_fault() else 1
-        is_done = self._candidates.promise < _LEAST_PROMISE / more**2 or self._candidates.spent > _MOST_SPENT * more
-        return self.budget.is_usual and is_done
+        """Faults come together, so an op that has gone wrong is searched for longer."""
+        if not self.budget.is_usual:
+            return False
+        if self.has_silent_fault():
+            return self._candidates.spent > _MOST_SPENT_IF_WRONG
+        return self._candidates.spent > _MOST_SPENT or (
+            not self._has_raised and self._candidates.promise < _LEAST_PROMISE
+        )
+
+    def shortcuts(self, tape: _core.Tape, fault: Fault) -> Iterator[_core.Tape]:
+        if fault.case.mesh != (2,) or fault.case.backward:
+            yield from on_two_ranks(tape, fault.case, backward="backward" in fault.symptom)
 
     def may_shrink(self, fault: Fault) -> bool:
         return super().may_shrink(fault) and (fault.kind, fault.traits) not in self._judge.common_faults
 
     def draw(self, choices: _core.Choices) -> Case | None:
-        return draw_case(self._sources, choices)
+        return self._candidates.draw(choices)
 
     def verdict(self, case: Case, seed: int) -> Verdict:
         try:
@@ -83,7 +94,25 @@ class TorchSearch(Search[Case]):
         return example_text(fault.case), script_text(fault)
 
     def look_further(self, tape: _core.Tape, case: Case, seed: int) -> None:
+        if self._has_passed and is_split_across(case):
+            self._try_ties(tape, seed)
+        self._check_offers(tape, case, seed)
+
+    def _try_ties(self, tape: _core.Tape, seed: int) -> None:
+        """Other values cost little, since DTensor's decisions are known."""
+        tape, case = with_ties(tape).read(self.draw)
+        for each in range(seed + 1, seed + 1 + _TIED_RUNS):
+            if not case or self.attempt(tape, case, each) is not None:
+                return
+
+    def _check_offers(self, tape: _core.Tape, case: Case, seed: int) -> None:
         """A refuted claim says where to look. Only a real run makes it a finding."""
+        first, *rest = case.operands
+        is_sharded = any("S" in pattern_of(each.placements) for each in case.operands)
+        # DTensor offers shards only of the kinds that some input has.
+        if first.shape and not first.pinned and not is_sharded:
+            first = replace(first, placements=("S(0)",) * len(case.mesh), is_masked=False)
+            case = replace(case, operands=(first, *rest))
         decision = decision_for(self._judge, case)
         if decision is None:
             return
@@ -104,7 +133,9 @@ class TorchSearch(Search[Case]):
         if not case or tuple(each.placements for each in case.operands) != strategy.inputs:
             return
         self._leads[kinds] += 1
-        if self.attempt(tape, case, seed) is not None or not is_silent or len(case.mesh) > 1:
+        # With some values, a wrong strategy gives the right result.
+        seeds = range(seed, seed + (_LEAD_RUNS if is_silent else 1))
+        if any(self.attempt(tape, case, each) is not None for each in seeds) or not is_silent or len(case.mesh) > 1:
             return
         decision = decision_for(self._judge, case)
         if decision and decision.chosen != strategy and strategy in decision.candidates:

@@ -17,13 +17,14 @@ from ..report import finding_text
 from ..search import Verdict
 from .case import Case
 from .custom import OwnSource
-from .judge import Judge
+from .judge import WRONGLY_MOVED, Judge
 from .search import TorchSearch
 
 _MOST_LISTED = 12
 _ABOUT_THE_CACHE = (
     "A call that is wrong only after another was answered from DTensor's cache. register_sharding leaves out of its key"
-    " the arguments that come before the first int, so put an int before them."
+    " the arguments that come before the first int, and keyword-only ones that are not ints. Put an int before the"
+    " former, and make the latter positional."
 )
 
 
@@ -31,10 +32,12 @@ class _CountingSearch(TorchSearch):
     def __init__(self, judge: Judge, source: OwnSource, budget: Budget) -> None:
         super().__init__(judge, source.oracle, [source], budget)
         self.passed: list[Case] = []
+        self.wrongly_moved = 0
 
     def attempt(self, tape: _core.Tape, case: Case, seed: int) -> Verdict:
         if (verdict := super().attempt(tape, case, seed)) is None:
             self.passed.append(case.filled(seed))
+        self.wrongly_moved += verdict == WRONGLY_MOVED
         return verdict
 
 
@@ -64,6 +67,7 @@ def _entry(search: _CountingSearch) -> dict[str, Any]:
     notes.append(f"{sum(case.backward for case in cases)} cases asked for gradients")
     notes += [f"{outcome.claims} offered strategies were checked"] * bool(outcome.claims)
     notes += [f"it refused {count} with {message}" for message, count in outcome.unsupported.most_common(3)]
+    notes += [f"{search.wrongly_moved} cases were left out, since {WRONGLY_MOVED.reason}"] * bool(search.wrongly_moved)
     coverage = {
         "uneven": sum(any(size % ranks for size, ranks in _sizes_split(case)) for case in cases),
         "empty": sum(
