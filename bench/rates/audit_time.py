@@ -20,7 +20,7 @@ FAULTS = {
     "gather": ("gather", r"Shard-output"),
     "scatter_add": ("scatter_add", r"Shard-output"),
     "amax with keepdim": ("amax,amin", r"^(?!.*backward).*keepdim=True"),
-    "a tie in argmax": ("argmax,argmin", r"output\S* is"),
+    "a tie in argmax": ("argmax,argmin", r"should be"),
     "topk from the cache": ("topk", r"after-other-k"),
     "scale_grad_by_freq": ("embedding", r"backward scale_grad_by_freq"),
     "vector_norm of a Partial": ("vector_norm", r"inf.*input +P\(m"),

@@ -146,7 +146,7 @@ from spmdcheck import _core
 from spmdcheck._audit.torch import bindings, draw, judge, load
 load()
 run, sources = judge.Judge(tempfile.mkdtemp(dir=".")), bindings.builtin_sources()
-for op in ("reshape", "embedding", "amax", "select"):
+for op in ("reshape", "embedding", "amax", "vector_norm"):
     drawn = (_core.Tape().read(lambda choices: draw.draw_case(sources[op], choices), seed)[1] for seed in range(16))
     for case in [each.filled(0) for each in drawn if each and each.mesh == (2,) and not each.earlier]:
         verdicts = [run(replace(case, ranks_decide_alone=is_alone)) for is_alone in (False, False, True)]

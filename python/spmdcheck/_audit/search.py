@@ -16,7 +16,7 @@ from .operand import Mismatch, tensors_json
 OF_ANY_OP = "any op"
 """The symptom of a fault that lies beneath the op."""
 _DRAWS_EACH = 8
-_SHRINKING_RUNS = {"wrong_value": 120, "exception": 30}
+_SHRINKING_RUNS = {"wrong_value": 120, "exception": 20}
 _SHRINKING_GRACE = 3
 """Seconds past the deadline."""
 
@@ -165,9 +165,6 @@ class Search(ABC, Generic[C]):
         if isinstance(verdict, Fault):
             self._failures.append((tape, verdict, seed))
         return verdict
-
-    def has_silent_fault(self) -> bool:
-        return any(cause.fault.kind == "wrong_value" and cause.fault.symptom != OF_ANY_OP for cause in self._causes)
 
     def _cause_of(self, fault: Fault) -> _Cause | None:
         return next((cause for cause in self._causes if cause.explains(fault)), None)

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 import torch
 
 from ... import _core
+from ..operand import Operand
 from ..search import Fault, Unjudged, Verdict
 from .case import FUNCTIONS, Case, overload_named
 from .decisions import Strategy, ops_with_strategies
-from .draw import Source, draw_case, placed, with_same_call
-from .novelty import Features, Novelty, pattern_of
+from .draw import Source, draw_case, placed
+from .novelty import Features, Novelty, named_dims, pattern_of
 
-_FIRST_DRAWS, _NEW_CALLS, _SAME_CALLS = 24, 5, 2
+_FIRST_DRAWS, _DRAWS_EACH = 24, 6
 _MOST_KEPT = 300
 _MESH_COSTS = {(2,): 1.0, (3,): 1.5, (4,): 1.8, (2, 2): 2.4}
 
@@ -39,6 +40,13 @@ def cost_of(case: Case) -> float:
     return cost * (0.5 + len(case.mesh) if case.ranks_decide_alone else 1)
 
 
+def _shard(case: Case, operand: Operand, dice: random.Random) -> str:
+    """Often of a dim that the op works along, or of the shortest, which may leave a rank with nothing."""
+    dims = list(range(len(operand.shape)))
+    shortest = sorted(dims, key=operand.shape.__getitem__)[:1]
+    return f"S({dice.choice(dice.choice([dims, shortest, *[named_dims(case, operand) or dims] * 2]) or [0])})"
+
+
 @dataclass(order=True)
 class Candidate:
     rank: float
@@ -54,7 +62,7 @@ class Candidates:
         self._sources = sources
         self._novelty = Novelty()
         self._heap: list[Candidate] = []
-        self._last: _core.Tape | None = None
+        self._latest: list[Candidate] = []
         self._offered: dict[tuple[str, ...], Strategy] = {}
         self.spent = 0.0
         """In the units of `cost_of`."""
@@ -66,16 +74,27 @@ class Candidates:
 
     def _likely_placements(self, case: Case, dice: random.Random) -> list[tuple[str, ...]] | None:
         """Some cases are placed as programs often are, and as chance seldom has it."""
-        if dice.random() > (0.7 if "out" in case.extras else 0.5):
+        if dice.random() > (0.9 if "out" in case.extras else 0.5):
             return None
         if len(case.mesh) > 1:
-            return [tuple(f"S({dice.randrange(len(each.shape) or 1)})" for _ in case.mesh) for each in case.operands]
+            return [tuple(_shard(case, each, dice) for _ in case.mesh) for each in case.operands]
         if not self._offered or dice.random() < 0.3:
             one = dice.choice(case.operands)
-            split = dice.choice(["P(sum)", f"S({dice.randrange(len(one.shape) or 1)})"])
+            split = (
+                _shard(case, one, dice)
+                if dice.random() < 0.6
+                else dice.choice(["P(sum)", "P(sum)", "P(max)", "P(min)"])
+            )
             return [(split if each is one else "R",) for each in case.operands]
         strategy = dice.choice(list(self._offered.values()))
-        return [*strategy.inputs, *strategy.outputs][: len(case.operands)]
+        offered = list(zip(case.operands, (*strategy.inputs, *strategy.outputs), strict=False))
+        fits = all(
+            _core.Placement(text).dim < len(each.shape) for each, (text,) in offered if "S" in pattern_of([text])
+        )
+        # Its dims are those of another call.
+        if fits and dice.random() < 0.5:
+            return [own for _, own in offered]
+        return [(_shard(case, each, dice),) if "S" in pattern_of(own) else own for each, own in offered]
 
     def note_offered(self, strategies: Sequence[Strategy]) -> None:
         """Other calls are then placed in the same way. That is the only way to a Partial `out=` that is not refused."""
@@ -83,26 +102,29 @@ class Candidates:
             if len(strategy.inputs[0]) == 1:
                 self._offered[pattern_of(each[0] for each in (*strategy.inputs, *strategy.outputs))] = strategy
 
-    def _add(self, tape: _core.Tape, seed: int, discount: float = 1) -> None:
-        tape, case = tape.read(self.draw, seed)
+    def _drawn(self, seed: int) -> Candidate | None:
+        tape, case = _core.Tape().read(self.draw, seed)
         is_likely = False
         if case and (wanted := self._likely_placements(case, random.Random(seed))):
             tape, case = placed(tape, wanted).read(self.draw, seed)
             is_likely = bool(case and len(case.mesh) == 1 and wanted == [each.placements for each in case.operands])
-        if case:
-            features, cost = Features.of(case, is_likely=is_likely), cost_of(case) * discount
-            heapq.heappush(self._heap, Candidate(-self._novelty.of(features) / cost, tape, case, features, cost))
+        if not case:
+            return None
+        features, cost = Features.of(case, is_likely=is_likely), cost_of(case)
+        return Candidate(-self._novelty.of(features) / cost, tape, case, features, cost)
 
     def draw_more(self, seed: int) -> None:
         dice = random.Random(seed)
-        for _ in range(_NEW_CALLS if self._heap else _FIRST_DRAWS):
-            self._add(_core.Tape(), dice.getrandbits(63))
-        # DTensor has worked out the types for this call already, which is a third of the work.
-        for _ in range(_SAME_CALLS if self._last else 0):
-            assert self._last
-            self._add(with_same_call(self._sources, self._last, dice), dice.getrandbits(63), discount=0.7)
+        drawn = (self._drawn(dice.getrandbits(63)) for _ in range(_DRAWS_EACH if self._heap else _FIRST_DRAWS))
+        self._latest = list(filter(None, drawn))
+        for each in self._latest:
+            heapq.heappush(self._heap, each)
         if len(self._heap) > 2 * _MOST_KEPT:
             self._heap = heapq.nsmallest(_MOST_KEPT, self._heap)
+
+    def plain_one(self) -> Candidate | None:
+        """One of those drawn last that a claim can state, whether or not it is worth running."""
+        return next((each for each in self._latest if each.case.is_plain and len(each.case.mesh) == 1), None)
 
     def take(self) -> Candidate | None:
         """A candidate seldom gets more new as others are run, so only the best few need another look."""
@@ -118,8 +140,6 @@ class Candidates:
     def note_run(self, candidate: Candidate, verdict: Verdict) -> None:
         is_compared = verdict is None or (isinstance(verdict, Fault) and verdict.kind == "wrong_value")
         is_judged = not isinstance(verdict, Unjudged)
-        # A refusal or an exception may have hidden a wrong value.
-        self._novelty.note(candidate.features, 1 if is_compared else 0.4 if is_judged else 0.1)
-        self._last = candidate.tape if is_compared else None
+        self._novelty.note(candidate.features, is_compared=is_compared, is_judged=is_judged)
         self.spent += candidate.cost if is_compared else candidate.cost * 0.6 if is_judged else 0.3
         self.promise += (-candidate.rank - self.promise) / 8

@@ -1,6 +1,5 @@
 """Puts a drawn call on a mesh."""
 
-import random
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -22,8 +21,8 @@ _MESHES: list[tuple[Shape, list[int]]] = [
 ]
 _MESHES += [((2, 2), [0, 1])] * 2
 MESHES = sorted({mesh for mesh, _ in _MESHES})
-_WAYS = (8, len(_MESHES), 2, 4, 8)
-"""One in so many has ties; the mesh; and likewise a backward, an earlier call, and ranks that decide alone."""
+_ODDS = (8, 2, 4, 8)
+"""One case in so many has ties, a backward, an earlier call, and ranks that decide alone."""
 _MOST_ELEMENTS = 4000
 
 
@@ -41,37 +40,21 @@ def _unstrided(text: str) -> str:
     return f"S({placement.dim})" if placement.factor > 1 else text
 
 
-def _draw_call(sources: Sequence[Source], choices: _core.Choices) -> tuple[list[int], Case | None]:
-    """First the ways to run it, since those are what a shrinker gains most by."""
-    ways = [choices.option(count) for count in _WAYS]
-    return ways, one_of(choices, [sources[0], *sources]).draw(choices)
-
-
-def with_same_call(sources: Sequence[Source], tape: _core.Tape, dice: random.Random) -> _core.Tape:
-    """A tape that lacks the placements, and has other ways to run it."""
-    start, _ = tape.read(lambda choices: _draw_call(sources, choices))
-    return start.with_values([dice.randrange(count) for count in _WAYS])
-
-
-def with_ties(tape: _core.Tape) -> _core.Tape:
-    return tape.with_values([_WAYS[0] - 1])
-
-
-def on_two_ranks(tape: _core.Tape, case: Case, *, backward: bool) -> list[_core.Tape]:
-    """The same call with the placements of either axis, and nothing else that slows it."""
-    return [tape.with_values([case.is_tied * (_WAYS[0] - 1), axis, backward, 0, 0]) for axis in range(2)]
+def simply_run(tape: _core.Tape, *, is_tied: bool, backward: bool, axis: int | None = None) -> _core.Tape:
+    """The same call with nothing else that slows it. With `axis`, it is on two ranks, and placed as on that axis."""
+    return tape.with_values([is_tied * (_ODDS[0] - 1), backward, 0, 0, *([] if axis is None else [axis])])
 
 
 def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
-    ways, case = _draw_call(sources, choices)
-    mesh, axes = _MESHES[ways[1]]
-    is_tied, _, backward, is_sequence, is_alone = (way == count - 1 for way, count in zip(ways, _WAYS, strict=True))
+    is_tied, backward, is_sequence, is_alone = [choices.option(odds) == odds - 1 for odds in _ODDS]
+    mesh, axes = one_of(choices, _MESHES)
+    case: Case | None = one_of(choices, [sources[0], *sources]).draw(choices)
     if case is None or not case.operands or sum(each.numel for each in case.operands) > _MOST_ELEMENTS:
         return None
     choices.section(3)
     is_masked = choices.option(4) == 3 and not case.is_users
     ndim = max(len(each.shape) for each in case.operands)
-    earlier = with_one_changed(choices, case.call, ndim) if is_sequence else None
+    earlier = with_one_changed(choices, case.call, ndim) if is_sequence and "out" not in case.extras else None
     # A call may leave its mark on the rank that worked it out, and a user's strategy may ask for the rank.
     is_alone |= earlier is not None or case.is_users
     operands = []

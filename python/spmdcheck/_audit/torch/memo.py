@@ -21,7 +21,7 @@ from ..operand import Shape
 from .case import overload_named
 from .decisions import propagator
 from .errors import keep_description
-from .tensors import placement_text
+from .tensors import placement_text, to_placement
 
 _PLAIN = (type(None), int, float, str, torch.dtype, torch.device, torch.layout, torch.memory_format)
 _NOT_SHARED = b"-"
@@ -54,22 +54,25 @@ class Memo:
         if not self.shares_placements:
             raise _OfOneRank
         order = [getattr(spec, name, None) for name in ("shard_order", "use_strided_shard_as_shard_order")]
-        for each in spec.placements:
-            self._name_of(each)
-        return spec.tensor_meta, self._name_of(spec.mesh), spec.placements, order
+        return spec.tensor_meta, list(map(self._name_of, (spec.mesh, *spec.placements))), order
 
     def _name_of(self, value: Any) -> Any:
         """For what stands for something else on another rank; None for what can be pickled as it is."""
         if isinstance(value, DeviceMesh) and self._meshes.get(tuple(value.shape)) is value:
-            return tuple(value.shape)
+            return "mesh", *value.shape
         if isinstance(value, torch._ops.OpOverload):
-            return str(value)
-        if isinstance(value, DeviceMesh | torch.Tensor) or (isinstance(value, Placement) and not placement_text(value)):
+            return "op", str(value)
+        # A pickled norm loses its order.
+        if isinstance(value, Placement) and (text := placement_text(value)) and to_placement(text) == value:
+            return "placement", text
+        if isinstance(value, DeviceMesh | Placement | torch.Tensor):
             raise _OfOneRank
         return None
 
     def _named(self, name: Any) -> Any:
-        return self._meshes[name] if isinstance(name, tuple) else overload_named(name)
+        if name[0] == "mesh":
+            return self._meshes[name[1:]]
+        return overload_named(name[1]) if name[0] == "op" else to_placement(name[1])
 
     def _packed(self, answer: Any) -> bytes:
         # These have the sizes of one rank's pieces among their arguments.

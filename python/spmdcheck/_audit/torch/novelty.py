@@ -10,7 +10,10 @@ from typing import Any
 from ... import _core
 from ..operand import Input, Operand
 from .arguments import parameters_of
-from .case import Case
+from .case import Case, Constant
+
+_WEIGHT_OF_ONE = 8
+"""What one feature of a call counts for, against a pair. Each should be tried before most pairs are."""
 
 
 def _kind_of(value: Any) -> Any:
@@ -18,18 +21,25 @@ def _kind_of(value: Any) -> Any:
         return "list", min(len(value), 2)
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value if value in (0, 1) or math.isinf(value) else value > 0
+    if isinstance(value, Constant):
+        return value.name if value.name == "float64" else "float" in value.name
     return str(value)
 
 
-def _placed(operand: Operand, text: str, ranks: int, dims: Any) -> Iterator[Any]:
+def named_dims(case: Case, operand: Operand) -> list[int]:
+    """Those of its dims that the call's `dim` names."""
+    dim, ndim = case.call.arguments.get("dim"), len(operand.shape)
+    return [each % ndim for each in (dim if isinstance(dim, list) else [dim]) if isinstance(each, int) and ndim]
+
+
+def _placed(case: Case, operand: Operand, text: str, ranks: int) -> Iterator[Any]:
     placement, ndim = _core.Placement(text), len(operand.shape)
     if not placement.is_shard:
-        kind = text if text in ("R", "P(sum)") else "P"
+        kind = text if text in ("R", "P(sum)", "P(max)", "P(min)") else "P"
         yield operand.name, kind, operand.is_masked, placement.is_partial and "float" in operand.dtype
         return
     size = operand.shape[placement.dim]
-    is_named = any(isinstance(dim, int) and dim % ndim == placement.dim for dim in dims)
-    yield operand.name, "S", placement.factor > 1, is_named, size < ranks
+    yield operand.name, "S", placement.factor > 1, placement.dim in named_dims(case, operand), size < ranks
     yield operand.name, "at", placement.dim == 0, placement.dim == ndim - 1, size % ranks == 0
 
 
@@ -38,13 +48,14 @@ def _of_call(case: Case) -> set[Any]:
     found: set[Any] = {case.call.op, ("float", "float" in case.operands[0].dtype)}
     found |= {(name, _kind_of(value)) for name, value in arguments.items() if not isinstance(value, Input)}
     found |= {("no dim",)} if arguments.get("dim") is None else set()
+    first = case.operands[0]
+    found.add(("has size 1", 1 in [first.shape[dim] for dim in named_dims(case, first) or range(len(first.shape))]))
     if case.earlier:
         found |= {("after", name) for name, value in case.earlier.arguments.items() if arguments.get(name) != value}
     return found
 
 
 def _of_layout(case: Case) -> set[Any]:
-    dim = case.call.arguments.get("dim")
     found: set[Any] = {("mesh", len(case.mesh), case.mesh[0] > 2)}
     outs = [case.call.arguments.get(each.name) for each in parameters_of(case.call.op) if each.is_out]
     for each in case.operands:
@@ -53,7 +64,7 @@ def _of_layout(case: Case) -> set[Any]:
             continue
         found.add((each.name, "ndim", min(len(each.shape), 3)))
         for text, ranks in zip(each.placements, case.mesh, strict=True):
-            found.update(_placed(each, text, ranks, dim if isinstance(dim, list) else [dim]))
+            found.update(_placed(case, each, text, ranks))
     return found
 
 
@@ -75,13 +86,11 @@ def _splits(case: Case) -> set[str]:
 
 
 def is_split_across(case: Case) -> bool:
-    """Whether an op that works along a dim, or along all, has an input sharded there."""
+    """Whether an op that works along some dims, or along all, has an input sharded there."""
     if all(each.name != "dim" for each in parameters_of(case.call.op)):
         return False
-    dim = case.call.arguments.get("dim")
-    dims = [each for each in (dim if isinstance(dim, list) else [dim]) if isinstance(each, int)]
     return any(
-        placement.is_shard and (not dims or placement.dim in [each % len(operand.shape) for each in dims])
+        placement.is_shard and placement.dim in (named_dims(case, operand) or [placement.dim])
         for operand in case.operands
         for placement in map(_core.Placement, operand.placements)
     )
@@ -95,8 +104,9 @@ def pattern_of(placements: Iterable[str]) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class Features:
     singles: list[Any]
-    groups: list[Any]
-    """Pairs of them; and, twice over, pairs of the call's with each way that the inputs are split."""
+    """Each with the overload, since what one refuses another may take."""
+    groups: dict[Any, int]
+    """The call's features, all pairs, and the call's pairs with each way that inputs are split, with weights."""
     weight: float
 
     @classmethod
@@ -106,14 +116,18 @@ class Features:
         if is_likely:
             call.append(repr(pattern_of(each.placements[0] for each in case.operands)))
         singles: list[Any] = call + sorted(map(repr, _of_layout(case)))
-        groups: list[Any] = list(itertools.combinations(singles, 2))
-        groups += list(itertools.product(itertools.combinations(call, 2), splits)) * 2
+        ways = len(case.mesh), is_split_across(case), "empty" in splits
+        groups: dict[Any, int] = dict.fromkeys(itertools.combinations(singles, 2), 1)
+        groups |= dict.fromkeys(itertools.product(itertools.combinations(call, 2), splits), 2)
         # A backward runs other code than its forward, so each is new again there.
-        groups += [(each,) for each in groups] if case.backward else []
-        groups += [("alone", each) for each in singles] if case.ranks_decide_alone else []
+        groups |= {(each,): weight for each, weight in groups.items()} if case.backward else {}
+        groups |= {(case.call.op, "has", each): _WEIGHT_OF_ONE for each in [*call, ways]}
+        groups |= {("alone", each): 1 for each in singles} if case.ranks_decide_alone else {}
         # A tensor that is written to cannot be redistributed, so most placements of it are refused.
         singles += [("writes", is_likely, len(case.mesh))] if case.call.writes else []
-        return cls(singles, groups, 1 / 4 if any(not each.numel for each in case.operands) else 1)
+        # Ranks that must combine what they work out have most to get wrong, and tensors with no elements least.
+        weight = 1 / 4 if any(not each.numel for each in case.operands) else 2 if is_split_across(case) else 1
+        return cls([(case.call.op, each) for each in singles], groups, weight)
 
 
 class Novelty:
@@ -124,13 +138,14 @@ class Novelty:
 
     def of(self, features: Features) -> float:
         """How many of its groups are new or rare, by its chance to get as far as a comparison."""
-        new = sum((1 + self._seen.get(each, 0)) ** -2 for each in features.groups)
-        chance = min((self._compared[each] + 2) / (self._tried[each] + 2) for each in features.singles)
+        new = sum(weight / (1 + self._seen.get(each, 0)) ** 2 for each, weight in features.groups.items())
+        chance = min((self._compared.get(each, 0) + 2) / (self._tried.get(each, 0) + 2) for each in features.singles)
         return new * chance**2 * features.weight
 
-    def note(self, features: Features, share: float) -> None:
-        """`share` is 1 if its values were compared, and less if it did not get so far."""
-        for each in set(features.groups):
+    def note(self, features: Features, *, is_compared: bool, is_judged: bool) -> None:
+        # A refusal or an exception may have hidden a wrong value.
+        share = 1 if is_compared else 0.4 if is_judged else 0.2
+        for each in features.groups:
             self._seen[each] += share
-        self._tried.update(features.singles)
-        self._compared.update(features.singles * (share == 1))
+        self._tried.update(features.singles * is_judged)
+        self._compared.update(features.singles * is_compared)

@@ -3,28 +3,38 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ... import _core
 from ..findings import Budget, Outcome
 from ..operand import Tensor
 from ..search import OF_ANY_OP, Fault, Search, Unjudged, Verdict
+from .arguments import parameters_of
 from .bindings import OracleSource
 from .candidates import Candidate, Candidates
 from .case import Case
 from .claims import claim_of, decision_for, missing_rules, refute, strategy_text
 from .decisions import Strategy
-from .draw import Source, on_two_ranks, placed, with_ties
+from .draw import Source, placed, simply_run
 from .judge import Judge
 from .novelty import is_split_across, pattern_of
 from .script import example_text, script_text
 
 _SIMPLIFYING_RUNS = {"wrong_value": 20, "exception": 3}
 _TRIES_EACH, _TIED_RUNS, _LEAD_RUNS = 8, 2, 4
-_LEAST_PROMISE = 5
-_MOST_SPENT, _MOST_SPENT_IF_WRONG = 105, 190
+_LEAST_PROMISE = 8
+_MOST_SPENT, _MOST_SPENT_IF_FAULTY = 85, 210
+_SOUGHT_DRAWS = 1500
 _MOST_STRATEGIES = 40
 _LEADS_EACH = 2
 """For strategies with the same kinds of placement."""
+
+
+def _may_meet_ties(case: Case) -> bool:
+    """Whether ranks must agree on which of several equal elements is chosen, or on how many there are."""
+    reduces = any(each.name == "keepdim" for each in parameters_of(case.call.op))
+    orders = case.sketch and any(domain == "keys" for _, domain, _, _ in _core.describe(case.sketch.op)[0])
+    return bool(orders or (reduces and case.backward)) and is_split_across(case)
 
 
 class TorchSearch(Search[Case]):
@@ -32,8 +42,9 @@ class TorchSearch(Search[Case]):
         super().__init__(op, budget)
         self._judge, self._sources = judge, sources
         self._candidates = Candidates(sources)
-        self._has_raised = self._has_passed = False
+        self._is_faulty = self._has_passed = False
         self._taken: Candidate | None = None
+        self._sought: set[tuple[bool, frozenset[str]]] = set()
         self._leads: Counter[tuple[bool, frozenset[str]]] = Counter()
 
     def run(self) -> Outcome:
@@ -58,7 +69,7 @@ class TorchSearch(Search[Case]):
         self._has_passed = verdict is None
         # A masked input raises in the same way whatever the op.
         is_masked = any(each.is_masked for each in case.operands)
-        self._has_raised |= isinstance(verdict, Fault) and verdict.symptom != OF_ANY_OP and not is_masked
+        self._is_faulty |= isinstance(verdict, Fault) and verdict.symptom != OF_ANY_OP and not is_masked
         if self._taken and self._taken.case is case:
             self._candidates.note_run(self._taken, verdict)
         return verdict
@@ -67,15 +78,14 @@ class TorchSearch(Search[Case]):
         """Faults come together, so an op that has gone wrong is searched for longer."""
         if not self.budget.is_usual:
             return False
-        if self.has_silent_fault():
-            return self._candidates.spent > _MOST_SPENT_IF_WRONG
-        return self._candidates.spent > _MOST_SPENT or (
-            not self._has_raised and self._candidates.promise < _LEAST_PROMISE
-        )
+        if self._is_faulty:
+            return self._candidates.spent > _MOST_SPENT_IF_FAULTY
+        return self._candidates.spent > _MOST_SPENT or self._candidates.promise < _LEAST_PROMISE
 
     def shortcuts(self, tape: _core.Tape, fault: Fault) -> Iterator[_core.Tape]:
         if fault.case.mesh != (2,) or fault.case.backward:
-            yield from on_two_ranks(tape, fault.case, backward="backward" in fault.symptom)
+            for axis in range(2):
+                yield simply_run(tape, is_tied=fault.case.is_tied, backward="backward" in fault.symptom, axis=axis)
 
     def may_shrink(self, fault: Fault) -> bool:
         return super().may_shrink(fault) and (fault.kind, fault.traits) not in self._judge.common_faults
@@ -94,13 +104,16 @@ class TorchSearch(Search[Case]):
         return example_text(fault.case), script_text(fault)
 
     def look_further(self, tape: _core.Tape, case: Case, seed: int) -> None:
-        if self._has_passed and is_split_across(case):
-            self._try_ties(tape, seed)
+        if self._has_passed and _may_meet_ties(case):
+            self._try_ties(simply_run(tape, is_tied=True, backward=case.backward), seed)
         self._check_offers(tape, case, seed)
+        # Asking is several times cheaper than running, and covers every strategy for the call.
+        if self.outcome.claims and (other := self._candidates.plain_one()) and other.case is not case:
+            self._check_offers(other.tape, other.case, seed)
 
     def _try_ties(self, tape: _core.Tape, seed: int) -> None:
         """Other values cost little, since DTensor's decisions are known."""
-        tape, case = with_ties(tape).read(self.draw)
+        tape, case = tape.read(self.draw)
         for each in range(seed + 1, seed + 1 + _TIED_RUNS):
             if not case or self.attempt(tape, case, each) is not None:
                 return
@@ -121,15 +134,18 @@ class TorchSearch(Search[Case]):
         for strategy in dict.fromkeys([decision.chosen, *decision.candidates[seed // 16 % stride :: stride]]):
             self.outcome.claims += strategy is not None
             if strategy and (refutation := refute(case, strategy, seed)):
-                self._follow(tape, strategy, *refutation)
+                self._follow(tape, case, strategy, *refutation)
 
-    def _follow(self, tape: _core.Tape, strategy: Strategy, seed: int, status: str, message: str) -> None:
+    def _follow(self, tape: _core.Tape, found: Case, strategy: Strategy, seed: int, status: str, message: str) -> None:
         is_silent = status != "rank_error"
         placements = (each for tensor in (*strategy.inputs, *strategy.outputs) for each in tensor)
         kinds = is_silent, frozenset(pattern_of(placements))
+        if not is_silent and len(strategy.inputs[0]) == 1 and len(strategy.inputs) > 1 and kinds not in self._sought:
+            self._sought.add(kinds)
+            self._seek_silent_form(found, strategy, seed)
         if self._leads[kinds] >= _LEADS_EACH:
             return
-        tape, case = placed(tape, strategy.inputs).read(self.draw)
+        tape, case = placed(simply_run(tape, is_tied=False, backward=False), strategy.inputs).read(self.draw)
         if not case or tuple(each.placements for each in case.operands) != strategy.inputs:
             return
         self._leads[kinds] += 1
@@ -142,6 +158,31 @@ class TorchSearch(Search[Case]):
             label = f"{strategy_text(case, strategy)}: {message}"
             self.outcome.latent.append(claim_of(case, strategy) | {"label": label})
             self._leads[kinds] = _LEADS_EACH
+
+    def _seek_silent_form(self, loud: Case, strategy: Strategy, first: int) -> None:
+        """A strategy that gives a rank pieces which do not fit each other may give them wrong ones that do, at rare sizes."""
+
+        def form(case: Case) -> Any:
+            return (
+                case.call.op,
+                case.call.arguments.get("dim"),
+                [(each.name, len(each.shape)) for each in case.operands],
+            )
+
+        runs = 0
+        for seed in range(first, first + _SOUGHT_DRAWS):
+            tape, case = _core.Tape().read(self.draw, seed)
+            if not case or not case.is_plain or form(case) != form(loud):
+                continue
+            refutation = refute(replace(case, mesh=(2,)), strategy, seed)
+            if not refutation or refutation[1] == "rank_error":
+                continue
+            tape, case = placed(simply_run(tape, is_tied=False, backward=False, axis=0), strategy.inputs).read(
+                self.draw
+            )
+            runs += 1
+            if not case or isinstance(self.attempt(tape, case, refutation[0]), Fault) or runs == _LEAD_RUNS:
+                return
 
     def simplified(self, fault: Fault) -> Fault:
         best, runs = fault, _SIMPLIFYING_RUNS[fault.kind]
