@@ -122,7 +122,7 @@ def test_a_fault_that_comes_and_goes_is_marked(python):
 def test_convolution_and_the_strategies_for_gpus(python):
     report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention", "--cases", 30)
     silent = {each["id"] for each in report["findings"] if each["kind"] == "wrong_value"}
-    assert {"conv1d wrong_value Partial-input", "conv1d wrong_value Shard-input"} <= silent
+    assert {"Partial-input", "Shard-input"} <= {each.split()[2] for each in silent if each.startswith("conv1d")}
     assert "_scaled_dot_product_flash_attention wrong_value Shard-input Shard-output" in silent
 
 

@@ -160,7 +160,7 @@ class TorchSearch(Search[Case]):
             self._leads[kinds] = _LEADS_EACH
 
     def _seek_silent_form(self, loud: Case, strategy: Strategy, first: int) -> None:
-        """A strategy that gives a rank pieces which do not fit each other may give them wrong ones that do, at rare sizes."""
+        """Where a rank's pieces do not fit each other, at rare sizes they may fit and be the wrong ones."""
 
         def form(case: Case) -> Any:
             return (
