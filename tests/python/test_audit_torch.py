@@ -24,9 +24,8 @@ dispatcher._custom_op_handlers[torch.ops.aten.abs.default] = handler
 """
 
 # Strided shards are left out, since PyTorch has faults of its own on them.
-BEFORE = """
+UNSTRIDED = """
 from spmdcheck._audit.torch import candidates, pool
-pool.HANG_SECONDS = 3
 draw = candidates.draw_case
 def unstrided(*args):
     case = draw(*args)
@@ -45,7 +44,7 @@ def planted(python, fault, *args):
         "--cases",
         40,
         *args,
-        before=BEFORE,
+        before=f"{UNSTRIDED}\npool.HANG_SECONDS = 3",
     )
 
 
@@ -54,7 +53,8 @@ def planted(python, fault, *args):
 def test_the_faults_that_ship(python):
     (python.folder / "known.txt").write_text("# accepted\r\nscatter_add wrong_value\r\nexp\r\n", encoding="utf-8-sig")
     ops = "gather_backward,scatter_add,topk,exp,scatter_reduce"
-    report = python.report("torch", "--ops", ops, "--cases", 50, "--known", "known.txt", "--junit", "out/audit.xml")
+    flags = "--cases", 50, "--known", "known.txt", "--junit", "out/audit.xml"
+    report = python.report("torch", "--ops", ops, *flags, before=UNSTRIDED)
     findings = report["findings"]
     silent = {each["op"]: each for each in findings if each["kind"] == "wrong_value"}
     assert {"gather", "scatter_add", "topk"} == set(silent)

@@ -124,7 +124,8 @@ class Candidates:
 
     def plain_one(self) -> Candidate | None:
         """One of those drawn last that a claim can state, whether or not it is worth running."""
-        return next((each for each in self._latest if each.case.is_plain and len(each.case.mesh) == 1), None)
+        plain = (each for each in self._latest if each.case.is_plain and len(each.case.mesh) == 1)
+        return next((each for each in plain if not _is_decomposed(each.case.call.op)), None)
 
     def take(self) -> Candidate | None:
         """A candidate seldom gets more new as others are run, so only the best few need another look."""

@@ -20,6 +20,7 @@ _MESHES: list[tuple[Shape, list[int]]] = [
     ((4,), [0]),
 ]
 _MESHES += [((2, 2), [0, 1])] * 2
+TWO_AXES = len(_MESHES) - 1
 MESHES = sorted({mesh for mesh, _ in _MESHES})
 _ODDS = (8, 2, 4, 8)
 """One case in so many has ties, a backward, an earlier call, and ranks that decide alone."""
@@ -40,9 +41,9 @@ def _unstrided(text: str) -> str:
     return f"S({placement.dim})" if placement.factor > 1 else text
 
 
-def simply_run(tape: _core.Tape, *, is_tied: bool, backward: bool, axis: int | None = None) -> _core.Tape:
-    """The same call with nothing else that slows it. With `axis`, it is on two ranks, and placed as on that axis."""
-    return tape.with_values([is_tied * (_ODDS[0] - 1), backward, 0, 0, *([] if axis is None else [axis])])
+def simply_run(tape: _core.Tape, *, is_tied: bool, backward: bool, mesh: int | None = None) -> _core.Tape:
+    """The same call with nothing else that slows it. `mesh` is TWO_AXES, or an axis to keep, with two ranks."""
+    return tape.with_values([is_tied * (_ODDS[0] - 1), backward, 0, 0, *([] if mesh is None else [mesh])])
 
 
 def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:

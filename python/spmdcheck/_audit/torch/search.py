@@ -15,7 +15,7 @@ from .candidates import Candidate, Candidates
 from .case import Case
 from .claims import claim_of, decision_for, missing_rules, refute, strategy_text
 from .decisions import Strategy
-from .draw import Source, placed, simply_run
+from .draw import TWO_AXES, Source, placed, simply_run
 from .judge import Judge
 from .novelty import is_split_across, pattern_of
 from .script import example_text, script_text
@@ -25,6 +25,7 @@ _TRIES_EACH, _TIED_RUNS, _LEAD_RUNS = 8, 2, 4
 _LEAST_PROMISE = 8
 _MOST_SPENT, _MOST_SPENT_IF_FAULTY = 85, 210
 _SOUGHT_DRAWS = 1500
+_LEAST_NESTED = 5
 _MOST_STRATEGIES = 40
 _LEADS_EACH = 2
 """For strategies with the same kinds of placement."""
@@ -42,7 +43,7 @@ class TorchSearch(Search[Case]):
         super().__init__(op, budget)
         self._judge, self._sources = judge, sources
         self._candidates = Candidates(sources)
-        self._is_faulty = self._has_passed = False
+        self._is_faulty = self._has_passed = self._has_tried_nesting = False
         self._taken: Candidate | None = None
         self._sought: set[tuple[bool, frozenset[str]]] = set()
         self._leads: Counter[tuple[bool, frozenset[str]]] = Counter()
@@ -85,7 +86,7 @@ class TorchSearch(Search[Case]):
     def shortcuts(self, tape: _core.Tape, fault: Fault) -> Iterator[_core.Tape]:
         if fault.case.mesh != (2,) or fault.case.backward:
             for axis in range(2):
-                yield simply_run(tape, is_tied=fault.case.is_tied, backward="backward" in fault.symptom, axis=axis)
+                yield simply_run(tape, is_tied=fault.case.is_tied, backward="backward" in fault.symptom, mesh=axis)
 
     def may_shrink(self, fault: Fault) -> bool:
         return super().may_shrink(fault) and (fault.kind, fault.traits) not in self._judge.common_faults
@@ -104,12 +105,26 @@ class TorchSearch(Search[Case]):
         return example_text(fault.case), script_text(fault)
 
     def look_further(self, tape: _core.Tape, case: Case, seed: int) -> None:
-        if self._has_passed and _may_meet_ties(case):
+        has_passed = self._has_passed
+        if has_passed and not self._has_tried_nesting and not case.is_users:
+            self._try_nesting(tape, case, seed)
+        if has_passed and _may_meet_ties(case):
             self._try_ties(simply_run(tape, is_tied=True, backward=case.backward), seed)
         self._check_offers(tape, case, seed)
         # Asking is several times cheaper than running, and covers every strategy for the call.
         if self.outcome.claims and (other := self._candidates.plain_one()) and other.case is not case:
             self._check_offers(other.tape, other.case, seed)
+
+    def _try_nesting(self, tape: _core.Tape, case: Case, seed: int) -> None:
+        """Both axes on one dim, as under FSDP2 with tensor parallelism. It is too slow to win on novelty."""
+        shape = case.operands[0].shape
+        if max(shape, default=0) < _LEAST_NESTED:
+            return
+        self._has_tried_nesting, dim = True, shape.index(max(shape))
+        tape = simply_run(tape, is_tied=False, backward=False, mesh=TWO_AXES)
+        tape, nested = placed(tape, [(f"SS({dim}, {2 if seed % 3 else 3})", f"S({dim})")]).read(self.draw)
+        if nested:
+            super().attempt(tape, nested, seed)
 
     def _try_ties(self, tape: _core.Tape, seed: int) -> None:
         """Other values cost little, since DTensor's decisions are known."""
@@ -177,7 +192,7 @@ class TorchSearch(Search[Case]):
             refutation = refute(replace(case, mesh=(2,)), strategy, seed)
             if not refutation or refutation[1] == "rank_error":
                 continue
-            tape, case = placed(simply_run(tape, is_tied=False, backward=False, axis=0), strategy.inputs).read(
+            tape, case = placed(simply_run(tape, is_tied=False, backward=False, mesh=0), strategy.inputs).read(
                 self.draw
             )
             runs += 1
