@@ -23,13 +23,13 @@ def handler(op, args, kwargs):
 dispatcher._custom_op_handlers[torch.ops.aten.abs.default] = handler
 """
 
-# Strided shards are left out, since PyTorch has faults of its own on them.
+# Strided and masked inputs are left out, since PyTorch has faults of its own on them.
 UNSTRIDED = """
 from spmdcheck._audit.torch import candidates, pool
 draw = candidates.draw_case
 def unstrided(*args):
     case = draw(*args)
-    return None if case and any("SS" in "".join(each.placements) for each in case.operands) else case
+    return None if case and any(each.is_masked or "SS" in "".join(each.placements) for each in case.operands) else case
 candidates.draw_case = unstrided
 """
 
@@ -120,7 +120,7 @@ def test_a_fault_that_comes_and_goes_is_marked(python):
 
 @pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
 def test_convolution_and_the_strategies_for_gpus(python):
-    report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention", "--cases", 30)
+    report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention")
     silent = {each["id"] for each in report["findings"] if each["kind"] == "wrong_value"}
     assert {"Partial-input", "Shard-input"} <= {each.split()[2] for each in silent if each.startswith("conv1d")}
     assert "_scaled_dot_product_flash_attention wrong_value Shard-input Shard-output" in silent

@@ -133,5 +133,5 @@ inputs = lambda draw: draw.tensor(5, placed=["SS(0, 3)", "S(0)"])
 
 @pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="this is a fault of one release")
 def test_a_strategy_is_not_blamed_for_what_dtensor_moves_wrongly(python):
-    right, _ = right_and_wrong(python, WRONGLY_MOVED, 20)
+    right, _ = right_and_wrong(python, WRONGLY_MOVED, 60)
     assert "left out, since DTensor redistributes a strided shard wrongly" in right
