@@ -20,7 +20,6 @@ _MESHES: list[tuple[Shape, list[int]]] = [
     ((4,), [0]),
 ]
 _MESHES += [((2, 2), [0, 1])] * 2
-TWO_AXES = len(_MESHES) - 1
 MESHES = sorted({mesh for mesh, _ in _MESHES})
 _ODDS = (8, 2, 4, 8)
 """One case in so many has ties, a backward, an earlier call, and ranks that decide alone."""
@@ -41,8 +40,12 @@ def _unstrided(text: str) -> str:
     return f"S({placement.dim})" if placement.factor > 1 else text
 
 
+def mesh_choice(mesh: Shape) -> int:
+    return [each for each, _ in _MESHES].index(mesh)
+
+
 def simply_run(tape: _core.Tape, *, is_tied: bool, backward: bool, mesh: int | None = None) -> _core.Tape:
-    """The same call with nothing else that slows it. `mesh` is TWO_AXES, or an axis to keep, with two ranks."""
+    """The same call with nothing else that slows it. A `mesh` of 0 or 1 is two ranks, placed as on that axis."""
     return tape.with_values([is_tied * (_ODDS[0] - 1), backward, 0, 0, *([] if mesh is None else [mesh])])
 
 

@@ -15,7 +15,7 @@ from .candidates import Candidate, Candidates
 from .case import Case
 from .claims import claim_of, decision_for, missing_rules, refute, strategy_text
 from .decisions import Strategy
-from .draw import TWO_AXES, Source, placed, simply_run
+from .draw import Source, mesh_choice, placed, simply_run
 from .judge import Judge
 from .novelty import is_split_across, pattern_of
 from .script import example_text, script_text
@@ -25,7 +25,7 @@ _TRIES_EACH, _TIED_RUNS, _LEAD_RUNS = 8, 2, 4
 _LEAST_PROMISE = 8
 _MOST_SPENT, _MOST_SPENT_IF_FAULTY = 85, 210
 _SOUGHT_DRAWS = 1500
-_LEAST_NESTED = 5
+_LEAST_SIZE_FOR_MORE = 4
 _MOST_STRATEGIES = 40
 _LEADS_EACH = 2
 """For strategies with the same kinds of placement."""
@@ -43,7 +43,7 @@ class TorchSearch(Search[Case]):
         super().__init__(op, budget)
         self._judge, self._sources = judge, sources
         self._candidates = Candidates(sources)
-        self._is_faulty = self._has_passed = self._has_tried_nesting = False
+        self._is_faulty = self._has_passed = self._has_tried_more = False
         self._taken: Candidate | None = None
         self._sought: set[tuple[bool, frozenset[str]]] = set()
         self._leads: Counter[tuple[bool, frozenset[str]]] = Counter()
@@ -106,8 +106,8 @@ class TorchSearch(Search[Case]):
 
     def look_further(self, tape: _core.Tape, case: Case, seed: int) -> None:
         has_passed = self._has_passed
-        if has_passed and not self._has_tried_nesting and not case.is_users:
-            self._try_nesting(tape, case, seed)
+        if has_passed and not self._has_tried_more and not case.is_users:
+            self._try_more_ranks(tape, case, seed)
         if has_passed and _may_meet_ties(case):
             self._try_ties(simply_run(tape, is_tied=True, backward=case.backward), seed)
         self._check_offers(tape, case, seed)
@@ -115,16 +115,18 @@ class TorchSearch(Search[Case]):
         if self.outcome.claims and (other := self._candidates.plain_one()) and other.case is not case:
             self._check_offers(other.tape, other.case, seed)
 
-    def _try_nesting(self, tape: _core.Tape, case: Case, seed: int) -> None:
-        """Both axes on one dim, as under FSDP2 with tensor parallelism. It is too slow to win on novelty."""
+    def _try_more_ranks(self, tape: _core.Tape, case: Case, seed: int) -> None:
+        """These are too slow to be sure of winning on novelty. The last is as under FSDP2 with tensor parallelism."""
         shape = case.operands[0].shape
-        if max(shape, default=0) < _LEAST_NESTED:
+        if max(shape, default=0) < _LEAST_SIZE_FOR_MORE or case.call.writes:
             return
-        self._has_tried_nesting, dim = True, shape.index(max(shape))
-        tape = simply_run(tape, is_tied=False, backward=False, mesh=TWO_AXES)
-        tape, nested = placed(tape, [(f"SS({dim}, {2 if seed % 3 else 3})", f"S({dim})")]).read(self.draw)
-        if nested:
-            super().attempt(tape, nested, seed)
+        self._has_tried_more, dim = True, shape.index(max(shape))
+        nested = f"SS({dim}, {2 if seed % 3 else 3})", f"S({dim})"
+        for mesh, placements in ((3,), nested[1:]), ((4,), nested[1:]), ((2, 2), nested):
+            moved = simply_run(tape, is_tied=False, backward=False, mesh=mesh_choice(mesh))
+            moved, other = placed(moved, [placements]).read(self.draw)
+            if other:
+                super().attempt(moved, other, seed)
 
     def _try_ties(self, tape: _core.Tape, seed: int) -> None:
         """Other values cost little, since DTensor's decisions are known."""
