@@ -29,7 +29,7 @@ FAULTS = {
     "matmul": ("matmul", r"has shape"),
     "t_": ("t", r"in-place"),
     "squeeze_": ("squeeze", r"in-place"),
-    "index_add_": ("index_add", r"in-place"),
+    "index_add_": ("index_add", r"Shard-input.*in-place"),
     "layer_norm_backward": ("layer_norm", r"native_layer_norm_backward"),
     "a tie in amax, backward": ("amax,amin", r"backward"),
     "the shape of argmax": ("argmax,argmin", r"has shape"),
