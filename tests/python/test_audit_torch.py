@@ -23,15 +23,14 @@ def handler(op, args, kwargs):
 dispatcher._custom_op_handlers[torch.ops.aten.abs.default] = handler
 """
 
-# Strided shards are left out, since PyTorch has faults of its own on them.
-BEFORE = """
-from spmdcheck._audit.torch import pool, search
-pool.HANG_SECONDS = 3
-draw = search.draw_case
+# Strided and masked inputs are left out, since PyTorch has faults of its own on them.
+UNSTRIDED = """
+from spmdcheck._audit.torch import candidates, pool
+draw = candidates.draw_case
 def unstrided(*args):
     case = draw(*args)
-    return None if case and any("SS" in "".join(each.placements) for each in case.operands) else case
-search.draw_case = unstrided
+    return None if case and any(each.is_masked or "SS" in "".join(each.placements) for each in case.operands) else case
+candidates.draw_case = unstrided
 """
 
 
@@ -45,7 +44,7 @@ def planted(python, fault, *args):
         "--cases",
         40,
         *args,
-        before=BEFORE,
+        before=f"{UNSTRIDED}\npool.HANG_SECONDS = 3",
     )
 
 
@@ -54,7 +53,8 @@ def planted(python, fault, *args):
 def test_the_faults_that_ship(python):
     (python.folder / "known.txt").write_text("# accepted\r\nscatter_add wrong_value\r\nexp\r\n", encoding="utf-8-sig")
     ops = "gather_backward,scatter_add,topk,exp,scatter_reduce"
-    report = python.report("torch", "--ops", ops, "--cases", 50, "--known", "known.txt", "--junit", "out/audit.xml")
+    flags = "--cases", 50, "--known", "known.txt", "--junit", "out/audit.xml"
+    report = python.report("torch", "--ops", ops, *flags, before=UNSTRIDED)
     findings = report["findings"]
     silent = {each["op"]: each for each in findings if each["kind"] == "wrong_value"}
     assert {"gather", "scatter_add", "topk"} == set(silent)
@@ -120,9 +120,9 @@ def test_a_fault_that_comes_and_goes_is_marked(python):
 
 @pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
 def test_convolution_and_the_strategies_for_gpus(python):
-    report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention", "--cases", 30)
+    report = python.report("torch", "--ops", "conv1d,_scaled_dot_product_flash_attention")
     silent = {each["id"] for each in report["findings"] if each["kind"] == "wrong_value"}
-    assert {"conv1d wrong_value Partial-input", "conv1d wrong_value Shard-input"} <= silent
+    assert {"Partial-input", "Shard-input"} <= {each.split()[2] for each in silent if each.startswith("conv1d")}
     assert "_scaled_dot_product_flash_attention wrong_value Shard-input Shard-output" in silent
 
 
@@ -130,6 +130,35 @@ def test_convolution_and_the_strategies_for_gpus(python):
 def test_a_fault_of_one_keyword_in_the_backward_is_found_by_default(python):
     findings = python.report("torch", "--ops", "embedding")["findings"]
     assert any(each["id"].endswith("backward scale_grad_by_freq") for each in findings)
+
+
+@pytest.mark.skipif(torch.__version__.split("+")[0] != "2.14.1", reason="these are the faults of one release")
+def test_an_uneven_mean_into_a_partial_is_found_by_default(python):
+    findings = python.report("torch", "--ops", "mean")["findings"]
+    examples = [each["example"] for each in findings if each["kind"] == "wrong_value"]
+    assert any("out=out_" in each and "P(avg)" in each for each in examples)
+
+
+SHARED_AND_ALONE = """
+import tempfile
+from dataclasses import replace
+from spmdcheck import _core
+from spmdcheck._audit.torch import bindings, draw, judge, load
+load()
+run, sources = judge.Judge(tempfile.mkdtemp(dir=".")), bindings.builtin_sources()
+for op in ("reshape", "embedding", "amax", "vector_norm"):
+    drawn = (_core.Tape().read(lambda choices: draw.draw_case(sources[op], choices), seed)[1] for seed in range(16))
+    for case in [each.filled(0) for each in drawn if each and each.mesh == (2,) and not each.earlier]:
+        verdicts = [run(replace(case, ranks_decide_alone=is_alone)) for is_alone in (False, False, True)]
+        print(*(f"{type(each).__name__} {sorted(getattr(each, 'traits', ()))}" for each in verdicts), sep="|")
+"""
+
+
+def test_ranks_that_share_their_decisions_reach_the_same_verdicts(python):
+    done = python.run("-c", SHARED_AND_ALONE)
+    verdicts = [set(line.split("|")) for line in done.stdout.splitlines()]
+    assert {"NoneType", "Fault"} <= {each.split()[0] for line in verdicts for each in line}, done.stderr
+    assert [each for each in verdicts if len(each) > 1] == []
 
 
 def test_ops_beyond_the_oracles(python):

@@ -13,8 +13,10 @@ from .. import _core
 from .findings import Budget, Finding, Kind, Outcome
 from .operand import Mismatch, tensors_json
 
+OF_ANY_OP = "any op"
+"""The symptom of a fault that lies beneath the op."""
 _DRAWS_EACH = 8
-_SHRINKING_RUNS = {"wrong_value": 120, "exception": 30}
+_SHRINKING_RUNS = {"wrong_value": 120, "exception": 20}
 _SHRINKING_GRACE = 3
 """Seconds past the deadline."""
 
@@ -40,9 +42,11 @@ class Fault:
     tolerance: tuple[float, float] = (0, 0)
     """The tolerance and the scale that values were compared with."""
     output: Mismatch | None = None
+    symptom: str = ""
+    """Faults that differ in this have different causes."""
 
     def is_like(self, verdict: Verdict) -> bool:
-        if not isinstance(verdict, Fault) or verdict.kind != self.kind:
+        if not isinstance(verdict, Fault) or (verdict.kind, verdict.symptom) != (self.kind, self.symptom):
             return False
         if self.kind != "wrong_value":
             return verdict.traits == self.traits
@@ -72,7 +76,8 @@ class _Cause:
     cases: int = 1
 
     def explains(self, fault: Fault) -> bool:
-        return fault.kind == self.fault.kind and any(traits <= fault.traits for traits in self.traits)
+        is_alike = (fault.kind, fault.symptom) == (self.fault.kind, self.fault.symptom)
+        return is_alike and any(traits <= fault.traits for traits in self.traits)
 
 
 class Search(ABC, Generic[C]):
@@ -102,6 +107,10 @@ class Search(ABC, Generic[C]):
     def simplified(self, fault: Fault) -> Fault:
         """With simpler values."""
         return fault
+
+    def shortcuts(self, tape: _core.Tape, fault: Fault) -> Iterator[_core.Tape]:
+        """Cases that are quicker to run. Shrinking starts from the first that fails too."""
+        return iter(())
 
     def may_shrink(self, fault: Fault) -> bool:
         """Each run of a hang costs its whole time limit."""
@@ -139,6 +148,7 @@ class Search(ABC, Generic[C]):
             example, script = self.texts(fault)
             finding = Finding(outcome.op, fault.kind, words, fault.message, example, script, fault.case.cost)
             finding.cases, finding.is_hang = cause.cases, fault.is_hang
+            finding.is_of_any_op = fault.symptom == OF_ANY_OP
             finding.tensors = tensors_json(fault.case.mesh, fault.case.operands, fault.output)
             outcome.findings.append(finding)
         if not outcome.cases:
@@ -157,9 +167,6 @@ class Search(ABC, Generic[C]):
         if isinstance(verdict, Fault):
             self._failures.append((tape, verdict, seed))
         return verdict
-
-    def has_silent_fault(self) -> bool:
-        return any(cause.fault.kind == "wrong_value" for cause in self._causes)
 
     def _cause_of(self, fault: Fault) -> _Cause | None:
         return next((cause for cause in self._causes if cause.explains(fault)), None)
@@ -187,7 +194,7 @@ class Search(ABC, Generic[C]):
             if runs <= 0 or not self.may_shrink(fault):
                 return None
             # Whether values come out wrong depends on the values.
-            for each in range(seed, seed + (2 if fault.kind == "wrong_value" else 1)):
+            for each in range(seed, seed + (2 if fault.kind == "wrong_value" and "shape" not in fault.symptom else 1)):
                 verdict = self.verdict(case, each)
                 runs -= each == seed and not isinstance(verdict, Unjudged)
                 if isinstance(verdict, Fault) and fault.is_like(verdict):
@@ -197,5 +204,6 @@ class Search(ABC, Generic[C]):
                     break
             return False
 
-        tape.shrink(self.draw, fails)
+        shorter = (each.read(self.draw) for each in self.shortcuts(tape, fault))
+        next((each for each, case in shorter if case and fails(case)), tape).shrink(self.draw, fails)
         return best

@@ -21,6 +21,8 @@ _MESHES: list[tuple[Shape, list[int]]] = [
 ]
 _MESHES += [((2, 2), [0, 1])] * 2
 MESHES = sorted({mesh for mesh, _ in _MESHES})
+_ODDS = (8, 2, 4, 8)
+"""One case in so many has ties, a backward, an earlier call, and ranks that decide alone."""
 _MOST_ELEMENTS = 4000
 
 
@@ -38,16 +40,27 @@ def _unstrided(text: str) -> str:
     return f"S({placement.dim})" if placement.factor > 1 else text
 
 
+def mesh_choice(mesh: Shape) -> int:
+    return [each for each, _ in _MESHES].index(mesh)
+
+
+def simply_run(tape: _core.Tape, *, is_tied: bool, backward: bool, mesh: int | None = None) -> _core.Tape:
+    """The same call with nothing else that slows it. A `mesh` of 0 or 1 is two ranks, placed as on that axis."""
+    return tape.with_values([is_tied * (_ODDS[0] - 1), backward, 0, 0, *([] if mesh is None else [mesh])])
+
+
 def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
+    is_tied, backward, is_sequence, is_alone = [choices.option(odds) == odds - 1 for odds in _ODDS]
     mesh, axes = one_of(choices, _MESHES)
-    backward, is_sequence = choices.option(2) == 1, choices.option(4) == 3
     case: Case | None = one_of(choices, [sources[0], *sources]).draw(choices)
     if case is None or not case.operands or sum(each.numel for each in case.operands) > _MOST_ELEMENTS:
         return None
     choices.section(3)
     is_masked = choices.option(4) == 3 and not case.is_users
     ndim = max(len(each.shape) for each in case.operands)
-    earlier = with_one_changed(choices, case.call, ndim) if is_sequence else None
+    earlier = with_one_changed(choices, case.call, ndim) if is_sequence and "out" not in case.extras else None
+    # A call may leave its mark on the rank that worked it out, and a user's strategy may ask for the rank.
+    is_alone |= earlier is not None or case.is_users
     operands = []
     leads: list[tuple[str, ...]] = [(), ()]
     for number, operand in enumerate(case.operands):
@@ -60,16 +73,21 @@ def draw_case(sources: Sequence[Source], choices: _core.Choices) -> Case | None:
                 drawn.append(choices.placements((operand.shape, operand.dtype), 1, leads[axis]))
         leads = leads if number else drawn
         placements = tuple(drawn[axis][0] for axis in axes)
-        # DTensor moves some strided shards wrongly, which is no fault of a user's strategy.
-        if case.is_users and not operand.pinned:
-            placements = tuple(map(_unstrided, placements))
         # FSDP2 and flattening stride one axis of a tensor, and no more.
         if len(axes) > 1 and all(_core.Placement(each).factor > 1 for each in placements) and not operand.pinned:
             placements = placements[0], _unstrided(placements[1])
         may_be_masked = placements == ("P(sum)",) and "float" in operand.dtype and operand.shape and operand.numel
         operands.append(replace(operand, placements=placements, is_masked=is_masked and bool(may_be_masked)))
     backward &= not case.call.writes and any("float" in each.dtype for each in operands)
-    return replace(case, operands=tuple(operands), mesh=mesh, backward=backward, earlier=earlier)
+    return replace(
+        case,
+        operands=tuple(operands),
+        mesh=mesh,
+        backward=backward,
+        earlier=earlier,
+        is_tied=is_tied,
+        ranks_decide_alone=is_alone,
+    )
 
 
 def placed(tape: _core.Tape, placements: Sequence[Sequence[str]]) -> _core.Tape:
