@@ -51,7 +51,7 @@ Need loadable(const std::string& module, std::string mend) {
 
 Need python_package(const std::string& module, const std::string& least, std::string mend) {
   // The current folder may be the framework's own source.
-  constexpr const char* kScript = R"(
+  static constexpr const char* kScript = R"(
 import importlib, re, sys
 del sys.path[0]
 version = importlib.import_module(sys.argv[1]).__version__

@@ -5,11 +5,14 @@ import faulthandler
 import os
 import resource
 import signal
+import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing import Pipe
+from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from . import _core
@@ -75,7 +78,7 @@ class Child:
 
     def receive(self, seconds: float | None = None) -> Any:
         """After a `Lost`, the child is gone."""
-        if not self.connection.poll(seconds):
+        if seconds is not None and not Deadline([self], seconds).wait([self]):
             self.close()
             return Lost("hung")
         try:
@@ -99,6 +102,39 @@ class Child:
         with contextlib.suppress(OSError):  # LLVM's OpenMP leaves this behind in a process that is killed.
             os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{self.pid}_{os.getuid()}")
         return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+class Deadline:
+    """It passes after so many seconds, unless a child is at work and has had less than that of the processor.
+
+    So a busy machine makes nothing look like a hang.
+    """
+
+    _LEAST_WORK = 0.02
+    """In each further second."""
+
+    def __init__(self, children: Sequence[Child], seconds: float) -> None:
+        self._seconds, self._end = seconds, time.monotonic() + seconds
+        self._began = self._latest = {each: self._spent(each) for each in children}
+
+    @staticmethod
+    def _spent(child: Child) -> float:
+        fields = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def cut_to(self, seconds: float) -> None:
+        """From now, however busy they are."""
+        self._seconds, self._end = 0, min(self._end, time.monotonic() + seconds)
+
+    def wait(self, children: Sequence[Child]) -> list[Child]:
+        """Those that have answered or ended; none once it has passed."""
+        while not (ready := wait([each.connection for each in children], max(self._end - time.monotonic(), 0))):
+            now = {each: self._spent(each) for each in children}
+            working = (each for each in children if now[each] - self._latest[each] >= self._LEAST_WORK)
+            if not any(now[each] - self._began[each] < self._seconds for each in working):
+                break
+            self._latest, self._end = now, time.monotonic() + 1
+        return [each for each in children if each.connection in ready]
 
 
 def in_child(work: Callable[[], _T]) -> _T:

@@ -40,3 +40,12 @@ def test_a_report_goes_to_standard_output_or_replaces_an_earlier_one(python):
     (python.folder / "audit.xml").write_text(done.stdout.replace("exp", "earlier"))
     assert python.audit(*QUICK, "--junit", "audit.xml").returncode == done.returncode
     assert "earlier" not in (python.folder / "audit.xml").read_text()
+
+
+def test_a_known_id_of_format_1_still_matches(api):
+    from spmdcheck._audit.findings import Audit, Finding
+    from spmdcheck._audit.known import mark_known
+
+    findings = [Finding("topk", "wrong_value", cause, "", "", "", []) for cause in ("after-other-k shape", "shape")]
+    mark_known(Audit("torch", "", 0, [], findings, [], {}), {("topk", "wrong_value", "after-other-k"): 1})
+    assert [each.known for each in findings] == [True, False]

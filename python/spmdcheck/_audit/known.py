@@ -26,7 +26,9 @@ def mark_known(audit: Audit, entries: Entries) -> None:
     for finding in audit.findings:
         # One cause is one finding, whichever op gave its smallest case.
         for op in (finding.op, *finding.other_ops):
-            matches = {(op,), (op, finding.kind), (op, finding.kind, *finding.cause.split())} & entries.keys()
+            whole = (op, finding.kind, *finding.cause.split())
+            # In format 1, an id does not say whether the shape is wrong.
+            matches = {whole[:1], whole[:2], whole, tuple(word for word in whole if word != "shape")} & entries.keys()
             finding.known |= bool(matches)
             used |= matches
     audited = {outcome.op for outcome in audit.outcomes if not outcome.skipped}

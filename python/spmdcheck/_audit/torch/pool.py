@@ -2,12 +2,10 @@
 
 import functools
 import os
-import time
 import uuid
-from multiprocessing.connection import wait
 from typing import Any
 
-from ..._child import Child, Lost
+from ..._child import Child, Deadline, Lost
 from .errors import Raised
 from .rank import Rank
 
@@ -44,16 +42,12 @@ class Pool:
         for rank in ranks:
             rank.send(request)
         answers: dict[Child, Any] = {}
-        deadline = time.monotonic() + seconds
-        while len(answers) < len(ranks):
-            waiting: dict[Any, Child] = {rank.connection: rank for rank in ranks if rank not in answers}
-            ready = wait(list(waiting), max(deadline - time.monotonic(), 0))
-            if not ready:
-                break
-            for connection in ready:
-                answer = answers[waiting[connection]] = waiting[connection].receive()
+        deadline = Deadline(ranks, seconds)
+        while (waiting := [rank for rank in ranks if rank not in answers]) and (ready := deadline.wait(waiting)):
+            for rank in ready:
+                answer = answers[rank] = rank.receive()
                 if isinstance(answer, Raised | Lost):
-                    deadline = min(deadline, time.monotonic() + _STRAGGLER_SECONDS * isinstance(answer, Raised))
+                    deadline.cut_to(_STRAGGLER_SECONDS * isinstance(answer, Raised))
         ordered = [answers.get(rank, Lost("hung")) for rank in ranks]
         if any(isinstance(answer, Lost) for answer in ordered):
             self.close()
