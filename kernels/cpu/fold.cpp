@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 
 #include "spmdcheck/kernels/cpu/moves.h"
@@ -51,7 +52,19 @@ struct Emptied : Latest {
 };
 
 float divided(float sum, int64_t count) { return sum / static_cast<float>(count); }
-int64_t divided(int64_t sum, int64_t count) { return sum / count - (sum % count < 0 ? 1 : 0); }
+int64_t divided(int64_t sum, int64_t count) {
+  return count == 1 ? sum : sum / count - (sum % count < 0 ? 1 : 0);
+}
+
+/// With no branch, for a choice that cannot be predicted.
+template <class T>
+T either(bool is_first, T first, T second) {
+  using Bits =
+      std::conditional_t<sizeof(T) == 2, uint16_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+  const auto mask = static_cast<Bits>(-static_cast<Bits>(is_first));
+  return std::bit_cast<T>(
+      static_cast<Bits>((std::bit_cast<Bits>(first) & mask) | (std::bit_cast<Bits>(second) & ~mask)));
+}
 
 template <class Total, bool Counts>
 struct CellOf {
@@ -78,6 +91,26 @@ class FoldOf final : public Fold {
   int64_t move_line(const Indices& indices, const Window& window, int64_t count, int64_t beside,
                     const Ahead& ahead) override {
     return for_indices<Cell>(indices, window, count, src_ + beside, ahead, kUpdate);
+  }
+  int64_t move_grid(const Grid& grid, const Window& window, int64_t beside) override {
+    return for_grid<Cell>(grid, window, src_ + beside, kUpdate);
+  }
+  /// Into several cells in turn, so that no update waits for the one before.
+  void move_same(std::byte* cell, int64_t count, int64_t beside) override {
+    if (cell == nullptr) return;
+    Cell total = *reinterpret_cast<Cell*>(cell);
+    int64_t i = 0;
+    if constexpr (!std::is_base_of_v<Latest, Op>) {
+      std::array<Cell, 8> parts;
+      parts.fill(empty());
+      for (; i + 8 <= count; i += 8) {
+        __builtin_prefetch(src_ + beside + i + 512);
+        for (int64_t j = 0; j < 8; ++j) kUpdate(parts[j], src_[beside + i + j]);
+      }
+      for (const Cell& part : parts) join(total, part);
+    }
+    for (; i < count; ++i) kUpdate(total, src_[beside + i]);
+    *reinterpret_cast<Cell*>(cell) = total;
   }
   void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) override {
     if (cells != nullptr) for_row(reinterpret_cast<Cell*>(cells), count, src_ + beside, later, kUpdate);
@@ -106,9 +139,21 @@ class FoldOf final : public Fold {
   void finish(const std::byte* cells, int64_t offset, int64_t count) const override {
     const auto* input = static_cast<const Value*>(scatter_.input.data);
     Value* out = static_cast<Value*>(scatter_.out.data) + offset;
-    for (int64_t i = 0; i < count; ++i)
-      out[i] =
-          result(input == nullptr ? Value{} : input[offset + i], reinterpret_cast<const Cell*>(cells)[i]);
+    const auto* totals = reinterpret_cast<const Cell*>(cells);
+    // With no choice left inside a loop, the compiler can vectorise it.
+    const auto write = [&](bool include_self, bool averages) {
+      if (input == nullptr) {
+        for (int64_t i = 0; i < count; ++i) out[i] = result(Value{}, totals[i], include_self, averages);
+      } else {
+        for (int64_t i = 0; i < count; ++i)
+          out[i] = result(input[offset + i], totals[i], include_self, averages);
+      }
+    };
+    if constexpr (Counts) {
+      write(scatter_.include_self, std::is_same_v<Op, Sum> && scatter_.reduce == Reduce::mean);
+    } else {
+      scatter_.include_self ? write(true, false) : write(false, false);
+    }
   }
 
  private:
@@ -128,12 +173,11 @@ class FoldOf final : public Fold {
     if constexpr (Counts) cell.count += other.count;
   }
 
-  Value result(Value input, const Cell& cell) const {
-    Total total = scatter_.include_self ? Op::of(static_cast<Total>(input), cell.total) : cell.total;
+  static Value result(Value input, const Cell& cell, bool include_self, bool averages) {
+    Total total = include_self ? Op::of(static_cast<Total>(input), cell.total) : cell.total;
     if constexpr (Counts) {
-      if (cell.count == 0) return input;
-      if (scatter_.reduce == Reduce::mean)
-        total = divided(total, cell.count + (scatter_.include_self ? 1 : 0));
+      if (averages) total = divided(total, std::max<int64_t>(cell.count + (include_self ? 1 : 0), 1));
+      return either(cell.count == 0, input, static_cast<Value>(total));
     }
     return static_cast<Value>(total);
   }

@@ -56,6 +56,39 @@ struct Instances {
                               : static_cast<uint32_t>(instance) % static_cast<uint32_t>(channels);
   }
 
+  bool are_short() const { return length > 0 && length <= ShortRows::kLongest; }
+  /// Whether a thread can take whole instances, and so find one still in cache for its second pass.
+  bool are_many() const { return chunks == 1 || count >= int64_t{4} * threads; }
+
+  /// Calls `body(rows, first)` for short instances, with room for some of them from `first` on.
+  template <class Body>
+  void for_short_rows(const Body& body) const {
+    const int64_t most = std::min(ShortRows::kMostRows, ShortRows::kMostElements / length);
+    for_ranges(count, threads, [&](int64_t begin, int64_t end) {
+      ShortRows rows{};
+      rows.length = length;
+      for (int64_t first = begin; first < end; first += most) {
+        rows.count = std::min(most, end - first);
+        body(rows, first);
+      }
+    });
+  }
+
+  /// A channel's parameter, for each of `size` instances.
+  void read_channels(const Piece& piece, float if_absent, int64_t first, int64_t size, float* to) const {
+    const int64_t period = std::min(size, channels);
+    if (piece.data == nullptr) {
+      std::fill_n(to, period, if_absent);
+    } else {
+      const int64_t channel = channel_of(first);
+      const int64_t to_end = std::min(period, channels - channel);
+      widen(floats_of(piece) + channel, to_end, to);
+      widen(floats_of(piece), period - to_end, to + to_end);
+    }
+    for (int64_t done = period; done < size; done *= 2)
+      std::copy_n(to, std::min(done, size - done), to + done);
+  }
+
   /// An empty instance has one chunk too.
   template <class Body>
   void for_chunks(const Body& body) const {
@@ -132,34 +165,83 @@ void normalize_batch(const InstanceNorm& norm, const Instances& instances, int64
   }
 }
 
-/// For instances too short to fill a vector, where the calls and merges would cost more than the sums.
-template <class T>
-void normalize_short(const InstanceNorm& norm, const Instances& instances, int64_t begin, int64_t end) {
-  const int64_t length = instances.length;
-  const double share = 1 / static_cast<double>(length);
-  int64_t channel = begin % instances.channels;
-  for (int64_t instance = begin; instance < end; ++instance) {
-    const T* input = static_cast<const T*>(norm.input.data) + instance * length;
-    double sum = 0;
-    double m2 = 0;
-    for (int64_t i = 0; i < length; ++i) sum += static_cast<float>(input[i]);
-    const double mean = sum * share;
-    for (int64_t i = 0; i < length; ++i) m2 += std::pow(static_cast<float>(input[i]) - mean, 2);
-    const float rstd = 1 / std::sqrt(static_cast<float>(m2 * share + norm.eps));
-    const float weight = read(norm.weight, channel, 1);
-    const float bias = read(norm.bias, channel);
-    T* out = static_cast<T*>(norm.out.data) + instance * length;
-    for (int64_t i = 0; i < length; ++i)
-      out[i] =
-          static_cast<T>((static_cast<float>(input[i]) - static_cast<float>(mean)) * rstd * weight + bias);
-    write(norm.mean, instance, mean);
-    write(norm.rstd, instance, rstd);
-    channel = channel + 1 == instances.channels ? 0 : channel + 1;
-  }
+void narrow_into(const Piece& piece, int64_t offset, const float* from, int64_t count) {
+  if (piece.data != nullptr) narrow(from, count, floats_of(piece) + offset);
+}
+
+void normalize_short(const InstanceNorm& norm, const Instances& instances) {
+  instances.for_short_rows([&](ShortRows& rows, int64_t first) {
+    widen(floats_of(norm.input) + first * rows.length, rows.count * rows.length, rows.input);
+    instances.read_channels(norm.weight, 1, first, rows.count, rows.weight);
+    instances.read_channels(norm.bias, 0, first, rows.count, rows.bias);
+    normalize_rows(rows, norm.eps);
+    narrow_into(norm.out, first * rows.length, rows.out, rows.count * rows.length);
+    narrow_into(norm.mean, first, rows.mean, rows.count);
+    narrow_into(norm.rstd, first, rows.rstd, rows.count);
+  });
 }
 
 Standard standard_of(const InstanceNormBackward& norm, int64_t instance) {
   return {read(norm.mean, instance), read(norm.rstd, instance)};
+}
+
+Sums chunk_sums(const InstanceNormBackward& norm, const Chunk& chunk) {
+  return sums_of(floats_of(norm.grad) + chunk.offset, floats_of(norm.input) + chunk.offset, chunk.size,
+                 standard_of(norm, chunk.instance));
+}
+
+GradientSums rounded(const Sums& sums) {
+  return {static_cast<float>(sums.grad), static_cast<float>(sums.dot)};
+}
+
+void chunk_gradient(const InstanceNormBackward& norm, const Instances& instances, const Chunk& chunk,
+                    GradientSums sums, int64_t length) {
+  const Standard standard = standard_of(norm, chunk.instance);
+  const auto size = static_cast<float>(length);
+  gradient_row(floats_of(norm.grad) + chunk.offset, floats_of(norm.input) + chunk.offset, chunk.size,
+               standard, sums.grad / size, sums.dot / size,
+               standard.rstd * read(norm.weight, instances.channel_of(chunk.instance), 1),
+               floats_of(norm.grad_input) + chunk.offset,
+               instances.length <= kChunk / 2 ? instances.length : 1024);
+}
+
+/// If this rank has whole instances, no other adds to their sums. Then the first step writes `grad_input`
+/// too.
+bool is_fused(const InstanceNormBackward& norm, const Instances& instances) {
+  return instances.length == Lanes(norm.input.global_shape, 1).inner && instances.are_many();
+}
+
+void short_gradients(const InstanceNormBackward& norm, const Instances& instances, GradientSums* sums) {
+  instances.for_short_rows([&](ShortRows& rows, int64_t first) {
+    widen(floats_of(norm.input) + first * rows.length, rows.count * rows.length, rows.input);
+    widen(floats_of(norm.grad) + first * rows.length, rows.count * rows.length, rows.grad);
+    widen(floats_of(norm.mean) + first, rows.count, rows.mean);
+    widen(floats_of(norm.rstd) + first, rows.count, rows.rstd);
+    instances.read_channels(norm.weight, 1, first, rows.count, rows.weight);
+    gradient_rows(rows);
+    narrow_into(norm.grad_input, first * rows.length, rows.out, rows.count * rows.length);
+    for (int64_t row = 0; row < rows.count; ++row) sums[first + row] = {rows.sum[row], rows.dot[row]};
+  });
+}
+
+/// Over the batch, for many channels at a time, so that the sums are read in order.
+void parameter_gradients(const InstanceNormBackward& norm, const Instances& instances,
+                         const GradientSums* sums) {
+  constexpr int64_t kTogether = 256;
+  const int64_t channels = instances.channels;
+  for_ranges(ceil_div(channels, kTogether), threads_for(instances.count), [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * kTogether; first < end * kTogether; first += kTogether) {
+      const int64_t size = std::min(kTogether, channels - first);
+      std::array<Sums, kTogether> totals;
+      for (int64_t at = first; at < instances.count; at += channels) {
+        for (int64_t i = 0; i < size; ++i) totals[i].merge({sums[at + i].grad, sums[at + i].dot});
+      }
+      for (int64_t i = 0; i < size; ++i) {
+        write(norm.grad_weight, first + i, totals[i].dot);
+        write(norm.grad_bias, first + i, totals[i].grad);
+      }
+    }
+  });
 }
 
 }  // namespace
@@ -186,12 +268,13 @@ void normalize(const InstanceNorm& norm, const Moments* moments, int parts) {
 /// An instance is still in cache when it is scaled, and the next one is fetched meanwhile.
 bool normalize_whole(const InstanceNorm& norm) {
   const Instances instances(norm.input);
-  if (instances.chunks > 1 && instances.count < int64_t{4} * instances.threads) return false;
+  if (!instances.are_many()) return false;
+  if (instances.are_short()) {
+    normalize_short(norm, instances);
+    return true;
+  }
   const int64_t batch = std::clamp<int64_t>(2048 / (instances.length + 1), 1, kMostTogether);
   for_ranges(instances.count, instances.threads, [&](int64_t begin, int64_t end) {
-    if (instances.length > 0 && instances.length < 32)
-      return with_float(norm.input.dtype,
-                        [&]<class T>(T) { normalize_short<T>(norm, instances, begin, end); });
     for (int64_t first = begin; first < end; first += batch)
       normalize_batch(norm, instances, first, std::min(batch, end - first));
   });
@@ -199,36 +282,31 @@ bool normalize_whole(const InstanceNorm& norm) {
 }
 
 void gradient_sums(const InstanceNormBackward& norm, GradientSums* sums) {
-  const Floats grad = floats_of(norm.grad);
-  const Floats input = floats_of(norm.input);
-  Instances(norm.input)
-      .reduce<Sums>(
-          [&](const Chunk& chunk) {
-            return sums_of(grad + chunk.offset, input + chunk.offset, chunk.size,
-                           standard_of(norm, chunk.instance));
-          },
-          [&](int64_t i, const Sums& total) {
-            sums[i] = {static_cast<float>(total.grad), static_cast<float>(total.dot)};
-          });
+  const Instances instances(norm.input);
+  if (!is_fused(norm, instances)) {
+    return instances.reduce<Sums>([&](const Chunk& chunk) { return chunk_sums(norm, chunk); },
+                                  [&](int64_t i, const Sums& total) { sums[i] = rounded(total); });
+  }
+  if (instances.are_short()) return short_gradients(norm, instances, sums);
+  for_ranges(instances.count, instances.threads, [&](int64_t begin, int64_t end) {
+    for (int64_t instance = begin; instance < end; ++instance) {
+      Sums total;
+      for (int64_t i = 0; i < instances.chunks; ++i)
+        total.merge(chunk_sums(norm, instances.chunk(instance, i)));
+      sums[instance] = rounded(total);
+      for (int64_t i = 0; i < instances.chunks; ++i)
+        chunk_gradient(norm, instances, instances.chunk(instance, i), sums[instance], instances.length);
+    }
+  });
 }
 
 void gradients(const InstanceNormBackward& norm, const GradientSums* sums, int64_t length) {
   const Instances instances(norm.input);
-  const auto size = static_cast<float>(length);
-  instances.for_chunks([&](const Chunk& chunk) {
-    const Standard standard = standard_of(norm, chunk.instance);
-    gradient_row(floats_of(norm.grad) + chunk.offset, floats_of(norm.input) + chunk.offset, chunk.size,
-                 standard, sums[chunk.instance].grad / size, sums[chunk.instance].dot / size,
-                 standard.rstd * read(norm.weight, instances.channel_of(chunk.instance), 1),
-                 floats_of(norm.grad_input) + chunk.offset);
-  });
-  for (int64_t channel = 0; channel < instances.channels; ++channel) {
-    Sums total;
-    for (int64_t i = channel; i < instances.count; i += instances.channels)
-      total.merge({sums[i].grad, sums[i].dot});
-    write(norm.grad_weight, channel, total.dot);
-    write(norm.grad_bias, channel, total.grad);
+  if (!is_fused(norm, instances)) {
+    instances.for_chunks(
+        [&](const Chunk& chunk) { chunk_gradient(norm, instances, chunk, sums[chunk.instance], length); });
   }
+  parameter_gradients(norm, instances, sums);
 }
 
 }  // namespace spmdcheck::cpu

@@ -56,6 +56,46 @@ int64_t for_indices(const Indices& indices, const Window& window, int64_t count,
   return misses;
 }
 
+template <class Cell, class I, class T, class Step>
+[[gnu::noinline]] int64_t for_grid_of(const I* index, const Grid grid, const Window& window, T* elements,
+                                      const Step& step) {
+  Cell* const cells = cell_at<Cell>(window.base);
+  Cell* const outside = cell_at<Cell>(window.outside);
+  const uint64_t first = window.first;
+  const uint64_t slots = window.slots;
+  const uint64_t stride = window.slot_bytes / sizeof(Cell);
+  int64_t misses = 0;
+  const auto one = [&](int64_t i) {
+    const uint64_t slot = static_cast<uint64_t>(index[i]) - first;
+    if (slot < slots) [[likely]]
+      return step(cells[slot * stride + grid.offsets[i]], elements[i]);
+    step(*outside, elements[i]);
+    ++misses;
+  };
+  for (int64_t line = 0; line < grid.lines; ++line, index += grid.step.index, elements += grid.step.beside) {
+    for (int64_t i = 0;; i += 8) {
+      __builtin_prefetch(index + grid.ahead.index + i, 0, 2);
+      __builtin_prefetch(elements + grid.ahead.beside + i, 0, 2);
+      if (i + 8 > grid.count) {
+        for (; i < grid.count; ++i) one(i);
+        break;
+      }
+#pragma GCC unroll 8
+      for (int64_t j = 0; j < 8; ++j) one(i + j);
+    }
+  }
+  return misses;
+}
+
+/// The same for a grid.
+template <class Cell, class T, class Step>
+int64_t for_grid(const Grid& grid, const Window& window, T* elements, const Step& step) {
+  return grid.indices.wide
+             ? for_grid_of<Cell>(static_cast<const int64_t*>(grid.indices.data), grid, window, elements, step)
+             : for_grid_of<Cell>(static_cast<const int32_t*>(grid.indices.data), grid, window, elements,
+                                 step);
+}
+
 /// The same for a row of cells.
 template <class Cell, class T, class Step>
 void for_row(Cell* __restrict cells, int64_t count, T* __restrict elements, const Mover::LaterRow later,

@@ -1,6 +1,8 @@
 // The types that tensors hold.
 #pragma once
 
+#include <bit>
+
 #include "spmdcheck/kernels/backend/call_data.h"
 #include "spmdcheck/kernels/backend/small_floats.h"
 
@@ -9,7 +11,11 @@ namespace spmdcheck::cpu {
 struct BFloat16 {
   BFloat16() = default;
   /// Every NaN gets the bits that the vector code gives it.
-  explicit BFloat16(float value) : bits(value != value ? 0x7fc0 : detail::BFloat16::encode(value)) {}
+  explicit BFloat16(float value) {
+    const auto wide = std::bit_cast<uint32_t>(value);
+    const uint32_t nearest = wide + 0x7fff + (wide >> 16 & 1);
+    bits = static_cast<uint16_t>((value != value ? 0x7fc00000 : nearest) >> 16);
+  }
   explicit operator float() const { return detail::BFloat16::decode(bits); }
 
   uint16_t bits;

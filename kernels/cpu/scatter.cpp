@@ -13,8 +13,6 @@ using MakeFold = std::unique_ptr<Fold>(const Scatter&);
 
 constexpr int64_t kCachedBytes = 512 << 10;
 
-int64_t cell_count(const Tile& tile) { return tile.bands.size * tile.slots.size * tile.columns.size; }
-
 class Scattering {
  public:
   Scattering(const Scatter& scatter, MakeFold* make_fold)
@@ -32,21 +30,25 @@ class Scattering {
 
   void run(bool in_order) {
     Tiling tiling = walk_.whole_lanes();
-    const auto threads_a_tile = [&] { return ceil_div(threads_, walk_.tile_count(tiling)); };
-    const int64_t strips = std::clamp<int64_t>(walk_.columns / kShortLine, 1, threads_a_tile());
-    tiling.columns = std::min(walk_.columns, ceil_div(walk_.columns, strips * kShortLine) * kShortLine);
-
-    const int64_t parts = threads_a_tile();
-    if (parts > 1 && !in_order && walk_.rows.size >= 4 * parts * walk_.slots) {
-      for (int64_t number = 0; number < walk_.tile_count(tiling); ++number)
-        share_updates(walk_.tile(tiling, number));
+    tiling.columns = walk_.cached_columns(fold_->cell_width());
+    const int64_t tiles = walk_.tile_count(tiling);
+    const bool is_uneven = tiles < int64_t{2} * threads_ && tiles % threads_ != 0;
+    const int64_t strips = std::clamp<int64_t>(tiling.columns / kShortLine, 1, ceil_div(threads_, tiles));
+    // Narrow strips cost each thread more of the index than its share.
+    const bool has_wide_strips = strips > 1 && tiling.columns / strips >= 16 * kShortLine;
+    if (is_uneven && !has_wide_strips && !in_order &&
+        walk_.rows.size >= int64_t{4} * threads_ * walk_.slots) {
+      for (int64_t number = 0; number < tiles; ++number) share_updates(walk_.tile(tiling, number));
       return;
     }
-    tiling.slots = ceil_div(tiling.slots, parts);
+    tiling.columns = std::min(tiling.columns, ceil_div(tiling.columns, strips * kShortLine) * kShortLine);
+    tiling.slots = ceil_div(tiling.slots, ceil_div(threads_, walk_.tile_count(tiling)));
     if (!fold_->in_place()) fit_budget(tiling);
+    const bool has_cells = !fold_->in_place() || (walk_.is_worth_packing(tiling, fold_->cell_width()) &&
+                                                  bytes_of(tiling) * threads_ <= budget_);
     for_ranges(walk_.tile_count(tiling), threads_, [&](int64_t begin, int64_t end) {
       const std::unique_ptr<Fold> fold = make_fold_(scatter_);
-      const Scratch scratch(fold->in_place() ? 0 : bytes_of(tiling));
+      const Scratch scratch(has_cells ? bytes_of(tiling) : 0);
       for (int64_t number = begin; number < end; ++number)
         own(walk_.tile(tiling, number), *fold, scratch.data());
     });
@@ -71,34 +73,18 @@ class Scattering {
       tiling.slots = ceil_div(tiling.slots, 2);
   }
 
-  /// Calls `body(cell, offset, count)` for each contiguous part of the tile's output.
-  template <class Body>
-  void for_runs(const Tile& tile, const Body& body) const {
-    const Cells target = walk_.cells_in(scatter_.out, tile);
-    const int64_t start = (target.data - static_cast<std::byte*>(scatter_.out.data)) / target.width;
-    const int64_t band_size = tile.slots.size * tile.columns.size;
-    const bool dense = target.slot_stride == tile.columns.size;
-    if (dense && target.band_stride == band_size) return body(0, start, cell_count(tile));
-    const int64_t count = dense ? band_size : tile.columns.size;
-    for (int64_t band = 0; band < tile.bands.size; ++band) {
-      for (int64_t slot = 0; slot < (dense ? 1 : tile.slots.size); ++slot)
-        body(band * band_size + slot * count, start + band * target.band_stride + slot * target.slot_stride,
-             count);
-    }
-  }
-
   void accumulate(const Tile& tile, Fold& fold, std::byte* cells) const {
     fold.clear(cells, cell_count(tile));
-    walk_.visit(tile, {cells, fold.cell_width(), tile.slots.size * tile.columns.size, tile.columns.size},
-                fold);
+    walk_.visit(tile, packed_cells(cells, fold.cell_width(), tile), fold);
   }
 
   void finish(const Tile& tile, const std::byte* cells) const {
-    for_runs(tile, [&](int64_t cell, int64_t offset, int64_t count) {
+    walk_.for_runs(scatter_.out, scatter_.input, tile, [&](int64_t cell, int64_t offset, int64_t count) {
       fold_->finish(cells + cell * fold_->cell_width(), offset, count);
     });
   }
 
+  /// A fold that works in place does so in the output, or in a packed copy of it if there is `scratch`.
   void own(const Tile& tile, Fold& fold, std::byte* scratch) const {
     if (!fold.in_place()) {
       accumulate(tile, fold, scratch);
@@ -107,16 +93,20 @@ class Scattering {
     const int width = fold.cell_width();
     const auto* input = static_cast<const std::byte*>(scatter_.input.data);
     auto* out = static_cast<std::byte*>(scatter_.out.data);
-    for_runs(tile, [&](int64_t /*cell*/, int64_t offset, int64_t count) {
-      if (input == nullptr) {
-        std::memset(out + offset * width, 0, count * width);
-      } else {
-        std::memcpy(out + offset * width, input + offset * width, count * width);
-      }
-    });
-    const Cells cells = walk_.cells_in(scatter_.out, tile);
+    const bool packs = scratch != nullptr;
+    walk_.for_runs(packs && input != nullptr ? scatter_.input : scatter_.out, {}, tile,
+                   [&](int64_t cell, int64_t offset, int64_t count) {
+                     std::byte* to = packs ? scratch + cell * width : out + offset * width;
+                     input == nullptr ? std::memset(to, 0, count * width)
+                                      : std::memcpy(to, input + offset * width, count * width);
+                   });
+    const Cells cells = packs ? packed_cells(scratch, width, tile) : walk_.cells_in(scatter_.out, tile);
     if (const std::unique_ptr<Fold> first = emptying(scatter_)) walk_.visit(tile, cells, *first);
     walk_.visit(tile, cells, fold);
+    if (!packs) return;
+    walk_.for_runs(scatter_.out, {}, tile, [&](int64_t cell, int64_t offset, int64_t count) {
+      std::memcpy(out + offset * width, scratch + cell * width, count * width);
+    });
   }
 
   void share_updates(const Tile& tile) const {

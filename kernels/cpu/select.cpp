@@ -1,10 +1,12 @@
 // sort sorts a lane's words. topk sifts for those that beat the k-th best so far, so it reads most of a lane
 // once and does nothing more with it; or for a large k, it counts. Threads own lanes, and share one only
-// where lanes are few and long.
+// where lanes are few and long. Many lanes that are short, or that lie side by side, go to columns.cpp.
+#include <atomic>
 #include <bit>
 #include <utility>
 #include <vector>
 
+#include "spmdcheck/kernels/cpu/columns.h"
 #include "spmdcheck/kernels/cpu/first_words.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
 
@@ -15,7 +17,7 @@ enum class Way : uint8_t { sift, count, sort };
 
 /// It does not depend on the threads, since the order of an unsorted result does on it.
 Way way_for(int64_t k, int64_t size, bool sorted) {
-  const bool is_large = k > kKeyBlock / 2 && k * 16 > size;
+  const bool is_large = k > 256 && k * 128 > size;
   if (is_large && (k < size || !sorted)) return Way::count;
   return k == size && k > kFewWords ? Way::sort : Way::sift;
 }
@@ -82,9 +84,7 @@ class Selector {
       for (int64_t number = begin; number < end; ++number) {
         lane.seek(number);
         Word* words = in_output ? room_in_output(number) : scratch.data<Word>();
-        if (lanes_.size <= kShortLane) {
-          lane.sort_short(words);
-        } else if (way_ == Way::count) {
+        if (way_ == Way::count) {
           first_words(lane, lanes_.size, k_, words);
           if (selection_.sorted) L::sort(words, k_);
         } else if (way_ == Way::sort) {
@@ -118,10 +118,7 @@ class Selector {
     constexpr int64_t kSamplesEach = 512;
     L lane = lane_at(number);
     std::vector<Word> sample(buckets * kSamplesEach);
-    // Steps of the golden ratio fall in with no period of the input.
-    for (uint64_t i = 0; i < sample.size(); ++i)
-      lane.pack(static_cast<int64_t>((i * 0x9e3779b97f4a7c15 >> 16) % lanes_.size), 1, &sample[i]);
-    L::sort(sample.data(), std::ssize(sample));
+    sample_words(lane, lanes_.size, std::ssize(sample), sample.data());
     std::vector<Word> least(buckets);
     for (int64_t bucket = 0; bucket < buckets; ++bucket) least[bucket] = sample[bucket * kSamplesEach];
     return least;
@@ -195,14 +192,28 @@ uint64_t unsigned_key(const Piece& tensor, int64_t offset, bool descending) {
          ~uint64_t{0} >> (64 - bits);
 }
 
+bool has_narrow_keys(const Piece& input) {
+  if (input.dtype != DType::int64) return true;
+  const int64_t count = numel(input.shape);
+  std::atomic<bool> fit = true;
+  for_ranges(count, threads_for(count / 4), [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin; at < end && fit; at += kKeyBlock) {
+      if (!fit_in_keys(static_cast<const int64_t*>(input.data) + at, std::min(kKeyBlock, end - at)))
+        fit = false;
+    }
+  });
+  return fit;
+}
+
 }  // namespace
 
 void select(const Selection& selection) {
   require_value(selection.input.dtype);
   if (numel(selection.indices.shape) == 0) return;
-  if (selection.input.dtype == DType::int64 || size_along(selection.input.shape, selection.dim) > UINT32_MAX)
+  if (size_along(selection.input.shape, selection.dim) >> kPositionBits != 0 ||
+      !has_narrow_keys(selection.input))
     return Selector<WideLane>(selection).run();
-  Selector<NarrowLane>(selection).run();
+  if (!select_in_columns(selection)) Selector<NarrowLane>(selection).run();
 }
 
 void count_keys(const Piece& sorted, int dim, bool descending, const uint64_t* probes, int64_t per_lane,

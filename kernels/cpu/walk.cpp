@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "spmdcheck/kernels/cpu/moves.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
 
 namespace spmdcheck::cpu {
@@ -12,6 +13,11 @@ namespace {
 constexpr int64_t kBlock = 256;
 /// Rows for which one hot slot is picked.
 constexpr int64_t kStretch = 64 * kBlock;
+/// The most elements in a line of a grid.
+constexpr int64_t kGridLine = 2 * kBlock;
+constexpr int64_t kStripBytes = 128 << 10;
+/// Cells beyond this are in no core's own cache.
+constexpr int64_t kFarBytes = 2 << 20;
 
 Steps advanced(const Steps& from, const Steps& stride, int64_t count) {
   return {from.index + stride.index * count, from.target + stride.target * count,
@@ -62,6 +68,20 @@ Walk::Walk(const Picks& picks, const Shape& target, const Shape& beside)
   if (outer_.size() > 1) bands = outer_[1];
   outer_.erase(outer_.begin(), outer_.begin() + (outer_.size() > 1 ? 2 : 1));
   for (const Axis& axis : outer_) groups *= axis.size;
+  const Indices first{picks.index.data, picks.index.dtype == DType::int64, 1};
+  const int64_t run = columns > 1 ? columns : rows.stride.index == 1 ? rows.size : 1;
+  repeats_ = run >= kShortLine && all_equal(first, std::min(run, kBlock), first.data);
+}
+
+int64_t Walk::cached_columns(int width) const {
+  if (repeats_ || 4 * rows.size < slots || slots * columns * width <= 2 * kStripBytes) return columns;
+  const int64_t most = std::max<int64_t>(kStripBytes / (slots * width) / kShortLine, 2) * kShortLine;
+  const int64_t strips = ceil_div(columns, most);
+  return std::min(columns, ceil_div(columns, strips * kShortLine) * kShortLine);
+}
+
+bool Walk::is_worth_packing(const Tiling& tiling, int width) const {
+  return !repeats_ && tiling.columns < columns && 4 * tiling.rows >= slots && tiling.columns * width < 4096;
 }
 
 Tiling Walk::whole_lanes() const {
@@ -116,6 +136,8 @@ class Walk::Visit {
         band_{walk.bands.stride.index, cells.band_stride, walk.bands.stride.beside},
         row_{walk.rows.stride.index, 0, walk.rows.stride.beside},
         may_heat_(walk.columns == 1),
+        repeats_(walk.repeats_),
+        far_(tile.slots.size * tile.columns.size * cells.width > kFarBytes),
         window_{.first = walk.picks_.first + tile.slots.begin,
                 .slots = tile.slots.size,
                 .slot_bytes = cells.slot_stride * cells.width,
@@ -125,8 +147,16 @@ class Walk::Visit {
   }
 
   void run() {
-    if (tile_.columns.size >= kShortLine) {
+    const int64_t columns = tile_.columns.size;
+    const int64_t band_size = tile_.rows.size * columns;
+    const bool flat = !repeats_ && row_.index == columns && row_.beside == columns;
+    if (flat && band_size <= kGridLine / 2 && band_.index == band_size && band_.beside == band_size) {
+      short_bands();
+    } else if (columns >= kShortLine) {
+      lay_out(1, 1, std::min(columns, kGridLine));
       for (int64_t band = 0; band < tile_.bands.size; ++band) along_columns(advanced(start_, band_, band));
+    } else if (flat && columns > 1) {
+      short_rows();
     } else if (tile_.rows.size >= std::min(kShortLine, tile_.bands.size)) {
       for (int64_t band = 0; band < tile_.bands.size; ++band) along_rows(advanced(start_, band_, band));
     } else {
@@ -136,6 +166,58 @@ class Walk::Visit {
 
  private:
   static constexpr Steps kColumn = {1, 1, 1};
+  static constexpr Steps kNextLine = {kGridLine, 0, kGridLine};
+
+  /// The offsets of a grid whose line has so many of each.
+  void lay_out(int64_t bands, int64_t rows, int64_t columns) {
+    for (int64_t i = 0; i < columns; ++i) offsets_[i] = i;
+    const int64_t band_size = rows * columns;
+    for (int64_t i = columns; i < band_size; ++i) offsets_[i] = offsets_[i - columns];
+    for (int64_t i = band_size; i < bands * band_size; ++i)
+      offsets_[i] = offsets_[i - band_size] + band_.target;
+  }
+
+  /// Lines of `count` elements, a row apart. Once indices often miss the slots, it does without a branch.
+  void grid(const Steps& at, int64_t count, int64_t lines, const Steps& ahead) {
+    window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
+    if (seldom_misses_ && !far_) {
+      const Grid grid{indices_at(at, 1), offsets_.data(), count, lines, row_, ahead};
+      seldom_misses_ = mover_.move_grid(grid, window_, at.beside) <= count * lines / 16;
+      return;
+    }
+    window_.step_bytes = 0;
+    for (int64_t line = 0; line < lines; ++line) {
+      const Steps start = advanced(at, row_, line);
+      const auto* later = static_cast<const std::byte*>(indices_at(advanced(start, ahead, 1), 1).data);
+      locate(indices_at(start, 1), count, window_, offsets_.data(), places_.data());
+      move(count, start.beside, 1, {later, later});
+    }
+  }
+
+  void move(int64_t count, int64_t beside, int64_t stride, const Mover::Ahead& ahead) {
+    for (int64_t i = 0; far_ && i < count; ++i) __builtin_prefetch(cell_at<char>(places_[i]));
+    mover_.move(places_.data(), count, beside, stride, ahead);
+  }
+
+  /// A line takes several whole bands.
+  void short_bands() {
+    const int64_t band_size = tile_.rows.size * tile_.columns.size;
+    const int64_t most = std::min(kGridLine / band_size, tile_.bands.size);
+    lay_out(most, tile_.rows.size, tile_.columns.size);
+    for (int64_t band = 0; band < tile_.bands.size; band += most)
+      grid(advanced(start_, band_, band), std::min(most, tile_.bands.size - band) * band_size, 1, kNextLine);
+  }
+
+  /// A line takes several whole rows.
+  void short_rows() {
+    const int64_t most = std::min(kGridLine / tile_.columns.size, tile_.rows.size);
+    lay_out(1, most, tile_.columns.size);
+    for (int64_t band = 0; band < tile_.bands.size; ++band) {
+      for (int64_t row = 0; row < tile_.rows.size; row += most)
+        grid(advanced(advanced(start_, band_, band), row_, row),
+             std::min(most, tile_.rows.size - row) * tile_.columns.size, 1, kNextLine);
+    }
+  }
 
   Indices indices_at(const Steps& at, int64_t stride) const {
     return {static_cast<const std::byte*>(index_.data) + at.index * width_of(index_.dtype),
@@ -154,7 +236,7 @@ class Walk::Visit {
     const bool contiguous =
         stride.index == 1 && stride.beside == 1 && stride.target == 0 && cells_.slot_stride == 1;
     for (int64_t done = 0, size = 0; done < count; done += size) {
-      const bool direct = contiguous && seldom_misses_ && window_.hot == kNoSlot;
+      const bool direct = contiguous && seldom_misses_ && !far_ && window_.hot == kNoSlot;
       const Steps at = advanced(start, stride, done);
       size = std::min(direct ? 4 * kBlock : kBlock, count - done);
       const Indices indices = indices_at(at, stride.index);
@@ -165,8 +247,8 @@ class Walk::Visit {
       if (direct) {
         seldom_misses_ = mover_.move_line(indices, window_, size, at.beside, ahead) <= size / 16;
       } else {
-        locate(indices, size, window_, places_.data());
-        mover_.move(places_.data(), size, at.beside, stride.beside, ahead);
+        locate(indices, size, window_, nullptr, places_.data());
+        move(size, at.beside, stride.beside, ahead);
       }
     }
   }
@@ -177,15 +259,20 @@ class Walk::Visit {
     // Far enough ahead to hide a trip to memory, however narrow the rows are.
     const int64_t lead = ceil_div(256, count);
     const Indices firsts = indices_at(band, row_.index);
-    for (int64_t row = 0; row <= last; ++row) {
+    const Steps ahead = count > kGridLine ? kNextLine : advanced({}, row_, 2 * lead);
+    for (int64_t row = 0; row <= last;) {
       const Steps at = advanced(band, row_, row);
       const void* later = indices_at(advanced(band, row_, std::min(row + 2 * lead, last)), 1).data;
       if (all_equal(indices_at(at, 1), count, later)) {
         mover_.move_row(cell_of(at, firsts[row]), count, at.beside,
                         {cell_of(at, firsts[std::min(row + lead, last)]), lead * row_.beside});
-      } else {
-        line(at, kColumn, count);
+        ++row;
+        continue;
       }
+      const int64_t lines = std::min(2 * lead - 1, tile_.rows.size - row);
+      for (int64_t done = 0; done < count; done += kGridLine)
+        grid(advanced(at, kColumn, done), std::min(kGridLine, count - done), lines, ahead);
+      row += lines;
     }
   }
 
@@ -202,6 +289,12 @@ class Walk::Visit {
     for (int64_t row = 0; row < tile_.rows.size; row += kStretch) {
       const Steps at = advanced(band, row_, row);
       const int64_t count = std::min(kStretch, tile_.rows.size - row);
+      if (const Indices indices = indices_at(at, 1);
+          repeats_ && row_.beside == 1 &&
+          all_equal(indices, count, indices_at(advanced(at, kNextLine, 1), 1).data)) {
+        mover_.move_same(cell_of(at, indices[0]), count, at.beside);
+        continue;
+      }
       std::byte* spare = count >= 4 * kBlock ? mover_.heat() : nullptr;
       const int64_t index = spare != nullptr ? frequent(indices_at(at, row_.index)) : -1;
       std::byte* hot = index >= 0 ? cell_of(at, index) : nullptr;
@@ -230,9 +323,12 @@ class Walk::Visit {
   Steps band_;
   Steps row_;
   bool may_heat_;
+  bool repeats_;
+  bool far_;
   bool seldom_misses_ = true;
   Window window_;
-  alignas(64) std::array<uintptr_t, kBlock> places_;
+  alignas(64) std::array<uintptr_t, kGridLine> places_;
+  std::array<int64_t, kGridLine> offsets_;
 };
 
 void Walk::visit(const Tile& tile, const Cells& cells, Mover& mover) const {

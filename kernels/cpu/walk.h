@@ -5,6 +5,7 @@
 // groups are the rest. The indexed tensor, or target, has slots in place of rows.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "spmdcheck/kernels/cpu/kernels.h"
@@ -53,6 +54,23 @@ struct Cells {
   int64_t slot_stride;
 };
 
+inline int64_t cell_count(const Tile& tile) { return tile.bands.size * tile.slots.size * tile.columns.size; }
+inline Cells packed_cells(std::byte* data, int width, const Tile& tile) {
+  return {data, width, tile.slots.size * tile.columns.size, tile.columns.size};
+}
+
+/// Lines of contiguous indices and elements. Element i of a line goes to the cell `offsets[i]` of its slot.
+struct Grid {
+  Indices indices;
+  const int64_t* offsets;
+  int64_t count;
+  int64_t lines;
+  /// From a line to the next. The cells stay the same.
+  Steps step;
+  /// How far on to prefetch.
+  Steps ahead;
+};
+
 /// What gather or scatter does with the elements of the tensor that goes with the index.
 class Mover {
  public:
@@ -74,6 +92,10 @@ class Mover {
   /// nearly all indices are among the slots, and returns how many are not.
   virtual int64_t move_line(const Indices& indices, const Window& window, int64_t count, int64_t beside,
                             const Ahead& ahead) = 0;
+  /// The same for cells that are not contiguous.
+  virtual int64_t move_grid(const Grid& grid, const Window& window, int64_t beside) = 0;
+  /// Contiguous elements that all go with one cell, which is null if it is not among the slots.
+  virtual void move_same(std::byte* cell, int64_t count, int64_t beside) = 0;
   /// Contiguous elements with one index. `cells` is null if it is not among the slots.
   virtual void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) = 0;
   /// kSpareCells for the indices that are not among the slots.
@@ -96,12 +118,39 @@ class Walk {
 
   /// Whole lanes, and as many bands as stay in cache together.
   Tiling whole_lanes() const;
+  /// How many columns a tile should have for its cells to stay in cache, where they are used often enough.
+  int64_t cached_columns(int width) const;
+  /// Whether such a strip of the target is worth a copy in which its slots are next to each other.
+  bool is_worth_packing(const Tiling& tiling, int width) const;
   int64_t tile_count(const Tiling& tiling) const;
   Tile tile(const Tiling& tiling, int64_t number) const;
 
   /// The tile's part of the target itself.
   Cells cells_in(const Piece& target, const Tile& tile) const;
-  /// Each slot gets its elements in the order of their rows, unless the mover lets it be hot.
+  /// Calls `body(cell, offset, count)` for each contiguous run of that part, with its place in a packed copy.
+  /// Meanwhile it prefetches later runs of `target` and of `other`, which is like it or absent.
+  template <class Body>
+  void for_runs(const Piece& target, const Piece& other, const Tile& tile, const Body& body) const {
+    const int64_t start = start_of(tile).target;
+    const int64_t band_size = tile.slots.size * tile.columns.size;
+    const bool dense = rows.stride.target == tile.columns.size;
+    if (dense && bands.stride.target == band_size) return body(0, start, cell_count(tile));
+    const int64_t count = dense ? band_size : tile.columns.size;
+    const int64_t width = width_of(target.dtype);
+    for (int64_t band = 0; band < tile.bands.size; ++band) {
+      for (int64_t slot = 0; slot < (dense ? 1 : tile.slots.size); ++slot) {
+        const int64_t offset = start + band * bands.stride.target + slot * rows.stride.target;
+        const int64_t later = (offset + 8 * rows.stride.target) * width;
+        for (int64_t i = 0; !dense && i < std::min<int64_t>(count * width + 63, 512); i += 64) {
+          __builtin_prefetch(static_cast<const std::byte*>(target.data) + later + i, 0, 2);
+          if (other.data != nullptr)
+            __builtin_prefetch(static_cast<const std::byte*>(other.data) + later + i, 0, 2);
+        }
+        body(band * band_size + slot * count, offset, count);
+      }
+    }
+  }
+  /// Each slot gets its elements in the order of their rows, unless the index gives it most of them.
   void visit(const Tile& tile, const Cells& cells, Mover& mover) const;
 
   int64_t groups = 1;
@@ -116,6 +165,8 @@ class Walk {
 
   const Picks& picks_;
   std::vector<Axis> outer_;
+  /// Whether the index begins with one value all along a row, or along a lane if there is one column.
+  bool repeats_ = false;
 };
 
 }  // namespace spmdcheck::cpu

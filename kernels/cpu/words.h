@@ -15,9 +15,6 @@ namespace spmdcheck::cpu {
 /// Keys that are made at a time. They stay in the first-level cache.
 inline constexpr int64_t kKeyBlock = 2048;
 
-/// Up to this, a lane is quicker without vectors.
-inline constexpr int64_t kShortLane = 8;
-
 /// An ascending key for any dtype.
 inline int64_t key_at(const Piece& tensor, int64_t offset) {
   if (tensor.dtype == DType::int64) return static_cast<const int64_t*>(tensor.data)[offset];
@@ -46,10 +43,10 @@ class Lane {
     sorter(words, count, hwy::SortAscending());
   }
 
-  /// Writes the outputs [begin, begin + count). `bits_of(word, value)` gives the bits of the input's `value`.
-  /// The words may be the very indices that it writes.
-  template <class Words, class BitsOf>
-  void write_with(const typename Words::Word* words, int64_t begin, int64_t count, BitsOf bits_of) const {
+  /// Writes the outputs [begin, begin + count). `value_of(word, value)` gives the bits of the input's
+  /// `value`. The words may be the very indices that it writes.
+  template <class Words, class ValueOf>
+  void write_with(const typename Words::Word* words, int64_t begin, int64_t count, ValueOf value_of) const {
     const int64_t stride = inputs_.inner;
     const int64_t out = out_ + begin * stride;
     if (selection_.values.data != nullptr) {
@@ -57,7 +54,7 @@ class Lane {
         const Bits* input = static_cast<const Bits*>(selection_.input.data) + in_;
         Bits* values = static_cast<Bits*>(selection_.values.data) + out;
         for (int64_t i = 0; i < count; ++i)
-          values[i * stride] = bits_of(words[i], input[Words::position_of(words[i]) * stride]);
+          values[i * stride] = value_of(words[i], input[Words::position_of(words[i]) * stride]);
       });
     }
     int64_t* indices = static_cast<int64_t*>(selection_.indices.data) + out;
@@ -77,14 +74,16 @@ class Lane {
   int64_t out_ = 0;
 };
 
-/// For floats, in lanes of under 2^32. `pack` and `sift` take at most kKeyBlock elements.
+/// For keys and positions that fit in one word. `pack` and the sifts take at most kKeyBlock elements.
 class NarrowLane : public Lane {
  public:
   using Word = int64_t;
   using Lane::Lane;
 
-  static int64_t position_of(Word word) { return word & UINT32_MAX; }
-  static uint64_t key_of(Word word) { return (word >> 32) - INT32_MIN; }
+  static constexpr uint64_t kGreatestKey = UINT32_MAX;
+
+  static int64_t position_of(Word word) { return position_in(word); }
+  static uint64_t key_of(Word word) { return int64_t{key_in(word)} - INT32_MIN; }
   static bool less(Word a, Word b) { return a < b; }
   static void sort(Word* words, int64_t count) { vector_sort(words, count); }
   /// With kSlack after the words.
@@ -94,62 +93,54 @@ class NarrowLane : public Lane {
 
   void pack(int64_t begin, int64_t count, Word* words) { pack_keys(load(begin, count), count, begin, words); }
 
-  /// As many as are selected, of the whole lane. Each word sinks into its place with no branch.
-  void sort_short(Word* words) const {
-    for (int64_t i = 0; i < inputs_.size; ++i) {
-      Word word = (key_at(selection_.input, in_ + i * inputs_.inner) ^ flip_) << 32 | i;
-      const int64_t kept = std::min(i, outputs_.size);
-      for (int64_t j = 0; j < kept; ++j) {
-        const Word least = word < words[j] ? word : words[j];
-        word ^= least ^ words[j];
-        words[j] = least;
-      }
-      words[kept] = word;
-    }
-  }
-
   /// Packs those that may be among the first `k`, given the k-th best word of the earlier elements, if any.
   int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {
-    if (to_beat != nullptr && *to_beat >> 32 == INT32_MIN) return 0;
+    if (to_beat != nullptr && key_in(*to_beat) == INT32_MIN) return 0;
     const int32_t* keys = load(begin, count);
-    const int32_t bound =
-        to_beat != nullptr ? static_cast<int32_t>(*to_beat >> 32) - 1 : bound_of(keys, count, k);
+    const int32_t bound = to_beat != nullptr ? key_in(*to_beat) - 1 : bound_of(keys, count, k);
     return sift_keys(keys, count, bound, begin, words);
   }
 
-  /// A key gives back its float, but for a zero or a NaN. That saves a read at a random place.
+  /// Packs those whose `key_of` is from `low` to `high`, and adds the number of lesser ones to `below`.
+  int64_t between(int64_t begin, int64_t count, uint64_t low, uint64_t high, Word* words, int64_t& below) {
+    return sift_between(load(begin, count), count, static_cast<int32_t>(low + INT32_MIN),
+                        static_cast<int32_t>(high + INT32_MIN), begin, words, below);
+  }
+
+  /// Values are made from the keys where they can be. That saves a read at a random place.
   void write(const Word* words, int64_t begin, int64_t count) const {
     write_with<NarrowLane>(words, begin, count, [flip = flip_]<class Bits>(Word word, const Bits& value) {
-      const int32_t key = static_cast<int32_t>(word >> 32) ^ flip;
-      if (key == 0 || key == INT32_MAX) [[unlikely]]
+      const int32_t key = key_in(word) ^ flip;
+      if (loses_bits<Bits>(key)) [[unlikely]]
         return value;
-      const auto bits = static_cast<uint32_t>(std::abs(key) | (key & INT32_MIN));
-      return static_cast<Bits>(sizeof(Bits) == 2 ? bits >> 16 : bits);
+      return bits_of<Bits>(key);
     });
   }
 
  private:
   const int32_t* load(int64_t begin, int64_t count) {
-    const Piece& input = selection_.input;
-    const int width = width_of(input.dtype);
-    if (inputs_.inner == 1) {
-      float_keys(static_cast<const std::byte*>(input.data) + (in_ + begin) * width, width, count, flip_,
-                 keys_.data());
-    } else {
-      for (int64_t i = 0; i < count; ++i)
-        keys_[i] = static_cast<int32_t>(key_at(input, in_ + (begin + i) * inputs_.inner)) ^ flip_;
-    }
+    with_bits(width_of(selection_.input.dtype), [&]<class Bits>(Bits) {
+      const int64_t stride = inputs_.inner;
+      const Bits* values = static_cast<const Bits*>(selection_.input.data) + in_ + begin * stride;
+      if (stride == 1) return make_keys(values, sizeof(Bits), count, flip_, keys_.data());
+      std::array<Bits, kKeyBlock> together;
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < count; ++i) together[i] = values[i * stride];
+      make_keys(together.data(), sizeof(Bits), count, flip_, keys_.data());
+    });
     return keys_.data();
   }
 
   alignas(64) std::array<int32_t, kKeyBlock + kSlack> keys_{};
 };
 
-/// The same for int64, and for longer lanes.
+/// The same for an int64 of any size, and for longer lanes.
 class WideLane : public Lane {
  public:
   using Word = hwy::uint128_t;
   using Lane::Lane;
+
+  static constexpr uint64_t kGreatestKey = UINT64_MAX;
 
   static int64_t position_of(const Word& word) { return static_cast<int64_t>(word.lo); }
   static uint64_t key_of(const Word& word) { return word.hi; }
@@ -173,11 +164,6 @@ class WideLane : public Lane {
     for (int64_t i = 0; i < count; ++i) words[i] = {static_cast<uint64_t>(begin + i), keys_[i]};
   }
 
-  void sort_short(Word* words) {
-    pack(0, inputs_.size, words);
-    sort_padded(words, inputs_.size);
-  }
-
   int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {
     if (to_beat != nullptr && to_beat->hi == 0) return 0;
     load(begin, count);
@@ -186,6 +172,19 @@ class WideLane : public Lane {
     for (int64_t i = 0; i < count; ++i) {
       if (keys_[i] <= bound) words[kept++] = {static_cast<uint64_t>(begin + i), keys_[i]};
     }
+    return kept;
+  }
+
+  int64_t between(int64_t begin, int64_t count, uint64_t low, uint64_t high, Word* words, int64_t& below) {
+    load(begin, count);
+    int64_t kept = 0;
+    int64_t lesser = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      words[kept] = {static_cast<uint64_t>(begin + i), keys_[i]};
+      kept += keys_[i] - low <= high - low;
+      lesser += keys_[i] < low;
+    }
+    below += lesser;
     return kept;
   }
 

@@ -40,21 +40,28 @@ void float_keys_as(const Bits* floats, int64_t count, int32_t flip, int32_t* key
   for (; i < count; ++i) keys[i] = key_of_float(static_cast<uint32_t>(floats[i]) << kShift) ^ flip;
 }
 
-void float_keys(const void* floats, int width, int64_t count, int32_t flip, int32_t* keys) {
-  if (width == 2) return float_keys_as(static_cast<const uint16_t*>(floats), count, flip, keys);
-  float_keys_as(static_cast<const int32_t*>(floats), count, flip, keys);
+void make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys) {
+  if (width == 2) return float_keys_as(static_cast<const uint16_t*>(values), count, flip, keys);
+  if (width == 4) return float_keys_as(static_cast<const int32_t*>(values), count, flip, keys);
+  for (int64_t i = 0; i < count; ++i) keys[i] = key_of(static_cast<const uint64_t*>(values)[i]) ^ flip;
 }
 
-HWY_INLINE hn::Vec<WordTag> high_halves(const int32_t* keys) {
-  return hn::ShiftLeft<32>(hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<int32_t, WordTag>(), keys)));
+bool fit_in_keys(const int64_t* values, int64_t count) {
+  uint64_t bits = 0;
+  for (int64_t i = 0; i < count; ++i) bits |= static_cast<uint64_t>(values[i]) + (uint64_t{1} << 31);
+  return bits >> 32 == 0;
+}
+
+HWY_INLINE hn::Vec<WordTag> shifted(const int32_t* keys) {
+  return hn::ShiftLeft<kPositionBits>(hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<int32_t, WordTag>(), keys)));
 }
 
 void pack_keys(const int32_t* keys, int64_t count, int64_t first, int64_t* words) {
-  auto positions = hn::Iota(kWords, first);
+  auto positions = hn::Iota(kWords, word_of(0, first));
   int64_t i = 0;
   for (; i + kWordLanes <= count; i += kWordLanes, positions += hn::Set(kWords, kWordLanes))
-    hn::StoreU(high_halves(keys + i) | positions, kWords, words + i);
-  for (; i < count; ++i) words[i] = int64_t{keys[i]} << 32 | (first + i);
+    hn::StoreU(shifted(keys + i) + positions, kWords, words + i);
+  for (; i < count; ++i) words[i] = word_of(keys[i], first + i);
 }
 
 /// Bit i is set if keys[i] is at most the bound.
@@ -66,19 +73,44 @@ HWY_INLINE uint64_t within(const int32_t* keys, hn::Vec<KeyTag> bound) {
   return above ^ ((uint64_t{1} << kKeyLanes) - 1);
 }
 
-int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t first, int64_t* words) {
-  int64_t kept = 0;
-  for (int64_t begin = 0; begin < count; begin += 64) {
-    const int64_t size = std::min<int64_t>(64, count - begin);
-    uint64_t bits = 0;
-    for (int64_t i = 0; i < size; i += kKeyLanes)
-      bits |= within(keys + begin + i, hn::Set(kKeys, bound)) << i;
-    for (bits &= ~uint64_t{0} >> (64 - size); bits != 0; bits &= bits - 1) {
-      const int64_t at = begin + __builtin_ctzll(bits);
-      words[kept++] = int64_t{keys[at]} << 32 | (first + at);
-    }
+/// The same for up to 64 keys.
+HWY_INLINE uint64_t all_within(const int32_t* keys, int64_t size, int32_t bound) {
+  uint64_t bits = 0;
+  if (size == 64) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < 64; i += kKeyLanes) bits |= within(keys + i, hn::Set(kKeys, bound)) << i;
+    return bits;
   }
-  return kept;
+  for (int64_t i = 0; i < size; i += kKeyLanes) bits |= within(keys + i, hn::Set(kKeys, bound)) << i;
+  return bits & ((uint64_t{1} << size) - 1);
+}
+
+HWY_INLINE int64_t* pack_marked(const int32_t* keys, uint64_t bits, int64_t first, int64_t* words) {
+  for (; bits != 0; bits &= bits - 1) {
+    const int at = __builtin_ctzll(bits);
+    *words++ = word_of(keys[at], first + at);
+  }
+  return words;
+}
+
+int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t first, int64_t* words) {
+  int64_t* end = words;
+  for (int64_t at = 0; at < count; at += 64)
+    end = pack_marked(keys + at, all_within(keys + at, std::min<int64_t>(64, count - at), bound), first + at,
+                      end);
+  return end - words;
+}
+
+int64_t sift_between(const int32_t* keys, int64_t count, int32_t low, int32_t high, int64_t first,
+                     int64_t* words, int64_t& below) {
+  int64_t* end = words;
+  for (int64_t at = 0; at < count; at += 64) {
+    const int64_t size = std::min<int64_t>(64, count - at);
+    const uint64_t lesser = low == INT32_MIN ? 0 : all_within(keys + at, size, low - 1);
+    below += __builtin_popcountll(lesser);
+    end = pack_marked(keys + at, all_within(keys + at, size, high) & ~lesser, first + at, end);
+  }
+  return end - words;
 }
 
 /// The keys are dealt into about 2k piles. The k-th smallest of the piles' least keys is the bound.
@@ -128,21 +160,30 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spmdcheck::cpu {
 
-HWY_EXPORT(float_keys);
+HWY_EXPORT(make_keys);
+HWY_EXPORT(fit_in_keys);
 HWY_EXPORT(pack_keys);
 HWY_EXPORT(sift_keys);
+HWY_EXPORT(sift_between);
 HWY_EXPORT(bound_of);
 HWY_EXPORT(has_vectors);
 HWY_EXPORT(sort_few);
 
-void float_keys(const void* floats, int width, int64_t count, int32_t flip, int32_t* keys) {
-  HWY_DYNAMIC_DISPATCH(float_keys)(floats, width, count, flip, keys);
+void make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys) {
+  HWY_DYNAMIC_DISPATCH(make_keys)(values, width, count, flip, keys);
+}
+bool fit_in_keys(const int64_t* values, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(fit_in_keys)(values, count);
 }
 void pack_keys(const int32_t* keys, int64_t count, int64_t first, int64_t* words) {
   HWY_DYNAMIC_DISPATCH(pack_keys)(keys, count, first, words);
 }
 int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t first, int64_t* words) {
   return HWY_DYNAMIC_DISPATCH(sift_keys)(keys, count, bound, first, words);
+}
+int64_t sift_between(const int32_t* keys, int64_t count, int32_t low, int32_t high, int64_t first,
+                     int64_t* words, int64_t& below) {
+  return HWY_DYNAMIC_DISPATCH(sift_between)(keys, count, low, high, first, words, below);
 }
 int32_t bound_of(const int32_t* keys, int64_t count, int64_t k) {
   return HWY_DYNAMIC_DISPATCH(bound_of)(keys, count, k);

@@ -11,7 +11,8 @@ namespace spmdcheck::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <class I>
-void locate_as(const I* indices, int64_t stride, int64_t count, const Window window, uintptr_t* places) {
+void locate_as(const I* indices, int64_t stride, int64_t count, const Window window, const int64_t* offsets,
+               uintptr_t* places) {
   const hn::ScalableTag<int64_t> d;
   const hn::RebindToUnsigned<decltype(d)> du;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
@@ -29,6 +30,9 @@ void locate_as(const I* indices, int64_t stride, int64_t count, const Window win
       }
       const auto slot = hn::BitCast(du, loaded) - hn::Set(du, window.first);
       auto place = line + slot * hn::Set(du, window.slot_bytes);
+      if (offsets != nullptr)
+        place +=
+            hn::BitCast(du, hn::ShiftLeftSame(hn::LoadU(d, offsets + i), __builtin_ctzll(window.cell_bytes)));
       place = hn::IfThenElse(slot == hn::Set(du, window.hot), hn::Set(du, window.hot_cells) + spare, place);
       place = hn::IfThenElse(slot < hn::Set(du, window.slots), place, hn::Set(du, window.outside) + spare);
       hn::StoreU(place, du, reinterpret_cast<uint64_t*>(places) + i);
@@ -39,17 +43,20 @@ void locate_as(const I* indices, int64_t stride, int64_t count, const Window win
   for (; i < count; ++i) {
     const uint64_t slot = static_cast<uint64_t>(indices[i * stride]) - window.first;
     const int64_t spare = i * window.cell_bytes & turn;
+    const int64_t step = i * window.step_bytes + (offsets != nullptr ? offsets[i] * window.cell_bytes : 0);
     const uintptr_t place = static_cast<int64_t>(slot) == window.hot
                                 ? window.hot_cells + spare
-                                : window.base + slot * window.slot_bytes + i * window.step_bytes;
+                                : window.base + slot * window.slot_bytes + step;
     places[i] = slot < static_cast<uint64_t>(window.slots) ? place : window.outside + spare;
   }
 }
 
-void locate(const Indices& indices, int64_t count, const Window& window, uintptr_t* places) {
+void locate(const Indices& indices, int64_t count, const Window& window, const int64_t* offsets,
+            uintptr_t* places) {
   if (indices.wide)
-    return locate_as(static_cast<const int64_t*>(indices.data), indices.stride, count, window, places);
-  locate_as(static_cast<const int32_t*>(indices.data), indices.stride, count, window, places);
+    return locate_as(static_cast<const int64_t*>(indices.data), indices.stride, count, window, offsets,
+                     places);
+  locate_as(static_cast<const int32_t*>(indices.data), indices.stride, count, window, offsets, places);
 }
 
 template <class I>
@@ -86,8 +93,9 @@ HWY_EXPORT(locate);
 HWY_EXPORT(all_equal);
 HWY_EXPORT(instruction_set);
 
-void locate(const Indices& indices, int64_t count, const Window& window, uintptr_t* places) {
-  HWY_DYNAMIC_DISPATCH(locate)(indices, count, window, places);
+void locate(const Indices& indices, int64_t count, const Window& window, const int64_t* offsets,
+            uintptr_t* places) {
+  HWY_DYNAMIC_DISPATCH(locate)(indices, count, window, offsets, places);
 }
 bool all_equal(const Indices& indices, int64_t count, const void* next) {
   return HWY_DYNAMIC_DISPATCH(all_equal)(indices, count, next);

@@ -30,13 +30,33 @@ HWY_INLINE Vector load(const BFloat16* from) {
   return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kBits, hn::LoadU(kHalves, &from->bits))));
 }
 
+/// To bfloat16, in the high half of each lane.
+HWY_INLINE auto rounded(Vector values) {
+  const auto bits = hn::BitCast(kBits, values);
+  const auto nearest = bits + hn::Set(kBits, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kBits, 1));
+  return hn::IfThenElse(hn::RebindMask(kBits, hn::IsNaN(values)), hn::Set(kBits, 0x7fc00000), nearest);
+}
+
 HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, kFloats, to); }
 HWY_INLINE void store(Vector values, BFloat16* to) {
-  const auto bits = hn::BitCast(kBits, values);
-  const auto rounded = bits + hn::Set(kBits, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(kBits, 1));
-  const auto kept =
-      hn::IfThenElse(hn::RebindMask(kBits, hn::IsNaN(values)), hn::Set(kBits, 0x7fc00000), rounded);
-  hn::StoreU(hn::TruncateTo(kHalves, hn::ShiftRight<16>(kept)), kHalves, &to->bits);
+  hn::StoreU(hn::TruncateTo(kHalves, hn::ShiftRight<16>(rounded(values))), kHalves, &to->bits);
+}
+
+/// Half 0 or 1 of two vectors' worth. Those of bfloat16 are the even and odd elements, which takes no
+/// shuffle.
+HWY_INLINE Vector load_half(const float* from, int64_t half) { return load(from + half * kLanes); }
+HWY_INLINE Vector load_half(const BFloat16* from, int64_t half) {
+  const auto pairs = hn::LoadU(kBits, reinterpret_cast<const uint32_t*>(from));
+  return hn::BitCast(kFloats, half == 0 ? hn::ShiftLeft<16>(pairs) : pairs & hn::Set(kBits, 0xffff0000));
+}
+
+HWY_INLINE void store_halves(Vector first, Vector second, float* to) {
+  store(first, to);
+  store(second, to + kLanes);
+}
+HWY_INLINE void store_halves(Vector first, Vector second, BFloat16* to) {
+  hn::StoreU(hn::ShiftRight<16>(rounded(first)) | (rounded(second) & hn::Set(kBits, 0xffff0000)), kBits,
+             reinterpret_cast<uint32_t*>(to));
 }
 
 /// Two passes: a sum of squares would lose a small spread to a large mean. The second corrects the first.
@@ -46,7 +66,7 @@ Spread block_spread(const T* input, int64_t count) {
   const int64_t unrolled = count - count % (4 * kLanes);
   const int64_t whole = count - count % kLanes;
   for (int64_t i = 0; i < unrolled; i += 4 * kLanes) {
-    for (int64_t j = 0; j < 4; ++j) sums[j] += load(input + i + j * kLanes);
+    for (int64_t j = 0; j < 4; ++j) sums[j] += load_half(input + i + j / 2 * 2 * kLanes, j % 2);
   }
   for (int64_t i = unrolled; i < whole; i += kLanes) sums[0] += load(input + i);
   float sum = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
@@ -57,8 +77,8 @@ Spread block_spread(const T* input, int64_t count) {
   for (Vector& part : sums) part = all(0);
   for (int64_t i = 0; i < unrolled; i += 4 * kLanes) {
     for (int64_t j = 0; j < 4; ++j) {
-      __builtin_prefetch(input + i + j * kLanes + kSumBlock, 0, 2);
-      const Vector gap = load(input + i + j * kLanes) - all(centre);
+      if (j % 2 == 0) __builtin_prefetch(input + i + j * kLanes + kSumBlock, 0, 2);
+      const Vector gap = load_half(input + i + j / 2 * 2 * kLanes, j % 2) - all(centre);
       sums[j] += gap;
       squares[j] = hn::MulAdd(gap, gap, squares[j]);
     }
@@ -91,16 +111,24 @@ Spread spread_of(Floats input, int64_t count) {
   return spread;
 }
 
+HWY_INLINE Vector normed(Vector input, Standard standard) {
+  return (input - all(standard.mean)) * all(standard.rstd);
+}
+
 template <class T>
 void scale_as(const T* input, int64_t count, Standard standard, float weight, float bias, T* out,
               const T* next) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    __builtin_prefetch(next + i, 0, 2);
-    __builtin_prefetch(out + i + 1024 / sizeof(T), 1);
-    store(hn::MulAdd((load(input + i) - all(standard.mean)) * all(standard.rstd), all(weight), all(bias)),
-          out + i);
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    for (int64_t j = 0; j < 2 * kLanes; j += 64 / sizeof(T)) {
+      __builtin_prefetch(next + i + j, 0, 2);
+      __builtin_prefetch(out + i + j + 1024 / sizeof(T), 1);
+    }
+    store_halves(hn::MulAdd(normed(load_half(input + i, 0), standard), all(weight), all(bias)),
+                 hn::MulAdd(normed(load_half(input + i, 1), standard), all(weight), all(bias)), out + i);
   }
+  for (; i + kLanes <= count; i += kLanes)
+    store(hn::MulAdd(normed(load(input + i), standard), all(weight), all(bias)), out + i);
   for (; i < count; ++i)
     out[i] = static_cast<T>((static_cast<float>(input[i]) - standard.mean) * standard.rstd * weight + bias);
 }
@@ -117,14 +145,22 @@ void scale_row(Floats input, int64_t count, Standard standard, float weight, flo
 
 template <class T>
 Sums block_sums(const T* grad, const T* input, int64_t count, Standard standard) {
-  Vector grads = all(0);
-  Vector dots = all(0);
+  Vector grads[2] = {all(0), all(0)};
+  Vector dots[2] = {all(0), all(0)};
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    grads += load(grad + i);
-    dots = hn::MulAdd(load(grad + i), (load(input + i) - all(standard.mean)) * all(standard.rstd), dots);
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    __builtin_prefetch(grad + i + 2048 / sizeof(T));
+    __builtin_prefetch(input + i + 2048 / sizeof(T));
+    for (int64_t j = 0; j < 2; ++j) {
+      grads[j] += load_half(grad + i, j);
+      dots[j] = hn::MulAdd(load_half(grad + i, j), normed(load_half(input + i, j), standard), dots[j]);
+    }
   }
-  Sums sums{total(grads), total(dots)};
+  for (; i + kLanes <= count; i += kLanes) {
+    grads[0] += load(grad + i);
+    dots[0] = hn::MulAdd(load(grad + i), normed(load(input + i), standard), dots[0]);
+  }
+  Sums sums{total(grads[0] + grads[1]), total(dots[0] + dots[1])};
   for (; i < count; ++i) {
     const auto slope = static_cast<float>(grad[i]);
     sums.merge({slope, slope * ((static_cast<float>(input[i]) - standard.mean) * standard.rstd)});
@@ -144,28 +180,65 @@ Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard) {
   return sums;
 }
 
+HWY_INLINE Vector gradient_of(Vector grad, Vector input, Standard standard, float mean_grad, float mean_dot,
+                              float scale) {
+  return hn::NegMulAdd(normed(input, standard), all(mean_dot), grad - all(mean_grad)) * all(scale);
+}
+
 template <class T>
 void gradient_as(const T* grad, const T* input, int64_t count, Standard standard, float mean_grad,
-                 float mean_dot, float scale, T* out) {
+                 float mean_dot, float scale, T* out, int64_t ahead) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const Vector normed = (load(input + i) - all(standard.mean)) * all(standard.rstd);
-    store(hn::NegMulAdd(normed, all(mean_dot), load(grad + i) - all(mean_grad)) * all(scale), out + i);
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    for (int64_t j = 0; j < 2 * kLanes; j += 64 / sizeof(T)) {
+      __builtin_prefetch(grad + i + j + ahead, 0, 2);
+      __builtin_prefetch(input + i + j + ahead, 0, 2);
+      __builtin_prefetch(out + i + j + 1024 / sizeof(T), 1);
+    }
+    store_halves(
+        gradient_of(load_half(grad + i, 0), load_half(input + i, 0), standard, mean_grad, mean_dot, scale),
+        gradient_of(load_half(grad + i, 1), load_half(input + i, 1), standard, mean_grad, mean_dot, scale),
+        out + i);
   }
+  for (; i + kLanes <= count; i += kLanes)
+    store(gradient_of(load(grad + i), load(input + i), standard, mean_grad, mean_dot, scale), out + i);
   for (; i < count; ++i) {
-    const float normed = (static_cast<float>(input[i]) - standard.mean) * standard.rstd;
-    out[i] = static_cast<T>((static_cast<float>(grad[i]) - mean_grad - normed * mean_dot) * scale);
+    const float normal = (static_cast<float>(input[i]) - standard.mean) * standard.rstd;
+    out[i] = static_cast<T>((static_cast<float>(grad[i]) - mean_grad - normal * mean_dot) * scale);
   }
 }
 
 void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad,
-                  float mean_dot, float scale, Floats out) {
+                  float mean_dot, float scale, Floats out, int64_t ahead) {
   if (input.bfloat) {
     return gradient_as(static_cast<const BFloat16*>(grad.data), static_cast<const BFloat16*>(input.data),
-                       count, standard, mean_grad, mean_dot, scale, static_cast<BFloat16*>(out.data));
+                       count, standard, mean_grad, mean_dot, scale, static_cast<BFloat16*>(out.data), ahead);
   }
   gradient_as(static_cast<const float*>(grad.data), static_cast<const float*>(input.data), count, standard,
-              mean_grad, mean_dot, scale, static_cast<float*>(out.data));
+              mean_grad, mean_dot, scale, static_cast<float*>(out.data), ahead);
+}
+
+/// Meanwhile it prefetches as much from `next`.
+template <class From, class To, class Next>
+void convert(const From* from, int64_t count, To* to, const Next* next) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    __builtin_prefetch(next + i, 0, 2);
+    store(load(from + i), to + i);
+  }
+  for (; i < count; ++i) to[i] = static_cast<To>(static_cast<float>(from[i]));
+}
+
+void widen(Floats from, int64_t count, float* to) {
+  const auto* halves = static_cast<const BFloat16*>(from.data);
+  const auto* floats = static_cast<const float*>(from.data);
+  from.bfloat ? convert(halves, count, to, halves + count) : convert(floats, count, to, floats + count);
+}
+
+void narrow(const float* from, int64_t count, Floats to) {
+  auto* halves = static_cast<BFloat16*>(to.data);
+  auto* floats = static_cast<float*>(to.data);
+  to.bfloat ? convert(from, count, halves, halves + count) : convert(from, count, floats, floats + count);
 }
 
 }  // namespace spmdcheck::cpu::HWY_NAMESPACE
@@ -178,6 +251,8 @@ HWY_EXPORT(spread_of);
 HWY_EXPORT(scale_row);
 HWY_EXPORT(sums_of);
 HWY_EXPORT(gradient_row);
+HWY_EXPORT(widen);
+HWY_EXPORT(narrow);
 
 Spread spread_of(Floats input, int64_t count) { return HWY_DYNAMIC_DISPATCH(spread_of)(input, count); }
 void scale_row(Floats input, int64_t count, Standard standard, float weight, float bias, Floats out,
@@ -188,9 +263,11 @@ Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard) {
   return HWY_DYNAMIC_DISPATCH(sums_of)(grad, input, count, standard);
 }
 void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad,
-                  float mean_dot, float scale, Floats out) {
-  HWY_DYNAMIC_DISPATCH(gradient_row)(grad, input, count, standard, mean_grad, mean_dot, scale, out);
+                  float mean_dot, float scale, Floats out, int64_t ahead) {
+  HWY_DYNAMIC_DISPATCH(gradient_row)(grad, input, count, standard, mean_grad, mean_dot, scale, out, ahead);
 }
+void widen(Floats from, int64_t count, float* to) { HWY_DYNAMIC_DISPATCH(widen)(from, count, to); }
+void narrow(const float* from, int64_t count, Floats to) { HWY_DYNAMIC_DISPATCH(narrow)(from, count, to); }
 
 }  // namespace spmdcheck::cpu
 #endif

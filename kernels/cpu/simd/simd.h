@@ -4,8 +4,22 @@
 
 namespace spmdcheck::cpu {
 
-// Sorting and selecting by 32-bit keys. A word is a key in its high half and a position in its low half, so
-// no two words of a lane are equal, and any sort of them is stable.
+// Sorting and selecting by 32-bit keys. A word is a key followed by a position, so no two words of a lane
+// are equal, and any sort of them is stable. Its bits are those of a positive normal double, so words are in
+// the same order as integers and as doubles.
+
+inline constexpr int kPositionBits = 30;
+inline constexpr int64_t kWordOfZero = (int64_t{1} << 61) + (int64_t{1} << 52);
+/// Greater than the word of any key.
+inline constexpr int64_t kLastWord = int64_t{0x7fe} << 52;
+
+constexpr int64_t word_of(int32_t key, int64_t position) {
+  return (int64_t{key} << kPositionBits) + (kWordOfZero + position);
+}
+constexpr int32_t key_in(int64_t word) {
+  return static_cast<int32_t>(static_cast<uint64_t>(word - kWordOfZero) >> kPositionBits);
+}
+constexpr int64_t position_in(int64_t word) { return word & ((int64_t{1} << kPositionBits) - 1); }
 
 /// Arrays of keys and words need this much room past their end.
 inline constexpr int64_t kSlack = 32;
@@ -16,13 +30,34 @@ constexpr int32_t key_of_float(uint32_t bits) {
   return magnitude > 0x7f800000 ? INT32_MAX : bits >> 31 != 0 ? -magnitude : magnitude;
 }
 
-/// Of contiguous float32, or bfloat16 if `width` is 2. They are xored with `flip`.
-void float_keys(const void* floats, int width, int64_t count, int32_t flip, int32_t* keys);
+/// Of the bits of a bfloat16, a float32, or an int64 that fits in 32 bits.
+constexpr int32_t key_of(uint16_t bits) { return key_of_float(uint32_t{bits} << 16); }
+constexpr int32_t key_of(uint32_t bits) { return key_of_float(bits); }
+constexpr int32_t key_of(uint64_t bits) { return static_cast<int32_t>(bits); }
+
+/// A key gives back the bits that it was made of, but for a float's zero or NaN.
+template <class Bits>
+constexpr bool loses_bits(int32_t key) {
+  return sizeof(Bits) < 8 && (key == 0 || key == INT32_MAX);
+}
+template <class Bits>
+constexpr Bits bits_of(int32_t key) {
+  if (sizeof(Bits) == 8) return static_cast<Bits>(key);
+  const auto bits = static_cast<uint32_t>(key < 0 ? -key | INT32_MIN : key);
+  return static_cast<Bits>(sizeof(Bits) == 2 ? bits >> 16 : bits);
+}
+
+/// Of contiguous values of `width` bytes. They are xored with `flip`.
+void make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys);
+bool fit_in_keys(const int64_t* values, int64_t count);
 
 /// Makes a word of each key, with positions from `first` on.
 void pack_keys(const int32_t* keys, int64_t count, int64_t first, int64_t* words);
 /// The same for the keys that are at most `bound`. Returns how many they are.
 int64_t sift_keys(const int32_t* keys, int64_t count, int32_t bound, int64_t first, int64_t* words);
+/// The same for those from `low` to `high`. It adds the number of lesser keys to `below`.
+int64_t sift_between(const int32_t* keys, int64_t count, int32_t low, int32_t high, int64_t first,
+                     int64_t* words, int64_t& below);
 
 /// A bound that at least `k` keys meet, and on most inputs not many more.
 int32_t bound_of(const int32_t* keys, int64_t count, int64_t k);
@@ -33,6 +68,36 @@ bool has_vectors();
 /// For up to kFewWords, with room past them.
 inline constexpr int64_t kFewWords = 32;
 void sort_few(int64_t* words, int64_t count);
+
+// Tables of words, with a lane in each column. They are aligned, and `width` is a multiple of kColumnStep.
+
+inline constexpr int64_t kColumnStep = 8;
+
+/// Rows of lanes that lie side by side in a tensor.
+struct Strip {
+  const void* input;
+  /// Of an element.
+  int bytes;
+  int32_t flip;
+  int64_t rows;
+  int64_t columns;
+  /// From a row to the next, in the tensors and in the table.
+  int64_t stride;
+  int64_t width;
+  /// How many elements on to prefetch.
+  int64_t ahead;
+};
+
+/// With positions from `first` on.
+void pack_strip(const Strip& strip, int64_t first, int64_t* table);
+/// `first` is added to each position. `values` may be null.
+void unpack_strip(const Strip& strip, const int64_t* table, int64_t first, void* values, int64_t* indices);
+
+/// Rows from `filled` up to the next power of two must be kLastWord.
+void sort_columns(int64_t* table, int64_t width, int64_t filled);
+/// Leaves in `table`, sorted, the least of its `rows`, a power of two, and of `filled` others. Both are
+/// sorted.
+void keep_least(int64_t* table, const int64_t* other, int64_t width, int64_t rows, int64_t filled);
 
 // From indices to addresses. With these found a vector at a time, the loops that move values have no branch.
 
@@ -68,7 +133,9 @@ struct Window {
   uintptr_t hot_cells = 0;
 };
 
-void locate(const Indices& indices, int64_t count, const Window& window, uintptr_t* places);
+/// Unless `offsets` is null, element i goes that many cells further.
+void locate(const Indices& indices, int64_t count, const Window& window, const int64_t* offsets,
+            uintptr_t* places);
 
 /// Of contiguous indices. Meanwhile it prefetches as many from `next`.
 bool all_equal(const Indices& indices, int64_t count, const void* next);
@@ -129,8 +196,30 @@ void scale_row(Floats input, int64_t count, Standard standard, float weight, flo
                Floats next);
 
 Sums sums_of(Floats grad, Floats input, int64_t count, Standard standard);
-/// out = (grad - mean_grad - normalised input * mean_dot) * scale
+/// out = (grad - mean_grad - normalised input * mean_dot) * scale. It prefetches inputs `ahead` elements on.
 void gradient_row(Floats grad, Floats input, int64_t count, Standard standard, float mean_grad,
-                  float mean_dot, float scale, Floats out);
+                  float mean_dot, float scale, Floats out, int64_t ahead);
+
+void widen(Floats from, int64_t count, float* to);
+void narrow(const float* from, int64_t count, Floats to);
+
+/// Whole instances that are too short to be worth a call each, in float32.
+struct ShortRows {
+  static constexpr int64_t kLongest = 256;
+  static constexpr int64_t kMostRows = 128;
+  static constexpr int64_t kMostElements = 1024;
+  using Elements = float[kMostElements + kSlack];
+  using EachRow = float[kMostRows];
+
+  int64_t count;
+  int64_t length;
+  alignas(64) Elements input, grad, out;
+  EachRow mean, rstd, weight, bias, sum, dot;
+};
+
+/// From `input`, `weight` and `bias` to `out`, `mean` and `rstd`.
+void normalize_rows(ShortRows& rows, float eps);
+/// From `grad`, `input`, `weight`, `mean` and `rstd` to `out`, and to `sum` and `dot` as in Sums.
+void gradient_rows(ShortRows& rows);
 
 }  // namespace spmdcheck::cpu

@@ -1,0 +1,206 @@
+// A block of lanes becomes the columns of a table of words, which a network sorts with no branch. topk sorts
+// one part of the lanes after another, and keeps the better half of that part and the best so far.
+#include "spmdcheck/kernels/cpu/columns.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "spmdcheck/kernels/cpu/numbers.h"
+#include "spmdcheck/kernels/cpu/parallel.h"
+#include "spmdcheck/kernels/cpu/simd/simd.h"
+
+namespace spmdcheck::cpu {
+namespace {
+
+constexpr int64_t kMostColumns = 256;
+constexpr int64_t kMostRows = 16384;
+/// A table of this many stays in the first-level cache.
+constexpr int64_t kCachedWords = 2048;
+constexpr int64_t kFewestLanes = 2 * kColumnStep;
+
+int64_t power_of_two(int64_t least) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(least)); }
+int64_t whole_steps(int64_t columns) { return ceil_div(columns, kColumnStep) * kColumnStep; }
+
+/// Calls `body(row, column)`, with the longer side innermost.
+template <class Body>
+void for_table(int64_t rows, int64_t columns, const Body& body) {
+  if (rows < 16) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) body(row, column);
+    }
+    return;
+  }
+  for (int64_t column = 0; column < columns; ++column) {
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < rows; ++row) body(row, column);
+  }
+}
+
+class Columns {
+ public:
+  explicit Columns(const Selection& selection)
+      : selection_(selection),
+        lanes_(selection.input.shape, selection.dim),
+        k_(size_along(selection.indices.shape, selection.dim)),
+        rows_(power_of_two(std::max(k_, std::min<int64_t>(lanes_.size, 8)))),
+        column_bytes_(rows_ * (rows_ < lanes_.size ? 16 : 8)),
+        budget_(scratch_budget({&selection.input})),
+        adjacent_(lanes_.inner >= kFewestLanes) {}
+
+  /// Sifting is quicker where k is a small share of a lane, and counting where it is large and only a part of
+  /// the lane is sorted. Neither is if it must read the lane with a stride.
+  bool is_worthwhile() const {
+    if (lanes_.count() < kFewestLanes || rows_ > kMostRows || column_bytes_ * kColumnStep > budget_)
+      return false;
+    if (adjacent_) return true;
+    if (k_ > 256 && lanes_.size > 2048) return selection_.sorted && 2 * k_ > lanes_.size;
+    return lanes_.size <= std::max<int64_t>(24 * rows_, 128);
+  }
+
+  void run() const {
+    int64_t threads = threads_for(numel(selection_.input.shape) * 2);
+    // Lanes are cut into spans, which no block crosses, and those evenly into blocks.
+    const int64_t span = adjacent_ ? lanes_.inner : lanes_.count();
+    const int64_t spans = lanes_.count() / span;
+    const int64_t wanted =
+        std::clamp(kCachedWords / rows_, adjacent_ ? 4 * kColumnStep : kColumnStep, kMostColumns);
+    const int64_t fitting = budget_ / (threads * column_bytes_ * kColumnStep) * kColumnStep;
+    const int64_t cuts =
+        std::max(ceil_div(span, std::clamp(fitting, kColumnStep, wanted)), ceil_div(threads, spans));
+    const int64_t width = whole_steps(ceil_div(span, cuts));
+    const int64_t blocks = ceil_div(span, width);
+    threads = std::clamp<int64_t>(budget_ / (width * column_bytes_), 1, threads);
+    for_ranges(spans * blocks, static_cast<int>(threads), [&](int64_t begin, int64_t end) {
+      const Scratch scratch(width * column_bytes_);
+      Block block;
+      for (int64_t number = begin; number < end; ++number) {
+        const int64_t within = number % blocks * width;
+        find(block, number / blocks * span + within, std::min(width, span - within));
+        select(block, scratch.data<int64_t>());
+      }
+    });
+  }
+
+ private:
+  struct Block {
+    int64_t columns;
+    int64_t width;
+    /// Where each lane starts, in the input and in the outputs.
+    std::array<int64_t, kMostColumns> in;
+    std::array<int64_t, kMostColumns> out;
+  };
+
+  void find(Block& block, int64_t first, int64_t columns) const {
+    block.columns = columns;
+    block.width = whole_steps(columns);
+    const int64_t inner = lanes_.inner;
+    const int64_t size = lanes_.size;
+    const int64_t k = k_;
+    int64_t outer = first / inner * inner;
+    int64_t within = first % inner;
+    for (int64_t i = 0; i < (is_strip() ? 1 : columns); ++i) {
+      block.in[i] = outer * size + within;
+      block.out[i] = outer * k + within;
+      if (++within == inner) {
+        within = 0;
+        outer += inner;
+      }
+    }
+  }
+
+  bool is_strip() const { return adjacent_ && selection_.origins == nullptr; }
+
+  Strip strip_of(const Block& block, int64_t begin, int64_t rows) const {
+    const int bytes = width_of(selection_.input.dtype);
+    return {.input = static_cast<const std::byte*>(selection_.input.data) +
+                     (block.in[0] + begin * lanes_.inner) * bytes,
+            .bytes = bytes,
+            .flip = selection_.descending ? -1 : 0,
+            .rows = rows,
+            .columns = block.columns,
+            .stride = lanes_.inner,
+            .width = block.width,
+            .ahead = lanes_.size > 16 ? 8 * lanes_.inner : block.columns};
+  }
+
+  void select(const Block& block, int64_t* best) const {
+    int64_t* part = best + rows_ * block.width;
+    for (int64_t begin = 0; begin < lanes_.size; begin += rows_) {
+      const int64_t filled = std::min(rows_, lanes_.size - begin);
+      int64_t* table = begin == 0 ? best : part;
+      with_bits(width_of(selection_.input.dtype),
+                [&]<class Bits>(Bits) { pack<Bits>(block, begin, filled, table); });
+      std::fill(table + filled * block.width, table + power_of_two(filled) * block.width, kLastWord);
+      sort_columns(table, block.width, filled);
+      if (begin > 0) keep_least(best, part, block.width, rows_, filled);
+    }
+    with_bits(width_of(selection_.input.dtype), [&]<class Bits>(Bits) { write<Bits>(block, best); });
+  }
+
+  template <class Bits>
+  void pack(const Block& block, int64_t begin, int64_t rows, int64_t* table) const {
+    if (adjacent_) return pack_strip(strip_of(block, begin, rows), begin, table);
+    std::array<Bits, kCachedWords> turned;
+    Strip strip = strip_of(block, begin, rows);
+    strip.input = turned.data();
+    strip.stride = block.columns;
+    strip.ahead = 0;
+    for (int64_t done = 0; done < rows; done += strip.rows) {
+      strip.rows = std::min(rows - done, kCachedWords / block.width);
+      const Bits* input = static_cast<const Bits*>(selection_.input.data) + (begin + done) * lanes_.inner;
+      for_table(
+          strip.rows, block.columns,
+          [&turned, &block, input, inner = lanes_.inner, stride = strip.stride](int64_t row, int64_t column) {
+            turned[row * stride + column] = input[block.in[column] + row * inner];
+          });
+      pack_strip(strip, begin + done, table + done * block.width);
+    }
+  }
+
+  template <class Bits>
+  void write(const Block& block, const int64_t* table) const {
+    auto* values = static_cast<Bits*>(selection_.values.data);
+    auto* indices = static_cast<int64_t*>(selection_.indices.data);
+    if (is_strip()) {
+      Strip strip = strip_of(block, 0, k_);
+      if (k_ <= 16) strip.ahead = block.columns;
+      return unpack_strip(strip, table, selection_.first, values == nullptr ? nullptr : values + block.out[0],
+                          indices + block.out[0]);
+    }
+    const auto* input = static_cast<const Bits*>(selection_.input.data);
+    const int64_t step = kCachedWords / block.width;
+    for (int64_t done = 0; done < k_; done += step) {
+      for_table(std::min(step, k_ - done), block.columns,
+                [=, &block, width = block.width, inner = lanes_.inner, first = selection_.first,
+                 origins = selection_.origins](int64_t row, int64_t column) {
+                  const int64_t position = position_in(table[(done + row) * width + column]);
+                  const int64_t from = block.in[column] + position * inner;
+                  const int64_t to = block.out[column] + (done + row) * inner;
+                  if (values != nullptr) values[to] = input[from];
+                  indices[to] = first + (origins != nullptr ? origins[from] : position);
+                });
+    }
+  }
+
+  const Selection& selection_;
+  Lanes lanes_;
+  int64_t k_;
+  /// Of a table.
+  int64_t rows_;
+  int64_t column_bytes_;
+  int64_t budget_;
+  /// Whether a row of a block is contiguous in the tensors.
+  bool adjacent_;
+};
+
+}  // namespace
+
+bool select_in_columns(const Selection& selection) {
+  const Columns columns(selection);
+  if (!columns.is_worthwhile()) return false;
+  columns.run();
+  return true;
+}
+
+}  // namespace spmdcheck::cpu
