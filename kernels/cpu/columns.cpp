@@ -22,21 +22,6 @@ constexpr int64_t kFewestLanes = 2 * kColumnStep;
 int64_t power_of_two(int64_t least) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(least)); }
 int64_t whole_steps(int64_t columns) { return ceil_div(columns, kColumnStep) * kColumnStep; }
 
-/// Calls `body(row, column)`, with the longer side innermost.
-template <class Body>
-void for_table(int64_t rows, int64_t columns, const Body& body) {
-  if (rows < 16) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) body(row, column);
-    }
-    return;
-  }
-  for (int64_t column = 0; column < columns; ++column) {
-#pragma GCC unroll 4
-    for (int64_t row = 0; row < rows; ++row) body(row, column);
-  }
-}
-
 class Columns {
  public:
   explicit Columns(const Selection& selection)
@@ -109,6 +94,34 @@ class Columns {
     }
   }
 
+  /// Calls `body(row, column, in, out)` with the starts of the column's lane. The longer side is innermost,
+  /// and there the starts are found with no load, since the addresses of stores would wait for it.
+  template <class Body>
+  void for_table(const Block& block, int64_t begin, int64_t end, const Body body) const {
+    const int64_t inner = lanes_.inner;
+    const int64_t columns = block.columns;
+    if ((end - begin) * inner >= columns) {
+      for (int64_t column = 0; column < columns; ++column) {
+        const int64_t in = block.in[column];
+        const int64_t out = block.out[column];
+#pragma GCC unroll 4
+        for (int64_t row = begin; row < end; ++row) body(row, column, in, out);
+      }
+      return;
+    }
+    const int64_t in_step = lanes_.size * inner;
+    const int64_t out_step = k_ * inner;
+    for (int64_t first = 0; first < inner; ++first) {
+      for (int64_t row = begin; row < end; ++row) {
+        int64_t in = block.in[first];
+        int64_t out = block.out[first];
+#pragma GCC unroll 4
+        for (int64_t column = first; column < columns; column += inner, in += in_step, out += out_step)
+          body(row, column, in, out);
+      }
+    }
+  }
+
   bool is_strip() const { return adjacent_ && selection_.origins == nullptr; }
 
   Strip strip_of(const Block& block, int64_t begin, int64_t rows) const {
@@ -149,11 +162,11 @@ class Columns {
     for (int64_t done = 0; done < rows; done += strip.rows) {
       strip.rows = std::min(rows - done, kCachedWords / block.width);
       const Bits* input = static_cast<const Bits*>(selection_.input.data) + (begin + done) * lanes_.inner;
-      for_table(
-          strip.rows, block.columns,
-          [&turned, &block, input, inner = lanes_.inner, stride = strip.stride](int64_t row, int64_t column) {
-            turned[row * stride + column] = input[block.in[column] + row * inner];
-          });
+      for_table(block, 0, strip.rows,
+                [to = turned.data(), input, inner = lanes_.inner, stride = strip.stride](
+                    int64_t row, int64_t column, int64_t in, int64_t /*out*/) {
+                  to[row * stride + column] = input[in + row * inner];
+                });
       pack_strip(strip, begin + done, table + done * block.width);
     }
   }
@@ -169,17 +182,20 @@ class Columns {
                           indices + block.out[0]);
     }
     const auto* input = static_cast<const Bits*>(selection_.input.data);
-    const int64_t step = kCachedWords / block.width;
-    for (int64_t done = 0; done < k_; done += step) {
-      for_table(std::min(step, k_ - done), block.columns,
-                [=, &block, width = block.width, inner = lanes_.inner, first = selection_.first,
-                 origins = selection_.origins](int64_t row, int64_t column) {
-                  const int64_t position = position_in(table[(done + row) * width + column]);
-                  const int64_t from = block.in[column] + position * inner;
-                  const int64_t to = block.out[column] + (done + row) * inner;
-                  if (values != nullptr) values[to] = input[from];
-                  indices[to] = first + (origins != nullptr ? origins[from] : position);
-                });
+    const int64_t* origins = selection_.origins;
+    const int64_t first = selection_.first;
+    const int64_t inner = lanes_.inner;
+    const int64_t width = block.width;
+    for (int64_t begin = 0, end = 0; begin < k_; begin = end) {
+      end = std::min(begin + kCachedWords / width, k_);
+      for_table(block, begin, end, [=](int64_t row, int64_t column, int64_t in, int64_t out) {
+        const int64_t position = position_in(table[row * width + column]);
+        indices[out + row * inner] = first + (origins != nullptr ? origins[in + position * inner] : position);
+      });
+      if (values == nullptr) continue;
+      for_table(block, begin, end, [=](int64_t row, int64_t column, int64_t in, int64_t out) {
+        values[out + row * inner] = input[in + position_in(table[row * width + column]) * inner];
+      });
     }
   }
 

@@ -51,7 +51,7 @@ struct Emptied : Latest {
   static auto of(auto a, auto /*b*/) { return Op::none(a); }
 };
 
-float divided(float sum, int64_t count) { return sum / static_cast<float>(count); }
+float divided(float sum, auto count) { return sum / static_cast<float>(count); }
 int64_t divided(int64_t sum, int64_t count) {
   return count == 1 ? sum : sum / count - (sum % count < 0 ? 1 : 0);
 }
@@ -66,20 +66,24 @@ T either(bool is_first, T first, T second) {
       static_cast<Bits>((std::bit_cast<Bits>(first) & mask) | (std::bit_cast<Bits>(second) & ~mask)));
 }
 
-template <class Total, bool Counts>
+/// `Count` is void if the updates need no counting.
+template <class Total, class Count>
 struct CellOf {
   Total total;
+  Count count;
 };
 
 template <class Total>
-struct CellOf<Total, true> {
+struct CellOf<Total, void> {
   Total total;
-  int64_t count;
 };
 
-template <class Value, class Total, class Op, bool Counts>
+template <class Value, class Total, class Op, class Count = void>
 class FoldOf final : public Fold {
-  using Cell = CellOf<Total, Counts>;
+  using Cell = CellOf<Total, Count>;
+  static constexpr bool kCounts = !std::is_void_v<Count>;
+  /// Only a mean needs to know more than whether there was an update.
+  static constexpr bool kMayAverage = std::is_same_v<Op, Sum>;
 
  public:
   explicit FoldOf(const Scatter& scatter) : scatter_(scatter), src_(static_cast<Value*>(scatter.src.data)) {}
@@ -92,8 +96,11 @@ class FoldOf final : public Fold {
                     const Ahead& ahead) override {
     return for_indices<Cell>(indices, window, count, src_ + beside, ahead, kUpdate);
   }
-  int64_t move_grid(const Grid& grid, const Window& window, int64_t beside) override {
-    return for_grid<Cell>(grid, window, src_ + beside, kUpdate);
+  void move_marked(const uint64_t* marks, const Indices& indices, const Window& window, int64_t count,
+                   int64_t beside) override {
+    const Value* src = src_ + beside;
+    for_marked<Cell>(marks, indices, window, count, src,
+                     [src](Cell& cell, int64_t i) { kUpdate(cell, src[i]); });
   }
   /// Into several cells in turn, so that no update waits for the one before.
   void move_same(std::byte* cell, int64_t count, int64_t beside) override {
@@ -117,17 +124,18 @@ class FoldOf final : public Fold {
   }
   std::byte* outside() override { return reinterpret_cast<std::byte*>(outside_.data()); }
 
-  std::byte* heat() override {
+  std::byte* heat(int64_t slots) override {
     if (std::is_base_of_v<Latest, Op>) return nullptr;
-    hot_.fill(empty());
+    std::fill_n(hot_.begin(), slots * kSpareCells, empty());
     return reinterpret_cast<std::byte*>(hot_.data());
   }
-  void cool(std::byte* cell) override {
-    for (const Cell& spare : hot_) join(*reinterpret_cast<Cell*>(cell), spare);
+  void cool(std::byte* cell, int64_t slot) override {
+    for (int64_t i = 0; i < kSpareCells; ++i)
+      join(*reinterpret_cast<Cell*>(cell), hot_[slot * kSpareCells + i]);
   }
 
   int cell_width() const override { return sizeof(Cell); }
-  bool in_place() const override { return !Counts && std::is_same_v<Value, Total>; }
+  bool in_place() const override { return !kCounts && std::is_same_v<Value, Total>; }
 
   void clear(std::byte* cells, int64_t count) const override {
     std::fill_n(reinterpret_cast<Cell*>(cells), count, empty());
@@ -140,26 +148,28 @@ class FoldOf final : public Fold {
     const auto* input = static_cast<const Value*>(scatter_.input.data);
     Value* out = static_cast<Value*>(scatter_.out.data) + offset;
     const auto* totals = reinterpret_cast<const Cell*>(cells);
-    // With no choice left inside a loop, the compiler can vectorise it.
-    const auto write = [&](bool include_self, bool averages) {
+    const auto write = [&]<bool IncludeSelf, bool Averages>() {
       if (input == nullptr) {
-        for (int64_t i = 0; i < count; ++i) out[i] = result(Value{}, totals[i], include_self, averages);
+        for (int64_t i = 0; i < count; ++i) out[i] = result<IncludeSelf, Averages>(Value{}, totals[i]);
       } else {
         for (int64_t i = 0; i < count; ++i)
-          out[i] = result(input[offset + i], totals[i], include_self, averages);
+          out[i] = result<IncludeSelf, Averages>(input[offset + i], totals[i]);
       }
     };
-    if constexpr (Counts) {
-      write(scatter_.include_self, std::is_same_v<Op, Sum> && scatter_.reduce == Reduce::mean);
-    } else {
-      scatter_.include_self ? write(true, false) : write(false, false);
+    // With no choice left inside a loop, the compiler can vectorise it.
+    if constexpr (kCounts && kMayAverage) {
+      if (scatter_.reduce == Reduce::mean)
+        return scatter_.include_self ? write.template operator()<true, true>()
+                                     : write.template operator()<false, true>();
     }
+    // Other cells count just when the input does not.
+    write.template operator()<!kCounts, false>();
   }
 
  private:
   static constexpr auto kUpdate = [](Cell& cell, const Value& update) {
     cell.total = Op::of(cell.total, static_cast<Total>(update));
-    if constexpr (Counts) ++cell.count;
+    if constexpr (kCounts) cell.count = kMayAverage ? cell.count + 1 : 1;
   };
 
   static Cell empty() {
@@ -170,22 +180,22 @@ class FoldOf final : public Fold {
 
   static void join(Cell& cell, const Cell& other) {
     cell.total = Op::of(cell.total, other.total);
-    if constexpr (Counts) cell.count += other.count;
+    if constexpr (kCounts) cell.count = kMayAverage ? cell.count + other.count : cell.count | other.count;
   }
 
-  static Value result(Value input, const Cell& cell, bool include_self, bool averages) {
-    Total total = include_self ? Op::of(static_cast<Total>(input), cell.total) : cell.total;
-    if constexpr (Counts) {
-      if (averages) total = divided(total, std::max<int64_t>(cell.count + (include_self ? 1 : 0), 1));
-      return either(cell.count == 0, input, static_cast<Value>(total));
-    }
+  template <bool IncludeSelf, bool Averages>
+  static Value result(Value input, const Cell& cell) {
+    Total total = IncludeSelf ? Op::of(static_cast<Total>(input), cell.total) : cell.total;
+    if constexpr (Averages)
+      total = divided(total, IncludeSelf ? cell.count + 1 : std::max<Count>(cell.count, 1));
+    if constexpr (kCounts) return either(cell.count == 0, input, static_cast<Value>(total));
     return static_cast<Value>(total);
   }
 
   const Scatter& scatter_;
   const Value* src_;
   std::array<Cell, kSpareCells> outside_{};
-  std::array<Cell, kSpareCells> hot_{};
+  std::array<Cell, kMostHot * kSpareCells> hot_{};
 };
 
 bool empties_first(const Scatter& scatter) {
@@ -210,9 +220,15 @@ std::unique_ptr<Fold> fold_by(const Scatter& scatter, const Make& make) {
 std::unique_ptr<Fold> reducing(const Scatter& scatter) {
   return fold_by(scatter, [&]<class Op, class Value>(Op, Value) -> std::unique_ptr<Fold> {
     using Total = std::conditional_t<std::is_same_v<Value, int64_t>, int64_t, float>;
-    if (scatter.reduce == Reduce::mean || (!scatter.include_self && !empties_first(scatter)))
-      return std::make_unique<FoldOf<Value, Total, Op, true>>(scatter);
-    return std::make_unique<FoldOf<Value, Total, Op, false>>(scatter);
+    if (scatter.reduce != Reduce::mean && (scatter.include_self || empties_first(scatter)))
+      return std::make_unique<FoldOf<Value, Total, Op>>(scatter);
+    if constexpr (std::is_same_v<Total, float>) {
+      if (size_along(scatter.picks.index.shape, scatter.picks.dim) < INT32_MAX || !std::is_same_v<Op, Sum>)
+        return std::make_unique<FoldOf<Value, Total, Op, int32_t>>(scatter);
+      return std::make_unique<FoldOf<Value, Total, Sum, int64_t>>(scatter);
+    } else {
+      return std::make_unique<FoldOf<Value, Total, Op, int64_t>>(scatter);
+    }
   });
 }
 
@@ -220,14 +236,14 @@ std::unique_ptr<Fold> emptying(const Scatter& scatter) {
   if (!empties_first(scatter)) return nullptr;
   return fold_by(scatter, [&]<class Op, class Value>(Op, Value) -> std::unique_ptr<Fold> {
     if constexpr (!std::is_same_v<Value, BFloat16>)
-      return std::make_unique<FoldOf<Value, Value, Emptied<Op>, false>>(scatter);
+      return std::make_unique<FoldOf<Value, Value, Emptied<Op>>>(scatter);
     return nullptr;
   });
 }
 
 std::unique_ptr<Fold> replacing(const Scatter& scatter) {
   return with_value(scatter.out.dtype, [&]<class Value>(Value) -> std::unique_ptr<Fold> {
-    return std::make_unique<FoldOf<Value, Value, Latest, false>>(scatter);
+    return std::make_unique<FoldOf<Value, Value, Latest>>(scatter);
   });
 }
 

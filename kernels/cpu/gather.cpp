@@ -24,8 +24,12 @@ class Reader final : public Mover {
                     const Ahead& ahead) override {
     return for_indices<const Bits>(indices, window, count, out_ + beside, ahead, kRead);
   }
-  int64_t move_grid(const Grid& grid, const Window& window, int64_t beside) override {
-    return for_grid<const Bits>(grid, window, out_ + beside, kRead);
+  void move_marked(const uint64_t* marks, const Indices& indices, const Window& window, int64_t count,
+                   int64_t beside) override {
+    Bits* out = out_ + beside;
+    std::fill_n(out, count, Bits{nothing_[0]});
+    for_marked<const Bits>(marks, indices, window, count, out,
+                           [out](const Bits& cell, int64_t i) { out[i] = cell; });
   }
   void move_same(std::byte* cell, int64_t count, int64_t beside) override {
     std::fill_n(out_ + beside, count,

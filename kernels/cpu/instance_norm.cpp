@@ -31,6 +31,10 @@ Floats floats_of(const Piece& piece) {
              [&]<class T>(T) { static_cast<T*>(piece.data)[i] = static_cast<T>(static_cast<float>(value)); });
 }
 
+void narrow_into(const Piece& piece, int64_t offset, const float* from, int64_t count) {
+  if (piece.data != nullptr) narrow(from, count, floats_of(piece) + offset);
+}
+
 /// Part of one instance.
 struct Chunk {
   int64_t instance;
@@ -60,16 +64,31 @@ struct Instances {
   /// Whether a thread can take whole instances, and so find one still in cache for its second pass.
   bool are_many() const { return chunks == 1 || count >= int64_t{4} * threads; }
 
-  /// Calls `body(rows, first)` for short instances, with room for some of them from `first` on.
+  /// Calls `body(rows, first)` for short instances from `first` on. `grad` may be absent. The rows are
+  /// copies, unless they are float32 and their slack is this thread's own.
   template <class Body>
-  void for_short_rows(const Body& body) const {
+  void for_short_rows(const Piece& input, const Piece& grad, const Piece& out, const Body& body) const {
     const int64_t most = std::min(ShortRows::kMostRows, ShortRows::kMostElements / length);
     for_ranges(count, threads, [&](int64_t begin, int64_t end) {
+      alignas(64) std::array<std::array<float, ShortRows::kMostElements + kSlack>, 3> copies{};
       ShortRows rows{};
       rows.length = length;
       for (int64_t first = begin; first < end; first += most) {
         rows.count = std::min(most, end - first);
+        const int64_t offset = first * length;
+        const int64_t size = rows.count * length;
+        const auto place = [&](const Piece& piece, float* copy, bool is_read) {
+          if (piece.data == nullptr) return copy;
+          if (piece.dtype == DType::float32 && offset + size + kSlack <= end * length)
+            return static_cast<float*>(piece.data) + offset;
+          if (is_read) widen(floats_of(piece) + offset, size, copy);
+          return copy;
+        };
+        rows.input = place(input, copies[0].data(), true);
+        rows.grad = place(grad, copies[1].data(), true);
+        rows.out = place(out, copies[2].data(), false);
         body(rows, first);
+        if (rows.out == copies[2].data()) narrow_into(out, offset, rows.out, size);
       }
     });
   }
@@ -165,17 +184,11 @@ void normalize_batch(const InstanceNorm& norm, const Instances& instances, int64
   }
 }
 
-void narrow_into(const Piece& piece, int64_t offset, const float* from, int64_t count) {
-  if (piece.data != nullptr) narrow(from, count, floats_of(piece) + offset);
-}
-
 void normalize_short(const InstanceNorm& norm, const Instances& instances) {
-  instances.for_short_rows([&](ShortRows& rows, int64_t first) {
-    widen(floats_of(norm.input) + first * rows.length, rows.count * rows.length, rows.input);
+  instances.for_short_rows(norm.input, {}, norm.out, [&](ShortRows& rows, int64_t first) {
     instances.read_channels(norm.weight, 1, first, rows.count, rows.weight);
     instances.read_channels(norm.bias, 0, first, rows.count, rows.bias);
     normalize_rows(rows, norm.eps);
-    narrow_into(norm.out, first * rows.length, rows.out, rows.count * rows.length);
     narrow_into(norm.mean, first, rows.mean, rows.count);
     narrow_into(norm.rstd, first, rows.rstd, rows.count);
   });
@@ -212,14 +225,11 @@ bool is_fused(const InstanceNormBackward& norm, const Instances& instances) {
 }
 
 void short_gradients(const InstanceNormBackward& norm, const Instances& instances, GradientSums* sums) {
-  instances.for_short_rows([&](ShortRows& rows, int64_t first) {
-    widen(floats_of(norm.input) + first * rows.length, rows.count * rows.length, rows.input);
-    widen(floats_of(norm.grad) + first * rows.length, rows.count * rows.length, rows.grad);
+  instances.for_short_rows(norm.input, norm.grad, norm.grad_input, [&](ShortRows& rows, int64_t first) {
     widen(floats_of(norm.mean) + first, rows.count, rows.mean);
     widen(floats_of(norm.rstd) + first, rows.count, rows.rstd);
     instances.read_channels(norm.weight, 1, first, rows.count, rows.weight);
     gradient_rows(rows);
-    narrow_into(norm.grad_input, first * rows.length, rows.out, rows.count * rows.length);
     for (int64_t row = 0; row < rows.count; ++row) sums[first + row] = {rows.sum[row], rows.dot[row]};
   });
 }

@@ -5,98 +5,95 @@
 
 namespace spmdcheck::cpu {
 
-/// Calls `step(i)` for contiguous elements.
-template <class Cell, class T, class Step>
-[[gnu::always_inline]] inline void stream(int64_t count, T* elements, const Mover::Ahead ahead,
-                                          const Step& step) {
-  int64_t i = 0;
-  for (; i + 16 <= count; i += 16) {
-    __builtin_prefetch(ahead.index + 8 * i, 0, 2);
-    __builtin_prefetch(ahead.index + 8 * i + 64, 0, 2);
-    __builtin_prefetch(ahead.cells + sizeof(Cell) * i, 0, 2);
-    __builtin_prefetch(elements + i + 512);
-#pragma GCC unroll 16
-    for (int64_t j = 0; j < 16; ++j) step(i + j);
-  }
-  for (; i < count; ++i) step(i);
-}
-
 template <class Cell>
 Cell* cell_at(uintptr_t address) {
   return reinterpret_cast<Cell*>(address);  // NOLINT(performance-no-int-to-ptr): they are computed in vectors
 }
 
-/// Calls `step(cell, element)` for each place.
-template <class Cell, class T, class Step>
-void for_places(const uintptr_t* places, int64_t count, T* elements, int64_t stride,
-                const Mover::Ahead& ahead, const Step& step) {
-  if (stride == 1)
-    return stream<Cell>(count, elements, ahead,
-                        [=](int64_t i) { step(*cell_at<Cell>(places[i]), elements[i]); });
-  for (int64_t i = 0; i < count; ++i) step(*cell_at<Cell>(places[i]), elements[i * stride]);
+// Several cells are found before any is written, since a load is slow behind a store whose address is not yet
+// known.
+
+template <class Cell, class T>
+[[gnu::always_inline]] inline void fetch(const Mover::Ahead& ahead, const T* elements, int64_t i) {
+  __builtin_prefetch(ahead.index + 8 * i, 0, 2);
+  __builtin_prefetch(ahead.cells + sizeof(Cell) * i, 0, 2);
+  __builtin_prefetch(elements + ahead.elements + i, 0, 2);
 }
 
-/// The same for each index. Returns how many are outside the window.
+/// Calls `step(cell, element)` for each place.
 template <class Cell, class T, class Step>
-int64_t for_indices(const Indices& indices, const Window& window, int64_t count, T* elements,
-                    const Mover::Ahead& ahead, const Step& step) {
-  int64_t misses = 0;
-  const auto with = [&, cells = cell_at<Cell>(window.base), outside = cell_at<Cell>(window.outside),
-                     first = window.first, slots = static_cast<uint64_t>(window.slots)](const auto* index) {
-    stream<Cell>(count, elements, ahead, [=, &misses](int64_t i) {
-      const uint64_t slot = static_cast<uint64_t>(index[i]) - first;
-      if (slot < slots) [[likely]]
-        return step(cells[slot], elements[i]);
-      step(*outside, elements[i]);
-      ++misses;
-    });
-  };
-  indices.wide ? with(static_cast<const int64_t*>(indices.data))
-               : with(static_cast<const int32_t*>(indices.data));
-  return misses;
+void for_places(const uintptr_t* places, int64_t count, T* elements, int64_t stride, const Mover::Ahead ahead,
+                const Step& step) {
+  int64_t i = 0;
+  for (; stride == 1 && i + 8 <= count; i += 8) {
+    fetch<Cell>(ahead, elements, i);
+    Cell* cells[8];
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < 8; ++j) cells[j] = cell_at<Cell>(places[i + j]);
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < 8; ++j) step(*cells[j], elements[i + j]);
+  }
+  fetch<Cell>(ahead, elements, count - 1);
+  for (; i < count; ++i) step(*cell_at<Cell>(places[i]), elements[i * stride]);
 }
 
 template <class Cell, class I, class T, class Step>
-[[gnu::noinline]] int64_t for_grid_of(const I* index, const Grid grid, const Window& window, T* elements,
-                                      const Step& step) {
+int64_t for_indices_of(const I* index, const Window& window, int64_t count, T* elements,
+                       const Mover::Ahead ahead, const Step& step) {
   Cell* const cells = cell_at<Cell>(window.base);
-  Cell* const outside = cell_at<Cell>(window.outside);
   const uint64_t first = window.first;
   const uint64_t slots = window.slots;
-  const uint64_t stride = window.slot_bytes / sizeof(Cell);
-  int64_t misses = 0;
-  const auto one = [&](int64_t i) {
-    const uint64_t slot = static_cast<uint64_t>(index[i]) - first;
-    if (slot < slots) [[likely]]
-      return step(cells[slot * stride + grid.offsets[i]], elements[i]);
-    step(*outside, elements[i]);
-    ++misses;
-  };
-  for (int64_t line = 0; line < grid.lines; ++line, index += grid.step.index, elements += grid.step.beside) {
-    for (int64_t i = 0;; i += 8) {
-      __builtin_prefetch(index + grid.ahead.index + i, 0, 2);
-      __builtin_prefetch(elements + grid.ahead.beside + i, 0, 2);
-      if (i + 8 > grid.count) {
-        for (; i < grid.count; ++i) one(i);
-        break;
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    __builtin_prefetch(index + i + 512, 0, 2);
+    __builtin_prefetch(elements + i + 512, 0, 2);
+    __builtin_prefetch(ahead.cells + sizeof(Cell) * i, 0, 2);
+#pragma GCC unroll 2
+    for (int64_t group = i; group < i + 8; group += 4) {
+      uint64_t slot[4];
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < 4; ++j) {
+        slot[j] = static_cast<uint64_t>(index[group + j]) - first;
+        if (slot[j] >= slots) [[unlikely]]
+          return group;
       }
-#pragma GCC unroll 8
-      for (int64_t j = 0; j < 8; ++j) one(i + j);
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < 4; ++j) step(cells[slot[j]], elements[group + j]);
     }
   }
-  return misses;
+  for (; i < count && static_cast<uint64_t>(index[i]) - first < slots; ++i)
+    step(cells[index[i] - first], elements[i]);
+  return i;
 }
 
-/// The same for a grid.
+/// The same for each index, up to about the first that is outside the window. Returns how many that is.
 template <class Cell, class T, class Step>
-int64_t for_grid(const Grid& grid, const Window& window, T* elements, const Step& step) {
-  return grid.indices.wide
-             ? for_grid_of<Cell>(static_cast<const int64_t*>(grid.indices.data), grid, window, elements, step)
-             : for_grid_of<Cell>(static_cast<const int32_t*>(grid.indices.data), grid, window, elements,
-                                 step);
+int64_t for_indices(const Indices& indices, const Window& window, int64_t count, T* elements,
+                    const Mover::Ahead& ahead, const Step& step) {
+  return indices.wide ? for_indices_of<Cell>(static_cast<const int64_t*>(indices.data), window, count,
+                                             elements, ahead, step)
+                      : for_indices_of<Cell>(static_cast<const int32_t*>(indices.data), window, count,
+                                             elements, ahead, step);
 }
 
-/// The same for a row of cells.
+/// Calls `body(cell, i)` for each index that has its bit set.
+template <class Cell, class T, class Body>
+void for_marked(const uint64_t* marks, const Indices& indices, const Window& window, int64_t count,
+                const T* elements, const Body body) {
+  const auto with = [=, base = window.base - window.first * sizeof(Cell)](const auto* index) {
+    for (int64_t begin = 0; begin < count; begin += 64) {
+      for (int64_t i = 0; i < 64; i += 64 / sizeof(T)) __builtin_prefetch(elements + begin + i + 512, 0, 2);
+      for (uint64_t bits = marks[begin / 64]; bits != 0; bits &= bits - 1) {
+        const int64_t i = begin + __builtin_ctzll(bits);
+        body(*cell_at<Cell>(base + index[i] * sizeof(Cell)), i);
+      }
+    }
+  };
+  indices.wide ? with(static_cast<const int64_t*>(indices.data))
+               : with(static_cast<const int32_t*>(indices.data));
+}
+
+/// Calls `step(cell, element)` for a row of cells.
 template <class Cell, class T, class Step>
 void for_row(Cell* __restrict cells, int64_t count, T* __restrict elements, const Mover::LaterRow later,
              const Step& step) {

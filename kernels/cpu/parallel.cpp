@@ -7,8 +7,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <memory>
+
+#include "spmdcheck/kernels/cpu/simd/simd.h"
 
 namespace spmdcheck::cpu {
 namespace {
@@ -65,11 +66,9 @@ void copy_bytes(void* to, const void* from, int64_t bytes) {
   for_ranges(bytes == 0 ? 0 : ceil_div(bytes, part), threads, [&](int64_t first, int64_t last) {
     const int64_t begin = first * part;
     const int64_t size = std::min(last * part, bytes) - begin;
-    if (from == nullptr) {
-      std::memset(static_cast<std::byte*>(to) + begin, 0, size);
-    } else {
-      std::memcpy(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin, size);
-    }
+    copy_or_zero(static_cast<std::byte*>(to) + begin,
+                 from == nullptr ? nullptr : static_cast<const std::byte*>(from) + begin, size,
+                 bytes >= kUncachedBytes);
   });
 }
 

@@ -13,6 +13,9 @@ namespace spmdcheck::cpu {
 /// Less work than this, in elements, is not worth waking a thread for.
 inline constexpr int64_t kGrain = 16384;
 
+/// An output of this size would not stay in the cache anyway.
+inline constexpr int64_t kUncachedBytes = 16 << 20;
+
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 void set_threads(int threads);

@@ -5,6 +5,7 @@
 
 #include "spmdcheck/kernels/cpu/fold.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
+#include "spmdcheck/kernels/cpu/picked.h"
 
 namespace spmdcheck::cpu {
 namespace {
@@ -84,21 +85,50 @@ class Scattering {
     });
   }
 
+  void copy_input(std::byte* to, int64_t offset, int64_t count) const {
+    const int64_t width = width_of(scatter_.out.dtype);
+    const auto* input = static_cast<const std::byte*>(scatter_.input.data);
+    const bool past_cache =
+        128 * walk_.rows.size <= walk_.slots && numel(scatter_.out.shape) * width >= kUncachedBytes;
+    copy_or_zero(to, input == nullptr ? nullptr : input + offset * width, count * width, past_cache);
+  }
+
+  /// Copies the input, and touches only the cells that are picked.
+  void own_sparsely(const Tile& tile, Fold& fold, std::byte* cells) const {
+    auto* out = static_cast<std::byte*>(scatter_.out.data);
+    walk_.for_runs(scatter_.out, scatter_.input, tile, [&](int64_t /*cell*/, int64_t offset, int64_t count) {
+      copy_input(out + offset * width_of(scatter_.out.dtype), offset, count);
+    });
+    const int width = fold.cell_width();
+    for_picked(walk_, tile, cells, [&](int64_t cell) { fold.clear(cells + cell * width, 1); });
+    walk_.visit(tile, packed_cells(cells, width, tile), fold);
+    const Cells target = walk_.cells_in(scatter_.out, tile);
+    const int64_t start = (target.data - out) / target.width;
+    const int64_t columns = tile.columns.size;
+    const int64_t band_size = tile.slots.size * columns;
+    const bool dense =
+        target.slot_stride == columns && (tile.bands.size == 1 || target.band_stride == band_size);
+    for_picked(walk_, tile, cells, [&](int64_t cell) {
+      const int64_t offset = dense ? cell
+                                   : cell / band_size * target.band_stride +
+                                         cell % band_size / columns * target.slot_stride + cell % columns;
+      fold.finish(cells + cell * width, start + offset, 1);
+    });
+  }
+
   /// A fold that works in place does so in the output, or in a packed copy of it if there is `scratch`.
   void own(const Tile& tile, Fold& fold, std::byte* scratch) const {
     if (!fold.in_place()) {
+      if (16 * walk_.rows.size <= walk_.slots) return own_sparsely(tile, fold, scratch);
       accumulate(tile, fold, scratch);
       return finish(tile, scratch);
     }
     const int width = fold.cell_width();
-    const auto* input = static_cast<const std::byte*>(scatter_.input.data);
     auto* out = static_cast<std::byte*>(scatter_.out.data);
     const bool packs = scratch != nullptr;
-    walk_.for_runs(packs && input != nullptr ? scatter_.input : scatter_.out, {}, tile,
+    walk_.for_runs(packs && scatter_.input.data != nullptr ? scatter_.input : scatter_.out, {}, tile,
                    [&](int64_t cell, int64_t offset, int64_t count) {
-                     std::byte* to = packs ? scratch + cell * width : out + offset * width;
-                     input == nullptr ? std::memset(to, 0, count * width)
-                                      : std::memcpy(to, input + offset * width, count * width);
+                     copy_input(packs ? scratch + cell * width : out + offset * width, offset, count);
                    });
     const Cells cells = packs ? packed_cells(scratch, width, tile) : walk_.cells_in(scatter_.out, tile);
     if (const std::unique_ptr<Fold> first = emptying(scatter_)) walk_.visit(tile, cells, *first);

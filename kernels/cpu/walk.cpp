@@ -16,8 +16,8 @@ constexpr int64_t kStretch = 64 * kBlock;
 /// The most elements in a line of a grid.
 constexpr int64_t kGridLine = 2 * kBlock;
 constexpr int64_t kStripBytes = 128 << 10;
-/// Cells beyond this are in no core's own cache.
-constexpr int64_t kFarBytes = 2 << 20;
+/// Narrow strips are slow to read, so they pay only for more cells than this.
+constexpr int64_t kFarBytes = 4 << 20;
 
 Steps advanced(const Steps& from, const Steps& stride, int64_t count) {
   return {from.index + stride.index * count, from.target + stride.target * count,
@@ -37,12 +37,12 @@ Range cut(int64_t size, int64_t step, int64_t& number) {
   return {begin, std::min(step, size - begin)};
 }
 
-/// An index that three quarters of the first few have; -1 if there is none.
+/// An index that three eighths of the first few have; -1 if there is none.
 int64_t frequent(const Indices& indices) {
   std::array<int64_t, 32> sample{};
   for (int64_t i = 0; i < std::ssize(sample); ++i) sample[i] = indices[i];
   for (size_t i = 0; i < sample.size() / 4; ++i) {
-    if (std::count(sample.begin(), sample.end(), sample[i]) >= std::ssize(sample) * 3 / 4) return sample[i];
+    if (std::count(sample.begin(), sample.end(), sample[i]) >= std::ssize(sample) * 3 / 8) return sample[i];
   }
   return -1;
 }
@@ -74,14 +74,15 @@ Walk::Walk(const Picks& picks, const Shape& target, const Shape& beside)
 }
 
 int64_t Walk::cached_columns(int width) const {
-  if (repeats_ || 4 * rows.size < slots || slots * columns * width <= 2 * kStripBytes) return columns;
+  if (repeats_ || 2 * rows.size < slots || slots * columns * width <= 2 * kStripBytes) return columns;
   const int64_t most = std::max<int64_t>(kStripBytes / (slots * width) / kShortLine, 2) * kShortLine;
+  if (most < kGridLine && slots * columns * width < kFarBytes) return columns;
   const int64_t strips = ceil_div(columns, most);
   return std::min(columns, ceil_div(columns, strips * kShortLine) * kShortLine);
 }
 
 bool Walk::is_worth_packing(const Tiling& tiling, int width) const {
-  return !repeats_ && tiling.columns < columns && 4 * tiling.rows >= slots && tiling.columns * width < 4096;
+  return !repeats_ && tiling.columns < columns && 2 * tiling.rows >= slots && tiling.columns * width < 4096;
 }
 
 Tiling Walk::whole_lanes() const {
@@ -137,7 +138,7 @@ class Walk::Visit {
         row_{walk.rows.stride.index, 0, walk.rows.stride.beside},
         may_heat_(walk.columns == 1),
         repeats_(walk.repeats_),
-        far_(tile.slots.size * tile.columns.size * cells.width > kFarBytes),
+        spreads_(walk.slots <= kMostHot && row_.index == 1 && row_.beside == 1),
         window_{.first = walk.picks_.first + tile.slots.begin,
                 .slots = tile.slots.size,
                 .slot_bytes = cells.slot_stride * cells.width,
@@ -170,33 +171,28 @@ class Walk::Visit {
 
   /// The offsets of a grid whose line has so many of each.
   void lay_out(int64_t bands, int64_t rows, int64_t columns) {
-    for (int64_t i = 0; i < columns; ++i) offsets_[i] = i;
+    for (int64_t i = 0; i < columns; ++i) offsets_[i] = i * cells_.width;
     const int64_t band_size = rows * columns;
     for (int64_t i = columns; i < band_size; ++i) offsets_[i] = offsets_[i - columns];
     for (int64_t i = band_size; i < bands * band_size; ++i)
-      offsets_[i] = offsets_[i - band_size] + band_.target;
+      offsets_[i] = offsets_[i - band_size] + band_.target * cells_.width;
   }
 
-  /// Lines of `count` elements, a row apart. Once indices often miss the slots, it does without a branch.
-  void grid(const Steps& at, int64_t count, int64_t lines, const Steps& ahead) {
+  /// Contiguous indices and elements, whose cells are as `lay_out` has it.
+  void grid(const Steps& at, int64_t count, const Steps& ahead = kNextLine) {
     window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
-    if (seldom_misses_ && !far_) {
-      const Grid grid{indices_at(at, 1), offsets_.data(), count, lines, row_, ahead};
-      seldom_misses_ = mover_.move_grid(grid, window_, at.beside) <= count * lines / 16;
-      return;
-    }
     window_.step_bytes = 0;
-    for (int64_t line = 0; line < lines; ++line) {
-      const Steps start = advanced(at, row_, line);
-      const auto* later = static_cast<const std::byte*>(indices_at(advanced(start, ahead, 1), 1).data);
-      locate(indices_at(start, 1), count, window_, offsets_.data(), places_.data());
-      move(count, start.beside, 1, {later, later});
-    }
+    move_grid(window_, at, count, ahead);
   }
 
-  void move(int64_t count, int64_t beside, int64_t stride, const Mover::Ahead& ahead) {
-    for (int64_t i = 0; far_ && i < count; ++i) __builtin_prefetch(cell_at<char>(places_[i]));
-    mover_.move(places_.data(), count, beside, stride, ahead);
+  void move_grid(const Window& window, const Steps& at, int64_t count, const Steps& ahead) {
+    const Indices indices = indices_at(at, 1);
+    has_missed_ = has_missed_ || !locate_inside(indices, count, window, offsets_.data(), places_.data());
+    if (has_missed_) locate(indices, count, window, offsets_.data(), places_.data());
+    const auto* later = static_cast<const std::byte*>(indices_at(advanced(at, ahead, 1), 1).data);
+    const std::byte* cells = cells_.data + (at.target + ahead.target) * cells_.width;
+    mover_.move(places_.data(), count, at.beside, 1,
+                {later, ahead.target != 0 ? cells : later, ahead.beside});
   }
 
   /// A line takes several whole bands.
@@ -205,7 +201,8 @@ class Walk::Visit {
     const int64_t most = std::min(kGridLine / band_size, tile_.bands.size);
     lay_out(most, tile_.rows.size, tile_.columns.size);
     for (int64_t band = 0; band < tile_.bands.size; band += most)
-      grid(advanced(start_, band_, band), std::min(most, tile_.bands.size - band) * band_size, 1, kNextLine);
+      grid(advanced(start_, band_, band), std::min(most, tile_.bands.size - band) * band_size,
+           {kGridLine, tile_.bands.size * band_.target, kGridLine});
   }
 
   /// A line takes several whole rows.
@@ -215,7 +212,7 @@ class Walk::Visit {
     for (int64_t band = 0; band < tile_.bands.size; ++band) {
       for (int64_t row = 0; row < tile_.rows.size; row += most)
         grid(advanced(advanced(start_, band_, band), row_, row),
-             std::min(most, tile_.rows.size - row) * tile_.columns.size, 1, kNextLine);
+             std::min(most, tile_.rows.size - row) * tile_.columns.size);
     }
   }
 
@@ -236,7 +233,7 @@ class Walk::Visit {
     const bool contiguous =
         stride.index == 1 && stride.beside == 1 && stride.target == 0 && cells_.slot_stride == 1;
     for (int64_t done = 0, size = 0; done < count; done += size) {
-      const bool direct = contiguous && seldom_misses_ && !far_ && window_.hot == kNoSlot;
+      const bool direct = contiguous && window_.hot == kNoSlot;
       const Steps at = advanced(start, stride, done);
       size = std::min(direct ? 4 * kBlock : kBlock, count - done);
       const Indices indices = indices_at(at, stride.index);
@@ -244,11 +241,17 @@ class Walk::Visit {
           static_cast<const std::byte*>(indices_at(advanced(at, kColumn, 2 * kBlock), 1).data);
       const Mover::Ahead ahead{later, next_cells == nullptr ? later : next_cells + done * cells_.width};
       window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
-      if (direct) {
-        seldom_misses_ = mover_.move_line(indices, window_, size, at.beside, ahead) <= size / 16;
+      if (direct && has_missed_) {
+        std::array<uint64_t, 4 * kBlock / 64> marks;
+        mark_inside(indices, size, window_, marks.data());
+        mover_.move_marked(marks.data(), indices, window_, size, at.beside);
+      } else if (direct) {
+        const int64_t moved = mover_.move_line(indices, window_, size, at.beside, ahead);
+        has_missed_ = moved < size;
+        size = moved;
       } else {
         locate(indices, size, window_, nullptr, places_.data());
-        move(size, at.beside, stride.beside, ahead);
+        mover_.move(places_.data(), size, at.beside, stride.beside, ahead);
       }
     }
   }
@@ -269,11 +272,25 @@ class Walk::Visit {
         ++row;
         continue;
       }
-      const int64_t lines = std::min(2 * lead - 1, tile_.rows.size - row);
-      for (int64_t done = 0; done < count; done += kGridLine)
-        grid(advanced(at, kColumn, done), std::min(kGridLine, count - done), lines, ahead);
-      row += lines;
+      // The next few rows are not likely to repeat an index either.
+      for (const int64_t end = std::min(row + lead, last + 1); row < end; ++row) {
+        for (int64_t done = 0; done < count; done += kGridLine)
+          grid(advanced(advanced(band, row_, row), kColumn, done), std::min(kGridLine, count - done), ahead);
+      }
     }
+  }
+
+  /// Every slot is hot.
+  void spread(const Steps& start, int64_t count, std::byte* spare) {
+    Window window = window_;
+    window.base = reinterpret_cast<uintptr_t>(spare);
+    window.slot_bytes = kSpareCells * window.cell_bytes;
+    window.step_bytes = 0;
+    for (int64_t i = 0; i < kGridLine; ++i) offsets_[i] = i % kSpareCells * cells_.width;
+    for (int64_t done = 0; done < count; done += kGridLine)
+      move_grid(window, advanced(start, row_, done), std::min(kGridLine, count - done), kNextLine);
+    for (int64_t slot = 0; slot < window.slots; ++slot)
+      mover_.cool(cell_of(start, window.first + slot), slot);
   }
 
   void along_rows(const Steps& band) {
@@ -285,7 +302,7 @@ class Walk::Visit {
       }
       return;
     }
-    const std::byte* next_band = cells_.data + (band.target + band_.target) * cells_.width;
+    const std::byte* next_tile = cells_.data + (band.target + tile_.bands.size * band_.target) * cells_.width;
     for (int64_t row = 0; row < tile_.rows.size; row += kStretch) {
       const Steps at = advanced(band, row_, row);
       const int64_t count = std::min(kStretch, tile_.rows.size - row);
@@ -295,13 +312,17 @@ class Walk::Visit {
         mover_.move_same(cell_of(at, indices[0]), count, at.beside);
         continue;
       }
-      std::byte* spare = count >= 4 * kBlock ? mover_.heat() : nullptr;
+      std::byte* spare = count >= 4 * kBlock ? mover_.heat(spreads_ ? tile_.slots.size : 1) : nullptr;
+      if (spare != nullptr && spreads_) {
+        spread(at, count, spare);
+        continue;
+      }
       const int64_t index = spare != nullptr ? frequent(indices_at(at, row_.index)) : -1;
       std::byte* hot = index >= 0 ? cell_of(at, index) : nullptr;
       window_.hot = hot != nullptr ? index - window_.first : kNoSlot;
       window_.hot_cells = reinterpret_cast<uintptr_t>(spare);
-      line(at, row_, count, band_.target > 0 && row == 0 ? next_band : nullptr);
-      if (hot != nullptr) mover_.cool(hot);
+      line(at, row_, count, band_.target > 0 && row == 0 ? next_tile : nullptr);
+      if (hot != nullptr) mover_.cool(hot, 0);
     }
   }
 
@@ -324,8 +345,9 @@ class Walk::Visit {
   Steps row_;
   bool may_heat_;
   bool repeats_;
-  bool far_;
-  bool seldom_misses_ = true;
+  bool spreads_;
+  /// Once an index has missed the slots, others are likely to.
+  bool has_missed_ = false;
   Window window_;
   alignas(64) std::array<uintptr_t, kGridLine> places_;
   std::array<int64_t, kGridLine> offsets_;

@@ -59,25 +59,16 @@ inline Cells packed_cells(std::byte* data, int width, const Tile& tile) {
   return {data, width, tile.slots.size * tile.columns.size, tile.columns.size};
 }
 
-/// Lines of contiguous indices and elements. Element i of a line goes to the cell `offsets[i]` of its slot.
-struct Grid {
-  Indices indices;
-  const int64_t* offsets;
-  int64_t count;
-  int64_t lines;
-  /// From a line to the next. The cells stay the same.
-  Steps step;
-  /// How far on to prefetch.
-  Steps ahead;
-};
+inline constexpr int64_t kMostHot = 8;
 
 /// What gather or scatter does with the elements of the tensor that goes with the index.
 class Mover {
  public:
-  /// Two stretches of memory to prefetch, in step with the elements.
+  /// What to prefetch in step with the elements: two stretches of memory, and the elements that far on.
   struct Ahead {
     const std::byte* index;
     const std::byte* cells;
+    int64_t elements = 512;
   };
   /// A row to prefetch: its cells, which may be null, and how far on its elements are.
   struct LaterRow {
@@ -88,21 +79,24 @@ class Mover {
   /// Element i is at `beside + i * stride`.
   virtual void move(const uintptr_t* places, int64_t count, int64_t beside, int64_t stride,
                     const Ahead& ahead) = 0;
-  /// The same with no places, where indices, cells and elements are all contiguous. It is quicker while
-  /// nearly all indices are among the slots, and returns how many are not.
+  /// The same with no places, where indices, cells and elements are all contiguous. It stops before an index
+  /// that is not among the slots, if not sooner, and returns how many elements it has moved.
   virtual int64_t move_line(const Indices& indices, const Window& window, int64_t count, int64_t beside,
                             const Ahead& ahead) = 0;
-  /// The same for cells that are not contiguous.
-  virtual int64_t move_grid(const Grid& grid, const Window& window, int64_t beside) = 0;
+  /// The same for all of them, given a bit for each that is set if its index is among the slots.
+  virtual void move_marked(const uint64_t* marks, const Indices& indices, const Window& window, int64_t count,
+                           int64_t beside) = 0;
   /// Contiguous elements that all go with one cell, which is null if it is not among the slots.
   virtual void move_same(std::byte* cell, int64_t count, int64_t beside) = 0;
   /// Contiguous elements with one index. `cells` is null if it is not among the slots.
   virtual void move_row(std::byte* cells, int64_t count, int64_t beside, const LaterRow& later) = 0;
   /// kSpareCells for the indices that are not among the slots.
   virtual std::byte* outside() = 0;
-  /// kSpareCells that stand in for a slot that is hit often, until `cool`; or null, if that gains nothing.
-  virtual std::byte* heat() { return nullptr; }
-  virtual void cool(std::byte* /*cell*/) {}
+  /// kSpareCells each to stand in for up to kMostHot slots that are hit often; or null, if that gains
+  /// nothing.
+  virtual std::byte* heat(int64_t /*slots*/) { return nullptr; }
+  /// Adds those of one slot to its cell.
+  virtual void cool(std::byte* /*cell*/, int64_t /*slot*/) {}
 
  protected:
   ~Mover() = default;
@@ -150,7 +144,7 @@ class Walk {
       }
     }
   }
-  /// Each slot gets its elements in the order of their rows, unless the index gives it most of them.
+  /// Each slot gets its elements in the order of their rows, unless the index gives it a large share of them.
   void visit(const Tile& tile, const Cells& cells, Mover& mover) const;
 
   int64_t groups = 1;

@@ -107,6 +107,9 @@ const std::vector<Indexing> kIndexings = {
     {1, "[4, 30, 6, 50]", "[3, 110, 5, 48]", "[3, 110, 7, 48]"},
     {2, "[6, 400, 7, 2]", "[5, 399, 9, 2]", "[5, 400, 9, 2]"},
     {0, "[40, 3]", "[80000, 1]", "[80000, 2]"},
+    {1, "[9000, 6]", "[9000, 5]", "[9000, 5]"},
+    {1, "[2, 5]", "[2, 20000]", "[2, 20000]"},
+    {0, "[20, 5001]", "[15, 5001]", "[15, 5001]"},
 };
 
 TEST_F(Cpu, Gathers) {
@@ -148,6 +151,37 @@ TEST_F(Cpu, AveragesFewUpdatesIntoManySlotsWithinTheCache) {
   }
 }
 
+TEST_F(Cpu, TouchesOnlyThePickedCellsOfASparseMean) {
+  for (const auto& [dim, shapes] :
+       std::vector<std::pair<int, const char*>>{{0, "[90000], [2000], [2000]"},
+                                                {1, "[900, 70], [900, 3], [900, 3]"},
+                                                {1, "[3, 900, 40], [2, 20, 33], [2, 20, 33]"}})
+    expect_right(workload("scatter_reduce",
+                          fmt::format(R"("dim": {}, "reduce": "mean", "include_self": false)", dim), shapes));
+}
+
+TEST_F(Cpu, TakesLanesThatEachHaveOneIndex) {
+  for (const Collisions pattern : {Collisions::same_along_rows, Collisions::all_on_one_slot}) {
+    for (Workload w :
+         {workload("gather", R"("dim": 1)", "[300, 9], [300, 131]"),
+          workload("scatter_add", R"("dim": 1)", "[300, 9], [300, 131], [300, 131]"),
+          workload("scatter_reduce", R"("dim": 1, "reduce": "mean")", "[20, 400], [20, 19], [20, 19]")}) {
+      w.index = pattern;
+      const KernelRun run = harness_->run(w.kernel, case_of(w, 0));
+      EXPECT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
+    }
+  }
+}
+
+TEST_F(Cpu, WritesALargeSparseOutputPastTheCache) {
+  for (Workload w : {workload("scatter_add", R"("dim": 0)", "[2100001], [50], [50]"),
+                     workload("topk_backward", R"("dim": 0)", "[50], [50], [2100001]")}) {
+    w.dtype = DType::int64;
+    const KernelRun run = harness_->run(w.kernel, case_of(w, 0));
+    EXPECT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
+  }
+}
+
 TEST_F(Cpu, ScattersInOrderWithTheSameBitsOnAnyThreads) {
   for (const auto& [dim, target, index, src] : kIndexings) {
     expect_right(workload("scatter_add_deterministic", fmt::format(R"("dim": {})", dim),
@@ -171,6 +205,44 @@ TEST_F(Cpu, Sorts) {
   }
   expect_right(workload("sort", R"("stable": true, "dim": 1)", "[3, 5000, 5]"), true);
   expect_right(workload("sort", R"("stable": true, "dim": 0, "descending": true)", "[30000, 3]"), true);
+}
+
+TEST_F(Cpu, SelectsFromManyLanesAtOnce) {
+  for (const char* shape : {"[300, 2, 61]", "[3, 70, 150]", "[900, 11, 3]", "[17, 1100, 1]"}) {
+    expect_right(workload("sort", R"("stable": true, "dim": 1)", shape), true);
+    expect_right(workload("topk", R"("k": 2, "dim": 1)", shape), true);
+  }
+  expect_right(workload("topk", R"("k": 37, "dim": 0, "largest": false)", "[600, 45]"), true);
+}
+
+TEST_F(Cpu, SelectsIntegersOnEitherSideOf32Bits) {
+  for (Workload w :
+       {workload("sort", R"("stable": true)", "[40, 50]"), workload("topk", R"("k": 600)", "[2000]")}) {
+    w.dtype = DType::int64;
+    for (const int64_t extreme :
+         {int64_t{INT32_MIN} - 1, int64_t{INT32_MIN}, int64_t{INT32_MAX}, int64_t{INT32_MAX} + 1}) {
+      Case c = case_of(w, 0);
+      for (std::optional<Operand>& input : c.inputs) {
+        if (input && input->values) input->values->values<int64_t>().back() = extreme;
+      }
+      const KernelRun run = harness_->run(w.kernel, c);
+      EXPECT_EQ(run.outcome.status, Status::passed) << extreme << ": " << run.outcome.message;
+    }
+  }
+}
+
+TEST_F(Cpu, SelectsALargeShareOfALaneWhoseSampleMisleads) {
+  constexpr int64_t kSize = 6400;
+  for (const char* attrs : {R"("k": 3000, "largest": true)", R"("k": 3000, "largest": false)"}) {
+    Case c = case_of(workload("topk", attrs, fmt::format("[{}]", kSize)), 0);
+    // These are the places that `sample_words` reads.
+    for (std::optional<Operand>& input : c.inputs) {
+      for (uint64_t i = 0; input && input->values && i < kSize / 64; ++i)
+        input->values->set(static_cast<int64_t>((i * 0x9e3779b97f4a7c15 >> 16) % kSize), 100);
+    }
+    const KernelRun run = harness_->run("topk", c);
+    EXPECT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
+  }
 }
 
 TEST_F(Cpu, SelectsTheTop) {
@@ -217,13 +289,19 @@ TEST_F(Cpu, SelectsFromALaneInWhichEveryElementIsTheBestSoFar) {
 }
 
 TEST_F(Cpu, NormalisesWithTheSameBitsOnAnyThreads) {
-  for (const char* shape :
-       {"[1, 2, 100003]", "[2, 2, 200, 201]", "[40, 2, 31, 33]", "[9000, 2, 5]", "[701, 2, 49]"}) {
+  for (const char* shape : {"[1, 2, 100003]", "[2, 2, 200, 201]", "[40, 2, 31, 33]", "[9000, 2, 5]",
+                            "[701, 2, 49]", "[130, 2, 256]"}) {
     expect_right(workload("instance_norm", "", fmt::format("{}, [2], [2]", shape)), true);
     const std::string each = fmt::format("[{}, 2]", std::stoi(shape + 1));
     expect_right(workload("instance_norm_backward", "", fmt::format("{0}, {0}, [2], {1}, {1}", shape, each)),
                  true);
   }
+}
+
+TEST_F(Cpu, NormalisesShortInstancesOfManyChannels) {
+  expect_right(workload("instance_norm", "", "[9, 601, 3], [601], [601]"), true);
+  expect_right(workload("instance_norm_backward", "", "[9, 601, 3], [9, 601, 3], [601], [9, 601], [9, 601]"),
+               true);
 }
 
 TEST_F(Cpu, ItsDeviceCatchesAWriteThatJustMisses) {

@@ -22,23 +22,27 @@ HWY_INLINE Part splat(float value) { return hn::Set(kRow, value); }
 HWY_INLINE Part part_at(const float* from) { return hn::LoadU(kRow, from); }
 HWY_INLINE Part sum_across(Part parts) { return hn::SumOfLanes(kRow, parts); }
 
+HWY_INLINE void fetch_after(const float* at) { __builtin_prefetch(at + ShortRows::kMostElements); }
+
 }  // namespace
 
 void normalize_rows(ShortRows& rows, float eps) {
   const int64_t count = rows.count;
   const int64_t length = rows.length;
+  const float* in = rows.input;
+  float* out = rows.out;
   const int64_t last = (length - 1) / kPart * kPart;
   const auto within = hn::FirstN(kRow, length - last);
   const Part size = splat(static_cast<float>(length));
   for (int64_t row = 0; row < count; ++row) {
-    const float* input = rows.input + row * length;
+    const float* input = in + row * length;
     Part sum = hn::IfThenElseZero(within, part_at(input + last));
     for (int64_t i = 0; i < last; i += kPart) sum += part_at(input + i);
     rows.mean[row] = hn::GetLane(sum_across(sum) / size);
   }
   // As for long rows, the sum of the gaps corrects the mean.
   for (int64_t row = 0; row < count; ++row) {
-    const float* input = rows.input + row * length;
+    const float* input = in + row * length;
     const Part centre = splat(rows.mean[row]);
     Part gaps = hn::IfThenElseZero(within, part_at(input + last) - centre);
     Part squares = gaps * gaps;
@@ -64,41 +68,50 @@ void normalize_rows(ShortRows& rows, float eps) {
     const Part rstd = splat(rows.rstd[row]);
     const Part weight = splat(rows.weight[row]);
     const Part bias = splat(rows.bias[row]);
-    for (int64_t i = row * length; i < (row + 1) * length; i += kPart)
-      hn::StoreU(hn::MulAdd((part_at(rows.input + i) - mean) * rstd, weight, bias), kRow, rows.out + i);
+    for (int64_t i = row * length; i < (row + 1) * length; i += kPart) {
+      fetch_after(in + i);
+      fetch_after(out + i);
+      hn::StoreU(hn::MulAdd((part_at(in + i) - mean) * rstd, weight, bias), kRow, out + i);
+    }
   }
 }
 
 void gradient_rows(ShortRows& rows) {
+  const float* grads = rows.grad;
   const int64_t count = rows.count;
   const int64_t length = rows.length;
+  const float* in = rows.input;
+  float* out = rows.out;
   const int64_t last = (length - 1) / kPart * kPart;
   const auto within = hn::FirstN(kRow, length - last);
   for (int64_t row = 0; row < count; ++row) {
-    const float* input = rows.input + row * length;
-    const float* grad = rows.grad + row * length;
+    const float* input = in + row * length;
+    const float* grad = grads + row * length;
     const Part mean = splat(rows.mean[row]);
     const Part rstd = splat(rows.rstd[row]);
+    fetch_after(out + row * length + last);
     Part sum = hn::IfThenElseZero(within, part_at(grad + last));
     Part dot = hn::IfThenElseZero(within, sum * ((part_at(input + last) - mean) * rstd));
     for (int64_t i = 0; i < last; i += kPart) {
+      fetch_after(out + row * length + i);
       sum += part_at(grad + i);
       dot = hn::MulAdd(part_at(grad + i), (part_at(input + i) - mean) * rstd, dot);
     }
     rows.sum[row] = hn::GetLane(sum_across(sum));
     rows.dot[row] = hn::GetLane(sum_across(dot));
   }
-  const Part size = splat(static_cast<float>(length));
+  const Part share = splat(1 / static_cast<float>(length));
   for (int64_t row = 0; row < count; ++row) {
     const Part mean = splat(rows.mean[row]);
     const Part rstd = splat(rows.rstd[row]);
     const Part scale = rstd * splat(rows.weight[row]);
-    const Part mean_grad = splat(rows.sum[row]) / size;
-    const Part mean_dot = splat(rows.dot[row]) / size;
+    const Part mean_grad = splat(rows.sum[row]) * share;
+    const Part mean_dot = splat(rows.dot[row]) * share;
     for (int64_t i = row * length; i < (row + 1) * length; i += kPart) {
-      const Part normed = (part_at(rows.input + i) - mean) * rstd;
-      hn::StoreU(hn::NegMulAdd(normed, mean_dot, part_at(rows.grad + i) - mean_grad) * scale, kRow,
-                 rows.out + i);
+      fetch_after(in + i);
+      fetch_after(grads + i);
+      const Part normed = (part_at(in + i) - mean) * rstd;
+      hn::StoreU(hn::NegMulAdd(normed, mean_dot, part_at(grads + i) - mean_grad) * scale, kRow, out + i);
     }
   }
 }

@@ -133,12 +133,23 @@ struct Window {
   uintptr_t hot_cells = 0;
 };
 
-/// Unless `offsets` is null, element i goes that many cells further.
+/// Unless `offsets` is null, element i goes that many bytes further.
 void locate(const Indices& indices, int64_t count, const Window& window, const int64_t* offsets,
             uintptr_t* places);
 
+/// The same in less time, for contiguous indices and with no steps or hot slot. It may give up, and so
+/// return false, if an index is not among the slots.
+bool locate_inside(const Indices& indices, int64_t count, const Window& window, const int64_t* offsets,
+                   uintptr_t* places);
+
+/// Sets a bit for each contiguous index that is among the slots, and clears the rest of the last word.
+void mark_inside(const Indices& indices, int64_t count, const Window& window, uint64_t* marks);
+
 /// Of contiguous indices. Meanwhile it prefetches as many from `next`.
 bool all_equal(const Indices& indices, int64_t count, const void* next);
+
+/// Writes zeros if `from` is null. It prefetches, or else leaves nothing of `to` in the cache.
+void copy_or_zero(void* to, const void* from, int64_t bytes, bool past_cache);
 
 const char* instruction_set();
 bool pass_over_instruction_sets(int count);
@@ -208,12 +219,14 @@ struct ShortRows {
   static constexpr int64_t kLongest = 256;
   static constexpr int64_t kMostRows = 128;
   static constexpr int64_t kMostElements = 1024;
-  using Elements = float[kMostElements + kSlack];
   using EachRow = float[kMostRows];
 
   int64_t count;
   int64_t length;
-  alignas(64) Elements input, grad, out;
+  /// With kSlack after them, which `out` may lose.
+  const float* input;
+  const float* grad;
+  float* out;
   EachRow mean, rstd, weight, bias, sum, dot;
 };
 
