@@ -212,11 +212,8 @@ class Columns {
 
 }  // namespace
 
-bool select_in_columns(const Selection& selection) {
-  const Columns columns(selection);
-  if (!columns.is_worthwhile()) return false;
-  columns.run();
-  return true;
-}
+bool suits_columns(const Selection& selection) { return Columns(selection).is_worthwhile(); }
+
+void select_in_columns(const Selection& selection) { Columns(selection).run(); }
 
 }  // namespace spmdcheck::cpu

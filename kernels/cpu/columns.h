@@ -5,8 +5,9 @@
 
 namespace spmdcheck::cpu {
 
-/// For an input whose keys fit in 32 bits. The result is always sorted. False if lanes are better taken one
-/// at a time, which does not depend on the number of threads.
-bool select_in_columns(const Selection& selection);
+/// False if lanes are better taken one at a time. It does not depend on the number of threads.
+bool suits_columns(const Selection& selection);
+/// For an input whose keys fit in 32 bits. The result is always sorted.
+void select_in_columns(const Selection& selection);
 
 }  // namespace spmdcheck::cpu

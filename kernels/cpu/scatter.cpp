@@ -69,6 +69,9 @@ class Scattering {
       if (size == 1) return;
       size = ceil_div(size, 2);
     }
+    const bool are_few = 4 * walk_.rows.size < walk_.slots;
+    while (are_few && bytes_of(tiling) > kCachedBytes && tiling.columns >= 32 * kShortLine)
+      tiling.columns = ceil_div(tiling.columns, 2);
     // Where updates are few, such a pass costs less than cells that leave the cache.
     while (bytes_of(tiling) > kCachedBytes && tiling.slots > 4 * walk_.rows.size)
       tiling.slots = ceil_div(tiling.slots, 2);
@@ -119,7 +122,7 @@ class Scattering {
   /// A fold that works in place does so in the output, or in a packed copy of it if there is `scratch`.
   void own(const Tile& tile, Fold& fold, std::byte* scratch) const {
     if (!fold.in_place()) {
-      if (16 * walk_.rows.size <= walk_.slots) return own_sparsely(tile, fold, scratch);
+      if (32 * walk_.rows.size <= walk_.slots) return own_sparsely(tile, fold, scratch);
       accumulate(tile, fold, scratch);
       return finish(tile, scratch);
     }

@@ -35,20 +35,26 @@ class Selector {
         way_(way_for(k_, lanes_.size, selection.sorted)),
         budget_(scratch_budget({&selection.input})) {}
 
-  void run() const {
+  /// False if a value is too wide for these words.
+  bool run() const {
+    share_out();
+    return keys_fit_;
+  }
+
+ private:
+  void share_out() const {
     // The other ways cost several times as much for each element as sifting does.
     const int64_t cost = way_ == Way::sift ? 1 : 8;
     const int sharers = threads_for(lanes_.size * cost / 4);
     const bool can_share = way_ == Way::sort || (way_ == Way::sift && k_ * sharers * 16 <= lanes_.size);
     if (!can_share || lanes_.count() >= int64_t{2} * sharers || lanes_.count() % sharers == 0)
       return own_lanes(threads_for(numel(selection_.input.shape) * cost));
-    for (int64_t number = 0; number < lanes_.count(); ++number)
+    for (int64_t number = 0; number < lanes_.count() && keys_fit_; ++number)
       way_ == Way::sort ? sort_together(number, sharers) : sift_together(number, sharers);
   }
 
- private:
   L lane_at(int64_t number) const {
-    L lane(selection_);
+    L lane(selection_, keys_fit_);
     lane.seek(number);
     return lane;
   }
@@ -80,8 +86,8 @@ class Selector {
     if (bytes > 0) threads = static_cast<int>(std::clamp<int64_t>(budget_ / bytes, 1, threads));
     for_ranges(lanes_.count(), threads, [&](int64_t begin, int64_t end) {
       const Scratch scratch(bytes);
-      L lane(selection_);
-      for (int64_t number = begin; number < end; ++number) {
+      L lane(selection_, keys_fit_);
+      for (int64_t number = begin; number < end && keys_fit_; ++number) {
         lane.seek(number);
         Word* words = in_output ? room_in_output(number) : scratch.data<Word>();
         if (way_ == Way::count) {
@@ -182,6 +188,7 @@ class Selector {
   int64_t k_;
   Way way_;
   int64_t budget_;
+  mutable std::atomic<bool> keys_fit_ = true;
 };
 
 /// As `count_keys` defines it.
@@ -192,9 +199,9 @@ uint64_t unsigned_key(const Piece& tensor, int64_t offset, bool descending) {
          ~uint64_t{0} >> (64 - bits);
 }
 
-bool has_narrow_keys(const Piece& input) {
+/// Whether the first `count` values fit in 32 bits.
+bool has_narrow_keys(const Piece& input, int64_t count) {
   if (input.dtype != DType::int64) return true;
-  const int64_t count = numel(input.shape);
   std::atomic<bool> fit = true;
   for_ranges(count, threads_for(count / 4), [&](int64_t begin, int64_t end) {
     for (int64_t at = begin; at < end && fit; at += kKeyBlock) {
@@ -210,10 +217,18 @@ bool has_narrow_keys(const Piece& input) {
 void select(const Selection& selection) {
   require_value(selection.input.dtype);
   if (numel(selection.indices.shape) == 0) return;
-  if (size_along(selection.input.shape, selection.dim) >> kPositionBits != 0 ||
-      !has_narrow_keys(selection.input))
-    return Selector<WideLane>(selection).run();
-  if (!select_in_columns(selection)) Selector<NarrowLane>(selection).run();
+  const Piece& input = selection.input;
+  const int64_t size = numel(input.shape);
+  if (size_along(input.shape, selection.dim) >> kPositionBits == 0 &&
+      has_narrow_keys(input, std::min(size, kKeyBlock))) {
+    if (!suits_columns(selection)) {
+      // It looks at the other values as it goes, which saves a pass over them.
+      if (Selector<NarrowLane>(selection).run()) return;
+    } else if (has_narrow_keys(input, size)) {
+      return select_in_columns(selection);
+    }
+  }
+  Selector<WideLane>(selection).run();
 }
 
 void count_keys(const Piece& sorted, int dim, bool descending, const uint64_t* probes, int64_t per_lane,

@@ -70,7 +70,7 @@ Walk::Walk(const Picks& picks, const Shape& target, const Shape& beside)
   for (const Axis& axis : outer_) groups *= axis.size;
   const Indices first{picks.index.data, picks.index.dtype == DType::int64, 1};
   const int64_t run = columns > 1 ? columns : rows.stride.index == 1 ? rows.size : 1;
-  repeats_ = run >= kShortLine && all_equal(first, std::min(run, kBlock), first.data);
+  repeats_ = run >= 2 * kShortLine && all_equal(first, std::min(run, kBlock), first.data);
 }
 
 int64_t Walk::cached_columns(int width) const {
@@ -153,11 +153,11 @@ class Walk::Visit {
     const bool flat = !repeats_ && row_.index == columns && row_.beside == columns;
     if (flat && band_size <= kGridLine / 2 && band_.index == band_size && band_.beside == band_size) {
       short_bands();
+    } else if (flat && columns > 1 && columns <= kGridLine / 4) {
+      short_rows();
     } else if (columns >= kShortLine) {
       lay_out(1, 1, std::min(columns, kGridLine));
       for (int64_t band = 0; band < tile_.bands.size; ++band) along_columns(advanced(start_, band_, band));
-    } else if (flat && columns > 1) {
-      short_rows();
     } else if (tile_.rows.size >= std::min(kShortLine, tile_.bands.size)) {
       for (int64_t band = 0; band < tile_.bands.size; ++band) along_rows(advanced(start_, band_, band));
     } else {

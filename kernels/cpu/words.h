@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "spmdcheck/kernels/cpu/kernels.h"
 #include "spmdcheck/kernels/cpu/numbers.h"
@@ -24,8 +25,10 @@ inline int64_t key_at(const Piece& tensor, int64_t offset) {
 
 class Lane {
  public:
-  explicit Lane(const Selection& selection)
+  /// It clears `keys_fit` if it meets a value that is too wide for its words. Its outputs are then wrong.
+  Lane(const Selection& selection, std::atomic<bool>& keys_fit)
       : selection_(selection),
+        keys_fit_(keys_fit),
         inputs_(selection.input.shape, selection.dim),
         outputs_(selection.indices.shape, selection.dim),
         flip_(selection.descending ? -1 : 0) {}
@@ -67,6 +70,7 @@ class Lane {
   }
 
   const Selection& selection_;
+  std::atomic<bool>& keys_fit_;
   Lanes inputs_;
   Lanes outputs_;
   int32_t flip_;
@@ -95,8 +99,8 @@ class NarrowLane : public Lane {
 
   /// Packs those that may be among the first `k`, given the k-th best word of the earlier elements, if any.
   int64_t sift(int64_t begin, int64_t count, int64_t k, const Word* to_beat, Word* words) {
-    if (to_beat != nullptr && key_in(*to_beat) == INT32_MIN) return 0;
     const int32_t* keys = load(begin, count);
+    if (to_beat != nullptr && key_in(*to_beat) == INT32_MIN) return 0;
     const int32_t bound = to_beat != nullptr ? key_in(*to_beat) - 1 : bound_of(keys, count, k);
     return sift_keys(keys, count, bound, begin, words);
   }
@@ -122,11 +126,13 @@ class NarrowLane : public Lane {
     with_bits(width_of(selection_.input.dtype), [&]<class Bits>(Bits) {
       const int64_t stride = inputs_.inner;
       const Bits* values = static_cast<const Bits*>(selection_.input.data) + in_ + begin * stride;
-      if (stride == 1) return make_keys(values, sizeof(Bits), count, flip_, keys_.data());
       std::array<Bits, kKeyBlock> together;
+      if (stride != 1) {
 #pragma GCC unroll 4
-      for (int64_t i = 0; i < count; ++i) together[i] = values[i * stride];
-      make_keys(together.data(), sizeof(Bits), count, flip_, keys_.data());
+        for (int64_t i = 0; i < count; ++i) together[i] = values[i * stride];
+        values = together.data();
+      }
+      if (!make_keys(values, sizeof(Bits), count, flip_, keys_.data())) keys_fit_ = false;
     });
     return keys_.data();
   }

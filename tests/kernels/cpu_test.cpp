@@ -154,7 +154,8 @@ TEST_F(Cpu, AveragesFewUpdatesIntoManySlotsWithinTheCache) {
 TEST_F(Cpu, TouchesOnlyThePickedCellsOfASparseMean) {
   for (const auto& [dim, shapes] :
        std::vector<std::pair<int, const char*>>{{0, "[90000], [2000], [2000]"},
-                                                {1, "[900, 70], [900, 3], [900, 3]"},
+                                                {0, "[70, 2001], [2, 2001], [2, 2001]"},
+                                                {1, "[900, 99], [900, 3], [900, 3]"},
                                                 {1, "[3, 900, 40], [2, 20, 33], [2, 20, 33]"}})
     expect_right(workload("scatter_reduce",
                           fmt::format(R"("dim": {}, "reduce": "mean", "include_self": false)", dim), shapes));
@@ -165,7 +166,7 @@ TEST_F(Cpu, TakesLanesThatEachHaveOneIndex) {
     for (Workload w :
          {workload("gather", R"("dim": 1)", "[300, 9], [300, 131]"),
           workload("scatter_add", R"("dim": 1)", "[300, 9], [300, 131], [300, 131]"),
-          workload("scatter_reduce", R"("dim": 1, "reduce": "mean")", "[20, 400], [20, 19], [20, 19]")}) {
+          workload("scatter_reduce", R"("dim": 1, "reduce": "mean")", "[20, 1400], [20, 39], [20, 39]")}) {
       w.index = pattern;
       const KernelRun run = harness_->run(w.kernel, case_of(w, 0));
       EXPECT_EQ(run.outcome.status, Status::passed) << run.outcome.message;
@@ -216,8 +217,8 @@ TEST_F(Cpu, SelectsFromManyLanesAtOnce) {
 }
 
 TEST_F(Cpu, SelectsIntegersOnEitherSideOf32Bits) {
-  for (Workload w :
-       {workload("sort", R"("stable": true)", "[40, 50]"), workload("topk", R"("k": 600)", "[2000]")}) {
+  for (Workload w : {workload("sort", R"("stable": true)", "[60, 50]"),
+                     workload("topk", R"("k": 600)", "[3000]"), workload("topk", R"("k": 2)", "[2, 3000]")}) {
     w.dtype = DType::int64;
     for (const int64_t extreme :
          {int64_t{INT32_MIN} - 1, int64_t{INT32_MIN}, int64_t{INT32_MAX}, int64_t{INT32_MAX} + 1}) {

@@ -40,16 +40,27 @@ void float_keys_as(const Bits* floats, int64_t count, int32_t flip, int32_t* key
   for (; i < count; ++i) keys[i] = key_of_float(static_cast<uint32_t>(floats[i]) << kShift) ^ flip;
 }
 
-void make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys) {
-  if (width == 2) return float_keys_as(static_cast<const uint16_t*>(values), count, flip, keys);
-  if (width == 4) return float_keys_as(static_cast<const int32_t*>(values), count, flip, keys);
-  for (int64_t i = 0; i < count; ++i) keys[i] = key_of(static_cast<const uint64_t*>(values)[i]) ^ flip;
-}
-
 bool fit_in_keys(const int64_t* values, int64_t count) {
   uint64_t bits = 0;
-  for (int64_t i = 0; i < count; ++i) bits |= static_cast<uint64_t>(values[i]) + (uint64_t{1} << 31);
+  const auto add = [&](int64_t i) { bits |= static_cast<uint64_t>(values[i]) + (uint64_t{1} << 31); };
+  int64_t at = 0;
+  for (; at + 64 <= count; at += 64) {
+    for (int64_t i = 0; i < 64; i += 8) __builtin_prefetch(values + at + i + 512, 0, 2);
+    for (int64_t i = 0; i < 64; ++i) add(at + i);
+  }
+  for (; at < count; ++at) add(at);
   return bits >> 32 == 0;
+}
+
+bool make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys) {
+  if (width == 8) {
+    const bool fit = fit_in_keys(static_cast<const int64_t*>(values), count);
+    for (int64_t i = 0; i < count; ++i) keys[i] = key_of(static_cast<const uint64_t*>(values)[i]) ^ flip;
+    return fit;
+  }
+  width == 2 ? float_keys_as(static_cast<const uint16_t*>(values), count, flip, keys)
+             : float_keys_as(static_cast<const int32_t*>(values), count, flip, keys);
+  return true;
 }
 
 HWY_INLINE hn::Vec<WordTag> shifted(const int32_t* keys) {
@@ -169,8 +180,8 @@ HWY_EXPORT(bound_of);
 HWY_EXPORT(has_vectors);
 HWY_EXPORT(sort_few);
 
-void make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys) {
-  HWY_DYNAMIC_DISPATCH(make_keys)(values, width, count, flip, keys);
+bool make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys) {
+  return HWY_DYNAMIC_DISPATCH(make_keys)(values, width, count, flip, keys);
 }
 bool fit_in_keys(const int64_t* values, int64_t count) {
   return HWY_DYNAMIC_DISPATCH(fit_in_keys)(values, count);

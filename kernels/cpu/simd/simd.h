@@ -47,8 +47,8 @@ constexpr Bits bits_of(int32_t key) {
   return static_cast<Bits>(sizeof(Bits) == 2 ? bits >> 16 : bits);
 }
 
-/// Of contiguous values of `width` bytes. They are xored with `flip`.
-void make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys);
+/// Of contiguous values of `width` bytes. They are xored with `flip`. False if an int64 does not fit.
+bool make_keys(const void* values, int width, int64_t count, int32_t flip, int32_t* keys);
 bool fit_in_keys(const int64_t* values, int64_t count);
 
 /// Makes a word of each key, with positions from `first` on.
@@ -154,7 +154,7 @@ void copy_or_zero(void* to, const void* from, int64_t bytes, bool past_cache);
 const char* instruction_set();
 bool pass_over_instruction_sets(int count);
 
-// Sums and maps over contiguous floats, for instance_norm.
+// Sums and maps over contiguous floats, mostly for instance_norm.
 
 struct Floats {
   void* data;
