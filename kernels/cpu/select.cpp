@@ -1,10 +1,12 @@
 // sort sorts a lane's words. topk sifts for those that beat the k-th best so far, so it reads most of a lane
 // once and does nothing more with it; or for a large k, it counts. Threads own lanes, and share one only
-// where lanes are few and long.
+// where lanes are few and long. Many lanes that are short, or that lie side by side, go to columns.cpp.
+#include <atomic>
 #include <bit>
 #include <utility>
 #include <vector>
 
+#include "spmdcheck/kernels/cpu/columns.h"
 #include "spmdcheck/kernels/cpu/first_words.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
 
@@ -15,7 +17,7 @@ enum class Way : uint8_t { sift, count, sort };
 
 /// It does not depend on the threads, since the order of an unsorted result does on it.
 Way way_for(int64_t k, int64_t size, bool sorted) {
-  const bool is_large = k > kKeyBlock / 2 && k * 16 > size;
+  const bool is_large = k > 256 && k * 128 > size;
   if (is_large && (k < size || !sorted)) return Way::count;
   return k == size && k > kFewWords ? Way::sort : Way::sift;
 }
@@ -33,20 +35,26 @@ class Selector {
         way_(way_for(k_, lanes_.size, selection.sorted)),
         budget_(scratch_budget({&selection.input})) {}
 
-  void run() const {
+  /// False if a value is too wide for these words.
+  bool run() const {
+    share_out();
+    return keys_fit_;
+  }
+
+ private:
+  void share_out() const {
     // The other ways cost several times as much for each element as sifting does.
     const int64_t cost = way_ == Way::sift ? 1 : 8;
     const int sharers = threads_for(lanes_.size * cost / 4);
     const bool can_share = way_ == Way::sort || (way_ == Way::sift && k_ * sharers * 16 <= lanes_.size);
     if (!can_share || lanes_.count() >= int64_t{2} * sharers || lanes_.count() % sharers == 0)
       return own_lanes(threads_for(numel(selection_.input.shape) * cost));
-    for (int64_t number = 0; number < lanes_.count(); ++number)
+    for (int64_t number = 0; number < lanes_.count() && keys_fit_; ++number)
       way_ == Way::sort ? sort_together(number, sharers) : sift_together(number, sharers);
   }
 
- private:
   L lane_at(int64_t number) const {
-    L lane(selection_);
+    L lane(selection_, keys_fit_);
     lane.seek(number);
     return lane;
   }
@@ -78,13 +86,11 @@ class Selector {
     if (bytes > 0) threads = static_cast<int>(std::clamp<int64_t>(budget_ / bytes, 1, threads));
     for_ranges(lanes_.count(), threads, [&](int64_t begin, int64_t end) {
       const Scratch scratch(bytes);
-      L lane(selection_);
-      for (int64_t number = begin; number < end; ++number) {
+      L lane(selection_, keys_fit_);
+      for (int64_t number = begin; number < end && keys_fit_; ++number) {
         lane.seek(number);
         Word* words = in_output ? room_in_output(number) : scratch.data<Word>();
-        if (lanes_.size <= kShortLane) {
-          lane.sort_short(words);
-        } else if (way_ == Way::count) {
+        if (way_ == Way::count) {
           first_words(lane, lanes_.size, k_, words);
           if (selection_.sorted) L::sort(words, k_);
         } else if (way_ == Way::sort) {
@@ -118,10 +124,7 @@ class Selector {
     constexpr int64_t kSamplesEach = 512;
     L lane = lane_at(number);
     std::vector<Word> sample(buckets * kSamplesEach);
-    // Steps of the golden ratio fall in with no period of the input.
-    for (uint64_t i = 0; i < sample.size(); ++i)
-      lane.pack(static_cast<int64_t>((i * 0x9e3779b97f4a7c15 >> 16) % lanes_.size), 1, &sample[i]);
-    L::sort(sample.data(), std::ssize(sample));
+    sample_words(lane, lanes_.size, std::ssize(sample), sample.data());
     std::vector<Word> least(buckets);
     for (int64_t bucket = 0; bucket < buckets; ++bucket) least[bucket] = sample[bucket * kSamplesEach];
     return least;
@@ -185,6 +188,7 @@ class Selector {
   int64_t k_;
   Way way_;
   int64_t budget_;
+  mutable std::atomic<bool> keys_fit_ = true;
 };
 
 /// As `count_keys` defines it.
@@ -195,14 +199,36 @@ uint64_t unsigned_key(const Piece& tensor, int64_t offset, bool descending) {
          ~uint64_t{0} >> (64 - bits);
 }
 
+/// Whether the first `count` values fit in 32 bits.
+bool has_narrow_keys(const Piece& input, int64_t count) {
+  if (input.dtype != DType::int64) return true;
+  std::atomic<bool> fit = true;
+  for_ranges(count, threads_for(count / 4), [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin; at < end && fit; at += kKeyBlock) {
+      if (!fit_in_keys(static_cast<const int64_t*>(input.data) + at, std::min(kKeyBlock, end - at)))
+        fit = false;
+    }
+  });
+  return fit;
+}
+
 }  // namespace
 
 void select(const Selection& selection) {
   require_value(selection.input.dtype);
   if (numel(selection.indices.shape) == 0) return;
-  if (selection.input.dtype == DType::int64 || size_along(selection.input.shape, selection.dim) > UINT32_MAX)
-    return Selector<WideLane>(selection).run();
-  Selector<NarrowLane>(selection).run();
+  const Piece& input = selection.input;
+  const int64_t size = numel(input.shape);
+  if (size_along(input.shape, selection.dim) >> kPositionBits == 0 &&
+      has_narrow_keys(input, std::min(size, kKeyBlock))) {
+    if (!suits_columns(selection)) {
+      // It looks at the other values as it goes, which saves a pass over them.
+      if (Selector<NarrowLane>(selection).run()) return;
+    } else if (has_narrow_keys(input, size)) {
+      return select_in_columns(selection);
+    }
+  }
+  Selector<WideLane>(selection).run();
 }
 
 void count_keys(const Piece& sorted, int dim, bool descending, const uint64_t* probes, int64_t per_lane,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "spmdcheck/kernels/cpu/moves.h"
 #include "spmdcheck/kernels/cpu/parallel.h"
 
 namespace spmdcheck::cpu {
@@ -12,6 +13,11 @@ namespace {
 constexpr int64_t kBlock = 256;
 /// Rows for which one hot slot is picked.
 constexpr int64_t kStretch = 64 * kBlock;
+/// The most elements in a line of a grid.
+constexpr int64_t kGridLine = 2 * kBlock;
+constexpr int64_t kStripBytes = 128 << 10;
+/// Narrow strips are slow to read, so they pay only for more cells than this.
+constexpr int64_t kFarBytes = 4 << 20;
 
 Steps advanced(const Steps& from, const Steps& stride, int64_t count) {
   return {from.index + stride.index * count, from.target + stride.target * count,
@@ -31,12 +37,12 @@ Range cut(int64_t size, int64_t step, int64_t& number) {
   return {begin, std::min(step, size - begin)};
 }
 
-/// An index that three quarters of the first few have; -1 if there is none.
+/// An index that three eighths of the first few have; -1 if there is none.
 int64_t frequent(const Indices& indices) {
   std::array<int64_t, 32> sample{};
   for (int64_t i = 0; i < std::ssize(sample); ++i) sample[i] = indices[i];
   for (size_t i = 0; i < sample.size() / 4; ++i) {
-    if (std::count(sample.begin(), sample.end(), sample[i]) >= std::ssize(sample) * 3 / 4) return sample[i];
+    if (std::count(sample.begin(), sample.end(), sample[i]) >= std::ssize(sample) * 3 / 8) return sample[i];
   }
   return -1;
 }
@@ -62,6 +68,21 @@ Walk::Walk(const Picks& picks, const Shape& target, const Shape& beside)
   if (outer_.size() > 1) bands = outer_[1];
   outer_.erase(outer_.begin(), outer_.begin() + (outer_.size() > 1 ? 2 : 1));
   for (const Axis& axis : outer_) groups *= axis.size;
+  const Indices first{picks.index.data, picks.index.dtype == DType::int64, 1};
+  const int64_t run = columns > 1 ? columns : rows.stride.index == 1 ? rows.size : 1;
+  repeats_ = run >= 2 * kShortLine && all_equal(first, std::min(run, kBlock), first.data);
+}
+
+int64_t Walk::cached_columns(int width) const {
+  if (repeats_ || 2 * rows.size < slots || slots * columns * width <= 2 * kStripBytes) return columns;
+  const int64_t most = std::max<int64_t>(kStripBytes / (slots * width) / kShortLine, 2) * kShortLine;
+  if (most < kGridLine && slots * columns * width < kFarBytes) return columns;
+  const int64_t strips = ceil_div(columns, most);
+  return std::min(columns, ceil_div(columns, strips * kShortLine) * kShortLine);
+}
+
+bool Walk::is_worth_packing(const Tiling& tiling, int width) const {
+  return !repeats_ && tiling.columns < columns && 2 * tiling.rows >= slots && tiling.columns * width < 4096;
 }
 
 Tiling Walk::whole_lanes() const {
@@ -116,6 +137,8 @@ class Walk::Visit {
         band_{walk.bands.stride.index, cells.band_stride, walk.bands.stride.beside},
         row_{walk.rows.stride.index, 0, walk.rows.stride.beside},
         may_heat_(walk.columns == 1),
+        repeats_(walk.repeats_),
+        spreads_(walk.slots <= kMostHot && row_.index == 1 && row_.beside == 1),
         window_{.first = walk.picks_.first + tile.slots.begin,
                 .slots = tile.slots.size,
                 .slot_bytes = cells.slot_stride * cells.width,
@@ -125,7 +148,15 @@ class Walk::Visit {
   }
 
   void run() {
-    if (tile_.columns.size >= kShortLine) {
+    const int64_t columns = tile_.columns.size;
+    const int64_t band_size = tile_.rows.size * columns;
+    const bool flat = !repeats_ && row_.index == columns && row_.beside == columns;
+    if (flat && band_size <= kGridLine / 2 && band_.index == band_size && band_.beside == band_size) {
+      short_bands();
+    } else if (flat && columns > 1 && columns <= kGridLine / 4) {
+      short_rows();
+    } else if (columns >= kShortLine) {
+      lay_out(1, 1, std::min(columns, kGridLine));
       for (int64_t band = 0; band < tile_.bands.size; ++band) along_columns(advanced(start_, band_, band));
     } else if (tile_.rows.size >= std::min(kShortLine, tile_.bands.size)) {
       for (int64_t band = 0; band < tile_.bands.size; ++band) along_rows(advanced(start_, band_, band));
@@ -136,6 +167,54 @@ class Walk::Visit {
 
  private:
   static constexpr Steps kColumn = {1, 1, 1};
+  static constexpr Steps kNextLine = {kGridLine, 0, kGridLine};
+
+  /// The offsets of a grid whose line has so many of each.
+  void lay_out(int64_t bands, int64_t rows, int64_t columns) {
+    for (int64_t i = 0; i < columns; ++i) offsets_[i] = i * cells_.width;
+    const int64_t band_size = rows * columns;
+    for (int64_t i = columns; i < band_size; ++i) offsets_[i] = offsets_[i - columns];
+    for (int64_t i = band_size; i < bands * band_size; ++i)
+      offsets_[i] = offsets_[i - band_size] + band_.target * cells_.width;
+  }
+
+  /// Contiguous indices and elements, whose cells are as `lay_out` has it.
+  void grid(const Steps& at, int64_t count, const Steps& ahead = kNextLine) {
+    window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
+    window_.step_bytes = 0;
+    move_grid(window_, at, count, ahead);
+  }
+
+  void move_grid(const Window& window, const Steps& at, int64_t count, const Steps& ahead) {
+    const Indices indices = indices_at(at, 1);
+    has_missed_ = has_missed_ || !locate_inside(indices, count, window, offsets_.data(), places_.data());
+    if (has_missed_) locate(indices, count, window, offsets_.data(), places_.data());
+    const auto* later = static_cast<const std::byte*>(indices_at(advanced(at, ahead, 1), 1).data);
+    const std::byte* cells = cells_.data + (at.target + ahead.target) * cells_.width;
+    mover_.move(places_.data(), count, at.beside, 1,
+                {later, ahead.target != 0 ? cells : later, ahead.beside});
+  }
+
+  /// A line takes several whole bands.
+  void short_bands() {
+    const int64_t band_size = tile_.rows.size * tile_.columns.size;
+    const int64_t most = std::min(kGridLine / band_size, tile_.bands.size);
+    lay_out(most, tile_.rows.size, tile_.columns.size);
+    for (int64_t band = 0; band < tile_.bands.size; band += most)
+      grid(advanced(start_, band_, band), std::min(most, tile_.bands.size - band) * band_size,
+           {kGridLine, tile_.bands.size * band_.target, kGridLine});
+  }
+
+  /// A line takes several whole rows.
+  void short_rows() {
+    const int64_t most = std::min(kGridLine / tile_.columns.size, tile_.rows.size);
+    lay_out(1, most, tile_.columns.size);
+    for (int64_t band = 0; band < tile_.bands.size; ++band) {
+      for (int64_t row = 0; row < tile_.rows.size; row += most)
+        grid(advanced(advanced(start_, band_, band), row_, row),
+             std::min(most, tile_.rows.size - row) * tile_.columns.size);
+    }
+  }
 
   Indices indices_at(const Steps& at, int64_t stride) const {
     return {static_cast<const std::byte*>(index_.data) + at.index * width_of(index_.dtype),
@@ -154,7 +233,7 @@ class Walk::Visit {
     const bool contiguous =
         stride.index == 1 && stride.beside == 1 && stride.target == 0 && cells_.slot_stride == 1;
     for (int64_t done = 0, size = 0; done < count; done += size) {
-      const bool direct = contiguous && seldom_misses_ && window_.hot == kNoSlot;
+      const bool direct = contiguous && window_.hot == kNoSlot;
       const Steps at = advanced(start, stride, done);
       size = std::min(direct ? 4 * kBlock : kBlock, count - done);
       const Indices indices = indices_at(at, stride.index);
@@ -162,10 +241,16 @@ class Walk::Visit {
           static_cast<const std::byte*>(indices_at(advanced(at, kColumn, 2 * kBlock), 1).data);
       const Mover::Ahead ahead{later, next_cells == nullptr ? later : next_cells + done * cells_.width};
       window_.base = reinterpret_cast<uintptr_t>(cells_.data + at.target * cells_.width);
-      if (direct) {
-        seldom_misses_ = mover_.move_line(indices, window_, size, at.beside, ahead) <= size / 16;
+      if (direct && has_missed_) {
+        std::array<uint64_t, 4 * kBlock / 64> marks;
+        mark_inside(indices, size, window_, marks.data());
+        mover_.move_marked(marks.data(), indices, window_, size, at.beside);
+      } else if (direct) {
+        const int64_t moved = mover_.move_line(indices, window_, size, at.beside, ahead);
+        has_missed_ = moved < size;
+        size = moved;
       } else {
-        locate(indices, size, window_, places_.data());
+        locate(indices, size, window_, nullptr, places_.data());
         mover_.move(places_.data(), size, at.beside, stride.beside, ahead);
       }
     }
@@ -177,16 +262,35 @@ class Walk::Visit {
     // Far enough ahead to hide a trip to memory, however narrow the rows are.
     const int64_t lead = ceil_div(256, count);
     const Indices firsts = indices_at(band, row_.index);
-    for (int64_t row = 0; row <= last; ++row) {
+    const Steps ahead = count > kGridLine ? kNextLine : advanced({}, row_, 2 * lead);
+    for (int64_t row = 0; row <= last;) {
       const Steps at = advanced(band, row_, row);
       const void* later = indices_at(advanced(band, row_, std::min(row + 2 * lead, last)), 1).data;
       if (all_equal(indices_at(at, 1), count, later)) {
         mover_.move_row(cell_of(at, firsts[row]), count, at.beside,
                         {cell_of(at, firsts[std::min(row + lead, last)]), lead * row_.beside});
-      } else {
-        line(at, kColumn, count);
+        ++row;
+        continue;
+      }
+      // The next few rows are not likely to repeat an index either.
+      for (const int64_t end = std::min(row + lead, last + 1); row < end; ++row) {
+        for (int64_t done = 0; done < count; done += kGridLine)
+          grid(advanced(advanced(band, row_, row), kColumn, done), std::min(kGridLine, count - done), ahead);
       }
     }
+  }
+
+  /// Every slot is hot.
+  void spread(const Steps& start, int64_t count, std::byte* spare) {
+    Window window = window_;
+    window.base = reinterpret_cast<uintptr_t>(spare);
+    window.slot_bytes = kSpareCells * window.cell_bytes;
+    window.step_bytes = 0;
+    for (int64_t i = 0; i < kGridLine; ++i) offsets_[i] = i % kSpareCells * cells_.width;
+    for (int64_t done = 0; done < count; done += kGridLine)
+      move_grid(window, advanced(start, row_, done), std::min(kGridLine, count - done), kNextLine);
+    for (int64_t slot = 0; slot < window.slots; ++slot)
+      mover_.cool(cell_of(start, window.first + slot), slot);
   }
 
   void along_rows(const Steps& band) {
@@ -198,17 +302,27 @@ class Walk::Visit {
       }
       return;
     }
-    const std::byte* next_band = cells_.data + (band.target + band_.target) * cells_.width;
+    const std::byte* next_tile = cells_.data + (band.target + tile_.bands.size * band_.target) * cells_.width;
     for (int64_t row = 0; row < tile_.rows.size; row += kStretch) {
       const Steps at = advanced(band, row_, row);
       const int64_t count = std::min(kStretch, tile_.rows.size - row);
-      std::byte* spare = count >= 4 * kBlock ? mover_.heat() : nullptr;
+      if (const Indices indices = indices_at(at, 1);
+          repeats_ && row_.beside == 1 &&
+          all_equal(indices, count, indices_at(advanced(at, kNextLine, 1), 1).data)) {
+        mover_.move_same(cell_of(at, indices[0]), count, at.beside);
+        continue;
+      }
+      std::byte* spare = count >= 4 * kBlock ? mover_.heat(spreads_ ? tile_.slots.size : 1) : nullptr;
+      if (spare != nullptr && spreads_) {
+        spread(at, count, spare);
+        continue;
+      }
       const int64_t index = spare != nullptr ? frequent(indices_at(at, row_.index)) : -1;
       std::byte* hot = index >= 0 ? cell_of(at, index) : nullptr;
       window_.hot = hot != nullptr ? index - window_.first : kNoSlot;
       window_.hot_cells = reinterpret_cast<uintptr_t>(spare);
-      line(at, row_, count, band_.target > 0 && row == 0 ? next_band : nullptr);
-      if (hot != nullptr) mover_.cool(hot);
+      line(at, row_, count, band_.target > 0 && row == 0 ? next_tile : nullptr);
+      if (hot != nullptr) mover_.cool(hot, 0);
     }
   }
 
@@ -230,9 +344,13 @@ class Walk::Visit {
   Steps band_;
   Steps row_;
   bool may_heat_;
-  bool seldom_misses_ = true;
+  bool repeats_;
+  bool spreads_;
+  /// Once an index has missed the slots, others are likely to.
+  bool has_missed_ = false;
   Window window_;
-  alignas(64) std::array<uintptr_t, kBlock> places_;
+  alignas(64) std::array<uintptr_t, kGridLine> places_;
+  std::array<int64_t, kGridLine> offsets_;
 };
 
 void Walk::visit(const Tile& tile, const Cells& cells, Mover& mover) const {
