@@ -94,6 +94,12 @@ class Child:
         self.send(request)
         return self.receive(seconds)
 
+    def activity(self, *, of_main_thread: bool = False) -> tuple[bool, float]:
+        """Whether its main thread wants to run, and the seconds of the processor that it has had."""
+        folder = f"/proc/{self.pid}/task/{self.pid}" if of_main_thread else f"/proc/{self.pid}"
+        fields = Path(folder, "stat").read_text().rpartition(")")[2].split()
+        return fields[0] != "S", (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def close(self) -> int:
         if self.connection.closed:
             return 0
@@ -115,12 +121,7 @@ class Deadline:
 
     def __init__(self, children: Sequence[Child], seconds: float) -> None:
         self._seconds, self._end = seconds, time.monotonic() + seconds
-        self._began = self._latest = {each: self._spent(each) for each in children}
-
-    @staticmethod
-    def _spent(child: Child) -> float:
-        fields = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        self._began = self._latest = {each: each.activity()[1] for each in children}
 
     def cut_to(self, seconds: float) -> None:
         """From now, however busy they are."""
@@ -129,7 +130,7 @@ class Deadline:
     def wait(self, children: Sequence[Child]) -> list[Child]:
         """Those that have answered or ended; none once it has passed."""
         while not (ready := wait([each.connection for each in children], max(self._end - time.monotonic(), 0))):
-            now = {each: self._spent(each) for each in children}
+            now = {each: each.activity()[1] for each in children}
             working = (each for each in children if now[each] - self._latest[each] >= self._LEAST_WORK)
             if not any(now[each] - self._began[each] < self._seconds for each in working):
                 break

@@ -56,12 +56,6 @@ class Run:
         return done if len(done) == len(self.endings) and not self.stall and not self.ledger.conflict else []
 
 
-def _activity(pid: int) -> tuple[bool, float]:
-    """Whether its main thread wants to run, and for how long it has."""
-    fields = Path(f"/proc/{pid}/task/{pid}/stat").read_text().rpartition(")")[2].split()
-    return fields[0] != "S", (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 class Ranks:
     def __init__(self, program: Program, size: int, scratch: str) -> None:
         self.size = size
@@ -133,7 +127,7 @@ class Ranks:
                 continue
             if run.ledger.conflict or run.ranks_that(Ended):
                 return
-            activity = {rank: _activity(self._children[rank].pid) for rank in live}
+            activity = {rank: self._children[rank].activity(of_main_thread=True) for rank in live}
             if any(is_awake for is_awake, _ in activity.values()):
                 awake_at = time.monotonic()
             asleep = time.monotonic() - awake_at
